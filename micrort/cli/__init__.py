@@ -1,0 +1,90 @@
+"""The `micrort` command: choosing a subcommand, and turning every way it can end into an exit status.
+
+A subcommand is a module listed in `COMMANDS`. Its `add_parser(commands)` declares its arguments and
+sets `run`, a function from the parsed arguments to a `Status`.
+"""
+
+from __future__ import annotations
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+
+import micrort
+from micrort.cli import infer, terminal
+from micrort.cli.errors import CommandError, Status, explain
+
+__all__ = ["main"]
+
+COMMANDS = (infer,)
+
+EPILOG = """\
+examples:
+  micrort infer models/digits.onnx models/samples/7.png --labels models/labels.txt --top 3
+  micrort infer --help
+
+exit status:
+  0  success
+  1  a check failed
+  2  bad usage, model or input
+"""
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Run a command line, by default the process's own, and return its exit status."""
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # labels may not fit the terminal's encoding
+    try:
+        status = _dispatch(argv)
+        terminal.flush()
+        return status
+    except KeyboardInterrupt:
+        return Status.INTERRUPTED
+    except BrokenPipeError:
+        _drop_unwritable_output()
+        return Status.PIPE_CLOSED
+    except (CommandError, micrort.MicrortError, OSError, MemoryError) as error:
+        _drop_unwritable_output()
+        terminal.error(explain(error))
+        return Status.ERROR
+    except Exception as error:
+        if os.environ.get("MICRORT_TRACEBACK"):
+            raise
+        terminal.error(
+            f"{type(error).__name__}: {error}\nThis is a bug in micrort. Set MICRORT_TRACEBACK=1 to see where it is."
+        )
+        return Status.ERROR
+
+
+def _dispatch(argv: Sequence[str] | None) -> int:
+    parser = argparse.ArgumentParser(
+        prog="micrort",
+        description="Run ONNX convolutional networks on the CPU.",
+        epilog=EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.add_argument("--version", action="version", version=f"micrort {micrort.__version__}")
+    commands = parser.add_subparsers(title="commands", metavar="COMMAND")
+    for command in COMMANDS:
+        command.add_parser(commands)
+
+    try:
+        args = parser.parse_args(argv)
+    except SystemExit as stop:  # after --help, --version or a usage message
+        return Status.ERROR if stop.code else Status.OK
+    if "run" not in args:
+        parser.print_help(sys.stderr)
+        return Status.ERROR
+    return int(args.run(args))
+
+
+def _drop_unwritable_output() -> None:
+    """Python flushes both streams as it exits, and complains if one is still a closed pipe or a full disk."""
+    for stream in filter(None, (sys.stdout, sys.stderr)):
+        try:
+            stream.flush()
+        except OSError:
+            with open(os.devnull, "wb") as nowhere:
+                os.dup2(nowhere.fileno(), stream.fileno())

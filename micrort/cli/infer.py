@@ -1,0 +1,131 @@
+"""`micrort infer`: run a model on pictures or arrays."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from pathlib import Path
+
+import micrort
+from micrort.cli import options, pictures, results, saving, terminal
+from micrort.cli.errors import BadFileError, CommandError, Status, explain
+from micrort.cli.feeds import FeedReader, find_sources
+from micrort.cli.labels import read_labels
+from micrort.cli.postprocess import to_pixels
+from micrort.cli.preprocess import Preprocessing, picture_slot
+from micrort.cli.tensors import Array
+
+EPILOG = """\
+examples:
+  Read a digit:
+    micrort infer models/digits.onnx models/samples/7.png --labels models/labels.txt --top 3
+  Classify a folder of photos:
+    micrort infer resnet18.onnx photos/ --labels imagenet.txt --resize crop \\
+        --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225
+  Save a mask:
+    micrort infer segmenter.onnx portrait.jpg -o mask.png
+  Feed several inputs, and save every output:
+    micrort infer vad.onnx input=audio.npy state=state.npy -o result.npz
+"""
+
+
+def add_parser(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
+    parser = commands.add_parser(
+        "infer",
+        help="run a model on pictures or arrays",
+        usage="%(prog)s MODEL INPUT... [options]",
+        description="Run a model once for each input, and print its best classes or a summary of its outputs.",
+        epilog=EPILOG,
+        formatter_class=argparse.RawDescriptionHelpFormatter,
+    )
+    parser.set_defaults(run=run)
+    add = parser.add_argument
+    add("model", metavar="MODEL", help="the model's file")
+    add("inputs", metavar="INPUT", nargs="+", help="a picture, .npy or .npz file, a folder of them, or NAME=FILE")
+    add("--threads", metavar="N", type=options.positive_integer, help="threads to run on (default: every core)")
+
+    add = parser.add_argument_group("pictures", "The model gets (pixel / 255 - mean) / std.").add_argument
+    add("--mean", metavar="M[,M,M]", type=options.numbers, help="in the model's channel order (default: 0)")
+    add("--std", metavar="S[,S,S]", type=options.divisors, help="likewise (default: 1); 1/255 gives pixels of 0-255")
+    add("--resize", choices=pictures.RESIZE_MODES, default="stretch", help="how to change shape (default: stretch)")
+    add("--size", metavar="WxH", type=options.picture_size, help="for free dimensions (default: the picture's own)")
+    add("--bgr", action="store_true", help="the model's channels are blue, green, red")
+
+    add = parser.add_argument_group("results").add_argument
+    add("--labels", metavar="FILE", type=Path, help="names of the classes, one to a line or in JSON")
+    add("--top", metavar="K", type=options.positive_integer, help=f"classes to show (default: {results.DEFAULT_TOP})")
+    add("--select", metavar="NAME", action="append", help="compute only this output or inner tensor; repeatable")
+    add("--json", action="store_true", help="print one line of JSON for each input")
+    add("-o", "--output", metavar="PATH", help="save to FILE.npz or FILE.png; with many inputs, to a folder")
+    add("--format", choices=saving.FORMATS, help="what to save in a folder (default: npz)")
+    add("--range", metavar="BLACK,WHITE", type=options.interval, help="a PNG's scale (default: judged by the values)")
+
+
+def run(args: argparse.Namespace) -> Status:
+    if args.format and not args.output:
+        raise CommandError("--format needs -o, to say where to save")
+    if args.mean and max(args.mean) > 1:
+        terminal.note("--mean and --std apply to pixels of 0-1. If yours are for 0-255, divide them by 255.")
+    labels = read_labels(args.labels) if args.labels else None
+    model = micrort.load(args.model, threads=args.threads, outputs=args.select)
+    sources = find_sources(args.inputs, model.inputs)
+    targets = saving.destinations(args.output, args.format, sources.files, sources.many) if args.output else {}
+    saving.refuse_overwriting(targets.values(), [*sources.files, *sources.named.values()])
+    preprocessing = Preprocessing(args.size, args.resize, args.bgr, args.mean, args.std)
+    reader = FeedReader(model.inputs, sources.named, preprocessing)
+
+    failures = 0
+    for done, file in enumerate(sources.files):
+        try:
+            with terminal.progress(done, len(sources.files)):
+                outputs = _run_model(model, reader, file)
+                summaries = results.summarise(outputs, model.outputs, labels, args.top)
+                if targets:
+                    _save(outputs, targets[file], args)
+        except (BadFileError, micrort.MicrortError, MemoryError) as error:
+            failures += 1
+            terminal.error(f"{file}: {explain(error)}")
+            if args.json:
+                print(json.dumps({"input": str(file), "error": explain(error)}))
+        else:
+            if args.json:
+                saved = {"saved": str(targets[file])} if targets else {}
+                print(json.dumps({"input": str(file), "outputs": summaries, **saved}))
+            else:
+                _print_text(summaries, heading=file if sources.many else None)
+        terminal.flush()
+
+    if preprocessing != Preprocessing() and not reader.saw_picture and not failures:
+        terminal.note("arrays are fed as they are: --mean, --std, --resize, --size and --bgr are for pictures")
+    if failures and sources.many:
+        terminal.error(f"{failures} of {len(sources.files)} files failed")
+    return Status.ERROR if failures else Status.OK
+
+
+def _run_model(model: micrort.Model, reader: FeedReader, file: Path) -> dict[str, Array]:
+    feeds = reader.feeds(file)
+    try:
+        return model.run(feeds)
+    except (micrort.InputError, micrort.LimitError) as error:
+        slots = filter(None, map(picture_slot, model.inputs))
+        if reader.saw_picture and any(None in (slot.width, slot.height) for slot in slots):
+            raise BadFileError(f"{error}\nTry another --size: many models need sides that divide by 32.") from error
+        raise
+
+
+def _save(outputs: dict[str, Array], target: Path, args: argparse.Namespace) -> None:
+    if target.suffix.lower() == ".png":
+        pixels = to_pixels(outputs, args.range, args.bgr)
+        with saving.replacing(target) as file:
+            pictures.encode_png(pixels, file)
+    else:
+        with saving.replacing(target) as file:
+            saving.write_npz(outputs, file)
+
+
+def _print_text(summaries: dict[str, results.Summary], heading: Path | None) -> None:
+    if heading:
+        print(terminal.styled(terminal.printable(str(heading)), terminal.BOLD, sys.stdout))
+    for line in results.as_text(summaries):
+        print(f"  {line}" if heading else line)

@@ -1,0 +1,51 @@
+"""Parsers for the values of options, to use as argparse's `type=`."""
+
+from __future__ import annotations
+
+import math
+import re
+from argparse import ArgumentTypeError
+
+
+def positive_integer(text: str) -> int:
+    if not text.isdecimal() or int(text) == 0:
+        raise ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
+    return int(text)
+
+
+def numbers(text: str) -> tuple[float, ...]:
+    """`0.5`, `0.485,0.456,0.406` or `1/255`, with or without the brackets of the code they were copied from."""
+    try:
+        return tuple(_number(part) for part in text.strip("[]() ").split(","))
+    except (ValueError, ZeroDivisionError):
+        raise ArgumentTypeError(f"expected numbers with commas between, such as 0.5,0.5,0.5, not {text!r}") from None
+
+
+def divisors(text: str) -> tuple[float, ...]:
+    values = numbers(text)
+    if 0 in values:
+        raise ArgumentTypeError("can't divide by 0")
+    return values
+
+
+def interval(text: str) -> tuple[float, float]:
+    values = numbers(text)
+    if len(values) != 2 or values[0] == values[1]:
+        raise ArgumentTypeError(f"expected two different numbers, such as 0,255, not {text!r}")
+    return values[0], values[1]
+
+
+def picture_size(text: str) -> tuple[int, int]:
+    """`640x480` is (640, 480), and `224` is (224, 224)."""
+    match = re.fullmatch(r"([1-9]\d*)(?:[xX]([1-9]\d*))?", text)
+    if not match:
+        raise ArgumentTypeError(f"expected WIDTHxHEIGHT, such as 640x480, or one number for a square, not {text!r}")
+    return int(match[1]), int(match[2] or match[1])
+
+
+def _number(text: str) -> float:
+    numerator, slash, denominator = text.partition("/")
+    value = float(numerator) / (float(denominator) if slash else 1)
+    if not math.isfinite(value):
+        raise ValueError(text)
+    return value

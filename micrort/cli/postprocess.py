@@ -1,0 +1,64 @@
+"""Turning a picture-shaped output, such as a mask or an upscaled photo, into pixels."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from micrort.cli.errors import BadFileError, CommandError
+from micrort.cli.tensors import Array, quoted, shape_text
+
+# The values that models use for black and white.
+USUAL_RANGES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 255.0))
+OVERSHOOT = 0.25  # upscalers ring at edges, by up to this share of their range
+
+
+def to_pixels(outputs: dict[str, Array], black_white: tuple[float, float] | None, bgr: bool) -> Array:
+    """The one picture among the outputs, as uint8 of shape (height, width, 1 or 3)."""
+    values = _channels_last(_sole_picture(outputs))
+    channels = values.shape[-1]
+    if channels not in (1, 3):
+        values, black_white = values.argmax(axis=-1, keepdims=True), (0, channels - 1)
+    black, white = black_white or _guess_range(values)
+    with np.errstate(all="ignore"):
+        levels = np.nan_to_num((values.astype(np.float32) - black) * (255 / (white - black)))
+    pixels: Array = np.rint(levels.clip(0, 255)).astype(np.uint8)
+    return pixels[..., ::-1] if bgr else pixels
+
+
+def _sole_picture(outputs: dict[str, Array]) -> Array:
+    names = [name for name, array in outputs.items() if _is_picture_shaped(array)]
+    if not names:
+        shapes = ", ".join(f'"{name}" {shape_text(array.shape)}' for name, array in outputs.items())
+        raise CommandError(f"no output is shaped like a picture: there is only {shapes}. Save an .npz instead.")
+    if len(names) > 1:
+        raise CommandError(f"{quoted(names)} could each be the picture. Choose one with --select.")
+    picture = outputs[names[0]]
+    if picture.ndim == 4 and len(picture) > 1:
+        raise BadFileError(f"gives a batch of {len(picture)} pictures, but a PNG holds one. Save an .npz instead.")
+    return picture
+
+
+def _is_picture_shaped(array: Array) -> bool:
+    return 2 <= array.ndim <= 4 and array.size > 0 and sum(size > 1 for size in array.shape[-3:]) >= 2
+
+
+def _channels_last(picture: Array) -> Array:
+    """Outputs have any number of channels: take them to be at the end that leaves a square, else the shorter one."""
+    first, middle, last = (1, *picture.shape)[-3:]
+    picture = picture.reshape(first, middle, last)
+    channels_first = middle == last or (first != middle and first <= last)
+    return picture.transpose(1, 2, 0) if channels_first else picture
+
+
+def _guess_range(values: Array) -> tuple[float, float]:
+    if values.dtype.kind in "iu":
+        return (-128, 127) if values.dtype == np.int8 else (0, 255)
+    finite = values[np.isfinite(values)]
+    low, high = (float(finite.min()), float(finite.max())) if finite.size else (0, 0)
+    for black, white in USUAL_RANGES:
+        slack = OVERSHOOT * (white - black)
+        # Logits and depths also fit in 0 to 255, where they would be all but black.
+        too_dark = white > 1 and high < slack
+        if black - slack <= low and high <= white + slack and not too_dark:
+            return black, white
+    return (low, high) if low < high else (0, 255)

@@ -1,0 +1,105 @@
+"""Turning a picture into the tensor that a model's input takes."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from micrort import TensorInfo
+from micrort.cli import pictures
+from micrort.cli.errors import BadFileError, CommandError
+from micrort.cli.tensors import Array, shape_text
+
+if TYPE_CHECKING:
+    from PIL.Image import Image as Picture
+
+
+@dataclass(frozen=True)
+class Preprocessing:
+    """What the user says about pictures, because a model's file doesn't."""
+
+    size: tuple[int, int] | None = None  # width, height
+    resize: str = "stretch"
+    bgr: bool = False
+    mean: tuple[float, ...] | None = None
+    std: tuple[float, ...] | None = None
+
+
+@dataclass(frozen=True)
+class PictureSlot:
+    """What an input's shape says about the picture it takes. None is a free dimension."""
+
+    axes: str  # such as "NCHW"
+    channels: int
+    width: int | None
+    height: int | None
+
+
+def picture_slot(info: TensorInfo) -> PictureSlot | None:
+    """Find the channels, by their being 1 or 3. None if the input doesn't take one picture."""
+    for axes in ("NCHW", "NHWC", "CHW", "HWC", "NHW"):
+        if len(axes) != len(info.shape):
+            continue
+        size = {axis: n if isinstance(n, int) else None for axis, n in zip(axes, info.shape, strict=True)}
+        channels = size.get("C", 1)
+        if channels in (1, 3) and size.get("N") in (1, None):
+            return PictureSlot(axes, channels, size["W"], size["H"])
+    return None
+
+
+def to_tensor(picture: Picture, info: TensorInfo, how: Preprocessing) -> Array:
+    slot = picture_slot(info)
+    if slot is None:
+        raise BadFileError(
+            f'is a picture, but input "{info.name}" takes {shape_text(info.shape)}, '
+            "which isn't one picture of 1 or 3 channels. Give it an .npy file."
+        )
+    width, height = _target_size(picture.size, slot, how.size)
+    if width * height > pictures.MAX_PIXELS:
+        raise BadFileError(f"would become {width}x{height}, over the limit of {pictures.MAX_PIXELS:,} pixels")
+
+    picture = pictures.resize(picture.convert("L" if slot.channels == 1 else "RGB"), (width, height), how.resize)
+    pixels = np.asarray(picture).reshape(height, width, slot.channels)
+    values = _to_values(pixels[..., ::-1] if how.bgr else pixels, info, how)
+    if slot.axes.endswith("CHW"):
+        values = values.transpose(2, 0, 1)
+    sizes = {"N": 1, "C": slot.channels, "H": height, "W": width}
+    return np.ascontiguousarray(values).reshape([sizes[axis] for axis in slot.axes])
+
+
+def _target_size(own: tuple[int, int], slot: PictureSlot, asked: tuple[int, int] | None) -> tuple[int, int]:
+    if asked:
+        for side, fixed, given in (("width", slot.width, asked[0]), ("height", slot.height, asked[1])):
+            if fixed not in (None, given):
+                raise CommandError(f"--size asks for a {side} of {given}, but the model fixes it at {fixed}")
+        return asked
+    width, height = own
+    # A side that is free follows the other, so that the picture keeps its proportions.
+    scale = slot.width / width if slot.width else slot.height / height if slot.height else 1
+    return slot.width or max(1, round(width * scale)), slot.height or max(1, round(height * scale))
+
+
+def _to_values(pixels: Array, info: TensorInfo, how: Preprocessing) -> Array:
+    """Map uint8 pixels, channels last, to the input's type."""
+    if info.dtype.kind not in "iu":
+        return _normalise(pixels, how).astype(info.dtype, copy=False)
+    if how.mean is None and how.std is None:
+        return (pixels.astype(np.int16) - 128 if info.dtype == np.int8 else pixels).astype(info.dtype)
+    if info.scale is None:
+        raise CommandError(f'input "{info.name}" takes {info.dtype} pixels as they are: leave out --mean and --std')
+    limits = np.iinfo(info.dtype)
+    steps: Array = np.rint(_normalise(pixels, how) / info.scale) + (info.zero_point or 0)
+    return steps.clip(limits.min, limits.max).astype(info.dtype)
+
+
+def _normalise(pixels: Array, how: Preprocessing) -> Array:
+    channels = pixels.shape[-1]
+    for option, values in (("--mean", how.mean), ("--std", how.std)):
+        if values and len(values) not in (1, channels):
+            takes = "grey pictures: give one" if channels == 1 else "3 channels: give one or three"
+            raise CommandError(f"{option} has {len(values)} values, but the model takes {takes}")
+    mean, std = np.array(how.mean or 0, np.float32), np.array(how.std or 1, np.float32)
+    normalised: Array = (pixels / np.float32(255) - mean) / std
+    return normalised

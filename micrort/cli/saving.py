@@ -1,0 +1,88 @@
+"""Where results go, and writing them so that a file is either complete or untouched."""
+
+from __future__ import annotations
+
+import os
+import secrets
+import shutil
+import zipfile
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from micrort.cli.errors import CommandError
+from micrort.cli.tensors import Array
+
+FORMATS = ("npz", "png")
+
+
+def destinations(output: str, file_format: str | None, files: Sequence[Path], many: bool) -> dict[Path, Path]:
+    """The file that each input's results go to."""
+    path = Path(output)
+    named_format = path.suffix.lower().removeprefix(".")
+    if output.endswith(("/", os.sep)) or path.is_dir() or (many and named_format not in FORMATS):
+        if path.exists() and not path.is_dir():
+            raise CommandError(f"with many inputs -o names a folder, but {output} is a file")
+        return {file: path / f"{stem}.{file_format or 'npz'}" for file, stem in _distinct_stems(files).items()}
+    if many:
+        raise CommandError(f"with many inputs -o names a folder: try -o {path.with_suffix('')} --format {named_format}")
+    if named_format not in FORMATS:
+        raise CommandError(f"-o {output} must end in .npz or .png, or in / for a folder")
+    if file_format not in (None, named_format):
+        raise CommandError(f"-o {output} and --format {file_format} disagree")
+    return {files[0]: path}
+
+
+def refuse_overwriting(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
+    originals = {os.path.realpath(path) for path in inputs}
+    for target in targets:
+        if os.path.realpath(target) in originals:
+            raise CommandError(f"saving to {target} would overwrite an input. Give -o another place.")
+
+
+@contextmanager
+def replacing(path: Path) -> Iterator[BinaryIO]:
+    """A file to write, which takes the place of `path` only once the block has succeeded."""
+    target = Path(os.path.realpath(path))
+    draft = target.with_name(f".micrort-{secrets.token_hex(6)}.tmp")
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("xb") as file:
+                if target.is_file():
+                    shutil.copymode(target, draft)
+                yield file
+                file.flush()
+                os.fsync(file.fileno())
+            draft.replace(target)
+        finally:
+            draft.unlink(missing_ok=True)
+    except OSError as error:
+        raise CommandError(f"can't write {path}: {error.strerror or error}") from error
+
+
+def write_npz(arrays: dict[str, Array], file: BinaryIO) -> None:
+    # numpy.savez takes the names as keyword arguments, so it can't save an output called "file".
+    with zipfile.ZipFile(file, "w") as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
+
+
+def _distinct_stems(files: Sequence[Path]) -> dict[Path, Path]:
+    """Each file's path below the folder that they all share, less its extension unless two would then collide."""
+    absolute = {file: Path(os.path.abspath(file)) for file in files}
+    shared = os.path.commonpath([path.parent for path in absolute.values()])
+    relative = {file: path.relative_to(shared) for file, path in absolute.items()}
+
+    def key(path: Path) -> str:
+        return str(path).casefold()  # many file systems ignore case
+
+    # Whole names count too: cat.png.jpg must not take the name that cat.png keeps beside cat.jpg.
+    uses = Counter(name for path in set(relative.values()) for name in {key(path), key(path.with_suffix(""))})
+    stems = {file: path.with_suffix("") for file, path in relative.items()}
+    return {file: stem if uses[key(stem)] == 1 else relative[file] for file, stem in stems.items()}
