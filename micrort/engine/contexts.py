@@ -1,0 +1,19 @@
+"""A context is the memory of one run: the arena, the counters and each thread's scratch."""
+
+from __future__ import annotations
+
+from micrort.dtypes import Array
+from micrort.memory import allocate
+
+
+class Contexts:
+    """Those of one model. A run takes one from `idle` and puts it back, both under the GIL, so no lock is needed.
+
+    One that is too small for a plan is dropped for a new one, so each grows to the largest plan that it has run.
+    """
+
+    def __init__(self) -> None:
+        self.idle: list[Array] = []
+
+    def make(self, size: int) -> Array:
+        return allocate(size)

@@ -1,0 +1,43 @@
+# The kernels that are worth compiling for each instruction set. The build compiles this unit once per
+# header under simd/, and renames its one public function after the set.
+
+from micrort.engine._native cimport *
+from micrort.engine.simd cimport *
+
+include "kernels/common.pxi"
+include "kernels/walk.pxi"
+include "kernels/scalars.pxi"
+include "kernels/lanes.pxi"
+include "kernels/functions.pxi"
+include "kernels/copy.pxi"
+include "kernels/map.pxi"
+include "kernels/matmul.pxi"
+include "kernels/lines.pxi"
+include "kernels/epilogue.pxi"
+include "kernels/conv.pxi"
+include "kernels/winograd.pxi"
+include "kernels/depthwise.pxi"
+include "kernels/pool.pxi"
+include "kernels/resize.pxi"
+include "kernels/reduce.pxi"
+include "kernels/softmax.pxi"
+include "kernels/layer_norm.pxi"
+include "kernels/recurrent.pxi"
+
+
+cdef public int micrort_prepare_hot(void* address) noexcept nogil:
+    """Give the job its kernel, if that is one of these."""
+    cdef Job* job = <Job*>address
+    cdef int64_t kind = job.step.kind
+    if kind == K_CONV and job.step.options.filter.layout in (L_WINOGRAD2, L_WINOGRAD4): prepare_winograd(job)
+    elif kind == K_CONV: prepare_conv(job)
+    elif kind == K_DEPTHWISE: prepare_depthwise(job)
+    elif kind == K_POOL: prepare_pool(job)
+    elif kind == K_RESIZE: prepare_resize(job)
+    elif kind == K_COPY: prepare_copy(job)
+    elif kind == K_MAP: prepare_map(job)
+    elif kind == K_REDUCE: prepare_reduce(job)
+    elif kind == K_SOFTMAX: prepare_softmax(job)
+    elif kind == K_LAYER_NORM: prepare_layer_norm(job)
+    elif kind == K_RECURRENT: prepare_recurrent(job)
+    return job.kernel != NULL

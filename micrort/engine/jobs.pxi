@@ -1,0 +1,67 @@
+# A job is a step together with the engine's choices for this CPU and thread count. None of it is saved.
+
+cdef struct Job
+cdef struct Task
+
+ctypedef void (*Kernel)(const Job*, const Task*) noexcept nogil
+
+
+cdef struct Span:
+    Py_ssize_t start
+    Py_ssize_t stop
+
+
+ctypedef Span (*Reach)(const Job*, Span) noexcept nogil
+
+
+cdef struct Axis:
+    # One way to divide a job's work.
+    Py_ssize_t extent
+    Py_ssize_t grain  # parts start at multiples of this
+    Py_ssize_t parts
+
+
+cdef struct Ring:
+    Py_ssize_t offset  # in the thread's scratch
+    Py_ssize_t rows
+
+
+cdef struct Job:
+    Step step
+    const char* tables
+    bint chained
+
+    # Set by the kernel's `prepare`.
+    Kernel kernel
+    Reach reach               # the rows of X behind some rows of Y; NULL if they are the same
+    Axis samples, rows, columns
+    double cycles             # a rough cost, which decides how finely to divide
+    bint columns_first        # dividing the rows would make every thread read all the weights
+    bint coarse               # each further part repeats work, so take one per thread
+    Py_ssize_t scratch_bytes
+    Py_ssize_t walked_axes    # see walk.pxi
+    Py_ssize_t block_rows, block_columns  # what the kernel takes at a time, in its own terms
+
+    # Set by the scheduler.
+    Py_ssize_t tasks
+    Ring rings[MAX_OPERANDS]
+
+
+cdef struct Task:
+    # One part of a job, with its operands found.
+    char* data[MAX_OPERANDS]
+    char* scratch
+    Py_ssize_t sample
+    Span rows, columns
+    bint* bad_index
+
+
+cdef struct Plane:
+    # Two axes of every operand; strides are in elements.
+    char* data[MAX_OPERANDS]
+    Py_ssize_t down[MAX_OPERANDS]
+    Py_ssize_t across[MAX_OPERANDS]
+    Py_ssize_t rows, columns
+
+
+ctypedef void (*PlaneKernel)(const Job*, const Task*, const Plane*) noexcept nogil

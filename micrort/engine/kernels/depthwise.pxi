@@ -1,0 +1,179 @@
+# Depthwise convolution. Vectors run along the channels; a tile of pixels along a row shares each load.
+#
+# Padding is skipped, not multiplied. Both paths add their taps in the same order, and so give the same bits.
+
+cdef enum:
+    MAX_SLIDE_PIXELS = 8
+    MAX_SLIDE_TAPS = 7
+    MAX_SLIDE_ROWS = 16
+
+
+cdef struct Slide:
+    # One output row, or every `dilation`-th pixel of one, which is an undilated row of its own.
+    const float* x[MAX_SLIDE_ROWS]  # the input rows that exist
+    const float* w                  # at the first of them
+    const float* bias
+    const float* residual
+    float* y
+    Py_ssize_t rows, width, pixels, before
+    Py_ssize_t x_stride, w_stride, residual_stride, y_stride
+    Span channels
+    float low, high
+
+
+cdef inline void slide_tile(const Slide* s, Py_ssize_t first, int pixels, int taps, int stride) noexcept nogil:
+    """Pass constants for the last three. Only the outer `taps // 2` columns can be padding."""
+    cdef vec acc[MAX_SLIDE_PIXELS]
+    cdef vec weights[MAX_SLIDE_TAPS]
+    cdef int span = (pixels - 1) * stride + taps, lanes = LANES, i, j, k
+    cdef Py_ssize_t origin = first * stride - s.before, inside = s.width - origin
+    cdef Py_ssize_t x_stride = s.x_stride, w_stride = s.w_stride, y_stride = s.y_stride
+    cdef Py_ssize_t c = s.channels.start, stop = s.channels.stop, row
+    cdef const float* x
+    cdef const float* w
+    cdef float* y
+    cdef vec value
+    while c < stop:
+        if CHEAP_MASKS:
+            lanes = min(stop - c, LANES)
+        else:
+            c = min(c, stop - LANES)
+        value = (vload_part(s.bias + c, lanes) if CHEAP_MASKS else vload(s.bias + c)) if s.bias else vsplat(0)
+        for i in range(pixels):
+            acc[i] = value
+        w = s.w + c
+        for row in range(s.rows):
+            for k in range(taps):
+                weights[k] = vload_part(w, lanes) if CHEAP_MASKS else vload(w)
+                w += w_stride
+            x = s.x[row] + origin * x_stride + c
+            for j in range(span):
+                if not (j < taps // 2 and origin + j < 0) and not (j >= span - taps // 2 and j >= inside):
+                    value = vload_part(x, lanes) if CHEAP_MASKS else vload(x)
+                    for k in range(taps):
+                        if k <= j and (j - k) % stride == 0 and (j - k) // stride < pixels:
+                            acc[(j - k) // stride] = vfma(value, weights[k], acc[(j - k) // stride])
+                x += x_stride
+        if s.residual:
+            x = s.residual + first * s.residual_stride + c
+            for i in range(pixels):
+                acc[i] = vadd(acc[i], vload_part(x, lanes) if CHEAP_MASKS else vload(x))
+                x += s.residual_stride
+        y = s.y + first * y_stride + c
+        weights[0], weights[1] = vsplat(s.low), vsplat(s.high)
+        for i in range(pixels):
+            if CHEAP_MASKS:
+                vstore_part(y, vclip(acc[i], weights[0], weights[1]), lanes)
+            else:
+                vstore(y, vclip(acc[i], weights[0], weights[1]))
+            y += y_stride
+        c += LANES
+
+
+cdef inline void slide_row(const Slide* s, int taps, int stride) noexcept nogil:
+    cdef Py_ssize_t first = 0, left
+    cdef int pixels
+    while first < s.pixels:
+        left = s.pixels - first
+        pixels = 7 if left in (7, 14, 21, 28) else 5 if left in (5, 9, 10) else 8 if left >= 8 else min(left, 3)
+        if pixels == 8: slide_tile(s, first, 8, taps, stride)
+        elif pixels == 7: slide_tile(s, first, 7, taps, stride)
+        elif pixels == 5: slide_tile(s, first, 5, taps, stride)
+        elif left in (2, 4):
+            pixels = 2
+            slide_tile(s, first, 2, taps, stride)
+        elif pixels == 3: slide_tile(s, first, 3, taps, stride)
+        else: slide_tile(s, first, 1, taps, stride)
+        first += pixels
+
+
+cdef void slide(const Slide* s, int taps, int stride) noexcept nogil:
+    if taps == 3 and stride == 1: slide_row(s, 3, 1)
+    elif taps == 3: slide_row(s, 3, 2)
+    elif taps == 5 and stride == 1: slide_row(s, 5, 1)
+    elif taps == 5: slide_row(s, 5, 2)
+    elif taps == 7: slide_row(s, 7, 1)
+    else: slide_row(s, 1, 1)
+
+
+cdef bint can_slide(const Job* job, Span channels) noexcept nogil:
+    cdef const Window* window = &job.step.options.filter.window
+    cdef Py_ssize_t taps = window.size[1], stride = window.stride[1], dilation = window.dilation[1]
+    cdef Py_ssize_t after = window_extent(window, 1, size_of(job, Y, 2)) - window.before[1] - size_of(job, X, 2)
+    return ((taps in (1, 3, 5, 7) if stride == 1 else taps in (3, 5) and stride == 2 and dilation == 1)
+            and window.size[0] <= MAX_SLIDE_ROWS and (CHEAP_MASKS or channels.stop - channels.start >= LANES)
+            and window.before[1] % dilation == 0 and max(window.before[1], after) <= taps // 2 * dilation)
+
+
+cdef void depthwise_sliding(const Job* job, const Task* task, Py_ssize_t row, Py_ssize_t top, Span ky) noexcept nogil:
+    cdef const Window* window = &job.step.options.filter.window
+    cdef Py_ssize_t dilation = window.dilation[1], phase, i
+    cdef Slide s
+    s.rows, s.channels, s.low, s.high = ky.stop - ky.start, task.columns, low_bound(job), high_bound(job)
+    s.x_stride, s.y_stride = stride_of(job, X, 2) * dilation, stride_of(job, Y, 2) * dilation
+    s.residual_stride, s.w_stride = stride_of(job, RESIDUAL, 2) * dilation, size_of(job, Y, 3)
+    s.w, s.bias = weights_of(job, task) + ky.start * window.size[1] * s.w_stride, <const float*>task.data[BIAS]
+    s.y, s.residual = row_of(job, task, Y, row), early_residual(job, task, row)
+    s.width, s.pixels, s.before = size_of(job, X, 2), size_of(job, Y, 2), window.before[1]
+    for i in range(s.rows):
+        s.x[i] = row_of(job, task, X, top + (ky.start + i) * window.dilation[0])
+    for phase in range(min(dilation, size_of(job, Y, 2))):
+        if dilation > 1:
+            s.width = ceil_div(size_of(job, X, 2) - phase, dilation)
+            s.pixels, s.before = ceil_div(size_of(job, Y, 2) - phase, dilation), window.before[1] // dilation
+        slide(&s, window.size[1], window.stride[1])
+        for i in range(s.rows):
+            s.x[i] += stride_of(job, X, 2)
+        s.y += stride_of(job, Y, 2)
+        s.residual = moved(s.residual, stride_of(job, RESIDUAL, 2))
+
+
+cdef void depthwise_plain(const Job* job, const Task* task, Py_ssize_t row, Py_ssize_t top, Span ky) noexcept nogil:
+    """Any window, a tap at a time, with the sums kept in the output row."""
+    cdef const Window* window = &job.step.options.filter.window
+    cdef Py_ssize_t width = size_of(job, Y, 2), y_stride = stride_of(job, Y, 2), stride = window.stride[1]
+    cdef Py_ssize_t x_stride = stride_of(job, X, 2), c = task.columns.start, left, i, j, column, origin
+    cdef const float* residual = early_residual(job, task, row)
+    cdef const float* x
+    cdef float* y
+    cdef vec value
+    while c < task.columns.stop:
+        left, y = task.columns.stop - c, row_of(job, task, Y, row) + c
+        value = load_or_zero(<const float*>task.data[BIAS], c, left)
+        for column in range(width):
+            store_some(y + column * y_stride, value, left)
+        for i in range(ky.start, ky.stop):
+            x = row_of(job, task, X, top + i * window.dilation[0]) + c
+            for j in range(window.size[1]):
+                value = load_some(weights_of(job, task) + (i * window.size[1] + j) * size_of(job, Y, 3) + c, left)
+                origin = j * window.dilation[1] - window.before[1]
+                for column in range(ceil_div(max(-origin, 0), stride),
+                                    min(width, ceil_div(size_of(job, X, 2) - origin, stride))):
+                    store_some(y + column * y_stride, vfma(load_some(x + (origin + column * stride) * x_stride, left),
+                                                           value, load_some(y + column * y_stride, left)), left)
+        for column in range(width):
+            value = load_some(y + column * y_stride, left)
+            if residual:
+                value = vadd(value, load_some(residual + column * stride_of(job, RESIDUAL, 2) + c, left))
+            store_some(y + column * y_stride, vclip(value, vsplat(low_bound(job)), vsplat(high_bound(job))), left)
+        c += LANES
+
+
+cdef void depthwise(const Job* job, const Task* task) noexcept nogil:
+    cdef const Window* window = &job.step.options.filter.window
+    cdef bint slides = can_slide(job, task.columns)
+    cdef Py_ssize_t row, top
+    for row in range(task.rows.start, task.rows.stop):
+        top = row * window.stride[0] - window.before[0]
+        if slides:
+            depthwise_sliding(job, task, row, top, taps_inside(window, 0, top, size_of(job, X, 1)))
+        else:
+            depthwise_plain(job, task, row, top, taps_inside(window, 0, top, size_of(job, X, 1)))
+        finish(job, task, row, 0, size_of(job, Y, 2), task.columns)
+
+
+cdef void prepare_depthwise(Job* job) noexcept nogil:
+    divide_image(job, 2 * PANEL)
+    job.kernel, job.reach = depthwise, filter_reach
+    job.cycles = element_count(job, Y) * (filter_taps(job) + 6) / (1.5 * LANES)
+    job.columns_first = size_of(job, Y, 3) > 2 * size_of(job, Y, 1) * size_of(job, Y, 2)

@@ -1,0 +1,78 @@
+# What a convolution does to its sums. Tiles add the residual and clip while the sums are in registers;
+# `finish` does the rest while they are still in cache, which keeps the many tiles small.
+
+cdef inline const float* early_residual(const Job* job, const Task* task, Py_ssize_t row) noexcept nogil:
+    return NULL if job.step.options.filter.residual_last else row_of(job, task, RESIDUAL, row)
+
+
+cdef inline float low_bound(const Job* job) noexcept nogil:
+    cdef const Activation* f = &job.step.options.filter.activation
+    return f.alpha if f.function == F_CLIP else -INFINITY
+
+
+cdef inline float high_bound(const Job* job) noexcept nogil:
+    cdef const Activation* f = &job.step.options.filter.activation
+    return f.beta if f.function == F_CLIP else INFINITY
+
+
+cdef inline void finish_channels(const Job* job, const Task* task, float* y, const float* residual, Py_ssize_t pixels,
+                                 Py_ssize_t c, Py_ssize_t lanes) noexcept nogil:
+    """One vector of channels through all the pixels, so that its terms are loaded once."""
+    cdef const FilterOptions* options = &job.step.options.filter
+    cdef const float* terms = <const float*>task.data[TERMS]
+    cdef bint leaks = options.activation.function == F_PRELU, rescale = options.rescale
+    cdef Py_ssize_t y_stride = stride_of(job, Y, 2), residual_stride = stride_of(job, RESIDUAL, 2), pixel
+    cdef vec slope = load_or_zero(terms, c, lanes), value
+    cdef vec scale = load_or_zero(terms, stride_of(job, TERMS, 0) + c, lanes)
+    cdef vec shift = load_or_zero(terms, 2 * stride_of(job, TERMS, 0) + c, lanes)
+    for pixel in range(pixels):
+        value = load_some(y + pixel * y_stride + c, lanes)
+        if leaks:
+            value = vprelu(value, slope)
+        if rescale:
+            value = vfma(value, scale, shift)
+        if residual:
+            value = vadd(value, load_some(residual + pixel * residual_stride + c, lanes))
+        store_some(y + pixel * y_stride + c, value, lanes)
+
+
+cdef void finish(const Job* job, const Task* task, Py_ssize_t row, Py_ssize_t column, Py_ssize_t pixels,
+                 Span channels) noexcept nogil:
+    """Finish evenly spaced pixels of Y, from (row, column) on."""
+    cdef const FilterOptions* options = &job.step.options.filter
+    cdef int function = options.activation.function
+    cdef bint activates = function not in (F_IDENTITY, F_CLIP, F_PRELU)
+    cdef bint by_channel = function == F_PRELU or options.rescale or options.residual_last
+    if not (activates or by_channel):
+        return
+    cdef Py_ssize_t stride = stride_of(job, Y, 2), width = channels.stop - channels.start, c, first = 0, count
+    cdef Py_ssize_t block = max(4, L1_BYTES // 4 // sizeof(float) // width) if by_channel else pixels
+    cdef float* y
+    cdef const float* residual = NULL
+    cdef Rows rows
+    while first < pixels:
+        count = min(block, pixels - first)
+        y = row_of(job, task, Y, row) + (column + first) * stride
+        if activates:
+            rows = Rows(y + channels.start, y + channels.start, y + channels.start, count, width, stride)
+            if width == stride:
+                rows.count, rows.length = 1, count * width
+            apply(&options.activation, &rows)
+        if options.residual_last:
+            residual = row_of(job, task, RESIDUAL, row) + (column + first) * stride_of(job, RESIDUAL, 2)
+        c = channels.start
+        while by_channel and c < channels.stop:
+            if c + LANES <= channels.stop:
+                finish_channels(job, task, y, residual, count, c, LANES)
+            else:
+                finish_channels(job, task, y, residual, count, c, channels.stop - c)
+            c += LANES
+        first += count
+
+
+cdef inline const float* weights_of(const Job* job, const Task* task) noexcept nogil:
+    return <const float*>task.data[W] + task.sample * stride_of(job, W, 0)
+
+
+cdef Span filter_reach(const Job* job, Span rows) noexcept nogil:
+    return window_reach(&job.step.options.filter.window, rows, size_of(job, X, 1))

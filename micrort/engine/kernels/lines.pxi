@@ -1,0 +1,63 @@
+# The product for L_LINES weights. With only a few output channels a panel would be mostly padding, so the
+# vectors run along the input channels instead, and are summed across at the end.
+
+cdef enum:
+    MAX_LINES = 4
+
+
+cdef inline void lines_tile(const Product* p, Py_ssize_t taps, Py_ssize_t first, int rows, int lines) noexcept nogil:
+    """Here `depth` counts the channels of one tap. Past the last pixel, the tile repeats it."""
+    cdef vec acc[MAX_TILE_ROWS][MAX_LINES]
+    cdef vec weights[MAX_LINES]
+    cdef const float* x[MAX_TILE_ROWS]
+    cdef const float* w = p.w
+    cdef Py_ssize_t padded = round_up(p.depth, PANEL), line_stride = taps * padded, depth = p.depth, tap, c, at
+    cdef vec pixel
+    cdef float total
+    cdef int r, n
+    for r in range(rows):
+        at = min(first + r, p.pixels - 1)
+        x[r] = p.x + (p.pixel_offsets[at] if p.tap_offsets else at * p.x_stride)
+        for n in range(lines):
+            acc[r][n] = vsplat(0)
+    for tap in range(taps):
+        at, c = p.tap_offsets[tap * depth] if p.tap_offsets else 0, 0
+        while c + LANES <= depth:
+            for n in range(lines):
+                weights[n] = vload(w + n * line_stride + c)
+            for r in range(rows):
+                pixel = vload(x[r] + at + c)
+                for n in range(lines):
+                    acc[r][n] = vfma(pixel, weights[n], acc[r][n])
+            c += LANES
+        if c < depth:
+            for r in range(rows):
+                pixel = vload_part(x[r] + at + c, depth - c)
+                for n in range(lines):
+                    acc[r][n] = vfma(pixel, vload(w + n * line_stride + c), acc[r][n])
+        w += padded
+    for r in range(rows):
+        at = min(first + r, p.pixels - 1)
+        for n in range(lines):
+            total = vsum(acc[r][n]) + (p.bias[n] if p.bias else 0)
+            if p.residual:
+                total += p.residual[at * p.residual_stride + n]
+            total = p.low if total < p.low else total
+            p.y[at * p.y_stride + n] = p.high if total > p.high else total
+
+
+cdef inline void lines_down(const Product* p, Py_ssize_t taps, int lines) noexcept nogil:
+    cdef int rows = min(MAX_TILE_ROWS, min(ACCUMULATORS + 3 - lines, ACCUMULATORS) // lines)
+    cdef Py_ssize_t first = 0
+    while first < p.pixels:
+        lines_tile(p, taps, first, rows, lines)
+        first += rows
+
+
+cdef void multiply_lines(const Product* whole, Py_ssize_t taps) noexcept nogil:
+    cdef Product p = whole[0]
+    p.depth //= taps
+    if p.channels == 1: lines_down(&p, taps, 1)
+    elif p.channels == 2: lines_down(&p, taps, 2)
+    elif p.channels == 3: lines_down(&p, taps, 3)
+    else: lines_down(&p, taps, 4)

@@ -1,0 +1,194 @@
+# The matrix product under convolution, Winograd and the recurrent cells: pixels × packed panels.
+#
+# Each sum starts from its bias and takes k in order, whatever tile or block it falls in. That is why results
+# don't depend on how the work was divided.
+
+cdef enum:
+    MAX_TILE_ROWS = 8   # more would run out of address registers
+    VECTOR_VECS = 8     # the tile of a single pixel, wide enough to hide the FMA's latency
+    DEPTH_BLOCK = 256   # this much of a panel stays in L1 while the pixels pass
+    TAIL_PIXELS = 24
+
+
+cdef struct Product:
+    # y[p][n] = clip(bias[n] + Σₖ x[p][k] w[k][n] + residual[p][n]), where x[p][k] lies at
+    # x + p * x_stride + k or, given the tables, at x + pixel_offsets[p] + tap_offsets[k].
+    const float* x
+    Py_ssize_t x_stride
+    const int32_t* pixel_offsets
+    const int32_t* tap_offsets
+    const float* w
+    Py_ssize_t panel_stride
+    const float* bias
+    const float* residual
+    Py_ssize_t residual_stride
+    float* y
+    Py_ssize_t y_stride
+    Py_ssize_t pixels, depth, channels
+    float low, high
+    bint resume          # start from y, which holds the sums of an earlier depth block
+    const float* ahead   # the weights that come next, to fetch meanwhile
+
+
+cdef inline void tile(const Product* p, Py_ssize_t first, const char* ahead, Py_ssize_t ahead_step, int rows,
+                      int vecs, bint gathered) noexcept nogil:
+    """`rows` pixels by `vecs` vectors of channels. Pass constants, so that the sums stay in registers."""
+    cdef vec acc[MAX_TILE_ROWS][VECTOR_VECS]
+    cdef vec weights[VECTOR_VECS]
+    cdef const float* x[MAX_TILE_ROWS]
+    cdef const float* w = p.w
+    cdef const int32_t* tap_offsets = p.tap_offsets
+    cdef Py_ssize_t y_stride = p.y_stride, panel_stride = p.panel_stride, k, tap
+    cdef float* y = p.y + first * y_stride
+    cdef vec pixel
+    cdef int r, v
+    for r in range(rows):
+        x[r] = p.x + (p.pixel_offsets[first + r] if gathered else (first + r) * p.x_stride)
+    if p.resume:
+        for r in range(rows):
+            for v in range(vecs):
+                acc[r][v] = vload(y + r * y_stride + v * LANES)
+    else:
+        for v in range(vecs):
+            pixel = vload(p.bias + v * LANES) if p.bias else vsplat(0)
+            for r in range(rows):
+                acc[r][v] = pixel
+
+    for k in range(p.depth):
+        tap = tap_offsets[k] if gathered else k
+        for v in range(vecs):
+            weights[v] = vload(w + v * LANES // PANEL * panel_stride + v * LANES % PANEL)
+        for r in range(rows):
+            pixel = vsplat(x[r][tap])
+            for v in range(vecs):
+                acc[r][v] = vfma(pixel, weights[v], acc[r][v])
+        w += PANEL
+        if rows > 1:
+            prefetch(ahead)
+            ahead += ahead_step
+
+    if p.residual:
+        for r in range(rows):
+            for v in range(vecs):
+                acc[r][v] = vadd(acc[r][v], vload(p.residual + (first + r) * p.residual_stride + v * LANES))
+    cdef vec low = vsplat(p.low), high = vsplat(p.high)
+    for r in range(rows):
+        for v in range(vecs):
+            vstore(y + r * y_stride + v * LANES, vclip(acc[r][v], low, high))
+
+
+cdef inline void tiles_down(const Product* p, int vecs, bint gathered) noexcept nogil:
+    """All pixels of a strip. The last two tiles share what is left, so that neither is short of sums."""
+    cdef int most = min(MAX_TILE_ROWS, ACCUMULATORS // vecs), rows
+    cdef Py_ssize_t first = 0, left
+    cdef Py_ssize_t step = PANEL * sizeof(float) * most // max(p.pixels, most)
+    cdef const char* ahead = <const char*>p.ahead
+    while first < p.pixels:
+        left = p.pixels - first
+        rows = most if left >= 2 * most - 2 else left if left <= most else (left + 1) // 2
+        if rows == most: tile(p, first, ahead, step, most, vecs, gathered)
+        elif rows == 1: tile(p, first, ahead, step, 1, vecs, gathered)
+        elif rows == 2: tile(p, first, ahead, step, 2, vecs, gathered)
+        elif rows == 3 and most > 3: tile(p, first, ahead, step, 3, vecs, gathered)
+        elif rows == 5 and most > 5: tile(p, first, ahead, step, 5, vecs, gathered)
+        elif most > 4:
+            rows = 4
+            tile(p, first, ahead, step, 4, vecs, gathered)
+        first += rows
+        ahead += step * p.depth
+
+
+cdef inline void tiles_of_width(const Product* p, int vecs, bint gathered) noexcept nogil:
+    if vecs == 1: tiles_down(p, 1, gathered)
+    elif vecs == 2: tiles_down(p, 2, gathered)
+    elif vecs == 3: tiles_down(p, 3, gathered)
+    elif MAX_TILE_VECS > 3: tiles_down(p, 4, gathered)
+
+
+cdef void strip(const Product* p, int vecs) noexcept nogil:
+    if vecs == VECTOR_VECS:
+        tile(p, 0, NULL, 0, 1, VECTOR_VECS, False)
+    elif p.tap_offsets:
+        tiles_of_width(p, vecs, True)
+    else:
+        tiles_of_width(p, vecs, False)
+
+
+cdef void deep_strip(const Product* whole, int vecs) noexcept nogil:
+    cdef Product p = whole[0]
+    cdef Py_ssize_t block = even_share(whole.depth, DEPTH_BLOCK), k = 0
+    p.residual, p.low, p.high = NULL, -INFINITY, INFINITY
+    while k < whole.depth:
+        p.depth, p.resume, p.w = min(block, whole.depth - k), k > 0, whole.w + k * PANEL
+        p.ahead = p.w + block * PANEL
+        if p.tap_offsets:
+            p.tap_offsets = whole.tap_offsets + k
+        else:
+            p.x = whole.x + k
+        k += block
+        if k >= whole.depth:
+            p.residual, p.low, p.high, p.ahead = whole.residual, whole.low, whole.high, whole.ahead
+        strip(&p, vecs)
+
+
+cdef void ragged_strip(const Product* whole, int vecs, Py_ssize_t channels) noexcept nogil:
+    """A strip whose last vector is partly past the channels goes through a buffer, so tiles need no masks."""
+    cdef float sums[TAIL_PIXELS * MAX_TILE_VECS * LANES]
+    cdef float bias[MAX_TILE_VECS * LANES]
+    cdef Product p = whole[0]
+    cdef Py_ssize_t first = 0, pixel, c, v
+    cdef vec value, low = vsplat(whole.low), high = vsplat(whole.high)
+    for v in range(vecs):
+        vstore(bias + v * LANES, load_or_zero(whole.bias, v * LANES, channels - v * LANES))
+    p.bias, p.residual, p.low, p.high, p.y, p.y_stride = bias, NULL, -INFINITY, INFINITY, sums, vecs * LANES
+    while first < whole.pixels:
+        p.pixels = min(whole.pixels - first, TAIL_PIXELS)
+        if p.tap_offsets:
+            p.pixel_offsets = whole.pixel_offsets + first
+        else:
+            p.x = whole.x + first * p.x_stride
+        strip(&p, vecs)
+        for v in range(vecs):
+            c = v * LANES
+            for pixel in range(first, first + p.pixels):
+                value = vload(sums + (pixel - first) * p.y_stride + c)
+                if whole.residual:
+                    value = vadd(value, load_some(whole.residual + pixel * whole.residual_stride + c, channels - c))
+                store_some(whole.y + pixel * whole.y_stride + c, vclip(value, low, high), channels - c)
+        first += TAIL_PIXELS
+
+
+cdef inline int strip_vecs(Py_ssize_t channels) noexcept nogil:
+    cdef Py_ssize_t vecs = ceil_div(channels, LANES)
+    if vecs <= MAX_TILE_VECS:
+        return vecs
+    return TILE_VECS - 1 if LANES == PANEL and vecs == TILE_VECS + 1 else TILE_VECS
+
+
+cdef void multiply(const Product* whole) noexcept nogil:
+    """Strip by strip, so that one strip's weights serve every pixel before the next are loaded."""
+    cdef Product p = whole[0]
+    cdef Py_ssize_t c = 0, left
+    cdef int vecs
+    while c < whole.channels:
+        left = whole.channels - c
+        vecs = VECTOR_VECS if p.pixels == 1 and left >= VECTOR_VECS * LANES and not p.tap_offsets else strip_vecs(left)
+        p.w, p.y = whole.w + c // PANEL * p.panel_stride, whole.y + c
+        p.bias, p.residual = moved(whole.bias, c), moved(whole.residual, c)
+        c += vecs * LANES
+        p.ahead = whole.w + c // PANEL * p.panel_stride if c < whole.channels else whole.ahead
+        if c > whole.channels:
+            ragged_strip(&p, vecs, left)
+        elif p.depth > DEPTH_BLOCK * 3 // 2 and p.pixels > MAX_TILE_ROWS:
+            deep_strip(&p, vecs)
+        else:
+            strip(&p, vecs)
+
+
+cdef inline Product plain_product(const float* w, Py_ssize_t depth, Py_ssize_t channels) noexcept nogil:
+    """A product with no bias, residual or bounds. The caller sets x, y and the pixels."""
+    cdef Product p
+    memset(&p, 0, sizeof(p))
+    p.w, p.ahead, p.depth, p.channels, p.panel_stride = w, w, depth, channels, depth * PANEL
+    p.low, p.high = -INFINITY, INFINITY
+    return p

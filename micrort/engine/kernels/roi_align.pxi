@@ -1,0 +1,83 @@
+# RoiAlign: each box is cut into bins, and each bin pools a grid of bilinear samples.
+
+from libc.math cimport ceilf
+
+
+cdef enum:
+    MAX_BIN_SAMPLES = 4096  # along one axis: a box may be absurd, but the time stays bounded
+
+
+cdef struct Bins:
+    # A box along one axis.
+    float start, size
+    Py_ssize_t samples, extent
+
+
+cdef struct Neighbours:
+    Py_ssize_t index[2]
+    float weight[2]
+
+
+cdef Bins bins_of(const Job* job, float low, float high, int axis) noexcept nogil:
+    cdef const RoiOptions* options = &job.step.options.roi
+    cdef float start = low * options.scale - (<float>0.5 if options.half_pixel else 0)
+    cdef float size = high * options.scale - (<float>0.5 if options.half_pixel else 0) - start
+    if size < 1 and not options.half_pixel:
+        size = 1
+    size /= size_of(job, Y, axis)
+    cdef Py_ssize_t samples = MAX_BIN_SAMPLES if size > MAX_BIN_SAMPLES else <Py_ssize_t>ceilf(size) if size > 0 else 0
+    return Bins(start, size, min(options.samples, MAX_BIN_SAMPLES) or samples, size_of(job, X, axis))
+
+
+cdef Neighbours neighbours_of(const Bins* bins, Py_ssize_t bin, Py_ssize_t sample) noexcept nogil:
+    """A sample more than a pixel outside the image has no weight."""
+    cdef float at = bins.start + bin * bins.size + (sample + <float>0.5) * bins.size / bins.samples
+    cdef Neighbours around
+    memset(&around, 0, sizeof(around))
+    if -1 <= at <= bins.extent:
+        at = min(max(at, 0), bins.extent - 1)
+        around.index[0] = min(<Py_ssize_t>at, bins.extent - 1)
+        around.index[1] = min(around.index[0] + 1, bins.extent - 1)
+        around.weight[1] = at - around.index[0]
+        around.weight[0] = 1 - around.weight[1]
+    return around
+
+
+cdef void pool_bin(const Job* job, const float* x, const Bins* down, const Bins* across, Py_ssize_t row,
+                   Py_ssize_t column, float* y) noexcept nogil:
+    """As ONNX defines it, the maximum is over each weighted corner and not over their sum."""
+    cdef Py_ssize_t channels = size_of(job, Y, 3), count = down.samples * across.samples, sample, corner, c
+    cdef bint averages = job.step.options.roi.function == F_ADD
+    cdef Neighbours rows, columns
+    cdef const float* pixel
+    cdef float weight
+    for c in range(channels):
+        y[c] = 0 if averages or count == 0 else -INFINITY
+    for sample in range(count):
+        rows = neighbours_of(down, row, sample // across.samples)
+        columns = neighbours_of(across, column, sample % across.samples)
+        for corner in range(4):
+            pixel = x + rows.index[corner // 2] * stride_of(job, X, 1) + columns.index[corner % 2] * stride_of(job, X, 2)
+            weight = rows.weight[corner // 2] * columns.weight[corner % 2] / (count if averages else 1)
+            for c in range(channels):
+                y[c] = y[c] + weight * pixel[c] if averages else max(y[c], weight * pixel[c])
+
+
+cdef void roi_align(const Job* job, const Task* task) noexcept nogil:
+    cdef const float* box = <const float*>task.data[BOXES] + task.sample * stride_of(job, BOXES, 0)
+    cdef int64_t image = (<const int64_t*>task.data[INDICES])[task.sample * stride_of(job, INDICES, 0)]
+    cdef Bins down = bins_of(job, box[1], box[3], 1), across = bins_of(job, box[0], box[2], 2)
+    cdef Py_ssize_t row, column
+    if not 0 <= image < size_of(job, X, 0):
+        task.bad_index[0] = True
+        return
+    for row in range(task.rows.start, task.rows.stop):
+        for column in range(size_of(job, Y, 2)):
+            pool_bin(job, <const float*>task.data[X] + image * stride_of(job, X, 0), &down, &across, row, column,
+                     row_of(job, task, Y, row) + column * stride_of(job, Y, 2))
+
+
+cdef void prepare_roi_align(Job* job) noexcept nogil:
+    divide_image(job, size_of(job, Y, 3))
+    job.kernel = roi_align
+    job.cycles = element_count(job, Y) * 32

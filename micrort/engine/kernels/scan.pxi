@@ -1,0 +1,40 @@
+# Running totals along the last axis. If Y's stride there is zero only the last remains, which reduces integers.
+
+cdef double real_function(int function, double a, double b) noexcept nogil:
+    if function == F_ADD:
+        return a + b
+    if function == F_MUL:
+        return a * b
+    return a if a != a or (a > b if function == F_MAX else a < b) else b
+
+
+cdef void scan_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    cdef int type = job.step.operands[X].type, function = job.step.options.line.function
+    cdef Py_ssize_t x_stride = line_stride(job, X) * item_size(type), y_stride = line_stride(job, Y) * item_size(type)
+    cdef Py_ssize_t row, column, i
+    cdef const char* x
+    cdef char* y
+    cdef int64_t whole = 0, integer
+    cdef double real = 0, value
+    for row in range(plane.rows):
+        for column in range(plane.columns):
+            x, y = element_of(job, plane, X, row, column), element_of(job, plane, Y, row, column)
+            for i in range(line_length(job, X)):
+                if is_floating(type):
+                    value = read_float(x + i * x_stride, type)
+                    real = real_function(function, real, value) if i else value
+                    write_float(y + i * y_stride, type, real)
+                else:
+                    integer = read_integer(x + i * x_stride, type)
+                    whole = integer_function(function, whole, integer) if i else integer
+                    write_integer(y + i * y_stride, type, whole)
+
+
+cdef void scan(const Job* job, const Task* task) noexcept nogil:
+    walk(job, task, scan_plane)
+
+
+cdef void prepare_scan(Job* job) noexcept nogil:
+    job.kernel = scan
+    job.cycles = element_count(job, X) * 8
+    prepare_walk(job, 1)

@@ -1,0 +1,189 @@
+# 3×3 convolution by Winograd's F(2×2) and F(4×4), which take 2.25 and 4 times fewer multiplications.
+#
+# F(4×4) interpolates at 0, ±1/√2, ±√2 and infinity, which loses several times less precision than the usual
+# ±1, ±2. lowering/packing.py holds the matching weight transforms. Tiles are anchored at the image's origin.
+#
+# Scratch holds, for a block of tiles, a row of zeros that stands in for padding, the transformed inputs
+# [positions][tiles][C], and the products of one strip of output channels [positions][tiles][strip].
+
+cdef enum:
+    MAX_POSITIONS = 36
+    WINOGRAD_STRIP = MAX_TILE_VECS * LANES
+
+
+cdef inline void input_transform(const vec* d, int step, vec* t, int side) noexcept nogil:
+    """Bᵀ d along one axis, `step` apart in both arrays."""
+    cdef vec even, odd
+    if side == 2:
+        t[0], t[step] = vsub(d[0], d[2 * step]), vadd(d[step], d[2 * step])
+        t[2 * step], t[3 * step] = vsub(d[2 * step], d[step]), vsub(d[3 * step], d[step])
+        return
+    t[0] = vadd(vfma(d[2 * step], vsplat(-2.5), d[0]), d[4 * step])
+    t[5 * step] = vadd(vfma(d[3 * step], vsplat(-2.5), d[step]), d[5 * step])
+    even, odd = vfma(d[2 * step], vsplat(-2), d[4 * step]), vfma(d[step], vsplat(-2), d[3 * step])
+    t[step], t[2 * step] = vfma(odd, vsplat(0.7071067811865476), even), vfma(odd, vsplat(-0.7071067811865476), even)
+    even, odd = vfma(d[2 * step], vsplat(-0.5), d[4 * step]), vfma(d[step], vsplat(-0.5), d[3 * step])
+    t[3 * step], t[4 * step] = vfma(odd, vsplat(1.4142135623730951), even), vfma(odd, vsplat(-1.4142135623730951), even)
+
+
+cdef inline void output_transform(const vec* m, vec* y, int side) noexcept nogil:
+    """Aᵀ m along one axis. The weights take in a factor of each column, to save multiplications here."""
+    cdef vec near_sum = vadd(m[1], m[2]), near_gap = vsub(m[1], m[2]), far_sum, far_gap
+    if side == 2:
+        y[0], y[1] = vadd(m[0], near_sum), vadd(near_gap, m[3])
+        return
+    far_sum, far_gap = vadd(m[3], m[4]), vsub(m[3], m[4])
+    y[0] = vadd(vadd(m[0], near_sum), far_sum)
+    y[1] = vmul(vfma(far_gap, vsplat(2), near_gap), vsplat(0.7071067811865476))
+    y[2] = vmul(vfma(far_sum, vsplat(4), near_sum), vsplat(0.5))
+    y[3] = vfma(vfma(far_gap, vsplat(8), near_gap), vsplat(0.3535533905932738), m[5])
+
+
+cdef inline void transform_tile(const Job* job, const Task* task, Py_ssize_t top, Py_ssize_t left, float* v,
+                                Py_ssize_t v_stride, int side) noexcept nogil:
+    cdef const float* pixels[MAX_POSITIONS]
+    cdef vec half[MAX_POSITIONS]
+    cdef vec line[6]
+    cdef vec done[6]
+    cdef const float* row
+    cdef Py_ssize_t channels = size_of(job, X, 3), c = 0
+    cdef int n = side + 2, i, j
+    for i in range(n):
+        row = row_of(job, task, X, top + i) if 0 <= top + i < size_of(job, X, 1) else NULL
+        for j in range(n):
+            if row and 0 <= left + j < size_of(job, X, 2):
+                pixels[i * n + j] = row + (left + j) * stride_of(job, X, 2)
+            else:
+                pixels[i * n + j] = <const float*>task.scratch
+    while c < channels:
+        c = min(c, channels - LANES)
+        for j in range(n):
+            for i in range(n):
+                line[i] = vload(pixels[i * n + j] + c)
+            input_transform(line, 1, done, side)
+            for i in range(n):
+                half[i * n + j] = done[i]
+        for i in range(n):
+            input_transform(half + i * n, 1, done, side)
+            for j in range(n):
+                vstore(v + (i * n + j) * v_stride + c, done[j])
+        c += LANES
+
+
+cdef inline void restore_tile(const Job* job, const Task* task, Py_ssize_t top, Py_ssize_t left, const float* m,
+                              Py_ssize_t m_stride, Span channels, int side) noexcept nogil:
+    cdef vec half[4][6]
+    cdef vec line[6]
+    cdef vec done[4]
+    cdef float* y[4]
+    cdef const float* residual[4]
+    cdef vec bias, value, low = vsplat(low_bound(job)), high = vsplat(high_bound(job))
+    cdef Py_ssize_t y_stride = stride_of(job, Y, 2), residual_stride = stride_of(job, RESIDUAL, 2)
+    cdef Py_ssize_t columns = size_of(job, Y, 2) - left, c = channels.start, lanes
+    cdef int n = side + 2, i, j
+    for i in range(side):
+        y[i], residual[i] = NULL, NULL
+        if top + i < task.rows.stop:
+            y[i] = row_of(job, task, Y, top + i) + left * y_stride
+            residual[i] = moved(early_residual(job, task, top + i), left * residual_stride)
+    while c < channels.stop:
+        lanes = channels.stop - c
+        bias = load_or_zero(<const float*>task.data[BIAS], c, lanes)
+        for j in range(n):
+            for i in range(n):
+                line[i] = vload(m + (i * n + j) * m_stride)
+            output_transform(line, done, side)
+            for i in range(side):
+                half[i][j] = done[i]
+        for i in range(side):
+            if not y[i]:
+                break
+            output_transform(half[i], done, side)
+            for j in range(side):
+                if j < columns:
+                    value = vadd(done[j], bias)
+                    if residual[i]:
+                        value = vadd(value, load_some(residual[i] + j * residual_stride + c, lanes))
+                    store_some(y[i] + j * y_stride + c, vclip(value, low, high), lanes)
+        c += LANES
+        m += LANES
+
+
+cdef inline Py_ssize_t position_stride(Py_ssize_t tiles, Py_ssize_t channels) noexcept nogil:
+    """An odd number of cache lines, so that a tile's positions fall in different sets."""
+    return (ceil_div(tiles * channels, PANEL) | 1) * PANEL
+
+
+cdef inline void winograd_block(const Job* job, const Task* task, Span tiles, int side) noexcept nogil:
+    cdef const Window* window = &job.step.options.filter.window
+    cdef uint32_t across = ceil_div(size_of(job, Y, 2), side)
+    cdef Py_ssize_t positions = (side + 2) * (side + 2)
+    cdef Py_ssize_t depth = size_of(job, X, 3), count = tiles.stop - tiles.start, t, position, top, left
+    cdef Py_ssize_t v_stride = position_stride(count, depth), m_stride
+    cdef float* v = <float*>task.scratch + round_up(depth, PANEL)
+    cdef float* m = v + positions * v_stride
+    cdef Product p = plain_product(NULL, depth, 0)
+    cdef Span channels = Span(task.columns.start, task.columns.start)
+    for t in range(count):
+        top, left = <uint32_t>(tiles.start + t) // across * side, <uint32_t>(tiles.start + t) % across * side
+        transform_tile(job, task, top - window.before[0], left - window.before[1], v + t * depth, v_stride, side)
+
+    p.pixels, p.x_stride, p.panel_stride = count, depth, positions * depth * PANEL
+    while channels.stop < task.columns.stop:
+        p.y_stride = strip_vecs(task.columns.stop - channels.stop) * LANES
+        channels = Span(channels.stop, min(channels.stop + p.y_stride, task.columns.stop))
+        m_stride = position_stride(count, p.y_stride)
+        p.w = weights_of(job, task) + channels.start // PANEL * p.panel_stride
+        for position in range(positions):
+            p.x, p.y, p.ahead = v + position * v_stride, m + position * m_stride, p.w + depth * PANEL
+            strip(&p, p.y_stride // LANES)
+            p.w = p.ahead
+        for t in range(count):
+            top, left = <uint32_t>(tiles.start + t) // across * side, <uint32_t>(tiles.start + t) % across * side
+            restore_tile(job, task, top, left, m + t * p.y_stride, m_stride, channels, side)
+
+
+cdef void finish_tiles(const Job* job, const Task* task, Span tiles, Py_ssize_t side) noexcept nogil:
+    cdef Py_ssize_t across = ceil_div(size_of(job, Y, 2), side), t = tiles.start, count, row, left
+    while t < tiles.stop:
+        left, count = t % across * side, min(tiles.stop - t, across - t % across)
+        for row in range(t // across * side, min((t // across + 1) * side, task.rows.stop)):
+            finish(job, task, row, left, min(count * side, size_of(job, Y, 2) - left), task.columns)
+        t += count
+
+
+cdef void winograd(const Job* job, const Task* task) noexcept nogil:
+    cdef Py_ssize_t side = job.rows.grain, across = ceil_div(size_of(job, Y, 2), side)
+    cdef Py_ssize_t first = task.rows.start // side * across, stop = ceil_div(task.rows.stop, side) * across
+    cdef Py_ssize_t block = min(round_up(even_share(stop - first, job.block_columns), 6), job.block_columns)
+    cdef Span tiles
+    fill_floats(<float*>task.scratch, 0, size_of(job, X, 3))
+    while first < stop:
+        tiles = Span(first, min(first + block, stop))
+        if side == 2:
+            winograd_block(job, task, tiles, 2)
+        else:
+            winograd_block(job, task, tiles, 4)
+        finish_tiles(job, task, tiles, side)
+        first += block
+
+
+cdef Span winograd_reach(const Job* job, Span rows) noexcept nogil:
+    return filter_reach(job, Span(rows.start, round_up(rows.stop, job.rows.grain)))
+
+
+cdef void prepare_winograd(Job* job) noexcept nogil:
+    cdef Py_ssize_t side = 2 if job.step.options.filter.layout == L_WINOGRAD2 else 4
+    cdef Py_ssize_t positions = (side + 2) * (side + 2), depth = size_of(job, X, 3)
+    cdef Py_ssize_t tiles = ceil_div(size_of(job, Y, 1), side) * ceil_div(size_of(job, Y, 2), side)
+    cdef Py_ssize_t tile_bytes = positions * (depth + WINOGRAD_STRIP) * sizeof(float)
+    # Weights that outgrow L2 are read again for each block, so they want large blocks.
+    cdef bint heavy = size_of(job, W, 1) * sizeof(float) > L2_BYTES // 2
+    divide_image(job, TILE_VECS * LANES)
+    job.kernel, job.reach, job.rows.grain = winograd, winograd_reach, side
+    job.block_columns = min(tiles, within(L2_BYTES // (2 if heavy else 4) // tile_bytes // 6 * 6, 30 if heavy else 12, 48))
+    job.cycles = element_count(job, Y) * positions * (depth + 16) / (side * side * 2 * LANES)
+    job.columns_first = heavy and tiles * job.samples.extent <= 36
+    job.coarse = heavy and tiles <= 128
+    job.scratch_bytes = sizeof(float) * (round_up(depth, PANEL) + positions * (
+        position_stride(job.block_columns, depth) + position_stride(job.block_columns, WINOGRAD_STRIP)))

@@ -1,0 +1,99 @@
+/* All that the engine asks of the compiler, the CPU and the operating system. */
+#pragma once
+#include <sched.h>
+#include <stddef.h>
+#include <stdint.h>
+#include <time.h>
+
+#define atomic_read(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
+#define atomic_write(p, value) __atomic_store_n(p, value, __ATOMIC_RELEASE)
+#define atomic_add(p, amount) __atomic_add_fetch(p, amount, __ATOMIC_ACQ_REL)
+#define atomic_swap_if(p, expected, value) __sync_bool_compare_and_swap(p, expected, value)
+#define yield_cpu sched_yield
+
+static inline int64_t nanoseconds(void) {
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * (int64_t)1000000000 + now.tv_nsec;
+}
+
+/* KERNEL_FLOAT_STATE rounds to nearest, traps nothing and flushes denormals, which are a hundred times slower. */
+#if defined(__x86_64__)
+#include <cpuid.h>
+#include <xmmintrin.h>
+
+#define KERNEL_FLOAT_STATE 0x9FC0
+#define float_state _mm_getcsr
+#define set_float_state _mm_setcsr
+#define relax_cpu _mm_pause
+
+/* A feature counts only if the operating system saves its registers, which XCR0 tells. */
+static inline int x86_has(unsigned leaf7_ebx, unsigned leaf7_ecx, unsigned saved_state) {
+    const unsigned leaf1_ecx = bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C;
+    unsigned a, b, c, d;
+    if (!__get_cpuid(1, &a, &b, &c, &d) || (c & leaf1_ecx) != leaf1_ecx) return 0;
+    __asm__ volatile("xgetbv" : "=a"(a), "=d"(d) : "c"(0));
+    if ((a & saved_state) != saved_state || !__get_cpuid_count(7, 0, &a, &b, &c, &d)) return 0;
+    return (b & leaf7_ebx) == leaf7_ebx && (c & leaf7_ecx) == leaf7_ecx;
+}
+
+#define cpu_has_avx2() x86_has(bit_AVX2, 0, 0x06)
+#ifdef MICRORT_EMULATION_HEADER
+#define cpu_has_avx512 cpu_has_avx2
+#else
+#define cpu_has_avx512() x86_has(bit_AVX2 | bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL, bit_AVX512VNNI, 0xE6)
+#endif
+
+/* Best first. The build compiles hot.pyx once for each. */
+#define KERNEL_SETS(set) set(avx512, cpu_has_avx512()) set(avx2, cpu_has_avx2()) set(generic, 1)
+
+#elif defined(__aarch64__)
+
+#define KERNEL_FLOAT_STATE (1 << 24)
+static inline uint64_t float_state(void) { uint64_t state; __asm__ volatile("mrs %0, fpcr" : "=r"(state)); return state; }
+static inline void set_float_state(uint64_t state) { __asm__ volatile("msr fpcr, %0" : : "r"(state)); }
+#define relax_cpu() __asm__ volatile("isb")
+#define KERNEL_SETS(set) set(generic, 1)
+
+#else
+
+#define KERNEL_FLOAT_STATE 0
+#define float_state() 0
+#define set_float_state(state) (void)(state)
+#define relax_cpu() (void)0
+#define KERNEL_SETS(set) set(generic, 1)
+
+#endif
+
+#ifdef _OPENMP
+#include <omp.h>
+#define HAS_OPENMP 1
+#else
+#define HAS_OPENMP 0
+#endif
+
+/* libgomp hangs in a forked child unless the forking thread's workers were dismissed first. */
+#if defined(_OPENMP) && !defined(__clang__) && __GNUC__ >= 9
+#define dismiss_workers() (void)omp_pause_resource_all(omp_pause_soft)
+#else
+#define dismiss_workers() (void)0
+#endif
+
+#ifdef __GLIBC__
+#include <malloc.h>
+#define trim_heap() (void)malloc_trim(0)
+#else
+#define trim_heap() (void)0
+#endif
+
+typedef int (*JobPreparer)(void *job);
+
+#define DECLARE_SET(name, usable) int micrort_prepare_##name(void *job);
+KERNEL_SETS(DECLARE_SET)
+
+/* The name and entry point of the CPU's `rank`-th best kernel set, or NULL past the last. */
+static inline const char *kernel_set(int rank, JobPreparer *prepare) {
+#define OFFER_SET(name, usable) if ((usable) && rank-- == 0) return *prepare = micrort_prepare_##name, #name;
+    KERNEL_SETS(OFFER_SET)
+    return NULL;
+}

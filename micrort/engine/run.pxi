@@ -1,0 +1,66 @@
+# A plan as the engine has taken it, and one inference of it.
+
+cdef struct Schedule:
+    Job* jobs
+    Py_ssize_t count
+    Py_ssize_t threads        # those worth using, which may be fewer than were offered
+    Py_ssize_t arena_bytes
+    Py_ssize_t scratch_bytes  # for each thread
+
+
+cdef union Counter:
+    Py_ssize_t value
+    char own_cache_lines[128]  # CPUs fetch them in pairs
+
+
+cdef struct Timing:
+    int64_t finished_at  # for a job that is not in a chain
+    Py_ssize_t busy      # nanoseconds in its kernel, over all threads
+
+
+cdef struct Run:
+    const Schedule* schedule
+    char** spaces
+    Counter* finished   # tasks, over all jobs
+    Counter* lanes      # for each thread, the next of its own tasks
+    char* scratch
+    Timing* timings     # for each job, or NULL
+    Py_ssize_t fault    # one more than the number of a step that met a bad index
+
+
+cdef inline Py_ssize_t context_bytes(const Schedule* schedule) noexcept nogil:
+    """A context is the arena, then the counters, then each thread's scratch."""
+    return schedule.arena_bytes + sizeof(Counter) + schedule.threads * (sizeof(Counter) + schedule.scratch_bytes)
+
+
+cdef void start_run(Run* run, const Schedule* schedule, char** spaces, char* context) noexcept nogil:
+    run.schedule, run.spaces, run.timings, run.fault = schedule, spaces, NULL, 0
+    spaces[<int>S_ARENA] = context
+    run.finished = <Counter*>(context + schedule.arena_bytes)
+    run.lanes = run.finished + 1
+    run.scratch = <char*>(run.lanes + schedule.threads)
+    memset(run.finished, 0, (schedule.threads + 1) * sizeof(Counter))
+
+
+cdef inline void find_operands(const Run* run, const Job* job, char* rings, Task* task) noexcept nogil:
+    cdef const Tensor* tensor
+    cdef int operand
+    for operand in range(MAX_OPERANDS):
+        tensor = &job.step.operands[operand]
+        if tensor.space == S_NOWHERE:
+            task.data[operand] = NULL
+        elif tensor.space == S_RING:
+            task.data[operand] = rings + job.rings[operand].offset + tensor.offset
+        else:
+            task.data[operand] = run.spaces[tensor.space] + tensor.offset
+
+
+cdef void call_kernel(Run* run, const Job* job, Task* task) noexcept nogil:
+    cdef bint bad_index = False
+    cdef int64_t start = nanoseconds() if run.timings else 0
+    task.bad_index = &bad_index
+    job.kernel(job, task)
+    if bad_index:
+        atomic_swap_if(&run.fault, 0, job - run.schedule.jobs + 1)
+    if run.timings:
+        atomic_add(&run.timings[job - run.schedule.jobs].busy, nanoseconds() - start)

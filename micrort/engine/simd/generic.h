@@ -1,0 +1,47 @@
+/* Any CPU, through the compiler's own vectors of four floats. simd.pxd says what each name means. */
+#include <math.h>
+#include <string.h>
+
+typedef float vec __attribute__((vector_size(16)));
+typedef int32_t mask __attribute__((vector_size(16)));
+typedef uint32_t bits __attribute__((vector_size(16)));
+enum { LANES = 4, ACCUMULATORS = 12, TILE_VECS = 4, MAX_TILE_VECS = 4, CHEAP_MASKS = 0, SQUARE = 4 };
+
+#define vadd(a, b) ((a) + (b))
+#define vsub(a, b) ((a) - (b))
+#define vmul(a, b) ((a) * (b))
+#define vdiv(a, b) ((a) / (b))
+#define vfma(a, b, c) ((a) * (b) + (c)) /* Rounded twice: an emulated FMA would be far slower. */
+#define vless(a, b) ((a) < (b))
+#define vless_equal(a, b) ((a) <= (b))
+#define vequal(a, b) ((a) == (b))
+#define vabs(a) ((vec)((bits)(a) & 0x7fffffffu))
+#define vto_exponent(a) ((vec)((bits)(a) << 23))
+
+INLINE vec vload(const float *p) { vec a; memcpy(&a, p, sizeof a); return a; }
+INLINE void vstore(float *p, vec a) { memcpy(p, &a, sizeof a); }
+INLINE vec vload_part(const float *p, int n) { return (vec){p[0], n > 1 ? p[1] : 0, n > 2 ? p[2] : 0, n > 3 ? p[3] : 0}; }
+INLINE void vstore_part(float *p, vec a, int n) {
+    p[0] = a[0];
+    if (n > 1) p[1] = a[1];
+    if (n > 2) p[2] = a[2];
+    if (n > 3) p[3] = a[3];
+}
+INLINE vec vload_every_other(const float *p) { return (vec){p[0], p[2], p[4], p[6]}; }
+INLINE vec vsplat(float x) { return (vec){x, x, x, x}; }
+INLINE vec vselect(mask m, vec a, vec b) { return (vec)((m & (mask)a) | (~m & (mask)b)); }
+INLINE vec vmin(vec a, vec b) { return vselect(a < b, a, b); }
+INLINE vec vmax(vec a, vec b) { return vselect(a > b, a, b); }
+INLINE vec vsqrt(vec a) { return (vec){sqrtf(a[0]), sqrtf(a[1]), sqrtf(a[2]), sqrtf(a[3])}; }
+INLINE vec vround(vec a) { return (vec){rintf(a[0]), rintf(a[1]), rintf(a[2]), rintf(a[3])}; }
+INLINE vec vzip_low(vec a, vec b) { return (vec){a[0], b[0], a[1], b[1]}; }
+INLINE vec vzip_high(vec a, vec b) { return (vec){a[2], b[2], a[3], b[3]}; }
+INLINE float vsum(vec a) { return (a[0] + a[2]) + (a[1] + a[3]); }
+
+INLINE void transpose_square(const float *x, ptrdiff_t xs, float *y, ptrdiff_t ys) {
+    vec a = vload(x), b = vload(x + xs), c = vload(x + 2 * xs), d = vload(x + 3 * xs);
+    vstore(y, vzip_low(vzip_low(a, c), vzip_low(b, d)));
+    vstore(y + ys, vzip_high(vzip_low(a, c), vzip_low(b, d)));
+    vstore(y + 2 * ys, vzip_low(vzip_high(a, c), vzip_high(b, d)));
+    vstore(y + 3 * ys, vzip_high(vzip_high(a, c), vzip_high(b, d)));
+}

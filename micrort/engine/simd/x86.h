@@ -1,0 +1,35 @@
+/* What the AVX2 and AVX-512 sets share. */
+#ifdef MICRORT_EMULATION_HEADER
+#include MICRORT_EMULATION_HEADER
+#else
+#include <immintrin.h>
+#endif
+
+enum { SQUARE = 8 };
+
+INLINE float sum_of_eight(__m256 a) {
+    __m128 four = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
+    __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));
+    return _mm_cvtss_f32(_mm_add_ss(two, _mm_movehdup_ps(two)));
+}
+
+INLINE __m256 load_halves(const float *low, const float *high) {
+    return _mm256_insertf128_ps(_mm256_castps128_ps256(_mm_loadu_ps(low)), _mm_loadu_ps(high), 1);
+}
+
+/* Four columns of eight rows become four rows of eight columns. */
+INLINE void transpose_half(const float *x, ptrdiff_t xs, float *y, ptrdiff_t ys) {
+    __m256 a = load_halves(x, x + 4 * xs), b = load_halves(x + xs, x + 5 * xs);
+    __m256 c = load_halves(x + 2 * xs, x + 6 * xs), d = load_halves(x + 3 * xs, x + 7 * xs);
+    __m256 ab_low = _mm256_unpacklo_ps(a, b), ab_high = _mm256_unpackhi_ps(a, b);
+    __m256 cd_low = _mm256_unpacklo_ps(c, d), cd_high = _mm256_unpackhi_ps(c, d);
+    _mm256_storeu_ps(y, _mm256_shuffle_ps(ab_low, cd_low, 0x44));
+    _mm256_storeu_ps(y + ys, _mm256_shuffle_ps(ab_low, cd_low, 0xEE));
+    _mm256_storeu_ps(y + 2 * ys, _mm256_shuffle_ps(ab_high, cd_high, 0x44));
+    _mm256_storeu_ps(y + 3 * ys, _mm256_shuffle_ps(ab_high, cd_high, 0xEE));
+}
+
+INLINE void transpose_square(const float *x, ptrdiff_t xs, float *y, ptrdiff_t ys) {
+    transpose_half(x, xs, y, ys);
+    transpose_half(x + 4, xs, y + 4 * ys, ys);
+}

@@ -1,0 +1,101 @@
+# How threads share one inference.
+#
+# Tasks are numbered through the whole plan, and a job may start once all tasks before it have finished.
+# Each thread has a lane: the same share of every job, so that it mostly reads what it wrote itself. Having
+# drained its lane it takes from the others. So nobody waits for a thread, only for a task under way, and
+# the run is right however many threads really come.
+
+from cython.parallel cimport prange
+
+
+cdef enum:
+    SPINS_BEFORE_HELPING = 8
+    SPINS_BEFORE_TAKING_OVER = 256  # a job of one task is best left to the thread that has its data
+    SPINS_BEFORE_YIELDING = 1024
+
+
+cdef void run_task(Run* run, const Job* job, Py_ssize_t number, Py_ssize_t worker) noexcept nogil:
+    cdef Task task
+    cdef Span samples = part_of(&job.samples, 0)
+    task.rows, task.columns = Span(0, job.rows.extent), Span(0, job.columns.extent)
+    if job.tasks > 1:
+        samples = part_of(&job.samples, number // job.columns.parts // job.rows.parts)
+        task.rows = part_of(&job.rows, number // job.columns.parts % job.rows.parts)
+        task.columns = part_of(&job.columns, number % job.columns.parts)
+    task.scratch = run.scratch + worker * run.schedule.scratch_bytes
+    find_operands(run, job, NULL, &task)
+    cdef Py_ssize_t sample
+    for sample in range(samples.start, samples.stop):
+        task.sample = sample
+        if job.step.kind == K_CHAIN:
+            run_chain(run, job, &task)
+        else:
+            call_kernel(run, job, &task)
+
+
+cdef inline void note_finish(Run* run, const Job* job) noexcept nogil:
+    if run.timings:
+        run.timings[job - run.schedule.jobs].finished_at = nanoseconds()
+
+
+cdef void drain(Run* run, const Job* job, Py_ssize_t first, Py_ssize_t lane, Py_ssize_t worker) noexcept nogil:
+    cdef Py_ssize_t* cursor = &run.lanes[lane].value
+    cdef Py_ssize_t start = first + ceil_div(lane * job.tasks, run.schedule.threads)
+    cdef Py_ssize_t stop = first + ceil_div((lane + 1) * job.tasks, run.schedule.threads)
+    cdef Py_ssize_t done = 0, seen, number
+    while start < stop:
+        seen = atomic_read(cursor)
+        number = max(seen, start)
+        if number >= stop:
+            break
+        if atomic_swap_if(cursor, seen, number + 1):
+            run_task(run, job, number - first, worker)
+            start, done = number + 1, done + 1
+    if done and atomic_add(&run.finished.value, done) == first + job.tasks:
+        note_finish(run, job)
+
+
+cdef void share_job(Run* run, const Job* job, Py_ssize_t first, Py_ssize_t worker) noexcept nogil:
+    cdef Py_ssize_t threads = run.schedule.threads, spins = 0, other
+    cdef Py_ssize_t patience = SPINS_BEFORE_HELPING if job.tasks > 1 else SPINS_BEFORE_TAKING_OVER
+    drain(run, job, first, worker, worker)
+    while atomic_read(&run.finished.value) < first + job.tasks:
+        if spins == patience:
+            for other in range(1, threads):
+                drain(run, job, first, (worker + other) % threads, worker)
+        if spins < SPINS_BEFORE_YIELDING:
+            spins += 1
+            relax_cpu()
+        else:
+            yield_cpu()
+
+
+cdef void work(Run* run, Py_ssize_t worker) noexcept nogil:
+    """One thread's part in a run. It returns when the whole run has finished."""
+    cdef uint64_t state = float_state()
+    cdef const Job* job = run.schedule.jobs
+    cdef Py_ssize_t first = 0
+    set_float_state(KERNEL_FLOAT_STATE)
+    while job < run.schedule.jobs + run.schedule.count:
+        if run.schedule.threads == 1:
+            run_task(run, job, 0, 0)
+            note_finish(run, job)
+        else:
+            share_job(run, job, first, worker)
+        first += job.tasks
+        job += 1 + chained_steps(job)
+    set_float_state(state)
+
+
+cdef void work_together(Run* run) noexcept nogil:
+    cdef Py_ssize_t worker
+    cdef int threads = run.schedule.threads
+    for worker in prange(threads, num_threads=threads, schedule="static", chunksize=1):
+        work(run, worker)
+
+
+cdef void execute(Run* run) noexcept nogil:
+    if run.schedule.threads == 1:
+        work(run, 0)
+    else:
+        work_together(run)

@@ -1,0 +1,77 @@
+"""A plan that the engine has taken, and whatever follows it in NumPy."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Mapping
+from typing import Any
+
+import numpy as np
+
+from micrort.dtypes import Array
+from micrort.engine import _native, isa
+from micrort.engine.contexts import Contexts
+from micrort.engine.records import encode
+from micrort.errors import InputError
+from micrort.graph import Graph
+from micrort.plan import Plan
+from micrort.signature import check_target_shape
+from micrort.summary import PlanInfo, StepInfo, describe_steps, timed
+
+
+class Executable:
+    def __init__(self, plan: Plan, tail: Graph | None, threads: int, contexts: Contexts) -> None:
+        self.plan, self.tail = plan, tail
+        self.program = _native.Program(
+            encode(plan.steps),
+            *(plan.weights, plan.tables, plan.arena_bytes, plan.inputs, plan.outputs),
+            *(threads, _native.kernel_sets().index(isa()), contexts),
+        )
+
+    def run(
+        self, feeds: Mapping[str, Array], out: Mapping[str, Array], clocks: list[tuple[int, int]] | None = None
+    ) -> dict[str, Array]:
+        """Of checked feeds. The engine fills those arrays of `out` that it safely can; the rest are left alone."""
+        inputs = {port.name: feeds[port.name] for port in self.plan.inputs}
+        direct = {}
+        for name, shape, _ in self.plan.outputs if out and not self.tail else ():
+            if (array := out.get(name)) is not None:
+                check_target_shape(name, array, shape)
+                if _is_plain(array) and not any(np.may_share_memory(array, x) for x in inputs.values()):
+                    direct[name] = array
+        try:
+            results = self.program.run(inputs, direct, clocks)
+        except _native.BadIndex as error:
+            origins = self.plan.steps[error.args[0]].origins
+            raise InputError(f"{origins[0] if origins else 'a step'} met an index that is out of range") from None
+        assert results is not None
+        if self.tail is None:
+            return results
+        from micrort.reference import evaluate
+
+        return evaluate(self.tail, results)
+
+    def shortcut(self) -> Callable[[Any], dict[str, Array] | None] | None:
+        return None if self.tail else self.program.run
+
+    def summary(self) -> PlanInfo:
+        steps = (*describe_steps(self.plan.steps), *self._tail_steps())
+        weight_bytes = self.plan.weights.nbytes + self.plan.tables.nbytes
+        return PlanInfo(steps, self.program.single_context_bytes, weight_bytes, sum(step.macs for step in steps))
+
+    def profile(self, feeds: Mapping[str, Array]) -> list[StepInfo]:
+        clocks: list[tuple[int, int]] = []
+        start = time.perf_counter()
+        self.run(feeds, {}, clocks)
+        elapsed = time.perf_counter() - start
+        steps = list(timed(list(describe_steps(self.plan.steps)), clocks))
+        return steps + self._tail_steps(max(elapsed - sum(step.seconds or 0 for step in steps), 0))
+
+    def _tail_steps(self, seconds: float | None = None) -> list[StepInfo]:
+        origins = list(dict.fromkeys(o for node in self.tail.nodes for o in node.origins)) if self.tail else []
+        operators = tuple(origin.operator for origin in origins)
+        return [StepInfo("numpy", "", origins[0].name, operators, (), 0, 0, None, seconds)] if origins else []
+
+
+def _is_plain(array: Array) -> bool:
+    return type(array) is np.ndarray and array.flags.c_contiguous and array.flags.aligned

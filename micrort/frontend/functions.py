@@ -1,0 +1,46 @@
+"""The bodies by which ONNX itself defines some operators. Only these need the whole onnx package."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+from micrort.dtypes import name_of
+from micrort.frontend.protos import Message
+from micrort.frontend.tensors import TYPES
+from micrort.graph import Node
+from micrort.shapes import is_free
+
+
+def standard_body(node: Message, opset: int, inputs: Sequence[Node]) -> Message | None:
+    """A FunctionProto, with the operator's defaults as its own."""
+    import onnx
+
+    try:
+        schema: Any = onnx.defs.get_schema(node.op_type, opset)
+    except (onnx.defs.SchemaError, TypeError):
+        return None
+    fixed = [version for version in schema.function_opset_versions if version <= opset]
+    varying = [version for version in schema.context_dependent_function_opset_versions if version <= opset]
+    if fixed:
+        data = schema.get_function_with_opset_version(max(fixed))
+    elif varying:
+        types = [_type_of(source).SerializeToString() for source in inputs]
+        data = schema.get_context_dependent_function_with_opset_version(max(varying), node.SerializeToString(), types)
+    else:
+        return None
+    body = onnx.FunctionProto.FromString(data)
+    body.attribute_proto.extend(a.default_value for a in schema.attributes.values() if a.default_value.name)
+    del body.attribute[:]
+    body.attribute.extend(schema.attributes)
+    return body if body.output else None
+
+
+def _type_of(node: Node) -> Message:
+    import onnx
+
+    if not node:
+        return onnx.TypeProto()
+    number = next(number for number, (name, _) in TYPES.items() if name == name_of(node.dtype))
+    shape = None if node.known_shape is None else [None if is_free(size) else size for size in node.shape]
+    return onnx.helper.make_tensor_type_proto(number, shape)

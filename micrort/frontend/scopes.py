@@ -1,0 +1,187 @@
+"""Translates the nodes of a graph, a branch or a function body, each only when its result is asked for.
+
+So nodes may come in any order, and those that no output needs are never judged.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import Any
+
+import micrort.ops  # noqa: F401
+from micrort.dtypes import FLOAT32
+from micrort.errors import LimitError, MicrortError, ModelError, UnsupportedError
+from micrort.frontend.functions import standard_body
+from micrort.frontend.protos import Message
+from micrort.frontend.tensors import element_type, read_tensor
+from micrort.graph import ABSENT, Node, Origin, constant
+from micrort.ops.base import apply, credit, failure
+from micrort.ops.constants import Select
+from micrort.ops.reading import READERS, Call
+
+MAX_NESTING = 64  # of branches and functions
+MAX_NODES = 1_000_000  # with functions inlined
+
+ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 6: "floats", 7: "ints", 8: "strings"}
+
+
+def domain_of(message: Message) -> str:
+    return "" if message.domain == "ai.onnx" else str(message.domain)
+
+
+@dataclass
+class Context:
+    """What all the scopes of one model share."""
+
+    folder: Path | None
+    functions: dict[tuple[str, str, str], Message]
+    unsupported: list[str] = field(default_factory=list)
+    nodes_read: int = 0
+
+
+@dataclass
+class Scope:
+    context: Context
+    opsets: dict[str, int]
+    parent: Scope | None = None  # whose names a branch can see
+    arguments: dict[str, Message] = field(default_factory=dict)  # the attributes that a function was called with
+    depth: int = 0
+    values: dict[str, Node] = field(default_factory=dict)
+    initializers: dict[str, Message] = field(default_factory=dict)
+    producers: dict[str, Message] = field(default_factory=dict)
+
+    def define(self, nodes: Iterable[Message], initializers: Iterable[Message] = ()) -> Scope:
+        if self.depth > MAX_NESTING:
+            raise LimitError(f"branches and functions are nested more than {MAX_NESTING} deep")
+        self.initializers = {tensor.name: tensor for tensor in initializers}
+        for node in nodes:
+            for name in filter(None, node.output):
+                if name in self.producers or name in self.initializers or name in self.values:
+                    raise ModelError(f'{origin_of(node)} defines tensor "{name}" a second time')
+                self.producers[name] = node
+        return self
+
+    def knows(self, name: str) -> bool:
+        return name in self.values or name in self.producers or name in self.initializers
+
+    def lookup(self, wanted: str) -> Node:
+        """Without recursion, since a graph may be many thousands of nodes deep."""
+        stack, waiting = [wanted], set()
+        while stack:
+            name = stack[-1]
+            if name in self.values:
+                stack.pop()
+            elif name not in self.producers:
+                self.values[name] = self._leaf(name)
+            elif missing := [source for source in self.producers[name].input if source and source not in self.values]:
+                if name in waiting:
+                    raise ModelError(f"{origin_of(self.producers[name])} is part of a cycle")
+                waiting.add(name)
+                stack.extend(reversed(missing))
+            else:
+                self._translate(self.producers[name])
+        return self.values[wanted]
+
+    def _leaf(self, name: str) -> Node:
+        if name in self.initializers:
+            try:
+                return constant(read_tensor(self.initializers[name], self.context.folder))
+            except UnsupportedError as error:
+                self.context.unsupported.append(f'tensor "{name}": {error}')
+                return failure(error, FLOAT32)
+        if self.parent is None:
+            readers = (origin_of(node) for node in self.producers.values() if name in node.input)
+            user = next(readers, "an output or a branch")
+            raise ModelError(f'tensor "{name}", needed by {user}, is not defined')
+        return self.parent.lookup(name)
+
+    def _translate(self, node: Message) -> None:
+        self.context.nodes_read += 1
+        if self.context.nodes_read > MAX_NODES:
+            raise LimitError(f"the model has more than {MAX_NODES:,} nodes")
+        inputs = [self.values[name] if name else ABSENT for name in node.input]
+        while inputs and not inputs[-1]:
+            inputs.pop()
+        names, origin = list(node.output), origin_of(node)
+        while not names[-1]:
+            names.pop()
+        try:
+            results = self._read(node, inputs, len(names))
+            if len(results) < len(names):
+                raise ModelError(f"it has {len(names)} outputs, but the operator gives {len(results)}")
+        except MicrortError as error:
+            if isinstance(error, UnsupportedError):
+                self.context.unsupported.append(f"{origin}: {error}")
+            elif isinstance(error, LimitError) and self.depth:
+                raise
+            results = [failure(error, inputs[0].dtype if inputs else FLOAT32, origin)] * len(names)
+        for name, result in zip(names, results):
+            credit(result, (origin,))
+            self.values[name] = result
+
+    def _read(self, node: Message, inputs: list[Node], output_count: int) -> Sequence[Node]:
+        domain = domain_of(node)
+        attributes = {a.name: self.arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
+        attributes = {name: attribute for name, attribute in attributes.items() if attribute is not None}
+        if body := self.context.functions.get((domain, node.op_type, getattr(node, "overload", ""))):
+            return self._inline(body, inputs, attributes)
+        opset = self.opsets.get(domain, 1 if domain else 0)
+        if not opset:
+            raise ModelError("the model does not say which opset it uses; the file may be truncated")
+        reader = READERS.get((domain, node.op_type))
+        if reader is None and (domain, node.op_type) != ("", "If"):
+            return self._inline_standard(node, opset, inputs, attributes)
+        values = {name: self._value_of(name, attribute) for name, attribute in attributes.items()}
+        call = Call(node.op_type, opset, values, output_count, element_type)
+        return reader.read(call, inputs) if reader else self._branch(call, inputs)
+
+    def _value_of(self, name: str, attribute: Message) -> Any:
+        if attribute.type not in ATTRIBUTE_FIELDS:
+            raise UnsupportedError(f'attribute "{name}"')
+        kind = ATTRIBUTE_FIELDS[attribute.type]
+        value = getattr(attribute, kind)
+        if kind == "t":
+            return read_tensor(value, self.context.folder)
+        if kind in ("s", "strings"):
+            return value.decode(errors="replace") if kind == "s" else tuple(s.decode(errors="replace") for s in value)
+        return tuple(value) if kind in ("floats", "ints") else value
+
+    def _branch(self, call: Call, inputs: list[Node]) -> Sequence[Node]:
+        graphs = [call.require(name, object) for name in ("then_branch", "else_branch")]
+        if len(inputs) != 1 or not all(hasattr(graph, "node") for graph in graphs):
+            raise ModelError("it needs one condition and two graphs")
+
+        def results(graph: Message) -> list[Node]:
+            scope = Scope(self.context, self.opsets, self, self.arguments, self.depth + 1)
+            scope.define(graph.node, graph.initializer)
+            return [scope.lookup(output.name) for output in graph.output]
+
+        if inputs[0].data is not None:
+            return results(graphs[0 if inputs[0].item() else 1])
+        return [apply(Select(), inputs[0], *pair) for pair in zip(*map(results, graphs))]
+
+    def _inline(self, body: Message, inputs: list[Node], attributes: dict[str, Message]) -> list[Node]:
+        arguments = {attribute.name: attribute for attribute in body.attribute_proto}
+        if unknown := set(attributes) - set(arguments) - set(body.attribute):
+            raise UnsupportedError(f'attribute "{min(unknown)}"')
+        opsets = self.opsets | {domain_of(entry): entry.version for entry in body.opset_import}
+        scope = Scope(self.context, opsets, None, arguments | attributes, self.depth + 1)
+        scope.values.update(zip(body.input, inputs + [ABSENT] * len(body.input)))
+        scope.define(body.node)
+        return [scope.lookup(name) for name in body.output]
+
+    def _inline_standard(self, node: Message, opset: int, inputs: list[Node], given: dict[str, Message]) -> list[Node]:
+        """If its body needs what we lack, it is the operator itself that the user should hear of."""
+        body = None if domain_of(node) else standard_body(node, opset, inputs)
+        listed = len(self.context.unsupported)
+        results = self._inline(body, inputs, given) if body else []
+        if body is None or len(self.context.unsupported) > listed:
+            del self.context.unsupported[listed:]
+            raise UnsupportedError("the operator is not implemented" + (f" (domain {node.domain})" if domain_of(node) else ""))
+        return results
+
+
+def origin_of(node: Message) -> Origin:
+    return Origin(node.op_type, node.name or next(filter(None, node.output), ""))

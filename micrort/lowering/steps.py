@@ -1,0 +1,46 @@
+"""A step as the planner holds it. engine/steps.pxi declares each kind's operands and options."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from micrort.graph import Origin
+from micrort.lowering.views import View
+
+# The limits of engine/steps.pxi, which are part of the plan's format.
+MAX_RANK = 6
+MAX_OPERANDS = 6
+MAX_INSTRUCTIONS = 12
+MAX_CHAIN = 24
+PANEL = 16
+ALIGNMENT = 64
+
+
+@dataclass(frozen=True, slots=True)
+class Band:
+    """How a step that can run a band of rows at a time reads the rows of its first input."""
+
+    stride: float = 1
+    extent: int = 1
+    grain: int = 1  # it makes this many rows at once
+
+
+@dataclass(eq=False, slots=True)
+class Step:
+    kind: str
+    operands: list[View | None]  # the first is written
+    options: dict[str, Any] = field(default_factory=dict)
+    macs: int = 0
+    band: Band | None = None
+    method: str = ""
+    origins: tuple[Origin, ...] = ()
+
+    @property
+    def result(self) -> View:
+        assert self.operands[0] is not None
+        return self.operands[0]
+
+    @property
+    def views(self) -> list[View]:
+        return [view for view in self.operands if view is not None]

@@ -1,0 +1,129 @@
+"""What an operator is, and the one way to apply it."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from micrort.dtypes import DType
+from micrort.errors import LimitError, MicrortError
+from micrort.graph import Node, Origin
+from micrort.shapes import Shape, Undecided, is_fixed
+
+MAX_TENSOR_BYTES = 2**36
+
+
+class Op:
+    """Subclasses are frozen dataclasses, and give these methods named parameters, one for each input."""
+
+    keeps_axes: ClassVar[bool] = False  # each axis means in the result what it means in the inputs
+    reads_image: ClassVar[bool] = False  # its first input and its result are channels-first
+    reads_data: ClassVar[bool] = True  # or only its input's shape
+    shapes_by_data: ClassVar[bool] = False  # its result's shape depends on data, so it cannot be planned
+
+    @property
+    def static_inputs(self) -> Sequence[int]:
+        """The inputs whose values must be known while planning."""
+        return ()
+
+    def simplify(self, *inputs: Any, **_: Any) -> Node | None:
+        """A better way to get the result, if there is one."""
+        return None
+
+    def dtype(self, *inputs: Node) -> DType:
+        return inputs[0].dtype
+
+    def shape(self, *inputs: Any, **_: Any) -> Shape:
+        """The shape rule, from nodes. It raises ShapeError if they don't fit."""
+        raise NotImplementedError
+
+    def compute(self, *arrays: Any, **_: Any) -> Any:
+        """The NumPy reference, with None for an absent input. The result is cast to the operator's type."""
+        raise Undecided
+
+    def lower(self, *builder_result_and_inputs: Any, **_: Any) -> None:
+        """Emit the steps that compute the result's node from the inputs' nodes, or bind it to a view."""
+        raise NotImplementedError
+
+    def offsets(self, node: Node) -> dict[int, Shape]:
+        """Where in the result each input, by number, stands unchanged. It can be made right there."""
+        return {}
+
+
+def apply(op: Op, *inputs: Node) -> Node:
+    """The node for `op` on these inputs: simplified, with its shape if that is known, and folded if they are."""
+    node = Node(op.dtype(*inputs), None, op, inputs)
+    try:
+        node.known_shape = op.shape(*inputs)
+        if is_fixed(node.known_shape) and math.prod(node.shape) * node.dtype.itemsize > MAX_TENSOR_BYTES:
+            raise LimitError(f"a tensor of shape {node.shape} is over the limit of {MAX_TENSOR_BYTES >> 30} GiB")
+    except Undecided:
+        pass
+    try:
+        if (simpler := op.simplify(*inputs)) is not None:
+            return simpler
+        for source in inputs:
+            if source.data is None:
+                return node
+        with np.errstate(all="ignore"):
+            array = np.asarray(op.compute(*(source.data if source else None for source in inputs)))
+            return Node(node.dtype, array.shape, data=array.astype(node.dtype, copy=False))
+    except Undecided:
+        return node
+
+
+def credit(result: Node, origins: tuple[Origin, ...]) -> None:
+    """Record where the nodes just made for a result came from."""
+    stack = [result]
+    while stack:
+        node = stack.pop()
+        if node.op is not None and not node.origins:
+            node.origins = origins
+            stack.extend(node.inputs if origins else ())
+
+
+@dataclass(frozen=True)
+class Composite(Op):
+    """An operator that is spelled out in others, as soon as `expand` can run without meeting the unknown."""
+
+    expand: Callable[..., Node]
+    static: Sequence[int] = ()
+    result_type: DType | None = None
+    keeps_shape: bool = False
+
+    keeps_axes = property(lambda self: self.keeps_shape)  # type: ignore[assignment]
+
+    @property
+    def static_inputs(self) -> Sequence[int]:
+        return self.static
+
+    def simplify(self, *inputs: Node) -> Node:
+        return self.expand(*inputs)
+
+    def dtype(self, *inputs: Node) -> DType:
+        return self.result_type or inputs[0].dtype
+
+    def shape(self, *inputs: Node) -> Shape:
+        if self.keeps_shape:
+            return inputs[0].shape
+        raise Undecided
+
+
+def compose(expand: Callable[..., Node], *inputs: Node, **options: Any) -> Node:
+    return apply(Composite(expand, **options), *inputs)
+
+
+@dataclass(frozen=True)
+class Failure(Op):
+    """Stands for a node that is wrong. In a branch, that matters only if the branch is taken."""
+
+    kind: type[MicrortError]
+    message: str
+
+
+def failure(error: MicrortError, dtype: DType, origin: Origin | None = None) -> Node:
+    return Node(dtype, op=Failure(type(error), f"{origin}: {error}" if origin else str(error)))

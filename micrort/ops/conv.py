@@ -1,0 +1,193 @@
+"""Convolution."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from functools import reduce
+
+import numpy as np
+
+from micrort.dtypes import Array, widened
+from micrort.errors import ModelError, UnsupportedError
+from micrort.graph import ABSENT, Node
+from micrort.lowering.builder import Builder
+from micrort.lowering.filters import MOST_PLANAR_CHANNELS, Slide, as_image, emit_filter
+from micrort.lowering.views import View, channels_last
+from micrort.ops.activations import fused_activation
+from micrort.ops.base import apply, compose
+from micrort.ops.elementwise import add
+from micrort.ops.filter import Filter
+from micrort.ops.movement import pad
+from micrort.ops.packing import direct_layout, pack, winograd_layout
+from micrort.ops.reading import Call, need_floats, need_same_type, reads
+from micrort.ops.views import narrow, reshape, squeeze, transpose
+from micrort.shapes import Shape, ShapeError, Undecided, agree
+from micrort.window import Window
+
+
+@dataclass(frozen=True)
+class Convolving(Filter):
+    """A convolution or its transpose, in one dimension or two."""
+
+    window: Window
+    groups: int
+
+    keeps_axes = reads_image = True
+
+    def sizes(self, x: Node, inputs: int, outputs: int, bias: Node) -> Shape:
+        """The shape of `x`, checked against the channels of the weights."""
+        sizes = x.shape_of_rank(self.window.rank + 2)
+        agree(sizes[1], inputs, "the channels of the input and of the weights")
+        if bias:
+            agree(bias.shape_of_rank(1)[0], outputs, "the channels of the bias and of the weights")
+        return sizes
+
+    def source(self, b: Builder, x: Node, outputs: int) -> View:
+        """The input as the kernel needs it. A depth multiplier becomes so many copies of each channel."""
+        view = b.view(x)
+        if self.layout == "depthwise" and outputs > self.groups:
+            repeated = b.temporary((x.shape[0], outputs, *x.shape[2:]), order=channels_last(x.rank))
+            copies = repeated.reshaped((x.shape[0], self.groups, outputs // self.groups, *x.shape[2:]))
+            b.copy(copies, view.unsqueeze(2), "repeat")
+            return repeated
+        if self.layout == "panels" and x.shape[1] <= MOST_PLANAR_CHANNELS:
+            return view
+        return b.dense_along(view, 1)
+
+    def emit(self, b: Builder, y: View, x: View, w: View, bias: Node, residual: View | None, slide: Slide) -> None:
+        """A line is a row to the depthwise kernel, which slides along it, and a column to the other."""
+        flat_axis = 0 if self.layout == "depthwise" else 1
+        operands = (
+            as_image(y, flat_axis),
+            as_image(x, flat_axis),
+            b.dense_along(w, 1),
+            b.dense_along(b.view(bias), 0) if bias else None,
+            residual and as_image(residual, flat_axis),
+        )
+        groups = y.shape[1] if self.layout == "depthwise" else self.groups
+        emit_filter(b, self.layout, operands, slide.flat(flat_axis) if y.rank == 3 else slide, groups, self.epilogue)
+
+
+@dataclass(frozen=True)
+class Conv(Convolving):
+    def shape(self, x: Node, w: Node, bias: Node, residual: Node) -> Shape:
+        outputs, inputs = self.weight_shape(w)[:2]
+        if outputs % self.groups:
+            raise ShapeError(f"{self.groups} groups don't divide {outputs} output channels")
+        batch, _, *sizes = self.sizes(x, inputs * self.groups, outputs, bias)
+        return batch, outputs, *self.window.output(sizes)
+
+    def compute(self, x: Array, w: Array, bias: Array | None, residual: Array | None) -> Array:
+        if not self.is_plain or residual is not None:
+            raise Undecided
+        batch, outputs, sizes = len(x), len(w), self.window.output(x.shape[2:])
+        padded = np.pad(widened(x), [(0, 0), (0, 0), *self.window.pads(x.shape[2:])])
+        weights = widened(w).reshape(self.groups, outputs // self.groups, *w.shape[1:])
+        y = np.zeros((batch, self.groups, outputs // self.groups, int(np.prod(sizes))))
+        for tap, positions in taps(self.window, sizes):
+            inputs = padded[(..., *positions)].reshape(batch, self.groups, w.shape[1], y.shape[3])
+            y += weights[(..., *tap)] @ inputs
+        return with_bias(y.reshape(batch, outputs, *sizes), bias)
+
+    def channels(self, w: Node) -> tuple[int, int]:
+        return self.weight_shape(w)[0], self.window.rank
+
+    def scaled(self, w: Array, factors: Array) -> Array:
+        return w * factors.reshape(-1, *[1] * (w.ndim - 1))  # type: ignore[no-any-return]
+
+    def layout_for(self, node: Node) -> str:
+        w = node.inputs[1]
+        layout = direct_layout(w.shape[0], w.shape[1], self.groups)
+        if layout == "panels" and self.groups == 1 and w.data is not None:
+            return winograd_layout(w.shape[0], w.shape[1], self.window, node.known_shape) or layout
+        return layout
+
+    def pack(self, w: Node) -> Node:
+        return pack(w, self.layout, self.groups)
+
+    def lower(self, b: Builder, y: Node, x: Node, w: Node, bias: Node, residual: Node) -> None:
+        source = self.source(b, x, y.shape[1])
+        added = b.dense_along(b.view(residual), 1) if residual else None
+        target = b.output(y, channels_last(y.rank))
+        self.emit(b, target, source, b.view(w), bias, added, Slide.of(self.window, x.shape[2:]))
+
+
+def taps(window: Window, counts: Sequence[int]) -> Iterator[tuple[Shape, tuple[slice, ...]]]:
+    """Each tap of the kernel, with the positions that it meets as the window takes so many steps."""
+    for tap in np.ndindex(*window.kernel):
+        axes = zip(tap, window.dilations, window.strides, counts)
+        yield tap, tuple(slice(k * d, k * d + count * stride, stride) for k, d, stride, count in axes)
+
+
+def with_bias(y: Array, bias: Array | None) -> Array:
+    return y if bias is None else y + widened(bias).reshape(-1, *[1] * (y.ndim - 2))
+
+
+def conv(x: Node, w: Node, bias: Node, window: Window, groups: int) -> Node:
+    if window.rank < 3:
+        return apply(Conv(window, groups), x, w, bias, ABSENT)
+    depth = window.only(slice(1))
+    (count,) = depth.output(x.shape_of_rank(5)[2:3])
+    x = pad(x, [(0, 0), (0, 0), *depth.pads(x.shape[2:3]), (0, 0), (0, 0)])
+    return sum_over_depth(x, w, bias, depth, count, lambda *inputs: conv(*inputs, window.only(slice(1, 3)), groups))
+
+
+def sum_over_depth(x: Node, w: Node, bias: Node, depth: Window, count: int, plane: Callable[..., Node]) -> Node:
+    """A 3-D convolution as a 2-D one for each tap in depth, with the planes taken as samples."""
+    batch, channels, _, *sizes = x.shape
+    parts = []
+    for k in range(depth.kernel[0]):
+        planes = transpose(narrow(x, 2, k * depth.dilations[0], count, depth.strides[0]), (0, 2, 1, 3, 4))
+        kernel = squeeze(narrow(w, 2, k, 1), 2)
+        parts.append(plane(reshape(planes, (batch * count, channels, *sizes)), kernel, ABSENT if k else bias))
+    total = reduce(add, parts)
+    return transpose(reshape(total, (batch, count, *total.shape[1:])), (0, 2, 1, 3, 4))
+
+
+def read_window(call: Call, *, ceil_mode: bool = False) -> Callable[[Sequence[int]], Window]:
+    """The window, given the kernel, which may be known only once the weights are."""
+    declared, strides, dilations, pads = map(call.ints, ("kernel_shape", "strides", "dilations", "pads"))
+    rule = call.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")
+
+    def window(kernel: Sequence[int]) -> Window:
+        kernel = tuple(map(int, kernel)) or declared
+        if declared and declared != kernel:
+            raise ModelError(f"kernel_shape is {list(declared)}, but the weights have {list(kernel)}")
+        rank = len(kernel)
+        if rank > 3:
+            raise UnsupportedError(f"{rank} spatial dimensions")
+        if not rank or len(pads) not in (0, 2 * rank):
+            raise ModelError(f"a kernel of {list(kernel)} does not go with pads {list(pads)}")
+        explicit = tuple(zip(pads[:rank], pads[rank:])) or ((0, 0),) * rank
+        padding = explicit if rule in ("NOTSET", "") else rule
+        return Window(kernel, strides or (1,) * rank, dilations or (1,) * rank, padding, ceil_mode)
+
+    return window
+
+
+def read_groups(call: Call, x: Node, w: Node, bias: Node) -> int:
+    need_floats(x)
+    need_same_type(x, w, bias)
+    if (groups := call.get("group", 1)) < 1:
+        raise ModelError(f"group is {groups}")
+    return groups
+
+
+def kernel_of(w: Node) -> Shape:
+    if w.rank < 3 or 0 in w.shape:
+        raise ShapeError(f"weights of shape {w.shape} hold no kernel")
+    return w.shape[2:]
+
+
+@reads("Conv")
+def read_conv(call: Call, x: Node, w: Node, bias: Node = ABSENT) -> Node:
+    """Up to three spatial dimensions."""
+    window, groups = read_window(call), read_groups(call, x, w, bias)
+    return compose(lambda x, w, bias: conv(x, w, bias, window(kernel_of(w)), groups), x, w, bias)
+
+
+@reads("FusedConv", domain="com.microsoft")
+def read_fused_conv(call: Call, x: Node, w: Node, bias: Node = ABSENT, residual: Node = ABSENT) -> Node:
+    y = read_conv(call, x, w, bias)
+    return fused_activation(call, add(y, residual) if residual else y, call.get("activation_params", ()))

@@ -1,0 +1,170 @@
+"""Pooling over windows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+
+from micrort.dtypes import FLOAT32, INT64, Array, is_floating, widened
+from micrort.errors import ModelError
+from micrort.graph import ABSENT, Node, constant
+from micrort.lowering.builder import Builder
+from micrort.lowering.filters import Slide, as_image
+from micrort.lowering.views import channels_last
+from micrort.ops.base import Op, apply, compose
+from micrort.ops.conv import read_window, taps
+from micrort.ops.elementwise import add, cast, mul
+from micrort.ops.indexing import gather, gather_elements, scatter_elements
+from micrort.ops.movement import pad
+from micrort.ops.ranking import Rank
+from micrort.ops.reading import Call, need_floats, need_integers, reads
+from micrort.ops.reduce import p_norm, reduce_over
+from micrort.ops.views import expand, reshape, transpose
+from micrort.shapes import Shape, ShapeError
+from micrort.window import Window
+
+
+@dataclass(frozen=True)
+class Pool(Op):
+    """The maximum or the mean, in one dimension or two. A mean never counts what ceil_mode overhangs."""
+
+    function: str
+    window: Window
+    count_padding: bool = False
+
+    keeps_axes = reads_image = True
+
+    def shape(self, x: Node) -> Shape:
+        batch, channels, *sizes = x.shape_of_rank(self.window.rank + 2)
+        return batch, channels, *self.window.output(sizes)
+
+    def simplify(self, x: Node) -> Node | None:
+        window, sizes = self.window, x.shape[2:]
+        if window.kernel == sizes and max(window.dilations) == 1 and not any(map(any, window.pads(sizes))):
+            return reduce_over(self.function, x, range(2, x.rank))
+        return None
+
+    def compute(self, x: Array) -> Any:
+        window, sizes = self.window, self.window.output(x.shape[2:])
+
+        def windows(array: Array, padding: float, overhang: float) -> list[Array]:
+            array = np.pad(array, [(0, 0), (0, 0), *window.pads(x.shape[2:])], constant_values=padding)
+            array = np.pad(array, [(0, 0), (0, 0), *((0, s) for s in window.strides)], constant_values=overhang)
+            return [array[(..., *positions)] for _, positions in taps(window, sizes)]
+
+        if self.function == "max":
+            return np.max(windows(widened(x), -np.inf, -np.inf), 0)
+        counts = sum(windows(np.ones((1, 1, *x.shape[2:])), self.count_padding, 0))
+        return sum(windows(widened(x), 0, 0)) / np.maximum(counts, 1)
+
+    def lower(self, b: Builder, y: Node, x: Node) -> None:
+        slide = Slide.of(self.window, x.shape[2:])
+        slide = slide.flat(0) if x.rank == 3 else slide
+        source = as_image(b.dense_along(b.view(x), 1))
+        function = "max" if self.function == "max" else "add"
+        b.emit(
+            "pool",
+            [as_image(b.output(y, channels_last(y.rank))), source],
+            {"pool": {"window": slide._asdict(), "function": function, "count_padding": self.count_padding}},
+            band=slide.band(),
+            method="{}x{} ".format(*slide.size) + self.function,
+        )
+
+
+def pool(x: Node, function: str, window: Window, count_padding: bool = False) -> Node:
+    if window.rank < 3:
+        return apply(Pool(function, window, count_padding), x)
+    # A box is separable: pool each plane, then along the depth.
+    batch, channels, depth, *sizes = x.shape_of_rank(5)
+    planes = reshape(transpose(x, (0, 2, 1, 3, 4)), (batch * depth, channels, *sizes))
+    planes = pool(planes, function, window.only(slice(1, 3)), count_padding)
+    lines = reshape(transpose(reshape(planes, (batch, depth, -1)), (0, 2, 1)), (batch, planes.size // batch // depth, depth))
+    lines = pool(lines, function, window.only(slice(1)), count_padding)
+    return transpose(reshape(lines, (batch, *planes.shape[1:], lines.shape[2])), (0, 1, 4, 2, 3))
+
+
+def window_sums(x: Node, window: Window) -> Node:
+    """The mean times the window's size, once the padding is made to cover every window."""
+    sizes = [int(size) for size in x.shape_of_rank(window.rank + 2)[2:]]
+    pads = [
+        (before, max(after, (count - 1) * window.strides[axis] + window.extent(axis) - before - sizes[axis]))
+        for axis, ((before, after), count) in enumerate(zip(window.pads(sizes), window.output(sizes)))
+    ]
+    covered = replace(window, padding=tuple(pads), ceil_mode=False)
+    return mul(pool(x, "mean", covered, count_padding=True), math.prod(window.kernel))
+
+
+def positions_of_maxima(x: Node, window: Window, column_major: bool) -> Node:
+    """Gathers each window and ranks it. A tap in the padding is pointed at the window's first real one."""
+    batch, channels, *sizes = map(int, x.shape_of_rank(window.rank + 2))
+    counts, area = window.output(sizes), math.prod(sizes)
+    pads = [(before, after + stride) for (before, after), stride in zip(window.pads(sizes), window.strides)]
+    numbered = np.pad(np.arange(area).reshape(sizes), pads, constant_values=-1)
+    table = np.stack([numbered[positions].ravel() for _, positions in taps(window, counts)], 1)
+    first = np.take_along_axis(table, np.argmax(table >= 0, 1)[:, None], 1)
+    table = np.maximum(np.where(table < 0, first, table), 0)
+    best = apply(Rank(3, 1, "max"), gather(reshape(x, (batch, channels, area)), constant(table, INT64), 2))
+    if column_major:
+        table = np.ravel_multi_index(np.unravel_index(table, sizes), sizes, order="F")
+    inside = gather_elements(expand(constant(table, INT64), (batch, channels, *table.shape)), best, 3)
+    planes = constant(np.arange(batch * channels).reshape(batch, channels, 1, 1) * area, INT64)
+    return reshape(add(inside, planes), (batch, channels, *counts))
+
+
+def read_pool_window(call: Call) -> Window:
+    if "kernel_shape" not in call.unread:
+        raise ModelError('attribute "kernel_shape" is missing')
+    return read_window(call, ceil_mode=call.get("ceil_mode", False))(())
+
+
+@reads("MaxPool")
+def read_max_pool(call: Call, x: Node) -> list[Node]:
+    """Up to three spatial dimensions."""
+    window, column_major = read_pool_window(call), call.get("storage_order", False)
+    real = x if is_floating(x.dtype) else cast(x, FLOAT32)
+    results = [cast(compose(lambda x: pool(x, "max", window), real), x.dtype)]
+    if call.output_count > 1:
+        results.append(compose(lambda x: positions_of_maxima(x, window, column_major), x, result_type=INT64))
+    return results
+
+
+@reads("AveragePool")
+def read_average_pool(call: Call, x: Node) -> Node:
+    """Up to three spatial dimensions. As in PyTorch, the divisor never counts what `ceil_mode` overhangs."""
+    need_floats(x)
+    window, count_padding = read_pool_window(call), call.get("count_include_pad", False)
+    return compose(lambda x: pool(x, "mean", window, count_padding), x)
+
+
+@reads("LpPool", "GlobalLpPool", since=2)
+def read_lp_pool(call: Call, x: Node) -> Node:
+    need_floats(x)
+    if (p := call.get("p", 2)) < 1:
+        raise ModelError(f"p is {p}")
+    if call.operator == "GlobalLpPool":
+        return compose(lambda x: p_norm(x, p, lambda x: reduce_over("add", x, range(2, x.rank))), x)
+    window = read_pool_window(call)
+    return compose(lambda x: p_norm(x, p, lambda x: window_sums(x, window)), x)
+
+
+@reads("MaxUnpool")
+def read_max_unpool(call: Call, x: Node, positions: Node, output_shape: Node = ABSENT) -> Node:
+    """With `output_shape`, positions count within the size that the window implies, as in ONNX's own tests."""
+    need_integers(positions)
+    window = read_pool_window(call)
+
+    def unpool(x: Node, positions: Node, output_shape: Node) -> Node:
+        batch, channels, *sizes = map(int, x.shape_of_rank(window.rank + 2))
+        shape = (batch, channels, *(window.transposed(axis, size)[1] for axis, size in enumerate(sizes)))
+        zeros = expand(constant(0, x.dtype), [math.prod(shape)])
+        y = reshape(scatter_elements(zeros, reshape(positions, [-1]), reshape(x, [-1]), 0), shape)
+        if not output_shape:
+            return y
+        if output_shape.size != len(shape):
+            raise ShapeError(f"output_shape {output_shape.ints()} does not have {len(shape)} dimensions")
+        return pad(y, [(0, wanted - size) for wanted, size in zip(output_shape.ints(), shape)])
+
+    return compose(unpool, x, positions, output_shape, static=[2])

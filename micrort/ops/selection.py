@@ -1,0 +1,84 @@
+"""Operators whose results' shapes depend on the data. No plan can hold them: they, and what follows, run in NumPy."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from micrort.dtypes import INT64, Array, DType
+from micrort.graph import ABSENT, Node
+from micrort.ops.base import Op, apply
+from micrort.ops.reading import Call, need_floats, reads
+from micrort.shapes import Shape, agree, free
+
+
+class Selecting(Op):
+    shapes_by_data = True
+
+    def dtype(self, *inputs: Node) -> DType:
+        return INT64
+
+
+@dataclass(frozen=True)
+class NonZero(Selecting):
+    def shape(self, x: Node) -> Shape:
+        return x.rank, free()
+
+    def compute(self, x: Array) -> Array:
+        return np.argwhere(x != 0).T
+
+
+@dataclass(frozen=True)
+class NonMaxSuppression(Selecting):
+    centered: bool
+
+    def shape(self, boxes: Node, scores: Node, *_: Node) -> Shape:
+        (batch, count, corners), (score_batch, _, score_count) = boxes.shape_of_rank(3), scores.shape_of_rank(3)
+        agree(corners, 4, "the numbers of coordinates in a box and in ONNX's")
+        agree(batch, score_batch, "the batches of the boxes and of the scores")
+        agree(count, score_count, "the numbers of boxes and of scores")
+        return free(), 3
+
+    def compute(self, boxes: Array, scores: Array, *limits: Array | None) -> Array:
+        most, overlap, least_score = (
+            default if limit is None or not limit.size else limit.ravel()[0]
+            for limit, default in zip(limits, (0, 0, -np.inf))
+        )
+        first, second = boxes[..., :2], boxes[..., 2:]
+        if self.centered:
+            first, second = first - second / 2, first + second / 2
+        lows, highs = np.minimum(first, second), np.maximum(first, second)
+        chosen = []
+        for image, label in np.ndindex(*scores.shape[:2]):
+            candidates = np.flatnonzero(scores[image, label] > least_score)
+            candidates = candidates[np.argsort(-scores[image, label, candidates], kind="stable")]
+            chosen += [(image, label, box) for box in suppress(lows[image], highs[image], candidates, most, overlap)]
+        return np.array(chosen, np.int64).reshape(-1, 3)
+
+
+def suppress(lows: Array, highs: Array, candidates: Array, most: float, overlap: float) -> list[int]:
+    """Take the candidates in order, dropping those that overlap one already taken by more than `overlap`."""
+    kept: list[int] = []
+    while len(candidates) and len(kept) < most:
+        best, rest = candidates[0], candidates[1:]
+        kept.append(best)
+        shared = (np.minimum(highs[best], highs[rest]) - np.maximum(lows[best], lows[rest])).clip(0).prod(1)
+        union = (highs[best] - lows[best]).prod() + (highs[rest] - lows[rest]).prod(1) - shared
+        candidates = rest[~(shared / union > overlap)]
+    return kept
+
+
+@reads("NonZero")
+def read_non_zero(call: Call, x: Node) -> Node:
+    """Runs in NumPy, as does all that follows it."""
+    return apply(NonZero(), x)
+
+
+@reads("NonMaxSuppression")
+def read_non_max_suppression(
+    call: Call, boxes: Node, scores: Node, most: Node = ABSENT, overlap: Node = ABSENT, least_score: Node = ABSENT
+) -> Node:
+    """Runs in NumPy, as does all that follows it."""
+    need_floats(boxes, scores)
+    return apply(NonMaxSuppression(call.get("center_point_box", False)), boxes, scores, most, overlap, least_score)

@@ -1,0 +1,331 @@
+"""Operators that see the same elements another way. They cost nothing, unless a reshape has to copy."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from micrort.dtypes import Array
+from micrort.errors import ModelError, UnsupportedError
+from micrort.graph import ABSENT, Node, constant, integers
+from micrort.lowering.builder import Builder
+from micrort.lowering.views import Order, View, matching_axes, row_major
+from micrort.ops.base import Op, apply, compose
+from micrort.ops.reading import Call, need_integers, reads
+from micrort.shapes import (
+    Shape,
+    ShapeError,
+    axes_of,
+    axis_of,
+    broadcast,
+    ceil_div,
+    free,
+    is_fixed,
+    is_free,
+    surely_same,
+    with_size,
+)
+
+
+class Reshaping(Op):
+    """The same elements in the same order. A subclass gives only its shape rule."""
+
+    def simplify(self, x: Node, *rest: Node) -> Node | None:
+        shape = self.shape(x, *rest)
+        if surely_same(shape, x.known_shape):
+            return x
+        if isinstance(x.op, Reshaping) and is_fixed(shape):
+            return reshape(x.inputs[0], shape)
+        return None
+
+    def compute(self, x: Array, *rest: Array | None) -> Array:
+        return x.reshape(self.shape(*(ABSENT if array is None else constant(array) for array in (x, *rest))))
+
+    def lower(self, b: Builder, y: Node, x: Node, *_: Node) -> None:
+        source = b.view(x)
+        if view := source.reshape(y.shape):
+            b.bind(y, view)
+            return
+        target = b.output(y, order_after_reshape(source, y.shape))
+        if view := target.reshape(x.shape):
+            b.copy(view, source, "reshape")
+        else:
+            b.copy(target, b.reshaped(source, y.shape), "reshape")
+
+
+def order_after_reshape(x: View, shape: Shape) -> Order:
+    """Runs of axes keep their places in memory, so that a channel shuffle stays channels-last."""
+    runs = sorted(matching_axes(x.shape, shape), key=lambda run: -abs(x.strides[run[0][0]]))
+    return (*(axis for axis, size in enumerate(shape) if size == 1), *(axis for _, new in runs for axis in new))
+
+
+@dataclass(frozen=True)
+class Reshape(Reshaping):
+    allow_zero: bool = True
+
+    static_inputs = (1,)
+
+    def shape(self, x: Node, target: Node) -> Shape:
+        if target.data is None:
+            return tuple(free() for _ in range(target.size))
+        sizes = target.ints()
+        if sizes.count(-1) > 1 or any(size < -1 for size in sizes):
+            raise ShapeError(f"{sizes} is not a shape")
+        unknown = sizes.index(-1) if -1 in sizes else None
+        for axis in range(len(sizes)) if not self.allow_zero else ():
+            if sizes[axis] == 0:
+                sizes[axis] = free() if x.known_shape is None else x.shape[axis_of(axis, x.rank)]
+        if not is_fixed(x.known_shape):
+            return tuple(free() if axis == unknown else size for axis, size in enumerate(sizes))
+        if unknown is not None and (rest := -math.prod(sizes)):
+            sizes[unknown] = x.size // rest
+        if math.prod(sizes) != x.size or -1 in sizes:
+            raise ShapeError(f"shape {x.shape} cannot be reshaped to {tuple(target.ints())}")
+        return tuple(sizes)
+
+
+@dataclass(frozen=True)
+class Flatten(Reshaping):
+    axis: int
+
+    def shape(self, x: Node) -> Shape:
+        axis = self.axis if self.axis == x.rank else axis_of(self.axis, x.rank)
+        return math.prod(x.shape[:axis]), math.prod(x.shape[axis:])
+
+
+@dataclass(frozen=True)
+class Squeeze(Reshaping):
+    static_inputs = (1,)
+
+    def shape(self, x: Node, axes: Node) -> Shape:
+        if not axes or not axes.size:
+            return tuple(size for size in x.shape if size != 1)
+        dropped = axes_of(axes.ints(), x.rank)
+        if any(not is_free(x.shape[axis]) and x.shape[axis] != 1 for axis in dropped):
+            raise ShapeError(f"axes {list(dropped)} of shape {x.shape} are not all of one element")
+        return tuple(size for axis, size in enumerate(x.shape) if axis not in dropped)
+
+
+@dataclass(frozen=True)
+class Unsqueeze(Reshaping):
+    static_inputs = (1,)
+
+    def shape(self, x: Node, axes: Node) -> Shape:
+        rank, sizes = x.rank + axes.size, iter(x.shape)
+        added = axes_of(axes.ints(), rank)
+        return tuple(1 if axis in added else next(sizes) for axis in range(rank))
+
+
+@dataclass(frozen=True)
+class Transpose(Op):
+    axes: tuple[int, ...]
+
+    def shape(self, x: Node) -> Shape:
+        sizes = x.shape_of_rank(len(self.axes))
+        return tuple(sizes[axis] for axis in self.axes)
+
+    def simplify(self, x: Node) -> Node | None:
+        if isinstance(x.op, Transpose):
+            return transpose(x.inputs[0], [x.op.axes[axis] for axis in self.axes])
+        return x if self.axes == row_major(x.rank) else None
+
+    def compute(self, x: Array) -> Array:
+        return x.transpose(self.axes)
+
+    def lower(self, b: Builder, y: Node, x: Node) -> None:
+        b.bind(y, b.view(x).transpose(self.axes))
+
+
+@dataclass(frozen=True)
+class Narrow(Op):
+    axis: int
+    start: int
+    count: int
+    step: int = 1
+
+    keeps_axes = True
+
+    def shape(self, x: Node) -> Shape:
+        return with_size(x.shape, self.axis, self.count)
+
+    def simplify(self, x: Node) -> Node | None:
+        return x if self.step == 1 and self.count == x.shape[self.axis] else None
+
+    def compute(self, x: Array) -> Array:
+        stop = self.start + self.count * self.step
+        part = slice(self.start, stop if stop >= 0 else None, self.step) if self.count else slice(0)
+        return x[(slice(None),) * self.axis + (part,)]
+
+    def lower(self, b: Builder, y: Node, x: Node) -> None:
+        b.bind(y, b.view(x).narrow(self.axis, self.start, self.count, self.step))
+
+
+@dataclass(frozen=True)
+class Slice(Op):
+    """ONNX's form, which becomes a Narrow for each axis once their sizes are known."""
+
+    keeps_axes = True
+    static_inputs = (1, 2, 3, 4)
+
+    def shape(self, x: Node, *_: Node) -> Shape:
+        return tuple(free() for _ in x.shape)
+
+    def simplify(self, x: Node, starts: Node, stops: Node, axes: Node, steps: Node) -> Node:
+        count = starts.size
+        chosen = axes_of(axes.ints() if axes else range(count), x.rank)
+        strides = steps.ints() if steps else [1] * count
+        if not count == stops.size == len(chosen) == len(strides) or 0 in strides:
+            raise ShapeError("starts, ends, axes and steps must be of one length, and no step zero")
+        for axis, start, stop, step in zip(chosen, starts.ints(), stops.ints(), strides):
+            size = int(x.shape[axis])
+            # Going backwards, ONNX clamps a start before the first element to that element; Python does not.
+            taken = range(size)[max(start, -size) : stop : step]
+            x = narrow(x, axis, taken.start, len(taken), step if len(taken) > 1 else 1)
+        return x
+
+
+@dataclass(frozen=True)
+class Expand(Op):
+    keeps_axes = True
+    static_inputs = (1,)
+
+    def shape(self, x: Node, target: Node) -> Shape:
+        if any(size < 0 for size in target.ints()):
+            raise ShapeError(f"{target.ints()} is not a shape")
+        return broadcast(x.shape, tuple(target.ints()))
+
+    def simplify(self, x: Node, target: Node) -> Node | None:
+        return x if surely_same(self.shape(x, target), x.shape) else None
+
+    def compute(self, x: Array, target: Array) -> Array:
+        return np.broadcast_to(x, broadcast(x.shape, tuple(target.tolist())))
+
+    def lower(self, b: Builder, y: Node, x: Node, _: Node) -> None:
+        b.bind(y, b.view(x).expand(y.shape))
+
+
+def reshape(x: Node, shape: Sequence[int]) -> Node:
+    return apply(Reshape(), x, integers(shape))
+
+
+def squeeze(x: Node, *axes: int) -> Node:
+    return apply(Squeeze(), x, integers(axes)) if axes else x
+
+
+def unsqueeze(x: Node, *axes: int) -> Node:
+    return apply(Unsqueeze(), x, integers(axes))
+
+
+def transpose(x: Node, axes: Sequence[int]) -> Node:
+    return apply(Transpose(tuple(axes)), x)
+
+
+def narrow(x: Node, axis: int, start: int, count: int, step: int = 1) -> Node:
+    return apply(Narrow(axis, int(start), int(count), step), x)
+
+
+def expand(x: Node, shape: Sequence[int]) -> Node:
+    return apply(Expand(), x, integers(shape))
+
+
+@reads("Reshape", since=5)
+def read_reshape(call: Call, x: Node, target: Node) -> Node:
+    need_integers(target)
+    return apply(Reshape(call.get("allowzero", False)), x, target)
+
+
+@reads("Flatten")
+def read_flatten(call: Call, x: Node) -> Node:
+    return apply(Flatten(call.get("axis", 1)), x)
+
+
+@reads("Squeeze")
+def read_squeeze(call: Call, x: Node, axes: Node = ABSENT) -> Node:
+    return apply(Squeeze(), x, call.ints_or("axes", axes))
+
+
+@reads("Unsqueeze")
+def read_unsqueeze(call: Call, x: Node, axes: Node = ABSENT) -> Node:
+    if not (axes := call.ints_or("axes", axes)):
+        raise ModelError("it has no axes")
+    return apply(Unsqueeze(), x, axes)
+
+
+@reads("Transpose")
+def read_transpose(call: Call, x: Node) -> Node:
+    if axes := call.ints("perm"):
+        return transpose(x, axes_of(axes, len(axes)))
+    return compose(lambda x: transpose(x, range(x.rank)[::-1]), x)
+
+
+@reads("Slice")
+def read_slice(
+    call: Call, x: Node, starts: Node = ABSENT, stops: Node = ABSENT, axes: Node = ABSENT, steps: Node = ABSENT
+) -> Node:
+    starts, stops, axes = call.ints_or("starts", starts), call.ints_or("ends", stops), call.ints_or("axes", axes)
+    if not (starts and stops):
+        raise ModelError("it needs both starts and ends")
+    return apply(Slice(), x, starts, stops, axes, steps)
+
+
+@reads("Split", since=2)
+def read_split(call: Call, x: Node, sizes: Node = ABSENT) -> list[Node]:
+    given_axis, count = call.get("axis", 0), call.get("num_outputs", call.output_count)
+
+    def part(index: int) -> Node:
+        def expand_part(x: Node, sizes: Node) -> Node:
+            axis = axis_of(given_axis, x.rank)
+            total = int(x.shape[axis])
+            each = ceil_div(total, count)
+            lengths = sizes.ints() if sizes else [max(min(each, total - i * each), 0) for i in range(count)]
+            if len(lengths) != count or sum(lengths) != total or min(lengths) < 0:
+                raise ShapeError(f"{total} elements cannot be split into {count} parts of {lengths}")
+            return narrow(x, axis, sum(lengths[:index]), lengths[index])
+
+        return compose(expand_part, x, sizes, static=[1])
+
+    if count != call.output_count:
+        raise ModelError(f"num_outputs is {count}, but it has {call.output_count} outputs")
+    sizes = call.ints_or("split", sizes)
+    return [part(index) for index in range(count)]
+
+
+@reads("Expand")
+def read_expand(call: Call, x: Node, target: Node) -> Node:
+    need_integers(target)
+    return apply(Expand(), x, target)
+
+
+@reads("Tile", since=6)
+def read_tile(call: Call, x: Node, repeats: Node) -> Node:
+    def tile(x: Node, repeats: Node) -> Node:
+        if repeats.size != x.rank:
+            raise ShapeError(f"{repeats.size} repeats for {x.rank} dimensions")
+        pairs = list(zip(repeats.ints(), x.shape))
+        spread = expand(unsqueeze(x, *range(0, 2 * x.rank, 2)), [size for pair in pairs for size in pair])
+        return reshape(spread, [times * size for times, size in pairs])
+
+    return compose(tile, x, repeats, static=[1])
+
+
+@reads("Identity")
+def read_identity(call: Call, x: Node) -> Node:
+    return x
+
+
+@reads("Dropout", since=7)
+def read_dropout(call: Call, x: Node, ratio: Node = ABSENT, training: Node = ABSENT) -> list[Node]:
+    """Not in training mode."""
+    call.ignore("ratio", "seed")
+    kept = constant(1, np.bool_ if call.opset >= 10 else x.dtype)
+
+    def unchanged(x: Node, training: Node) -> Node:
+        if training and training.item():
+            raise UnsupportedError("training mode")
+        return x
+
+    y = compose(unchanged, x, training, static=[1], keeps_shape=True)
+    return [y, compose(lambda y: expand(kept, y.shape), y, result_type=kept.dtype, keeps_shape=True)]

@@ -1,0 +1,27 @@
+"""Graph → Graph. The first list runs once for a model, and the second for each set of input shapes.
+
+A pass leaves alone what it cannot yet decide, so the fusions that may need sizes appear in both.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+
+from micrort.graph import Graph
+from micrort.passes.activations import recognise_activations
+from micrort.passes.epilogues import fuse_epilogues
+from micrort.passes.formulas import fuse_elementwise
+from micrort.passes.joins import rejoin_splits
+from micrort.passes.norms import recognise_layer_norms
+from micrort.passes.padding import fuse_padding
+from micrort.passes.weights import pack_weights
+
+Pass = Callable[[Graph], None]
+
+ONCE: list[Pass] = [recognise_activations, recognise_layer_norms, fuse_padding, fuse_epilogues, pack_weights]
+PER_SHAPE: list[Pass] = [fuse_padding, fuse_epilogues, pack_weights, rejoin_splits, fuse_elementwise]
+
+
+def run_passes(graph: Graph, passes: Sequence[Pass]) -> None:
+    for rewrite in passes:
+        rewrite(graph)

@@ -1,0 +1,106 @@
+"""Lowers a graph whose shapes are all known."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from functools import partial
+from typing import NamedTuple
+
+from micrort.dtypes import Array, DType
+from micrort.errors import LimitError, MicrortError, UnsupportedError
+from micrort.graph import Graph, Node
+from micrort.lowering.builder import Builder
+from micrort.lowering.steps import Step
+from micrort.lowering.views import Buffer, Order, View, dense_strides, row_major
+from micrort.memory import allocate
+from micrort.ops.views import Transpose
+from micrort.plan.arena import place_buffers
+from micrort.plan.chains import form_chains
+from micrort.shapes import Shape, is_fixed
+
+MAX_AXIS = 2**31 - 1
+
+
+class Port(NamedTuple):
+    """One of the caller's buffers, dense and row-major."""
+
+    name: str
+    shape: Shape
+    dtype: DType
+
+
+@dataclass(frozen=True)
+class Plan:
+    steps: list[Step]
+    weights: Array
+    tables: Array
+    arena_bytes: int
+    inputs: list[Port]
+    outputs: list[Port]
+
+
+def make_plan(graph: Graph, weights: Array) -> Plan:
+    for node in graph.nodes:
+        if not is_fixed(node.known_shape):
+            raise UnsupportedError(f"{node.label}: its shape depends on data")
+    b = Builder(weights)
+    ports = [_port_view(node, n) for n, node in enumerate([*graph.inputs.values(), *graph.outputs.values()])]
+    for node, view in zip(graph.inputs.values(), ports):
+        b.bind(node, view)
+    results = list(zip(graph.outputs.values(), ports[len(graph.inputs) :]))
+    _find_homes(b, graph, results)
+
+    for node in graph.nodes:
+        _lower(b, node)
+    for node, view in results:
+        b.origins = node.origins
+        b.copy(view, b.view(node), "output")
+    if any(size > MAX_AXIS for step in b.steps for view in step.views for size in view.shape):
+        raise LimitError(f"a tensor has more than {MAX_AXIS:,} elements along one axis")
+
+    steps = form_chains(b.steps)
+    return Plan(steps, weights, _tables(b), place_buffers(steps), _ports(graph.inputs), _ports(graph.outputs))
+
+
+def _lower(b: Builder, node: Node) -> None:
+    assert node.op is not None
+    b.origins = node.origins
+    try:
+        if node.size:
+            node.op.lower(b, node, *node.inputs)
+        else:
+            b.bind(node, b.temporary(node.shape, node.dtype))
+    except MicrortError as error:
+        raise type(error)(f"{node.label}: {error}") from None
+
+
+def _find_homes(b: Builder, graph: Graph, results: list[tuple[Node, View]]) -> None:
+    """A node's home is the first found: the caller's buffer, or else its place in the last node that holds it."""
+    for node, view in results:
+        while isinstance(node.op, Transpose):
+            node, view = node.inputs[0], view.transpose([node.op.axes.index(axis) for axis in range(node.rank)])
+        b.homes.setdefault(node, partial(lambda view, order: view, view))
+    for node in reversed(graph.nodes):
+        assert node.op is not None
+        for index, corner in node.op.offsets(node).items():
+            b.homes.setdefault(node.inputs[index], partial(_part_of, b, node, corner, node.inputs[index].shape))
+
+
+def _part_of(b: Builder, whole: Node, corner: Shape, shape: Shape, order: Order) -> View:
+    return b.output(whole, order).box(corner, shape)
+
+
+def _port_view(node: Node, number: int) -> View:
+    buffer = Buffer("ports", node.size * node.dtype.itemsize, number=number)
+    return View(buffer, node.dtype, node.shape, dense_strides(node.shape, row_major(node.rank)))
+
+
+def _ports(nodes: dict[str, Node]) -> list[Port]:
+    return [Port(name, node.shape, node.dtype) for name, node in nodes.items()]
+
+
+def _tables(b: Builder) -> Array:
+    block = allocate(b.table_bytes)
+    for offset, table in b.tables:
+        block[offset : offset + table.nbytes].view(table.dtype).reshape(table.shape)[...] = table
+    return block

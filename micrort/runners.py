@@ -1,0 +1,98 @@
+"""The ways to run a prepared model on checked feeds."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Hashable, Mapping
+from typing import TYPE_CHECKING, Any
+
+from micrort.dtypes import Array
+from micrort.engine import _native
+from micrort.engine.contexts import Contexts
+from micrort.errors import UnsupportedError
+from micrort.executable import Executable
+
+if TYPE_CHECKING:
+    from micrort.compiler import Compiler
+    from micrort.graph import Graph
+
+MAX_PLANS = 16
+
+Shortcut = Callable[[Any], dict[str, Array] | None]
+
+
+def no_shortcut(feeds: Any) -> None:
+    return None
+
+
+class Runner:
+    latest: Executable | None = None
+    # Runs feeds that need no checking or conversion, for the latest plan, and gives None for any others.
+    shortcut: Shortcut = staticmethod(no_shortcut)
+
+    def executable(self, feeds: Mapping[str, Array]) -> Executable:
+        raise UnsupportedError("the reference backend has no plan")
+
+    def run(self, feeds: Mapping[str, Array], out: Mapping[str, Array]) -> dict[str, Array]:
+        return self.executable(feeds).run(feeds, out)
+
+    def trim(self) -> None:
+        pass
+
+
+class Reference(Runner):
+    def __init__(self, graph: Graph) -> None:
+        self._graph = graph
+
+    def run(self, feeds: Mapping[str, Array], out: Mapping[str, Array]) -> dict[str, Array]:
+        from micrort.reference import evaluate
+
+        return evaluate(self._graph, feeds)
+
+
+class Static(Runner):
+    """One plan, and nothing of the graph."""
+
+    def __init__(self, executable: Executable, contexts: Contexts) -> None:
+        self.latest = self._only = executable
+        self._contexts = contexts
+        self.shortcut = executable.shortcut() or no_shortcut
+
+    def executable(self, feeds: Mapping[str, Array]) -> Executable:
+        return self._only
+
+    def trim(self) -> None:
+        self._contexts.idle.clear()
+
+
+class Dynamic(Runner):
+    """A plan for each of the latest few sets of input shapes. Two threads that race to make one both succeed."""
+
+    def __init__(self, compiler: Compiler, threads: int) -> None:
+        self._compiler, self._threads, self._contexts = compiler, threads, Contexts()
+        self._plans: dict[Hashable, Executable] = {}
+
+    def executable(self, feeds: Mapping[str, Array]) -> Executable:
+        compiler = self._compiler
+        key = compiler.key(feeds)
+        executable = self._plans.pop(key, None)
+        executable = executable or Executable(compiler.plan_for(feeds), compiler.tail, self._threads, self._contexts)
+        self._plans[key] = self.latest = executable
+        for oldest in list(self._plans)[:-MAX_PLANS]:
+            self._plans.pop(oldest, None)
+        self.shortcut = (not compiler.deciding and executable.shortcut()) or no_shortcut
+        return executable
+
+    def trim(self) -> None:
+        self.latest, self.shortcut = None, no_shortcut
+        self._plans.clear()
+        self._contexts.idle.clear()
+        _native.release_free_memory()
+
+
+def native(graph: Graph, threads: int) -> Runner:
+    from micrort.compiler import Compiler
+
+    compiler, contexts = Compiler(graph), Contexts()
+    if compiler.is_static:
+        return Static(Executable(compiler.static_plan(), compiler.tail, threads, contexts), contexts)
+    return Dynamic(compiler, threads)

@@ -1,0 +1,50 @@
+"""How many threads a model gets."""
+
+from __future__ import annotations
+
+import math
+import os
+from collections.abc import Iterator
+from numbers import Integral
+from pathlib import Path
+
+from micrort.errors import InputError
+
+MAX_THREADS = 256
+
+
+def thread_count(requested: int | None) -> int:
+    if requested is None:
+        setting = os.environ.get("OMP_NUM_THREADS", "").split(",")[0].strip()
+        requested = int(setting) if setting.isdecimal() and int(setting) else available_cores()
+    elif not isinstance(requested, Integral) or isinstance(requested, bool) or requested < 1:
+        raise InputError(f"threads must be a whole number from 1 up, not {requested!r}")
+    return min(int(requested), MAX_THREADS)
+
+
+def available_cores() -> int:
+    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+    return max(1, min([cores, *map(math.ceil, cpu_quotas())]))
+
+
+def cpu_quotas(root: Path = Path("/")) -> Iterator[float]:
+    """In cores, from the process's cgroup and each one above it, in either version of cgroups."""
+    for folder in cgroup_folders("cpu", root):
+        words = _words(folder / "cpu.max") or _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
+        if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
+            yield int(words[0]) / int(words[1])
+
+
+def cgroup_folders(controller: str, root: Path = Path("/")) -> Iterator[Path]:
+    for line in _words(root / "proc/self/cgroup", "\n"):
+        _, controllers, group = [*line.split(":", 2), "", ""][:3]
+        if not controllers or controller in controllers.split(","):
+            own = Path(group.lstrip("/"))
+            yield from (root / "sys/fs/cgroup" / controllers / folder for folder in (own, *own.parents))
+
+
+def _words(path: Path, separator: str | None = None) -> list[str]:
+    try:
+        return path.read_text().strip().split(separator)
+    except (OSError, UnicodeError):
+        return []

@@ -1,0 +1,95 @@
+"""Padding and output sizes for sliding windows. This is the only copy of these rules."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from micrort.errors import ModelError
+from micrort.shapes import Shape, ShapeError, ceil_div, free, is_free
+
+Pads = tuple[tuple[int, int], ...]  # (before, after) for each axis
+
+RULES = ("VALID", "SAME_UPPER", "SAME_LOWER", "FULL")
+LARGEST = 2**24  # of any one number here; far above real use, and far below what would overflow in the engine
+
+
+@dataclass(frozen=True)
+class Window:
+    kernel: Shape
+    strides: Shape
+    dilations: Shape
+    padding: str | Pads = "VALID"
+    ceil_mode: bool = False
+
+    def __post_init__(self) -> None:
+        for name, values in (("kernel", self.kernel), ("strides", self.strides), ("dilations", self.dilations)):
+            if len(values) != self.rank or not all(0 < value <= LARGEST for value in values):
+                raise ModelError(f"{name} must be {self.rank} positive numbers, not {list(values)}")
+        if isinstance(self.padding, str):
+            if self.padding not in RULES:
+                raise ModelError(f"padding {self.padding!r} is none of {', '.join(RULES)}")
+        elif len(self.padding) != self.rank or not all(0 <= pad <= LARGEST for pair in self.padding for pad in pair):
+            raise ModelError(f"padding must be {self.rank} pairs of numbers from 0 up, not {list(self.padding)}")
+
+    @property
+    def rank(self) -> int:
+        return len(self.kernel)
+
+    def extent(self, axis: int) -> int:
+        """The inputs that the dilated kernel spans."""
+        return (self.kernel[axis] - 1) * self.dilations[axis] + 1
+
+    def pads(self, sizes: Sequence[int]) -> Pads:
+        return tuple(self._pads(axis, size) for axis, size in enumerate(sizes))
+
+    def output(self, sizes: Sequence[int]) -> Shape:
+        return tuple(free() if is_free(size) else self._output(axis, size) for axis, size in enumerate(sizes))
+
+    def explicit(self, sizes: Sequence[int]) -> Window:
+        return replace(self, padding=self.pads(sizes))
+
+    def only(self, axes: slice) -> Window:
+        padding = self.padding if isinstance(self.padding, str) else self.padding[axes]
+        return Window(self.kernel[axes], self.strides[axes], self.dilations[axes], padding, self.ceil_mode)
+
+    def transposed(self, axis: int, size: int, extra: int = 0, wanted: int | None = None) -> tuple[int, int]:
+        """For a transposed convolution: how much of its full result is cut before, and how much remains.
+
+        `extra` is ONNX's output_padding. `wanted` fixes the size, and the padding follows from it.
+        """
+        full = (size - 1) * self.strides[axis] + self.extent(axis) + extra
+        if wanted is None and self.padding in ("SAME_UPPER", "SAME_LOWER"):
+            wanted = size * self.strides[axis]
+        if is_free(size):
+            return free(), free() if wanted is None else wanted
+        if wanted is not None:
+            cut = max(full - wanted, 0)
+            return cut // 2 if self.padding == "SAME_UPPER" else cut - cut // 2, wanted
+        before, after = self._pads(axis, size)
+        if full - before - after <= 0:
+            raise ShapeError(f"padding of {before} and {after} leaves nothing of an output of {full}")
+        return before, full - before - after
+
+    def _pads(self, axis: int, size: int) -> tuple[int, int]:
+        if not isinstance(self.padding, str):
+            return self.padding[axis]
+        if self.padding == "VALID":
+            return 0, 0
+        if self.padding == "FULL":
+            return self.extent(axis) - 1, self.extent(axis) - 1
+        stride = self.strides[axis]
+        total = max((ceil_div(size, stride) - 1) * stride + self.extent(axis) - size, 0)
+        less, more = total // 2, total - total // 2
+        return (less, more) if self.padding == "SAME_UPPER" else (more, less)
+
+    def _output(self, axis: int, size: int) -> int:
+        before, after = self._pads(axis, size)
+        stride, room = self.strides[axis], size + before + after - self.extent(axis)
+        count = room // stride + 1
+        # ceil_mode adds a window that overhangs the end, but only if it starts inside the input.
+        if self.ceil_mode and room % stride and count * stride < size + before:
+            count += 1
+        if count <= 0:
+            raise ShapeError(f"a window of {self.extent(axis)} does not fit in {size} padded by {before} and {after}")
+        return count

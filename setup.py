@@ -1,0 +1,33 @@
+"""Builds the one extension module. tools/engine_build.py holds the flags."""
+
+import os
+import shlex
+import sys
+import sysconfig
+from pathlib import Path
+
+import numpy
+from setuptools import Extension, setup
+from setuptools.command.build_ext import build_ext
+
+sys.path.insert(0, str(Path(__file__).resolve().parent / "tools"))
+from engine_build import Compiler
+
+
+class BuildEngine(build_ext):
+    def build_extension(self, extension: Extension) -> None:
+        command = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
+        includes = [sysconfig.get_path("include"), sysconfig.get_path("platinclude"), numpy.get_include()]
+        compiler = Compiler(command, includes, Path(self.build_temp))
+        if not compiler.openmp_flags:
+            self.warn("building without OpenMP: models will run on one thread")
+        drop_unused = "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections"
+        self.compiler.link_shared_object(
+            [str(path) for path in compiler.compile_engine("_native")],
+            self.get_ext_fullpath(extension.name),
+            libraries=["m"],
+            extra_postargs=[*compiler.openmp_flags, drop_unused],
+        )
+
+
+setup(ext_modules=[Extension("micrort.engine._native", sources=[])], cmdclass={"build_ext": BuildEngine})

@@ -1,0 +1,140 @@
+"""How the engine is compiled. setup.py and the builds without Python both take their flags from here."""
+
+from __future__ import annotations
+
+import os
+import shlex
+import subprocess
+import tempfile
+from collections.abc import Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+ENGINE = ROOT / "micrort" / "engine"
+
+DIRECTIVES = {
+    "language_level": 3,
+    "boundscheck": False,
+    "wraparound": False,
+    "cdivision": True,
+    "initializedcheck": False,
+    "auto_pickle": False,
+    "binding": False,
+}
+
+AVX2 = ["-mavx2", "-mfma", "-mf16c"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mavx512vnni"]
+# By the start of the compiler's target triple. platform.h lists the same sets, with what each needs of the CPU.
+KERNEL_SETS = {"x86_64": {"avx512": AVX512, "avx2": AVX2, "generic": []}}
+
+COMMON = [
+    "-fPIC",
+    "-ffp-contract=off",  # Results must not depend on where the compiler chooses to fuse.
+    "-fno-math-errno",
+    "-fno-strict-aliasing",
+    "-fvisibility=hidden",
+    "-ffunction-sections",
+    "-fdata-sections",
+    "-DNDEBUG",
+    f"-I{ENGINE}",
+]
+COLD = ["-Os"]
+# Sums stay in registers only where a tile is inlined and unrolled for constant sizes.
+HOT = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+HOT_GCC = ["--param=max-completely-peel-times=36", "--param=max-completely-peeled-insns=2000", "-fno-tree-vectorize"]
+HOT_CLANG = ["-mllvm", "-unroll-threshold=2000", "-fno-vectorize"]
+
+
+def translate(unit: str, folder: Path) -> Path:
+    """The C for one .pyx of the engine."""
+    from Cython.Compiler.Main import CompilationOptions, compile_single, default_options
+
+    target = folder / f"{unit}.c"
+    folder.mkdir(parents=True, exist_ok=True)
+    sources = [*ENGINE.rglob("*.p[xy][dix]"), Path(__file__)]
+    if is_stale(target, sources):
+        options = CompilationOptions(
+            default_options, output_file=str(target), compiler_directives=DIRECTIVES, include_path=[str(ROOT)]
+        )
+        if compile_single(str(ENGINE / f"{unit}.pyx"), options, f"micrort.engine.{unit}").num_errors:
+            target.unlink(missing_ok=True)
+            raise SystemExit(f"Cython could not translate {unit}.pyx")
+    return target
+
+
+def is_stale(target: Path, sources: Sequence[Path]) -> bool:
+    return not target.exists() or any(source.stat().st_mtime > target.stat().st_mtime for source in sources)
+
+
+@dataclass(frozen=True)
+class Compiler:
+    command: Sequence[str]
+    includes: Sequence[str]
+    folder: Path
+
+    def ask(self, *arguments: str) -> str:
+        return subprocess.run([*self.command, *arguments], capture_output=True, text=True, check=True).stdout
+
+    @cached_property
+    def is_clang(self) -> bool:
+        return "clang" in self.ask("--version")
+
+    @cached_property
+    def kernel_sets(self) -> dict[str, list[str]]:
+        sets = dict(KERNEL_SETS.get(self.ask("-dumpmachine").split("-")[0], {"generic": []}))
+        if emulation_flags():
+            sets["avx512"] = [*AVX2, *emulation_flags(), "-Wno-psabi"]
+        return sets
+
+    @cached_property
+    def openmp_flags(self) -> list[str]:
+        """Empty if OPENMP=0 or the compiler lacks it, which leaves the engine on one thread."""
+        if os.environ.get("OPENMP") == "0":
+            return []
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.c")
+            source.write_text("#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n")
+            probe = [*self.command, "-fopenmp", str(source), "-o", str(source.with_suffix(""))]
+            return ["-fopenmp"] if subprocess.run(probe, capture_output=True).returncode == 0 else []
+
+    def compile(self, source: Path, name: str, flags: Sequence[str]) -> Path:
+        """Compile, unless the object is up to date and came from the same command."""
+        target, record = self.folder / f"{name}.o", self.folder / f"{name}.command"
+        extra = shlex.split(os.environ.get("CFLAGS", ""))
+        includes = [f"-I{path}" for path in self.includes]
+        command = [*self.command, *extra, *COMMON, *includes, *flags, "-c", str(source), "-o", str(target)]
+        unchanged = record.exists() and record.read_text() == shlex.join(command)
+        if not unchanged or is_stale(target, [source, *ENGINE.rglob("*.h")]):
+            subprocess.run(command, check=True)
+            record.write_text(shlex.join(command))
+        return target
+
+    def compile_engine(self, unit: str) -> list[Path]:
+        """The objects of a unit that includes the executor, and of the hot kernels for each set."""
+        hot = translate("hot", self.folder)
+        emulated = ["-DMICRORT_EMULATION_HEADER"] if emulation_flags() else []
+        jobs = [(hot, f"hot_{name}", self.hot_flags(name)) for name in self.kernel_sets]
+        jobs.append((translate(unit, self.folder), unit, [*COLD, *self.openmp_flags, *emulated]))
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            return list(pool.map(lambda job: self.compile(*job), jobs))
+
+    def hot_flags(self, name: str) -> list[str]:
+        renames = [
+            f"-Dmicrort_prepare_hot=micrort_prepare_{name}",
+            # The unit is never imported. With its initialisation hidden, the linker drops all that needs Python.
+            "-DCYTHON_NO_PYINIT_EXPORT",
+            f"-DPyInit_hot=unused_init_{name}",
+            f"-D__pyx_module_is_main_micrort__engine__hot=unused_is_main_{name}",
+        ]
+        tuning = HOT_CLANG if self.is_clang else HOT_GCC
+        return [*HOT, *tuning, *self.kernel_sets[name], f'-DMICRORT_SIMD="{name}.h"', *renames]
+
+
+def emulation_flags() -> list[str]:
+    """With MICRORT_SIMDE naming SIMDe's include folder, the avx512 set is built to run on AVX2, for tests."""
+    folder = os.environ.get("MICRORT_SIMDE")
+    header = ROOT / "tests" / "engine" / "emulated_avx512.h"
+    return [f"-I{folder}", f'-DMICRORT_EMULATION_HEADER="{header}"'] if folder else []
