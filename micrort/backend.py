@@ -23,10 +23,12 @@ class BackendRep(base.BackendRep):
         if not isinstance(inputs, Mapping):
             inputs = inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(inputs) != len(self.model.inputs):
-                raise micrort.InputError(f"{len(inputs)} inputs were given, but the model takes {len(self.model.inputs)}")
+                raise micrort.InputError(
+                    f"{len(inputs)} inputs were given, but the model takes {len(self.model.inputs)}"
+                )
             inputs = {info.name: value for info, value in zip(self.model.inputs, inputs)}
         results = self.model.run(inputs)
-        return base.namedtupledict("Outputs", list(results))(*results.values())  # type: ignore[no-any-return]
+        return base.namedtupledict("Outputs", list(results))(*results.values())
 
 
 class Backend(base.Backend):
@@ -52,13 +54,21 @@ class Backend(base.Backend):
 
     @classmethod
     def run_node(
-        cls, node: onnx.NodeProto, inputs: Any, device: str = "CPU", outputs_info: Sequence[Any] | None = None, **kwargs: Any
+        cls,
+        node: onnx.NodeProto,
+        inputs: Any,
+        device: str = "CPU",
+        outputs_info: Sequence[Any] | None = None,
+        **kwargs: Any,
     ) -> tuple[Any, ...]:
         helper, feeds = onnx.helper, dict(zip(filter(None, node.input), map(np.asarray, inputs)))
         graph = helper.make_graph(
             [node],
             node.op_type,
-            [helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape) for n, x in feeds.items()],
+            [
+                helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
+                for n, x in feeds.items()
+            ],
             [helper.make_empty_tensor_value_info(name) for name in filter(None, node.output)],
         )
         opset = helper.make_opsetid("", kwargs.pop("opset_version", onnx.defs.onnx_opset_version()))

@@ -32,7 +32,9 @@ class Compiler:
         """All about the feeds that a plan depends on."""
         for name in self.deciding:
             if feeds[name].size > MAX_DECIDING_ELEMENTS:
-                raise InputError(f'input "{name}" decides a shape, so it may have {MAX_DECIDING_ELEMENTS} elements at most')
+                raise InputError(
+                    f'input "{name}" decides a shape, so it may have {MAX_DECIDING_ELEMENTS} elements at most'
+                )
         return *(array.shape for array in feeds.values()), *(feeds[name].tobytes() for name in self.deciding)
 
     def static_plan(self) -> Plan:

@@ -6,10 +6,10 @@ from collections.abc import Mapping, Sequence
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal
 
-from micrort.runners import Runner, Reference, native
 from micrort.dtypes import Array
 from micrort.engine import _native
 from micrort.errors import InputError
+from micrort.runners import Reference, Runner, native
 from micrort.signature import TensorInfo, check_feeds, check_target_shape, check_targets, describe, quoted
 from micrort.summary import PlanInfo, StepInfo
 from micrort.threads import thread_count

@@ -56,7 +56,7 @@ def prepare(
             check_shape(info, bound.shape, layout)
         else:
             info = replace(info, shape=_fixed(info, shapes[name], layout)) if name in shapes else info
-            sizes = info.shape and tuple(size if isinstance(size, int) else free() for size in info.shape)
+            sizes = None if info.shape is None else tuple(s if isinstance(s, int) else free() for s in info.shape)
             bound = inputs[name] = Node(node.dtype, sizes)
             infos.append(info)
         bindings[node] = transpose(bound, TO_CHANNELS_FIRST) if is_turned(name, node) else bound
@@ -120,5 +120,6 @@ def _output_shape(declared: Declared, inferred: Shape | None, narrowed: bool) ->
     if declared is None or len(declared) != len(inferred):
         return tuple(None if is_free(size) else size for size in inferred)
     return tuple(
-        own if is_free(size) or not (narrowed or isinstance(own, int)) else size for own, size in zip(declared, inferred)
+        own if is_free(size) or not (narrowed or isinstance(own, int)) else size
+        for own, size in zip(declared, inferred)
     )

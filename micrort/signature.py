@@ -25,7 +25,9 @@ class TensorInfo:
 
 
 def describe(shape: Sequence[int | str | None]) -> str:
-    return "(" + ", ".join("?" if size is None else str(size) for size in shape) + ("," if len(shape) == 1 else "") + ")"
+    return (
+        "(" + ", ".join("?" if size is None else str(size) for size in shape) + ("," if len(shape) == 1 else "") + ")"
+    )
 
 
 def quoted(names: Collection[str]) -> str:

@@ -70,7 +70,7 @@ cdef Py_ssize_t place_rings(Job* chain, Py_ssize_t band) noexcept nogil:
 cdef void prepare_chain(Job* chain) noexcept nogil:
     """Its steps are prepared already. Bands are as high as the cache allows, since each costs a call per step."""
     cdef int steps = chain.step.options.chain.steps, i
-    cdef Py_ssize_t scratch_bytes = 0, band
+    cdef Py_ssize_t scratch_bytes = 0, band, higher
     chain.samples.extent, chain.rows.extent = chain[steps].samples.extent, chain[steps].rows.extent
     chain.coarse = True
     for i in range(1, steps + 1):
@@ -79,8 +79,11 @@ cdef void prepare_chain(Job* chain) noexcept nogil:
         if chain[i].step.operands[Y].space != S_RING:
             chain.rows.grain = max(chain.rows.grain, chain[i].rows.grain)
     band = chain.rows.grain
-    while band < chain.rows.extent and place_rings(chain, band + round_up(band // 4 + 1, chain.rows.grain)) <= RING_BUDGET:
-        band += round_up(band // 4 + 1, chain.rows.grain)
+    while band < chain.rows.extent:
+        higher = band + round_up(band // 4 + 1, chain.rows.grain)
+        if place_rings(chain, higher) > RING_BUDGET:
+            break
+        band = higher
     chain.block_rows = band
     chain.block_columns = place_rings(chain, band)
     chain.scratch_bytes = chain.block_columns + scratch_bytes

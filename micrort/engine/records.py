@@ -24,7 +24,9 @@ OPTIONS = _numbers(_native.Function, _native.WeightLayout, _native.Cell)
 
 def encode(steps: Iterable[Step]) -> bytes:
     return b"".join(
-        _native.encode_step(KINDS[step.kind], [view and _operand(view) for view in step.operands], _numbered(step.options))
+        _native.encode_step(
+            KINDS[step.kind], [view and _operand(view) for view in step.operands], _numbered(step.options)
+        )
         for step in steps
     )
 
@@ -36,7 +38,14 @@ def _operand(view: View) -> tuple[Any, ...]:
         space += buffer.number
     elif buffer.space == "ring":  # It holds the rows of one sample at a time.
         ring, strides = buffer.number, (0, *strides[1:])
-    return space, ring, TYPES[name_of(view.dtype)], buffer.offset + view.offset * view.dtype.itemsize, view.shape, strides
+    return (
+        space,
+        ring,
+        TYPES[name_of(view.dtype)],
+        buffer.offset + view.offset * view.dtype.itemsize,
+        view.shape,
+        strides,
+    )
 
 
 def _numbered(value: Any) -> Any:

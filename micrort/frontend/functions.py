@@ -12,7 +12,7 @@ from micrort.graph import Node
 from micrort.shapes import is_free
 
 
-def standard_body(node: Message, opset: int, inputs: Sequence[Node]) -> Message | None:
+def standard_body(node: Message, attributes: dict[str, Message], opset: int, inputs: Sequence[Node]) -> Message | None:
     """A FunctionProto, with the operator's defaults as its own."""
     import onnx
 
@@ -25,8 +25,17 @@ def standard_body(node: Message, opset: int, inputs: Sequence[Node]) -> Message 
     if fixed:
         data = schema.get_function_with_opset_version(max(fixed))
     elif varying:
+        node = onnx.NodeProto(op_type=node.op_type, input=node.input, output=node.output)
+        for name, attribute in attributes.items():  # The node's own may be references into an outer function.
+            node.attribute.append(attribute)
+            node.attribute[-1].name = name
         types = [_type_of(source).SerializeToString() for source in inputs]
-        data = schema.get_context_dependent_function_with_opset_version(max(varying), node.SerializeToString(), types)
+        try:
+            data = schema.get_context_dependent_function_with_opset_version(
+                max(varying), node.SerializeToString(), types
+            )
+        except (ValueError, RuntimeError):
+            return None
     else:
         return None
     body = onnx.FunctionProto.FromString(data)

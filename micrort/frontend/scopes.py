@@ -126,7 +126,7 @@ class Scope:
         attributes = {a.name: self.arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
         attributes = {name: attribute for name, attribute in attributes.items() if attribute is not None}
         if body := self.context.functions.get((domain, node.op_type, getattr(node, "overload", ""))):
-            return self._inline(body, inputs, attributes)
+            return self._inline(body, inputs, attributes, list(node.output))
         opset = self.opsets.get(domain, 1 if domain else 0)
         if not opset:
             raise ModelError("the model does not say which opset it uses; the file may be truncated")
@@ -162,7 +162,9 @@ class Scope:
             return results(graphs[0 if inputs[0].item() else 1])
         return [apply(Select(), inputs[0], *pair) for pair in zip(*map(results, graphs))]
 
-    def _inline(self, body: Message, inputs: list[Node], attributes: dict[str, Message]) -> list[Node]:
+    def _inline(
+        self, body: Message, inputs: list[Node], attributes: dict[str, Message], wanted: list[str]
+    ) -> list[Node]:
         arguments = {attribute.name: attribute for attribute in body.attribute_proto}
         if unknown := set(attributes) - set(arguments) - set(body.attribute):
             raise UnsupportedError(f'attribute "{min(unknown)}"')
@@ -170,16 +172,18 @@ class Scope:
         scope = Scope(self.context, opsets, None, arguments | attributes, self.depth + 1)
         scope.values.update(zip(body.input, inputs + [ABSENT] * len(body.input)))
         scope.define(body.node)
-        return [scope.lookup(name) for name in body.output]
+        return [scope.lookup(name) if used else ABSENT for name, used in zip(body.output, wanted)]
 
     def _inline_standard(self, node: Message, opset: int, inputs: list[Node], given: dict[str, Message]) -> list[Node]:
         """If its body needs what we lack, it is the operator itself that the user should hear of."""
-        body = None if domain_of(node) else standard_body(node, opset, inputs)
+        body = None if domain_of(node) else standard_body(node, given, opset, inputs)
         listed = len(self.context.unsupported)
-        results = self._inline(body, inputs, given) if body else []
+        results = self._inline(body, inputs, given, list(node.output)) if body else []
         if body is None or len(self.context.unsupported) > listed:
             del self.context.unsupported[listed:]
-            raise UnsupportedError("the operator is not implemented" + (f" (domain {node.domain})" if domain_of(node) else ""))
+            raise UnsupportedError(
+                "the operator is not implemented" + (f" (domain {node.domain})" if domain_of(node) else "")
+            )
         return results
 
 

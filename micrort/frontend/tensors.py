@@ -70,7 +70,7 @@ def _external_bytes(tensor: Message, folder: Path | None, size: int) -> bytes:
             if int(offset) + size > os.fstat(file.fileno()).st_size:
                 raise ModelError(f"{what} is cut short: {folder / location} is truncated")
             file.seek(int(offset))
-            return file.read(size)
+            return bytes(file.read(size))
     except OSError as error:
         raise ModelError(f"{what} should be in {folder / location}, beside the model: {error.strerror}") from error
 

@@ -84,7 +84,9 @@ def order_for(shape: Shape, views: list[View]) -> Order:
 
     guide = max(ranked, key=fullness)
     # An axis along which even the guide is broadcast has no place in its memory.
-    missing = [axis for axis, size in enumerate(shape) if size > 1 and (guide.shape[axis] == 1 or not guide.strides[axis])]
+    missing = [
+        axis for axis, size in enumerate(shape) if size > 1 and (guide.shape[axis] == 1 or not guide.strides[axis])
+    ]
     return row_major(len(shape)) if missing else guide.order
 
 

@@ -7,8 +7,8 @@ import math
 from micrort.dtypes import is_floating
 from micrort.errors import ModelError, UnsupportedError
 from micrort.graph import ABSENT, Node, constant
-from micrort.ops.elementwise import Elementwise, binary, mul, unary, where
 from micrort.ops.base import apply
+from micrort.ops.elementwise import Elementwise, binary, mul, unary, where
 from micrort.ops.reading import Call, need_floats, need_same_type, reads
 
 # By ONNX's name: the function, and its default parameters. The last two exist only inside recurrent cells.

@@ -95,7 +95,7 @@ class Composite(Op):
     result_type: DType | None = None
     keeps_shape: bool = False
 
-    keeps_axes = property(lambda self: self.keeps_shape)  # type: ignore[assignment]
+    keeps_axes = property(lambda self: self.keeps_shape)
 
     @property
     def static_inputs(self) -> Sequence[int]:

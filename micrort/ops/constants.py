@@ -70,7 +70,7 @@ class Select(Op):
     static_inputs = (0,)
 
     def dtype(self, *inputs: Node) -> DType:
-        condition, *branches = inputs
+        branches = inputs[1:]
         return next((node for node in branches if node.known_shape is not None), branches[0]).dtype
 
     def shape(self, condition: Node, then: Node, otherwise: Node) -> Shape:

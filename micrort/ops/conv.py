@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
+from typing import Any
 
 import numpy as np
 
@@ -86,15 +87,15 @@ class Conv(Convolving):
         weights = widened(w).reshape(self.groups, outputs // self.groups, *w.shape[1:])
         y = np.zeros((batch, self.groups, outputs // self.groups, int(np.prod(sizes))))
         for tap, positions in taps(self.window, sizes):
-            inputs = padded[(..., *positions)].reshape(batch, self.groups, w.shape[1], y.shape[3])
-            y += weights[(..., *tap)] @ inputs
+            inputs = padded[positions].reshape(batch, self.groups, w.shape[1], y.shape[3])
+            y += weights[tap] @ inputs
         return with_bias(y.reshape(batch, outputs, *sizes), bias)
 
     def channels(self, w: Node) -> tuple[int, int]:
         return self.weight_shape(w)[0], self.window.rank
 
     def scaled(self, w: Array, factors: Array) -> Array:
-        return w * factors.reshape(-1, *[1] * (w.ndim - 1))  # type: ignore[no-any-return]
+        return w * factors.reshape(-1, *[1] * (w.ndim - 1))
 
     def layout_for(self, node: Node) -> str:
         w = node.inputs[1]
@@ -113,11 +114,11 @@ class Conv(Convolving):
         self.emit(b, target, source, b.view(w), bias, added, Slide.of(self.window, x.shape[2:]))
 
 
-def taps(window: Window, counts: Sequence[int]) -> Iterator[tuple[Shape, tuple[slice, ...]]]:
-    """Each tap of the kernel, with the positions that it meets as the window takes so many steps."""
+def taps(window: Window, counts: Sequence[int]) -> Iterator[tuple[Any, Any]]:
+    """NumPy indices of each tap of the kernel, and of the positions that it meets in so many steps."""
     for tap in np.ndindex(*window.kernel):
         axes = zip(tap, window.dilations, window.strides, counts)
-        yield tap, tuple(slice(k * d, k * d + count * stride, stride) for k, d, stride, count in axes)
+        yield (..., *tap), (..., *(slice(k * d, k * d + count * stride, stride) for k, d, stride, count in axes))
 
 
 def with_bias(y: Array, bias: Array | None) -> Array:
@@ -130,7 +131,7 @@ def conv(x: Node, w: Node, bias: Node, window: Window, groups: int) -> Node:
     depth = window.only(slice(1))
     (count,) = depth.output(x.shape_of_rank(5)[2:3])
     x = pad(x, [(0, 0), (0, 0), *depth.pads(x.shape[2:3]), (0, 0), (0, 0)])
-    return sum_over_depth(x, w, bias, depth, count, lambda *inputs: conv(*inputs, window.only(slice(1, 3)), groups))
+    return sum_over_depth(x, w, bias, depth, count, partial(conv, window=window.only(slice(1, 3)), groups=groups))
 
 
 def sum_over_depth(x: Node, w: Node, bias: Node, depth: Window, count: int, plane: Callable[..., Node]) -> Node:

@@ -54,15 +54,15 @@ class ConvTranspose(Convolving):
         weights = widened(w).reshape(self.groups, -1, *w.shape[1:]).swapaxes(1, 2)
         y = np.zeros((len(x), self.groups * w.shape[1], *full))
         for tap, positions in taps(window, sizes):
-            y[(..., *positions)] += (weights[(..., *tap)] @ inputs).reshape(*y.shape[:2], *sizes)
-        return with_bias(y[(..., *(slice(before, before + size) for before, size in cuts))], bias)
+            y[positions] += (weights[tap] @ inputs).reshape(*y.shape[:2], *sizes)
+        return with_bias(y[(slice(None),) * 2 + tuple(slice(before, before + size) for before, size in cuts)], bias)
 
     def channels(self, w: Node) -> tuple[int, int]:
         return self.weight_shape(w)[1] * self.groups, self.window.rank
 
     def scaled(self, w: Array, factors: Array) -> Array:
         grouped = w.reshape(self.groups, -1, w.shape[1], math.prod(w.shape[2:]))
-        return (grouped * factors.reshape(self.groups, 1, -1, 1)).reshape(w.shape)  # type: ignore[no-any-return]
+        return (grouped * factors.reshape(self.groups, 1, -1, 1)).reshape(w.shape)
 
     def _phases(self) -> Iterator[tuple[Shape, list[list[int]]]]:
         """Each phase, and for each axis the taps that fall on it, last first."""

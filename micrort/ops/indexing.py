@@ -18,7 +18,7 @@ from micrort.ops.base import Op, apply, compose
 from micrort.ops.reading import Call, need_integers, need_same_type, reads
 from micrort.ops.reduce import UFUNCS
 from micrort.ops.views import narrow, squeeze, unsqueeze
-from micrort.shapes import Shape, ShapeError, agree, axis_of, is_free
+from micrort.shapes import Shape, ShapeError, agree, axis_of, is_fixed, is_free
 
 
 @dataclass(frozen=True)
@@ -39,9 +39,9 @@ class Addressing:
 
     def check(self, data: Node, indices: Node) -> None:
         for d, i in zip(self.data_axes, self.index_axes):
-            if d is not None and i is not None and not (is_free(data.shape[d]) or is_free(indices.shape[i])):
-                if indices.shape[i] > data.shape[d]:
-                    raise ShapeError(f"indices of shape {indices.shape[:-1]} reach outside data of shape {data.shape}")
+            known = d is not None and i is not None and is_fixed(sizes := (indices.shape[i], data.shape[d]))
+            if known and sizes[0] > sizes[1]:
+                raise ShapeError(f"indices of shape {indices.shape[:-1]} reach outside data of shape {data.shape}")
         if indices.data is not None:
             self._coordinates(data.shape, indices.data)
 

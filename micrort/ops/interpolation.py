@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any, NamedTuple
 
@@ -10,7 +11,7 @@ import numpy as np
 
 from micrort.dtypes import Array
 
-ROUNDINGS = {
+ROUNDINGS: dict[str, Callable[[Array], Any]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
     "round_prefer_ceil": lambda x: np.floor(x + 0.5),
     "floor": np.floor,
@@ -31,7 +32,7 @@ class Stretch(NamedTuple):
     """What happens to one axis."""
 
     size: int
-    count: int
+    outputs: int
     scale: float
     start: float = 0.0  # of the crop, as a fraction
     stop: float = 1.0

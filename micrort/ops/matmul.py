@@ -39,7 +39,7 @@ class MatMul(Filter):
         return self.weight_shape(w)[-1], 0
 
     def scaled(self, w: Array, factors: Array) -> Array:
-        return w * factors  # type: ignore[no-any-return]
+        return w * factors
 
     def pack(self, w: Node) -> Node:
         return apply(Panels(), w)

@@ -53,7 +53,7 @@ class Pool(Op):
         def windows(array: Array, padding: float, overhang: float) -> list[Array]:
             array = np.pad(array, [(0, 0), (0, 0), *window.pads(x.shape[2:])], constant_values=padding)
             array = np.pad(array, [(0, 0), (0, 0), *((0, s) for s in window.strides)], constant_values=overhang)
-            return [array[(..., *positions)] for _, positions in taps(window, sizes)]
+            return [array[positions] for _, positions in taps(window, sizes)]
 
         if self.function == "max":
             return np.max(windows(widened(x), -np.inf, -np.inf), 0)
@@ -81,7 +81,9 @@ def pool(x: Node, function: str, window: Window, count_padding: bool = False) ->
     batch, channels, depth, *sizes = x.shape_of_rank(5)
     planes = reshape(transpose(x, (0, 2, 1, 3, 4)), (batch * depth, channels, *sizes))
     planes = pool(planes, function, window.only(slice(1, 3)), count_padding)
-    lines = reshape(transpose(reshape(planes, (batch, depth, -1)), (0, 2, 1)), (batch, planes.size // batch // depth, depth))
+    lines = reshape(
+        transpose(reshape(planes, (batch, depth, -1)), (0, 2, 1)), (batch, planes.size // batch // depth, depth)
+    )
     lines = pool(lines, function, window.only(slice(1)), count_padding)
     return transpose(reshape(lines, (batch, *planes.shape[1:], lines.shape[2])), (0, 1, 4, 2, 3))
 

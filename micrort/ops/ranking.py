@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
@@ -35,7 +36,7 @@ class Rank(Op):
             raise ShapeError(f"{self.count} cannot be picked from {size} elements")
         return with_size(x.shape, self.axis, self.count)
 
-    def compute(self, x: Array) -> Array:
+    def compute(self, x: Array) -> Any:
         lines, greatest = np.moveaxis(widened(x), self.axis, -1), self.function == "max"
         if greatest != self.last_wins:
             order = lines.shape[-1] - 1 - np.argsort(lines[..., ::-1], kind="stable")

@@ -12,7 +12,7 @@ import numpy as np
 
 from micrort.dtypes import INT32, Array, widened
 from micrort.errors import ModelError
-from micrort.graph import ABSENT, Node, constant
+from micrort.graph import ABSENT, Node, constant, integers
 from micrort.lowering.builder import Builder
 from micrort.lowering.terms import activation_record
 from micrort.ops.activations import NAMED, activation_named, parameter_count
@@ -22,7 +22,6 @@ from micrort.ops.matmul import matmul
 from micrort.ops.packing import Panels
 from micrort.ops.reading import Call, need_floats, need_same_type, reads
 from micrort.ops.views import Reshape, Slice, narrow, reshape, squeeze, transpose
-from micrort.graph import integers
 from micrort.shapes import Shape, ShapeError, agree
 
 GATES = {"rnn": 1, "gru": 3, "gru_reset_last": 3, "lstm": 4}
@@ -63,7 +62,9 @@ class Recurrence(Op):
                 raise ShapeError(f"a sequence length of {length} is out of range for {time} steps")
             for t in range(length)[:: -1 if self.backward[d] else 1]:
                 inputs = widened(x[t, n, d]).reshape(-1, size)
-                y[time:, n, d] = self._advance(d, inputs, weights[d], *y[time:, n, d], None if extra is None else extra[d])
+                y[time:, n, d] = self._advance(
+                    d, inputs, weights[d], y[time, n, d], y[-1, n, d], None if extra is None else extra[d]
+                )
                 y[t, n, d] = y[time, n, d]
         return y
 
@@ -130,7 +131,8 @@ def read_activations(call: Call, directions: int) -> Iterator[tuple[Elementwise,
     names = call.get("activations", defaults * directions)
     if len(names) < len(defaults) * directions:
         raise ModelError(f"{len(names)} activations for {directions} × {len(defaults)}")
-    lists, functions = [list(call.get(f"activation_{name}", ())) for name in ("alpha", "beta")], []
+    lists: list[list[float]] = [list(call.get(f"activation_{name}", ())) for name in ("alpha", "beta")]
+    functions = []
     for name in names:
         name = next((known for known in NAMED if known.lower() == str(name).lower()), name)
         functions.append(activation_named(name, *(own.pop(0) for own in lists[: parameter_count(name)] if own)))

@@ -56,7 +56,7 @@ class Resample(Op):
         planes = x.shape[0] * x.shape[1]
         result = target if target.reshape((planes, *y.shape[2:])) else b.temporary(y.shape)
         images = result.reshaped((planes, *y.shape[2:], 1)), b.reshaped(source, (planes, *x.shape[2:], 1))
-        emit_resize(b, *map(tidy, images), rows, columns)
+        emit_resize(b, tidy(images[0]), tidy(images[1]), rows, columns)
         b.copy(target, result)
 
     def _axis_by_axis(self, b: Builder, y: Node, x: View) -> None:
@@ -143,7 +143,7 @@ class Resize(Op):
             return [0.0] * count, [1.0] * count
         if roi.size != 2 * count or not np.isfinite(roi.value).all():
             raise ShapeError(f"roi must be {2 * count} numbers, not {roi.value.tolist()}")
-        return roi.value.astype(np.float64).reshape(2, count).tolist()  # type: ignore[no-any-return]
+        return roi.value.astype(np.float64).reshape(2, count).tolist()
 
 
 def resample(x: Node, tables: dict[int, Table]) -> Node:

@@ -124,7 +124,7 @@ class RoiAlign(Op):
 
     def lower(self, b: Builder, y: Node, x: Node, boxes: Node, images: Node) -> None:
         inputs = as_image(b.dense_along(b.view(x), 1)), b.view(images), b.dense_along(b.view(boxes), 1)
-        options = {"function": "add" if self.averages else "max", "samples": self.samples}
+        options: dict[str, object] = {"function": "add" if self.averages else "max", "samples": self.samples}
         options |= {"half_pixel": self.half_pixel, "scale": self.scale}
         b.emit("roi_align", [as_image(b.output(y, channels_last(4))), *inputs], {"roi": options})
 

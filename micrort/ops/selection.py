@@ -34,7 +34,7 @@ class NonMaxSuppression(Selecting):
     centered: bool
 
     def shape(self, boxes: Node, scores: Node, *_: Node) -> Shape:
-        (batch, count, corners), (score_batch, _, score_count) = boxes.shape_of_rank(3), scores.shape_of_rank(3)
+        (batch, count, corners), (score_batch, _classes, score_count) = boxes.shape_of_rank(3), scores.shape_of_rank(3)
         agree(corners, 4, "the numbers of coordinates in a box and in ONNX's")
         agree(batch, score_batch, "the batches of the boxes and of the scores")
         agree(count, score_count, "the numbers of boxes and of scores")

@@ -20,7 +20,8 @@ def unplannable(graph: Graph) -> set[Node]:
 
 def deciding_inputs(graph: Graph) -> dict[str, Node]:
     """The inputs whose values decide a shape or a branch, each with a node that needs it so."""
-    late, needed_by = unplannable(graph), {}
+    late = unplannable(graph)
+    needed_by: dict[Node, Node] = {}
     for node in reversed(graph.nodes):
         assert node.op is not None
         if node in needed_by and node.op.reads_data:

@@ -55,5 +55,7 @@ def _next_member(members: list[Node], uses: Counter[Node]) -> Node | None:
 def _become_formula(root: Node, members: list[Node]) -> None:
     inputs = _outside(members)
     numbers = {node: number for number, node in enumerate([*inputs, *members])}
-    parts = [(node.op, tuple(map(numbers.__getitem__, node.inputs))) for node in members if isinstance(node.op, Mapping)]
+    parts = [
+        (node.op, tuple(map(numbers.__getitem__, node.inputs))) for node in members if isinstance(node.op, Mapping)
+    ]
     root.become(Formula(tuple(parts)), *inputs, absorbing=members)

@@ -38,7 +38,8 @@ class Product(NamedTuple):
 
 def product_of(root: Node, uses: Counter[Node]) -> Product:
     """Multiplications flattened, a few deep, as far as nothing else needs their results."""
-    coefficient, factors, parts, stack = 1.0, [], [], [root]
+    coefficient, factors, stack = 1.0, [], [root]
+    parts: list[Node] = []
     while stack:
         node = stack.pop()
         inner = len(parts) < 4 and (node is root or uses[node] == 1)

@@ -91,7 +91,12 @@ def _runs_ending_at(last: int, steps: list[Step], rings: dict[Buffer, Usage]) ->
     starts_by = last  # the first writer of any ring so far
     for index in range(last, max(last - MAX_CHAIN, -1), -1):
         step, y = steps[index], steps[index].result
-        if step.band is None or y.rank < 3 or y.shape[0] != outline[0] or any(x.buffer is y.buffer for x in step.views[1:]):
+        if (
+            step.band is None
+            or y.rank < 3
+            or y.shape[0] != outline[0]
+            or any(x.buffer is y.buffer for x in step.views[1:])
+        ):
             return
         if y.buffer in needs:
             usage = rings.get(y.buffer)

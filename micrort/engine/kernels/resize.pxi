@@ -7,7 +7,8 @@ cdef inline const int32_t* resize_indices(const Job* job, int operand) noexcept 
     return <const int32_t*>(job.tables + job.step.operands[operand].offset)
 
 
-cdef void resample_across(const Job* job, const Task* task, Py_ssize_t row, float* y, Py_ssize_t y_stride) noexcept nogil:
+cdef void resample_across(const Job* job, const Task* task, Py_ssize_t row, float* y,
+                          Py_ssize_t y_stride) noexcept nogil:
     cdef const int32_t* indices = resize_indices(job, COLUMN_INDICES)
     cdef const float* weights = <const float*>task.data[COLUMN_WEIGHTS]
     cdef const float* x = row_of(job, task, X, row)

@@ -57,7 +57,8 @@ cdef void pool_bin(const Job* job, const float* x, const Bins* down, const Bins*
         rows = neighbours_of(down, row, sample // across.samples)
         columns = neighbours_of(across, column, sample % across.samples)
         for corner in range(4):
-            pixel = x + rows.index[corner // 2] * stride_of(job, X, 1) + columns.index[corner % 2] * stride_of(job, X, 2)
+            pixel = x + rows.index[corner // 2] * stride_of(job, X, 1)
+            pixel += columns.index[corner % 2] * stride_of(job, X, 2)
             weight = rows.weight[corner // 2] * columns.weight[corner % 2] / (count if averages else 1)
             for c in range(channels):
                 y[c] = y[c] + weight * pixel[c] if averages else max(y[c], weight * pixel[c])

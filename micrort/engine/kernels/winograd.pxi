@@ -181,7 +181,8 @@ cdef void prepare_winograd(Job* job) noexcept nogil:
     cdef bint heavy = size_of(job, W, 1) * sizeof(float) > L2_BYTES // 2
     divide_image(job, TILE_VECS * LANES)
     job.kernel, job.reach, job.rows.grain = winograd, winograd_reach, side
-    job.block_columns = min(tiles, within(L2_BYTES // (2 if heavy else 4) // tile_bytes // 6 * 6, 30 if heavy else 12, 48))
+    job.block_columns = within(L2_BYTES // (2 if heavy else 4) // tile_bytes // 6 * 6, 30 if heavy else 12, 48)
+    job.block_columns = min(job.block_columns, tiles)
     job.cycles = element_count(job, Y) * positions * (depth + 16) / (side * side * 2 * LANES)
     job.columns_first = heavy and tiles * job.samples.extent <= 36
     job.coarse = heavy and tiles <= 128
