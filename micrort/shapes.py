@@ -88,6 +88,13 @@ def broadcast(*shapes: Shape) -> Shape:
     return tuple(result)
 
 
+def broadcast_to(shape: Shape, target: Shape, what: str) -> None:
+    """Check that a shape stretches to the target, which itself stays as it is."""
+    pairs = zip(reversed(shape), reversed(target))
+    if len(shape) > len(target) or any(is_fixed(pair) and pair[0] not in (1, pair[1]) for pair in pairs):
+        raise ShapeError(f"{what} has shape {shape}, which doesn't broadcast to {target}")
+
+
 def axis_of(axis: int, rank: int) -> int:
     """An axis that may count from the end."""
     if not -rank <= axis < rank:

@@ -6,6 +6,7 @@ import math
 from dataclasses import dataclass
 
 from micrort.dtypes import Array, is_floating, widened
+from micrort.errors import UnsupportedError
 from micrort.graph import ABSENT, Node
 from micrort.lowering.builder import Builder
 from micrort.lowering.filters import Slide, emit_filter, tidy
@@ -15,10 +16,10 @@ from micrort.ops.base import apply, compose
 from micrort.ops.elementwise import add, mul
 from micrort.ops.filter import Filter
 from micrort.ops.packing import Panels
-from micrort.ops.reading import Call, need_floats, need_same_type, reads
+from micrort.ops.reading import Call, need_numbers, need_same_type, reads
 from micrort.ops.reduce import reduce_over
 from micrort.ops.views import squeeze, transpose, unsqueeze
-from micrort.shapes import Shape, ShapeError, Undecided, agree, broadcast
+from micrort.shapes import Shape, ShapeError, Undecided, agree, broadcast, broadcast_to
 
 
 @dataclass(frozen=True)
@@ -87,19 +88,35 @@ def matmul(x: Node, w: Node) -> Node:
 @reads("MatMul")
 def read_matmul(call: Call, x: Node, w: Node) -> Node:
     """Integers are multiplied elementwise and summed, which suits only small matrices."""
+    need_numbers(x)
     need_same_type(x, w)
     return compose(matmul, x, w)
 
 
 @reads("Gemm", since=7)
 def read_gemm(call: Call, x: Node, w: Node, bias: Node = ABSENT) -> Node:
-    need_floats(x)
+    """On integers, `alpha` and `beta` must be whole numbers."""
+    need_numbers(x)
     need_same_type(x, w, bias)
-    x = transpose(x, (1, 0) if call.get("transA", False) else (0, 1))
+    alpha, beta, turn_x = call.get("alpha", 1.0), call.get("beta", 1.0), call.get("transA", False)
+    if not (is_floating(x.dtype) or (alpha.is_integer() and beta.is_integer())):
+        raise UnsupportedError(f"a fractional alpha or beta on {x.dtype}")
+
+    def gemm(x: Node, w: Node, bias: Node) -> Node:
+        if turn_x and x.rank > 1:
+            x = transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
+        y = matmul(x, w)
+        y = y if alpha == 1 else mul(y, alpha)
+        if not bias:
+            return y
+        if bias.known_shape is not None:
+            broadcast_to(bias.shape, y.shape, "the bias")
+        return add(y, bias if beta == 1 else mul(bias, beta))
+
+    # A transpose that moves nothing still states the rank, so that the weights are packed before sizes are known.
+    x = transpose(x, (0, 1)) if call.opset < 29 else x
     w = transpose(w, (1, 0) if call.get("transB", False) else (0, 1))
-    y, alpha, beta = matmul(x, w), call.get("alpha", 1.0), call.get("beta", 1.0)
-    y = y if alpha == 1 else mul(y, alpha)
-    return add(y, bias if beta == 1 else mul(bias, beta)) if bias and beta else y
+    return compose(gemm, x, w, bias if beta else ABSENT)
 
 
 @reads("FusedGemm", domain="com.microsoft")

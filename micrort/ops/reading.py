@@ -7,7 +7,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, TypeVar
 
-from micrort.dtypes import DType, is_floating
+from micrort.dtypes import BOOL, DType, is_floating
 from micrort.errors import ModelError, UnsupportedError
 from micrort.graph import ABSENT, Node, integers
 
@@ -106,6 +106,11 @@ def need_floats(*nodes: Node) -> None:
     for node in nodes:
         if node and not is_floating(node.dtype):
             raise UnsupportedError(f"type {node.dtype}")
+
+
+def need_numbers(*nodes: Node) -> None:
+    if any(node and node.dtype == BOOL for node in nodes):
+        raise ModelError("expected numbers, not bool")
 
 
 def need_integers(*nodes: Node) -> None:
