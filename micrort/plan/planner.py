@@ -78,7 +78,8 @@ def _find_homes(b: Builder, graph: Graph, results: list[tuple[Node, View]]) -> N
     """A node's home is the first found: the caller's buffer, or else its place in the last node that holds it."""
     for node, view in results:
         while isinstance(node.op, Transpose):
-            node, view = node.inputs[0], view.transpose(list(map(node.op.axes.index, range(node.rank))))
+            view = view.transpose(list(map(node.op.axes.index, range(node.rank))))
+            node = node.inputs[0]
         b.homes.setdefault(node, partial(lambda view, order: view, view))
     for node in reversed(graph.nodes):
         assert node.op is not None

@@ -1,0 +1,226 @@
+"""Small ONNX models for tests, and the ways to check them.
+
+    net = Net()
+    x = net.input((1, 3, 8, 8))
+    y = net.Relu(net.conv(x, 16, 3, pads=[1, 1, 1, 1]) + 0.5)
+    plan = net.check(y)        # every kernel set and thread count, against the reference backend
+    net.check_with_ort(y)      # both backends, against ONNX Runtime
+
+Any capitalised attribute of a Net is the operator of that name. Its arguments are tensors, None for an input that is
+left out, or anything that NumPy takes, which becomes a constant; Python floats are float32.
+"""
+
+import contextlib
+import math
+import os
+from dataclasses import dataclass
+from functools import partial
+from unittest import mock
+
+import numpy as np
+import onnx
+import pytest
+from onnx import helper, numpy_helper
+
+import micrort
+from micrort.engine import _native
+
+KERNEL_SETS = _native.kernel_sets()
+TOLERANCE = 2e-5  # of the largest expected magnitude
+
+
+@dataclass(eq=False)
+class Tensor:
+    net: "Net"
+    name: str
+    type: onnx.TypeProto  # for the net's own feeds, whatever dimensions are declared free
+
+    @property
+    def shape(self):
+        return tuple(dim.dim_value if dim.HasField("dim_value") else None for dim in self.type.tensor_type.shape.dim)
+
+    @property
+    def dtype(self):
+        return helper.tensor_dtype_to_np_dtype(self.type.tensor_type.elem_type)
+
+    def _arithmetic(operator, reflected=False):
+        def method(self, other):
+            other = other if isinstance(other, Tensor) else np.asarray(other, self.dtype)
+            return self.net.node(operator, *((other, self) if reflected else (self, other)))
+
+        return method
+
+    __array_ufunc__ = None
+    __add__, __sub__, __mul__, __truediv__ = map(_arithmetic, ["Add", "Sub", "Mul", "Div"])
+    __radd__, __rsub__, __rmul__, __rtruediv__ = map(_arithmetic, ["Add", "Sub", "Mul", "Div"], [True] * 4)
+
+
+class Net:
+    def __init__(self, opset=20, seed=0):
+        self.opsets = {"": opset}
+        self.rng = np.random.default_rng(seed)
+        self.feeds, self.inputs, self.constants, self.nodes = {}, [], {}, []
+
+    def random(self, shape, dtype=np.float32):
+        """Floats from the standard normal; integers from -128 to 127, or 0 to 255."""
+        kind = np.dtype(dtype).kind
+        if kind in "biu":
+            low, high = {"b": (0, 2), "i": (-128, 128), "u": (0, 256)}[kind]
+            return np.asarray(self.rng.integers(low, high, shape)).astype(dtype)
+        return np.asarray(self.rng.standard_normal(shape)).astype(dtype)
+
+    def input(self, value, dtype=np.float32, *, name=None, declared=...):
+        """Fed with an array, or at random if `value` is a shape. `declared` is the file's shape, such as ("N", 3)."""
+        array = value if isinstance(value, np.ndarray) else self.random(value, dtype)
+        name = name or (f"x{len(self.feeds)}" if self.feeds else "x")
+        self.feeds[name] = array
+        self.inputs.append(
+            helper.make_value_info(name, _type(array.dtype, array.shape if declared is ... else declared))
+        )
+        return Tensor(self, name, _type(array.dtype, array.shape))
+
+    def constant(self, value):
+        array = np.asarray(value)
+        if array.dtype == np.float64 and not isinstance(value, np.ndarray):
+            array = array.astype(np.float32)
+        name = f"c{len(self.constants)}"
+        self.constants[name] = numpy_helper.from_array(array, name)
+        return Tensor(self, name, _type(array.dtype, array.shape))
+
+    def weights(self, *shape):
+        """Scaled so that a sum over all axes but the first is about as large as what it sums."""
+        return self.random(shape) / np.float32(math.sqrt(max(math.prod(shape[1:]), 1)))
+
+    def node(self, operator, *inputs, outputs=1, name=None, domain="", **attributes):
+        """The node's tensor, or a list if it has several. `name` names the node and its first tensor."""
+        inputs = [x if x is None or isinstance(x, Tensor) else self.constant(x) for x in inputs]
+        name = name or f"{operator.lower()}{len(self.nodes)}"
+        names = [name, *(f"{name}_{number}" for number in range(1, outputs))]
+        sources = [x.name if x else "" for x in inputs]
+        self.nodes.append(helper.make_node(operator, sources, names, name, domain=domain, **attributes))
+        self.opsets.setdefault(domain, 1)
+        types = self._infer(self.nodes[-1], {x.name: x.type for x in inputs if x})
+        tensors = [Tensor(self, name, types.get(name, onnx.TypeProto())) for name in names]
+        return tensors[0] if outputs == 1 else tensors
+
+    def __getattr__(self, operator):
+        if not operator[0].isupper():
+            raise AttributeError(operator)
+        return partial(self.node, operator)
+
+    def conv(self, x, channels, size=1, *, group=1, bias=True, **attributes):
+        """With random weights. `size` is a number, or one for each axis."""
+        size = [size] * (len(x.shape) - 2) if isinstance(size, int) else size
+        terms = [self.weights(channels, x.shape[1] // group, *size), *([self.weights(channels)] if bias else [])]
+        return self.Conv(x, *terms, group=group, **attributes)
+
+    def _infer(self, node, types):
+        """Nothing where ONNX cannot tell or objects, since tests build wrong models too."""
+        with contextlib.suppress(Exception):
+            schema = onnx.defs.get_schema(node.op_type, self.opsets[node.domain], node.domain)
+            data = {name: self.constants[name] for name in types if name in self.constants}
+            opsets = [helper.make_opsetid(*item) for item in self.opsets.items()]
+            return onnx.shape_inference.infer_node_outputs(schema, node, types, data, opset_imports=opsets)
+        return {}
+
+    def proto(self, *outputs):
+        """With these outputs, or else the last node's. Their shapes are left undeclared."""
+        names = [y.name for y in outputs] or self.nodes[-1].output
+        declared = [onnx.ValueInfoProto(name=name) for name in names]
+        graph = helper.make_graph(self.nodes, "test", self.inputs, declared, self.constants.values())
+        opsets = [helper.make_opsetid(*item) for item in self.opsets.items()]
+        return helper.make_model(graph, opset_imports=opsets, ir_version=10)
+
+    def load(self, *tensors, **options):
+        return micrort.load(self.proto(*tensors), **options)
+
+    def run(self, *tensors, **options):
+        """As calling a model gives them: one array, or a tuple."""
+        return self.load(*tensors, **options)(*self.feeds.values())
+
+    def check(self, *outputs, **options):
+        return check(self.proto(*outputs), self.feeds, **options)
+
+    def check_with_ort(self, *outputs, **options):
+        return check_with_ort(self.proto(*outputs), self.feeds, **options)
+
+
+def _type(dtype, shape):
+    return helper.make_tensor_type_proto(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
+
+
+@contextlib.contextmanager
+def kernel_set(name):
+    """Plans made within use this set."""
+    micrort.isa.cache_clear()
+    try:
+        with mock.patch.dict(os.environ, MICRORT_ISA=name):
+            yield
+    finally:
+        micrort.isa.cache_clear()
+
+
+def check(proto, feeds, *, expected=None, tolerance=TOLERANCE, threads=(1, 2, 3), sets=KERNEL_SETS, **options):
+    """Each kernel set agrees with the reference, and gives the same bits on any thread count. Returns the plan."""
+    expected = expected or micrort.load(proto, backend="reference", **options).run(feeds)
+    for name in sets:
+        first = None
+        for count in threads:
+            with kernel_set(name):
+                model = micrort.load(proto, threads=count, **options)
+                results = model.run(feeds)
+            if first is None:
+                assert_close(first := results, expected, tolerance, name)
+            else:
+                assert_same(results, first, f"{name} on {count} threads")
+    return model.plan
+
+
+def run_ort(proto, feeds):
+    """With its optimisations off. Skips the test if ONNX Runtime is not installed."""
+    os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+    ort = pytest.importorskip("onnxruntime")
+    options = ort.SessionOptions()
+    options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
+    options.intra_op_num_threads, options.log_severity_level = 1, 4
+    session = ort.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
+    return dict(zip([output.name for output in proto.graph.output], session.run(None, feeds)))
+
+
+def check_with_ort(proto, feeds, *, tolerance=TOLERANCE):
+    """Both backends agree with ONNX Runtime. Returns the plan."""
+    expected = run_ort(proto, feeds)
+    assert_close(micrort.load(proto, backend="reference").run(feeds), expected, tolerance, "reference")
+    return check(proto, feeds, expected=expected, tolerance=tolerance, threads=(1,))
+
+
+def assert_close(actual, expected, tolerance=TOLERANCE, label=""):
+    """Of arrays, or dicts of them. Shapes, types, integers, infinities and NaNs must match exactly."""
+    for name, a, b in _pairs(actual, expected, label):
+        if b.dtype.kind in "biu":
+            np.testing.assert_array_equal(a, b, name)
+        else:
+            a, b = a.astype(np.float64), b.astype(np.float64)
+            scale = np.abs(b[np.isfinite(b)]).max(initial=0)
+            np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * scale, err_msg=name)
+
+
+def assert_same(actual, expected, label=""):
+    """Bit for bit."""
+    for name, a, b in _pairs(actual, expected, label):
+        np.testing.assert_array_equal(a, b, name)
+        same_bits = a.tobytes() == b.tobytes()
+        assert same_bits, f"{name}: zeros or NaNs differ"
+
+
+def _pairs(actual, expected, label):
+    if not isinstance(expected, dict):
+        actual, expected = {"": actual}, {"": expected}
+    assert list(actual) == list(expected), label
+    for name, array in expected.items():
+        assert (actual[name].shape, actual[name].dtype) == (array.shape, array.dtype), f"{label} {name}"
+        yield f"{label} {name}", actual[name], array
+
+
+def kinds(plan):
+    return [step.kind for step in plan.steps]
