@@ -49,14 +49,15 @@ def _load(file: BinaryIO, names: list[str]) -> list[Array]:
 
 def _reshape(array: Array, info: TensorInfo) -> Array:
     """Restore the axes of size 1 that people leave out: the batch, or a grey picture's one channel."""
+    if info.shape is None:
+        return array
     as_saved_or_batched = (array.shape, (1, *array.shape))
     for shape in as_saved_or_batched:
         if _fits(shape, info.shape):
             return array.reshape(shape)
     for shape in as_saved_or_batched:
         if _fits(shape, [size for size in info.shape if size != 1]):
-            sizes = iter(shape)
-            return array.reshape([1 if size == 1 else next(sizes) for size in info.shape])
+            return np.expand_dims(array.reshape(shape), [axis for axis, size in enumerate(info.shape) if size == 1])
     if array.size == 1 and not info.shape:
         return array.reshape(())
 

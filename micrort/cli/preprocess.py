@@ -40,7 +40,7 @@ class PictureSlot:
 def picture_slot(info: TensorInfo) -> PictureSlot | None:
     """Find the channels, by their being 1 or 3. None if the input doesn't take one picture."""
     for axes in ("NCHW", "NHWC", "CHW", "HWC", "NHW"):
-        if len(axes) != len(info.shape):
+        if info.shape is None or len(axes) != len(info.shape):
             continue
         size = {axis: n if isinstance(n, int) else None for axis, n in zip(axes, info.shape, strict=True)}
         channels = size.get("C", 1)
@@ -50,6 +50,11 @@ def picture_slot(info: TensorInfo) -> PictureSlot | None:
 
 
 def to_tensor(picture: Picture, info: TensorInfo, how: Preprocessing) -> Array:
+    if info.shape is None:
+        raise BadFileError(
+            f'is a picture, but the model doesn\'t say what shape input "{info.name}" has. '
+            "Give it one with --shape, such as --shape 1,3,224,224."
+        )
     slot = picture_slot(info)
     if slot is None:
         raise BadFileError(

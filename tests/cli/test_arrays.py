@@ -98,3 +98,7 @@ def test_picture_options_leave_arrays_alone_and_say_so(infer):
     result = infer(identity([1]), save_array("x.npy", [3]), "--mean", "0.5")
     assert result.out == "y: float32 (1)  3\n"
     assert "arrays are fed as they are" in result.err
+
+
+def test_an_input_of_unknown_rank_takes_the_array_as_saved(fed):
+    assert fed(None, save_array("x.npy", [[[1], [2]]])).tolist() == [[[1], [2]]]
