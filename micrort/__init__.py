@@ -1,5 +1,8 @@
 """micrort: a small, fast CPU runtime for convolutional networks in ONNX."""
 
+import importlib
+from typing import TYPE_CHECKING
+
 from micrort.engine import isa
 from micrort.errors import InputError, LimitError, MicrortError, ModelError, UnsupportedError
 from micrort.model import Model, load
@@ -22,3 +25,14 @@ __all__ = [
     "isa",
     "load",
 ]
+
+if TYPE_CHECKING:
+    from micrort import backend as backend
+    from micrort import nn as nn
+else:
+
+    def __getattr__(name):
+        """What not everyone needs is imported on its first use."""
+        if name in ("backend", "nn"):
+            return importlib.import_module(f"{__name__}.{name}")
+        raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
