@@ -11,7 +11,8 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 
 from micrort.dtypes import BOOL, Array, DType
-from micrort.errors import ModelError
+from micrort.errors import LimitError, ModelError
+from micrort.limits import MAX_LIST, check_rank
 from micrort.shapes import Shape, ShapeError, Undecided, free
 
 if TYPE_CHECKING:
@@ -70,7 +71,15 @@ class Node:
         return str(self.origins[0]) if self.origins else "a node"
 
     def ints(self) -> list[int]:
-        return [int(number) for number in self.value.ravel().tolist()]
+        if self.value.dtype.kind not in "iu" and self.value.size:
+            raise ModelError(f"expected integers, not {self.dtype}")
+        if self.value.size > MAX_LIST:
+            raise LimitError(f"a list of {self.size:,} numbers is over the limit of {MAX_LIST:,}")
+        return self.value.ravel().tolist()
+
+    def integer(self) -> int:
+        self.item()
+        return self.ints()[0]
 
     def item(self) -> Any:
         if self.value.size != 1:
@@ -79,6 +88,7 @@ class Node:
 
     def shape_of_rank(self, rank: int) -> Shape:
         if self.known_shape is None:
+            check_rank(rank)
             return tuple(free() for _ in range(rank))
         if len(self.known_shape) != rank:
             raise ShapeError(f"expected {rank} dimensions, not shape {self.known_shape}")
@@ -96,8 +106,8 @@ ABSENT = Node(BOOL, (), data=np.zeros((), BOOL))  # an optional input that was l
 def constant(value: Any, dtype: DType | type | None = None) -> Node:
     try:
         array = np.asarray(value, dtype)
-    except OverflowError as error:
-        raise ModelError(f"{value} is too large for {dtype}") from error
+    except (OverflowError, ValueError) as error:
+        raise ModelError(f"{value!r:.60} does not fit in {np.dtype(dtype)}") from error
     return Node(array.dtype, array.shape, data=array)
 
 

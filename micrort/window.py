@@ -5,13 +5,14 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from micrort.errors import ModelError
+from micrort.errors import LimitError, ModelError
+from micrort.limits import MAX_WINDOW
 from micrort.shapes import Shape, ShapeError, ceil_div, free, is_free
 
 Pads = tuple[tuple[int, int], ...]  # (before, after) for each axis
 
 RULES = ("VALID", "SAME_UPPER", "SAME_LOWER", "FULL")
-LARGEST = 2**24  # of any one number here; far above real use, and far below what would overflow in the engine
+LARGEST = MAX_WINDOW
 
 
 @dataclass(frozen=True)
@@ -24,13 +25,17 @@ class Window:
 
     def __post_init__(self) -> None:
         for name, values in (("kernel", self.kernel), ("strides", self.strides), ("dilations", self.dilations)):
-            if len(values) != self.rank or not all(0 < value <= LARGEST for value in values):
+            if len(values) != self.rank or not all(value > 0 for value in values):
                 raise ModelError(f"{name} must be {self.rank} positive numbers, not {list(values)}")
         if isinstance(self.padding, str):
             if self.padding not in RULES:
                 raise ModelError(f"padding {self.padding!r} is none of {', '.join(RULES)}")
-        elif len(self.padding) != self.rank or not all(0 <= pad <= LARGEST for pair in self.padding for pad in pair):
+        elif len(self.padding) != self.rank or not all(pad >= 0 for pair in self.padding for pad in pair):
             raise ModelError(f"padding must be {self.rank} pairs of numbers from 0 up, not {list(self.padding)}")
+        pads = () if isinstance(self.padding, str) else map(max, self.padding)
+        largest = max([0, *map(self.extent, range(self.rank)), *self.strides, *self.dilations, *pads])
+        if largest > LARGEST:
+            raise LimitError(f"a window's span, stride or pad of {largest:,} is over the limit of {LARGEST:,}")
 
     @property
     def rank(self) -> int:

@@ -3,17 +3,19 @@
 from __future__ import annotations
 
 import os
+from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
 
 from micrort.dtypes import FLOAT32
-from micrort.errors import InputError, ModelError, UnsupportedError
+from micrort.errors import InputError, MicrortError, ModelError, UnsupportedError
 from micrort.frontend.files import parse
 from micrort.frontend.protos import Message
-from micrort.frontend.scopes import Context, Scope, domain_of
+from micrort.frontend.scopes import Context, Scope, domain_of, initializers_of
 from micrort.frontend.tensors import element_type
 from micrort.graph import Graph, Node
+from micrort.limits import budget, check_tensor
 from micrort.ops.base import failure
 from micrort.shapes import free
 
@@ -29,18 +31,19 @@ class Translation:
     unsupported: list[str]  # a line for each node; if there are any, the graph must not be run
 
 
+@budget()
 def read_model(source: Source, outputs: Sequence[str] | None = None) -> Translation:
     """With `outputs`, only the nodes and inputs that those tensors need."""
     model, folder = parse(source)
     graph = model.graph
     context = Context(folder, {(domain_of(f), f.name, getattr(f, "overload", "")): f for f in model.functions})
     scope = Scope(context, {domain_of(entry): entry.version for entry in model.opset_import})
-    if graph.sparse_initializer:
-        raise UnsupportedError("the model has sparse initializers")
-    given = {tensor.name for tensor in graph.initializer}
+    _check_names(graph)
+    initializers = initializers_of(graph)
+    given = {name for name, _ in initializers}
     inputs = {value.name: _input(value, context) for value in graph.input if value.name not in given}
     scope.values.update(inputs)
-    scope.define(graph.node, graph.initializer)
+    scope.define(graph.node, initializers)
 
     for name in outputs or ():
         if not scope.knows(name):
@@ -53,14 +56,29 @@ def read_model(source: Source, outputs: Sequence[str] | None = None) -> Translat
         used = result.uses()
         result.inputs = {name: node for name, node in inputs.items() if node in used}
     shapes = {value.name: _declared(value) for value in (*graph.output, *graph.input)}
-    return Translation(result, shapes, {e.key: e.value for e in model.metadata_props}, context.unsupported)
+    metadata = {_text(entry.key): _text(entry.value) for entry in model.metadata_props}
+    return Translation(result, shapes, metadata, context.unsupported)
+
+
+def _text(value: str | bytes) -> str:
+    """Protobuf gives a string that is not UTF-8 as bytes."""
+    return value if isinstance(value, str) else value.decode(errors="replace")
+
+
+def _check_names(graph: Message) -> None:
+    for value in (*graph.input, *graph.output):
+        if not value.name or not isinstance(value.name, str):
+            raise ModelError(f"an input or output is named {value.name!r}; the file may be damaged")
+    for name, count in Counter(value.name for value in graph.input).items():
+        if count > 1:
+            raise ModelError(f'input "{name}" is declared {count} times')
 
 
 def _declared(value: Message) -> Declared:
     if not value.type.tensor_type.HasField("shape"):
         return None
     return tuple(
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else dim.dim_param.strip("?") or None
+        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else _text(dim.dim_param).strip("?") or None
         for dim in value.type.tensor_type.shape.dim
     )
 
@@ -69,11 +87,12 @@ def _input(value: Message, context: Context) -> Node:
     try:
         if (kind := value.type.WhichOneof("value")) not in ("tensor_type", None):
             raise UnsupportedError(f"a {kind.removesuffix('_type')}")
-        dtype = element_type(value.type.tensor_type.elem_type)
+        dtype, declared = element_type(value.type.tensor_type.elem_type), _declared(value)
+        node = Node(dtype, None if declared is None else tuple(s if isinstance(s, int) else free() for s in declared))
+        check_tensor(node.known_shape or (), dtype.itemsize)
     except UnsupportedError as error:
         context.unsupported.append(f'input "{value.name}": {error}')
         return failure(error, FLOAT32)
-    except ModelError as error:
-        raise ModelError(f'input "{value.name}": {error}') from None
-    declared = _declared(value)
-    return Node(dtype, None if declared is None else tuple(s if isinstance(s, int) else free() for s in declared))
+    except MicrortError as error:
+        raise type(error)(f'input "{value.name}": {error}') from None
+    return node

@@ -17,14 +17,12 @@ from micrort.frontend.functions import standard_body
 from micrort.frontend.protos import Message
 from micrort.frontend.tensors import element_type, read_tensor
 from micrort.graph import ABSENT, Node, Origin, constant
+from micrort.limits import check_nesting, count_node
 from micrort.ops.base import apply, credit, failure
 from micrort.ops.constants import Select
-from micrort.ops.reading import READERS, Call
+from micrort.ops.reading import READERS, Call, need_bools
 
-MAX_NESTING = 64  # of branches and functions
-MAX_NODES = 1_000_000  # with functions inlined
-
-ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 6: "floats", 7: "ints", 8: "strings"}
+ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 6: "floats", 7: "ints", 8: "strings", 11: "sparse_tensor"}
 
 
 def domain_of(message: Message) -> str:
@@ -38,7 +36,6 @@ class Context:
     folder: Path | None
     functions: dict[tuple[str, str, str], Message]
     unsupported: list[str] = field(default_factory=list)
-    nodes_read: int = 0
 
 
 @dataclass
@@ -52,10 +49,13 @@ class Scope:
     initializers: dict[str, Message] = field(default_factory=dict)
     producers: dict[str, Message] = field(default_factory=dict)
 
-    def define(self, nodes: Iterable[Message], initializers: Iterable[Message] = ()) -> Scope:
-        if self.depth > MAX_NESTING:
-            raise LimitError(f"branches and functions are nested more than {MAX_NESTING} deep")
-        self.initializers = {tensor.name: tensor for tensor in initializers}
+    def define(self, nodes: Iterable[Message], initializers: Iterable[tuple[str, Message]] = ()) -> Scope:
+        check_nesting(self.depth)
+        for name, tensor in initializers:
+            # Some exporters write one twice, which is harmless.
+            if name in self.initializers and self.initializers[name] != tensor:
+                raise ModelError(f'tensor "{name}" has two different initializers')
+            self.initializers[name] = tensor
         for node in nodes:
             for name in filter(None, node.output):
                 if name in self.producers or name in self.initializers or name in self.values:
@@ -68,21 +68,37 @@ class Scope:
 
     def lookup(self, wanted: str) -> Node:
         """Without recursion, since a graph may be many thousands of nodes deep."""
-        stack, waiting = [wanted], set()
+        stack, waiting = [wanted], dict[str, list[str]]()
         while stack:
             name = stack[-1]
             if name in self.values:
                 stack.pop()
             elif name not in self.producers:
                 self.values[name] = self._leaf(name)
-            elif missing := [source for source in self.producers[name].input if source and source not in self.values]:
-                if name in waiting:
+            elif missing := self._missing(self.producers[name]):
+                if waiting.get(name) == missing:
                     raise ModelError(f"{origin_of(self.producers[name])} is part of a cycle")
-                waiting.add(name)
+                waiting[name] = missing
                 stack.extend(reversed(missing))
             else:
                 self._translate(self.producers[name])
         return self.values[wanted]
+
+    def _missing(self, node: Message) -> list[str]:
+        """Its inputs that are not translated yet, and after those, what its branches take from around them."""
+        missing = [name for name in node.input if name and name not in self.values]
+        if missing or node.op_type != "If" or not node.input or not node.input[0]:
+            return missing
+        condition = self.values[node.input[0]].data
+        known = condition is not None and condition.size == 1
+        skipped = ("else_branch" if condition else "then_branch") if known else None
+        graphs = [attribute.g for name, attribute in self._attributes(node).items() if name != skipped]
+        names = (name for graph in graphs for name in outer_names(graph, self.depth))
+        return [name for name in names if name in self.producers and name not in self.values]
+
+    def _attributes(self, node: Message) -> dict[str, Message]:
+        given = {a.name: self.arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
+        return {name: attribute for name, attribute in given.items() if attribute is not None}
 
     def _leaf(self, name: str) -> Node:
         if name in self.initializers:
@@ -91,6 +107,8 @@ class Scope:
             except UnsupportedError as error:
                 self.context.unsupported.append(f'tensor "{name}": {error}')
                 return failure(error, FLOAT32)
+            except LimitError as error:
+                raise LimitError(f'tensor "{name}": {error}') from None
         if self.parent is None:
             readers = (origin_of(node) for node in self.producers.values() if name in node.input)
             user = next(readers, "an output or a branch")
@@ -98,9 +116,7 @@ class Scope:
         return self.parent.lookup(name)
 
     def _translate(self, node: Message) -> None:
-        self.context.nodes_read += 1
-        if self.context.nodes_read > MAX_NODES:
-            raise LimitError(f"the model has more than {MAX_NODES:,} nodes")
+        count_node()
         inputs = [self.values[name] if name else ABSENT for name in node.input]
         while inputs and not inputs[-1]:
             inputs.pop()
@@ -122,9 +138,9 @@ class Scope:
             self.values[name] = result
 
     def _read(self, node: Message, inputs: list[Node], output_count: int) -> Sequence[Node]:
-        domain = domain_of(node)
-        attributes = {a.name: self.arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
-        attributes = {name: attribute for name, attribute in attributes.items() if attribute is not None}
+        domain, attributes = domain_of(node), self._attributes(node)
+        if len({attribute.name for attribute in node.attribute}) < len(node.attribute):
+            raise ModelError("it has two attributes of one name")
         if body := self.context.functions.get((domain, node.op_type, getattr(node, "overload", ""))):
             return self._inline(body, inputs, attributes, list(node.output))
         opset = self.opsets.get(domain, 1 if domain else 0)
@@ -142,7 +158,7 @@ class Scope:
             raise UnsupportedError(f'attribute "{name}"')
         kind = ATTRIBUTE_FIELDS[attribute.type]
         value = getattr(attribute, kind)
-        if kind == "t":
+        if kind in ("t", "sparse_tensor"):
             return read_tensor(value, self.context.folder)
         if kind in ("s", "strings"):
             return value.decode(errors="replace") if kind == "s" else tuple(s.decode(errors="replace") for s in value)
@@ -150,13 +166,17 @@ class Scope:
 
     def _branch(self, call: Call, inputs: list[Node]) -> Sequence[Node]:
         graphs = [call.require(name, object) for name in ("then_branch", "else_branch")]
-        if len(inputs) != 1 or not all(hasattr(graph, "node") for graph in graphs):
+        if len(inputs) != 1 or call.unread or not all(hasattr(graph, "node") for graph in graphs):
             raise ModelError("it needs one condition and two graphs")
+        need_bools(inputs[0])
 
         def results(graph: Message) -> list[Node]:
             scope = Scope(self.context, self.opsets, self, self.arguments, self.depth + 1)
-            scope.define(graph.node, graph.initializer)
-            return [scope.lookup(output.name) for output in graph.output]
+            scope.define(graph.node, initializers_of(graph))
+            outputs = [scope.lookup(output.name) for output in graph.output]
+            if len(outputs) < call.output_count or not all(outputs):
+                raise ModelError(f"a branch does not give its {call.output_count} outputs")
+            return outputs
 
         if inputs[0].data is not None:
             return results(graphs[0 if inputs[0].item() else 1])
@@ -167,7 +187,9 @@ class Scope:
     ) -> list[Node]:
         arguments = {attribute.name: attribute for attribute in body.attribute_proto}
         if unknown := set(attributes) - set(arguments) - set(body.attribute):
-            raise UnsupportedError(f'attribute "{min(unknown)}"')
+            raise UnsupportedError(f'attribute "{min(map(str, unknown))}"')
+        if len(inputs) > len(body.input):
+            raise ModelError(f"it has {len(inputs)} inputs, but the function takes {len(body.input)}")
         opsets = self.opsets | {domain_of(entry): entry.version for entry in body.opset_import}
         scope = Scope(self.context, opsets, None, arguments | attributes, self.depth + 1)
         scope.values.update(zip(body.input, inputs + [ABSENT] * len(body.input)))
@@ -188,4 +210,19 @@ class Scope:
 
 
 def origin_of(node: Message) -> Origin:
-    return Origin(node.op_type, node.name or next(filter(None, node.output), ""))
+    return Origin(str(node.op_type), str(node.name or next(filter(None, node.output), "")))
+
+
+def initializers_of(graph: Message) -> list[tuple[str, Message]]:
+    return [(t.name, t) for t in graph.initializer] + [(t.values.name, t) for t in graph.sparse_initializer]
+
+
+def outer_names(graph: Message, depth: int) -> list[str]:
+    """The tensors that a branch, or one inside it, reads but does not define."""
+    check_nesting(depth)
+    read = [output.name for output in graph.output]
+    for node in graph.node:
+        read += node.input
+        read += (name for a in node.attribute if a.HasField("g") for name in outer_names(a.g, depth + 1))
+    defined = {name for node in graph.node for name in node.output} | dict(initializers_of(graph)).keys()
+    return [name for name in dict.fromkeys(read) if name not in defined]

@@ -4,13 +4,19 @@ from __future__ import annotations
 
 import math
 import os
+import re
+import stat
+from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
 
-from micrort.dtypes import Array, DType, dtype_named, is_half
+from micrort.dtypes import BOOL, Array, DType, dtype_named, is_half
 from micrort.errors import ModelError, UnsupportedError
+from micrort.frontend.files import GIT_LFS, LOOK_ALIKES
 from micrort.frontend.protos import Message, messages
+from micrort.limits import check_rank, check_tensor, count_folded, count_stored
+from micrort.shapes import Shape
 
 # By ONNX's number: the type, and the field that holds its values when they aren't raw bytes.
 TYPES = {
@@ -41,9 +47,10 @@ def element_type(number: int) -> DType:
 
 
 def read_tensor(tensor: Message, folder: Path | None) -> Array:
-    dtype, shape = element_type(tensor.data_type), tuple(tensor.dims)
-    if any(size < 0 for size in shape) or len(shape) > 32:
-        raise ModelError(f'tensor "{tensor.name}" has shape {shape}')
+    """A TensorProto or a SparseTensorProto."""
+    if hasattr(tensor, "indices"):
+        return _densified(tensor, folder)
+    dtype, shape = _type_and_shape(tensor, tensor.dims)
     size = math.prod(shape) * dtype.itemsize
     if tensor.data_location == EXTERNAL:
         raw = _external_bytes(tensor, folder, size)
@@ -54,25 +61,59 @@ def read_tensor(tensor: Message, folder: Path | None) -> Array:
         raw = listed.astype(np.uint16 if is_half(dtype) else dtype).tobytes()
     if len(raw) != size:
         raise ModelError(f'tensor "{tensor.name}" holds {len(raw)} bytes, but {dtype}{list(shape)} takes {size}')
-    return np.frombuffer(raw, dtype).reshape(shape)
+    check_tensor(shape, dtype.itemsize)
+    if tensor.data_location != EXTERNAL:
+        count_stored(size)
+    values = np.frombuffer(raw, np.uint8) != 0 if dtype == BOOL else np.frombuffer(raw, dtype)
+    return values.reshape(shape)
+
+
+def _type_and_shape(tensor: Message, dims: Sequence[int]) -> tuple[DType, Shape]:
+    check_rank(len(dims))
+    if min(dims, default=0) < 0 or tensor.data_type <= 0:
+        raise ModelError(f'tensor "{tensor.name}" has type {tensor.data_type} and shape {tuple(dims)}')
+    return element_type(tensor.data_type), tuple(dims)
+
+
+def _densified(sparse: Message, folder: Path | None) -> Array:
+    """Its indices count through the flattened tensor, or are rows of coordinates."""
+    dtype, shape = _type_and_shape(sparse.values, sparse.dims)
+    values, indices = read_tensor(sparse.values, folder), read_tensor(sparse.indices, folder)
+    check_tensor(shape, dtype.itemsize)
+    count_folded(math.prod(shape) * dtype.itemsize)
+    extents = shape if indices.ndim == 2 else (math.prod(shape),)
+    rows = indices[:, None] if indices.ndim == 1 else indices
+    fits = indices.dtype.kind == "i" and extents and rows.shape == (*values.shape, len(extents)) and values.ndim == 1
+    if not fits or (rows < 0).any() or (rows >= extents).any():
+        raise ModelError(f'the indices of sparse tensor "{sparse.values.name}" don\'t fit its values and its shape')
+    dense = np.zeros(extents, dtype)
+    dense[tuple(rows.T)] = values
+    return dense.reshape(shape)
 
 
 def _external_bytes(tensor: Message, folder: Path | None, size: int) -> bytes:
-    entries = {entry.key: entry.value for entry in tensor.external_data}
+    entries = {entry.key: str(entry.value) for entry in tensor.external_data}
     location, offset = entries.get("location", ""), entries.get("offset", "0")
     what = f'the data of tensor "{tensor.name}"'
     if folder is None:
         raise ModelError(f'{what} is in another file, "{location}": load the model by its path')
-    if "\0" in location or not offset.isdecimal() or not _belongs_to(folder, folder / location):
-        raise ModelError(f'{what} is said to be at "{location}", offset {offset}, outside the model\'s folder')
+    if "\0" in location or not _belongs_to(folder, path := folder / location):
+        raise ModelError(f'{what} is said to be at "{location}", outside the model\'s folder')
+    if not re.fullmatch("[0-9]{1,19}", offset) or entries.get("length", "0") not in ("0", str(size)):
+        raise ModelError(f"{what} takes {size} bytes, but is said to be {entries}")
     try:
-        with (folder / location).open("rb") as file:
+        if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
+            raise ModelError(f"{what} should be in {path}, which is not a file")
+        with path.open("rb") as file:
+            if file.read(len(GIT_LFS)) == GIT_LFS:
+                raise ModelError(f"{what} should be in {path}, but that is {LOOK_ALIKES[GIT_LFS]}")
             if int(offset) + size > os.fstat(file.fileno()).st_size:
-                raise ModelError(f"{what} is cut short: {folder / location} is truncated")
+                raise ModelError(f"{what} is cut short: {path} is truncated")
+            count_stored(size)
             file.seek(int(offset))
             return bytes(file.read(size))
     except OSError as error:
-        raise ModelError(f"{what} should be in {folder / location}, beside the model: {error.strerror}") from error
+        raise ModelError(f"{what} should be in {path}, beside the model: {error.strerror}") from error
 
 
 def _belongs_to(folder: Path, path: Path) -> bool:

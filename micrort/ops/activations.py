@@ -9,7 +9,9 @@ from micrort.errors import ModelError, UnsupportedError
 from micrort.graph import ABSENT, Node, constant
 from micrort.ops.base import apply
 from micrort.ops.elementwise import Elementwise, binary, mul, unary, where
-from micrort.ops.reading import Call, need_floats, need_same_type, reads
+from micrort.ops.reading import Call, need_floats, need_numbers, need_same_type, reads
+from micrort.ops.views import reshape
+from micrort.shapes import broadcast_to
 
 # By ONNX's name: the function, and its default parameters. The last two exist only inside recurrent cells.
 NAMED = {
@@ -38,6 +40,8 @@ def parameter_count(name: str) -> int:
 
 def activation_named(name: str, *given: float) -> Elementwise:
     count = parameter_count(name)
+    if not all(isinstance(value, int | float) for value in given):
+        raise ModelError(f"the parameters of activation {name} should be floats, not {given!r:.40}")
     function, defaults = NAMED[name]
     parameters = FIXED.get(name) or (*given[:count], *defaults[len(given) :])
     return Elementwise(function, *parameters, *([1.0] if name == "Elu" else []))
@@ -51,6 +55,7 @@ def fused_activation(call: Call, x: Node, parameters: tuple[float, ...]) -> Node
 
 @reads(*list(NAMED)[:-2])
 def read_activation(call: Call, x: Node) -> Node:
+    need_numbers(x)
     if call.operator == "Relu" and not is_floating(x.dtype):
         return binary("max", x, 0)
     need_floats(x)
@@ -60,19 +65,25 @@ def read_activation(call: Call, x: Node) -> Node:
 
 @reads("Clip")
 def read_clip(call: Call, x: Node, low: Node = ABSENT, high: Node = ABSENT) -> Node:
+    need_numbers(x)
     if call.opset < 11:
+        need_floats(x)
+        call.refuse(low, high)
         low, high = constant(call.get("min", -math.inf)), constant(call.get("max", math.inf))
     else:
         need_same_type(x, low, high)
     if x.dtype.itemsize <= 4 and is_floating(x.dtype) and low.data is not None and high.data is not None:
         return unary("clip", x, float(low.item()) if low else -math.inf, float(high.item()) if high else math.inf)
-    x = binary("max", x, low) if low else x
-    return binary("min", x, high) if high else x
+    x = binary("max", x, reshape(low, ())) if low else x
+    return binary("min", x, reshape(high, ())) if high else x
 
 
 @reads("PRelu", since=7)
 def read_prelu(call: Call, x: Node, slope: Node) -> Node:
+    need_numbers(x)
     need_same_type(x, slope)
+    if x.known_shape is not None and slope.known_shape is not None:
+        broadcast_to(slope.shape, x.shape, "the slope")
     return binary("prelu", x, slope)
 
 

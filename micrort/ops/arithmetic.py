@@ -5,36 +5,37 @@ from __future__ import annotations
 import math
 from functools import reduce
 
-from micrort.dtypes import BOOL, FLOAT32, is_floating
-from micrort.errors import ModelError
+from micrort.dtypes import FLOAT32, is_floating
 from micrort.graph import Node, constant
 from micrort.ops.elementwise import binary, cast, div, unary, where
-from micrort.ops.reading import Call, need_floats, need_same_type, reads
-
-FUNCTIONS = {"And": "mul", "Or": "max", "Sum": "add", "Mean": "add", "LessOrEqual": "less_equal"}
+from micrort.ops.reading import Call, need_all, need_bools, need_floats, need_numbers, need_same_type, reads
 
 
 def logical_not(x: Node) -> Node:
     return binary("equal", x, False)
 
 
-@reads("Add", "Sub", "Mul", "Div", "And", "Or", "Equal", "Less", "LessOrEqual")
+@reads("Add", "Sub", "Mul", "Div")
 def read_binary(call: Call, x: Node, y: Node) -> Node:
     """Integers wrap on overflow, and give 0 when divided by zero."""
+    need_numbers(x)
     need_same_type(x, y)
-    return binary(FUNCTIONS.get(call.operator, call.operator.lower()), x, y)
+    return binary(call.operator.lower(), x, y)
 
 
-@reads("Greater", "GreaterOrEqual")
-def read_greater(call: Call, x: Node, y: Node) -> Node:
+@reads("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+def read_comparison(call: Call, x: Node, y: Node) -> Node:
     need_same_type(x, y)
-    return binary("less" if call.operator == "Greater" else "less_equal", y, x)
+    function = "equal" if call.operator == "Equal" else "less_equal" if "Equal" in call.operator else "less"
+    return binary(function, y, x) if "Greater" in call.operator else binary(function, x, y)
 
 
 @reads("Min", "Max", "Sum", "Mean")
 def read_variadic(call: Call, first: Node, *rest: Node) -> Node:
+    need_all(*rest)
+    need_numbers(first)
     need_same_type(first, *rest)
-    function = FUNCTIONS.get(call.operator, call.operator.lower())
+    function = {"Min": "min", "Max": "max"}.get(call.operator, "add")
     total = reduce(lambda x, y: binary(function, x, y), rest, first)
     return div(total, 1 + len(rest)) if call.operator == "Mean" else total
 
@@ -42,22 +43,26 @@ def read_variadic(call: Call, first: Node, *rest: Node) -> Node:
 @reads("Pow")
 def read_pow(call: Call, x: Node, exponent: Node) -> Node:
     """An integer to a float's power is computed in float32."""
+    need_numbers(x, exponent)
     return binary("pow", x, exponent)
 
 
 @reads("Mod")
 def read_mod(call: Call, x: Node, y: Node) -> Node:
+    need_numbers(x)
     need_same_type(x, y)
     return binary("fmod" if call.get("fmod", False) else "mod", x, y)
 
 
 @reads("Abs", "Neg", "Sign")
 def read_signed(call: Call, x: Node) -> Node:
+    need_numbers(x)
     return unary(call.operator.lower(), x)
 
 
 @reads("Sqrt", "Exp", "Log", "Sin", "Cos", "Atan", "Floor", "Ceil", "Round", "Erf")
 def read_real(call: Call, x: Node) -> Node:
+    need_numbers(x)
     if is_floating(x.dtype):
         return unary(call.operator.lower(), x)
     return cast(unary(call.operator.lower(), cast(x, FLOAT32)), x.dtype)
@@ -71,20 +76,22 @@ def read_reciprocal(call: Call, x: Node) -> Node:
 
 @reads("Not")
 def read_not(call: Call, x: Node) -> Node:
+    need_bools(x)
     return logical_not(x)
 
 
-@reads("Xor")
-def read_xor(call: Call, x: Node, y: Node) -> Node:
-    need_same_type(x, y)
-    return logical_not(binary("equal", x, y))
+@reads("And", "Or", "Xor")
+def read_logic(call: Call, x: Node, y: Node) -> Node:
+    need_bools(x, y)
+    if call.operator == "Xor":
+        return logical_not(binary("equal", x, y))
+    return binary("mul" if call.operator == "And" else "max", x, y)
 
 
 @reads("Where")
 def read_where(call: Call, condition: Node, x: Node, y: Node) -> Node:
     need_same_type(x, y)
-    if condition.dtype != BOOL:
-        raise ModelError(f"its condition is {condition.dtype}, not bool")
+    need_bools(condition)
     return where(condition, x, y)
 
 
@@ -104,6 +111,7 @@ def read_is_inf(call: Call, x: Node) -> Node:
 
 @reads("Cast", since=6)
 def read_cast(call: Call, x: Node) -> Node:
+    """A float that is NaN, or out of an integer type's range, gives some value of that type."""
     call.ignore("saturate", "round_mode")  # They concern 8-bit floats alone.
     return cast(x, call.element_type(call.require("to", int)))
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -12,9 +11,8 @@ import numpy as np
 from micrort.dtypes import DType
 from micrort.errors import LimitError, MicrortError
 from micrort.graph import Node, Origin
+from micrort.limits import check_tensor, count_folded, count_node
 from micrort.shapes import Shape, Undecided, is_fixed
-
-MAX_TENSOR_BYTES = 2**36
 
 
 class Op:
@@ -23,6 +21,7 @@ class Op:
     keeps_axes: ClassVar[bool] = False  # each axis means in the result what it means in the inputs
     reads_image: ClassVar[bool] = False  # its first input and its result are channels-first
     reads_data: ClassVar[bool] = True  # or only its input's shape
+    is_view: ClassVar[bool] = False  # its reference takes no memory, however large the result
     shapes_by_data: ClassVar[bool] = False  # its result's shape depends on data, so it cannot be planned
 
     @property
@@ -56,11 +55,11 @@ class Op:
 
 def apply(op: Op, *inputs: Node) -> Node:
     """The node for `op` on these inputs: simplified, with its shape if that is known, and folded if they are."""
+    count_node()
     node = Node(op.dtype(*inputs), None, op, inputs)
     try:
         node.known_shape = op.shape(*inputs)
-        if is_fixed(node.known_shape) and math.prod(node.shape) * node.dtype.itemsize > MAX_TENSOR_BYTES:
-            raise LimitError(f"a tensor of shape {node.shape} is over the limit of {MAX_TENSOR_BYTES >> 30} GiB")
+        check_tensor(node.known_shape, node.dtype.itemsize)
     except Undecided:
         pass
     try:
@@ -69,11 +68,24 @@ def apply(op: Op, *inputs: Node) -> Node:
         for source in inputs:
             if source.data is None:
                 return node
-        with np.errstate(all="ignore"):
-            array = np.asarray(op.compute(*(source.data if source else None for source in inputs)))
-            return Node(node.dtype, array.shape, data=array.astype(node.dtype, copy=False))
+        return _folded(op, node)
     except Undecided:
         return node
+    except MemoryError:
+        raise LimitError("there is not enough memory to compute it") from None
+
+
+def _folded(op: Op, node: Node) -> Node:
+    arrays = [source.data if source else None for source in node.inputs]
+    if not op.is_view:
+        # A broadcast input has cost nothing so far, but NumPy may now write it out.
+        spread = sum(array.nbytes for array in arrays if array is not None and 0 in array.strides)
+        count_folded(spread + (node.size * node.dtype.itemsize if is_fixed(node.known_shape) else 0))
+    if is_fixed(node.known_shape) and not node.size:
+        return Node(node.dtype, node.shape, data=np.empty(node.shape, node.dtype))
+    with np.errstate(all="ignore"):
+        array = np.asarray(op.compute(*arrays))
+        return Node(node.dtype, array.shape, data=array.astype(node.dtype, copy=False))
 
 
 def credit(result: Node, origins: tuple[Origin, ...]) -> None:

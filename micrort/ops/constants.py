@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Callable
 from dataclasses import dataclass
 
 import numpy as np
 
-from micrort.dtypes import BOOL, INT64, Array, DType, is_floating
+from micrort.dtypes import FLOAT32, INT64, Array, DType, is_floating
 from micrort.errors import ModelError, UnsupportedError
 from micrort.graph import Node, constant, integers
 from micrort.ops.base import Op, apply
-from micrort.ops.reading import Call, need_integers, need_same_type, reads
+from micrort.ops.reading import Call, need_integers, need_numbers, need_same_type, reads
 from micrort.ops.views import Expand
-from micrort.shapes import Shape, ShapeError, free
+from micrort.shapes import Shape, ShapeError, ceil_div, free
 
 
 @dataclass(frozen=True)
@@ -56,6 +57,8 @@ class Range(Op):
             return (free(),)
         if not step.item() or not math.isfinite(count := (limit.item() - start.item()) / step.item()):
             raise ShapeError(f"there is no range from {start.item()} to {limit.item()} by {step.item()}")
+        if not is_floating(start.dtype):
+            count = ceil_div(limit.item() - start.item(), step.item())
         return (max(math.ceil(count), 0),)
 
     def compute(self, start: Array, limit: Array, step: Array) -> Array:
@@ -74,21 +77,32 @@ class Select(Op):
         return next((node for node in branches if node.known_shape is not None), branches[0]).dtype
 
     def shape(self, condition: Node, then: Node, otherwise: Node) -> Shape:
-        if condition.dtype != BOOL:
-            raise ModelError(f"its condition is {condition.dtype}, not bool")
+        if then.dtype != otherwise.dtype and then.known_shape is not None and otherwise.known_shape is not None:
+            raise ModelError(f"its branches give {then.dtype} and {otherwise.dtype}")
         return (then if condition.item() else otherwise).shape
 
     def simplify(self, condition: Node, then: Node, otherwise: Node) -> Node:
         return then if condition.item() else otherwise
 
 
+def count_up(start: int, stop: int) -> Node:
+    return apply(Range(), *(constant(number, INT64) for number in (start, stop, 1)))
+
+
 @reads("Constant")
 def read_constant(call: Call) -> Node:
-    if "value" in call.unread:
-        return constant(call.require("value", np.ndarray))
-    for name in ("value_float", "value_floats", "value_int", "value_ints"):
+    """Not strings."""
+    forms: dict[str, Callable[[str], Node]] = {
+        "value": lambda name: constant(call.require(name, np.ndarray)),
+        "sparse_value": lambda name: constant(call.require(name, np.ndarray)),
+        "value_float": lambda name: constant(call.require(name, float), FLOAT32),
+        "value_floats": lambda name: constant(call.floats(name), FLOAT32),
+        "value_int": lambda name: constant(call.require(name, int), INT64),
+        "value_ints": lambda name: integers(call.ints(name)),
+    }
+    for name, read in forms.items():
         if name in call.unread:
-            return constant(call.get(name, None), np.float32 if "float" in name else np.int64)
+            return read(name)
     if not call.unread:
         raise ModelError("it has no value")
     raise UnsupportedError(f'attribute "{next(iter(call.unread))}"')
@@ -113,6 +127,8 @@ def read_size(call: Call, x: Node) -> Node:
 
 @reads("Range")
 def read_range(call: Call, start: Node, limit: Node, step: Node) -> Node:
+    """Its inputs must be known while planning."""
     call.ignore("stash_type")
+    need_numbers(start)
     need_same_type(start, limit, step)
     return apply(Range(), start, limit, step)

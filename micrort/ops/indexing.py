@@ -2,22 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
+from itertools import pairwise
 from typing import Any
 
 import numpy as np
 
-from micrort.dtypes import Array
+from micrort.dtypes import FLOAT32, INT64, Array, is_floating, is_half
 from micrort.errors import UnsupportedError
 from micrort.graph import Node, constant
-from micrort.lowering.builder import Builder
+from micrort.limits import MAX_LIST
+from micrort.lowering.builder import Builder, without_repeats
 from micrort.lowering.steps import MAX_RANK
 from micrort.lowering.views import View, row_major
 from micrort.ops.base import Op, apply, compose
-from micrort.ops.reading import Call, need_integers, need_same_type, reads
+from micrort.ops.elementwise import binary, cast, div, sub
+from micrort.ops.reading import Call, need_integers, need_numbers, need_same_type, reads
 from micrort.ops.reduce import UFUNCS
-from micrort.ops.views import narrow, squeeze, unsqueeze
+from micrort.ops.views import expand, narrow, squeeze, unsqueeze
 from micrort.shapes import Shape, ShapeError, agree, axis_of, is_fixed, is_free
 
 
@@ -43,19 +47,20 @@ class Addressing:
             if known and sizes[0] > sizes[1]:
                 raise ShapeError(f"indices of shape {indices.shape[:-1]} reach outside data of shape {data.shape}")
         if indices.data is not None:
-            self._coordinates(data.shape, indices.data)
+            self._coordinates(data.shape, without_repeats(indices.data), indices.shape[-1])
 
-    def _coordinates(self, shape: Shape, indices: Array) -> Array:
-        extents = np.array([int(size) for size in shape[self.first : self.first + indices.shape[-1]]], np.int64)
+    def _coordinates(self, shape: Shape, indices: Array, depth: int) -> Array:
+        extents = np.array([int(size) for size in shape[self.first : self.first + depth]], np.int64)
         if (outside := (indices < -extents) | (indices >= extents)).any():
-            raise ShapeError(f"index {indices[outside][0]} is out of range for shape {shape}")
+            index = np.broadcast_to(indices, outside.shape)[outside][0]
+            raise ShapeError(f"index {index} is out of range for shape {shape}")
         return indices
 
     def places(self, data: Array, indices: Array, shape: Shape) -> tuple[Array, ...]:
         """For NumPy: an index array for each axis of the data."""
         grid = np.indices(shape, sparse=True)
         along_indices = tuple(grid[axis] for axis, i in enumerate(self.index_axes) if i is not None)
-        coordinates = np.moveaxis(self._coordinates(data.shape, indices)[along_indices], -1, 0)
+        coordinates = np.moveaxis(self._coordinates(data.shape, indices, indices.shape[-1])[along_indices], -1, 0)
         places = {d: grid[axis] for axis, d in enumerate(self.data_axes) if d is not None}
         places.update(enumerate(coordinates, self.first))
         return tuple(np.broadcast_to(places[axis], shape) for axis in range(data.ndim))
@@ -131,6 +136,8 @@ def by_elements(data: Node, indices: Node, axis: int) -> Addressing:
 def by_coordinates(data: Node, indices: Node, batch_axes: int) -> Addressing:
     if not 0 <= batch_axes < indices.rank or not 0 < indices.shape[-1] <= data.rank - batch_axes:
         raise ShapeError(f"indices of shape {indices.shape} don't address data of shape {data.shape}")
+    for own, listed in zip(data.shape[:batch_axes], indices.shape):
+        agree(own, listed, "the batches of the data and of the indices")
     listed, rest = indices.rank - 1, range(batch_axes + indices.shape[-1], data.rank)
     data_axes = (*range(batch_axes), *[None] * (listed - batch_axes), *rest)
     return Addressing(batch_axes, data_axes, (*range(listed), *[None] * len(rest)))
@@ -139,10 +146,11 @@ def by_coordinates(data: Node, indices: Node, batch_axes: int) -> Addressing:
 def gather(data: Node, indices: Node, axis: int) -> Node:
     """Constant indices that are evenly spaced need only a view."""
     axis = axis_of(axis, data.rank)
-    if indices.data is not None and indices.rank <= 1 and indices.size and not is_free(size := data.shape[axis]):
+    listed = indices.data is not None and indices.rank <= 1 and 0 < indices.size <= MAX_LIST
+    if listed and not is_free(size := data.shape[axis]):
         taken = [index + size if index < 0 else index for index in indices.ints()]
         step = taken[1] - taken[0] if len(taken) > 1 else 1
-        if step and min(taken) >= 0 and max(taken) < size and taken == list(range(taken[0], taken[-1] + step, step)):
+        if step and min(taken) >= 0 and max(taken) < size and all(b - a == step for a, b in pairwise(taken)):
             part = narrow(data, axis, taken[0], len(taken), step)
             return part if indices.rank else squeeze(part, axis)
     after = range(axis + 1, data.rank)
@@ -163,6 +171,22 @@ def scatter_elements(data: Node, indices: Node, updates: Node, axis: int, functi
     return apply(Scatter(by_elements(data, indices, axis), function), data, unsqueeze(indices, -1), updates)
 
 
+def scatter_coordinates(data: Node, indices: Node, updates: Node, function: str) -> Node:
+    if indices.rank and indices.shape[-1] == 0:  # With no coordinates, each update addresses all of the data.
+        firsts = expand(constant(0, INT64), (*indices.shape[:-1], 1))
+        return squeeze(scatter_coordinates(unsqueeze(data, 0), firsts, updates, function), 0)
+    return apply(Scatter(by_coordinates(data, indices, 0), function), data, indices, updates)
+
+
+def scatter_mean(scatter: Callable[..., Node], data: Node, indices: Node, updates: Node) -> Node:
+    """Of each element and its updates. Integers are summed in 64 bits, and rounded down."""
+    wide = INT64 if not is_floating(data.dtype) else FLOAT32 if is_half(data.dtype) else data.dtype
+    one = constant(1, wide)
+    sums = scatter(cast(data, wide), indices, cast(updates, wide), function="add")
+    counts = scatter(expand(one, data.shape), indices, expand(one, updates.shape), function="add")
+    return cast(div(sub(sums, binary("mod", sums, counts)) if wide == INT64 else sums, counts), data.dtype)
+
+
 @reads("Gather", "GatherElements")
 def read_gather(call: Call, data: Node, indices: Node) -> Node:
     """An index out of range is an error."""
@@ -173,7 +197,7 @@ def read_gather(call: Call, data: Node, indices: Node) -> Node:
 
 @reads("GatherND")
 def read_gather_nd(call: Call, data: Node, indices: Node) -> Node:
-    """Up to six coordinates."""
+    """An index out of range is an error. Up to six coordinates."""
     need_integers(indices)
     batch_axes = call.get("batch_dims", 0)
     return compose(lambda data, indices: gather_coordinates(data, indices, batch_axes), data, indices)
@@ -181,16 +205,15 @@ def read_gather_nd(call: Call, data: Node, indices: Node) -> Node:
 
 @reads("ScatterElements", "Scatter", "ScatterND")
 def read_scatter(call: Call, data: Node, indices: Node, updates: Node) -> Node:
-    """An index out of range is an error."""
+    """An index out of range is an error. Up to six coordinates."""
     need_integers(indices)
     need_same_type(data, updates)
-    reduction = call.choice("reduction", "none", "add", "mul", "max", "min")
+    reduction = call.choice("reduction", "none", "add", "mul", "max", "min", "mean")
+    scatter = (
+        scatter_coordinates if call.operator == "ScatterND" else partial(scatter_elements, axis=call.get("axis", 0))
+    )
+    if reduction == "mean":
+        need_numbers(data)
+        return compose(partial(scatter_mean, scatter), data, indices, updates, keeps_shape=True)
     function = "identity" if reduction == "none" else reduction
-    axis = None if call.operator == "ScatterND" else call.get("axis", 0)
-
-    def expand(data: Node, indices: Node, updates: Node) -> Node:
-        if axis is None:
-            return apply(Scatter(by_coordinates(data, indices, 0), function), data, indices, updates)
-        return scatter_elements(data, indices, updates, axis, function)
-
-    return compose(expand, data, indices, updates, keeps_shape=True)
+    return compose(partial(scatter, function=function), data, indices, updates, keeps_shape=True)

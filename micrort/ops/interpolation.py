@@ -10,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from micrort.dtypes import Array
+from micrort.limits import count_folded
 
 ROUNDINGS: dict[str, Callable[[Array], Any]] = {
     "round_prefer_floor": lambda x: np.ceil(x - 0.5),
@@ -77,6 +78,11 @@ class Interpolation:
         return (i + 0.5) / scale - 0.5 + shift
 
     def table(self, axis: Stretch) -> Table:
+        if not axis.outputs:
+            return Table(np.zeros((0, 1), np.int32), None)
+        narrowing = min(axis.scale, 1) if self.antialias else 1
+        reach = math.ceil((1 if self.mode == "linear" else 2) / narrowing)
+        count_folded(8 * axis.outputs * (1 if self.mode == "nearest" else 2 * reach))
         at = self.positions(axis)[:, None]
         if self.mode == "nearest":
             # A scale given as float32 puts a position that is meant to be a tie just beside it.
@@ -84,8 +90,6 @@ class Interpolation:
             at = np.where(np.abs(at - halves) <= 1e-7 * (np.abs(at) + 1), halves, at)
             rounding = self.rounding or ("floor" if axis.scale >= 1 else "ceil")
             return Table(np.clip(ROUNDINGS[rounding](at), 0, axis.size - 1).astype(np.int32), None)
-        narrowing = min(axis.scale, 1) if self.antialias else 1
-        reach = math.ceil((1 if self.mode == "linear" else 2) / narrowing)
         indices = np.floor(at) + np.arange(1 - reach, reach + 1)
         distances = (indices - at) * narrowing
         weights = np.maximum(1 - np.abs(distances), 0) if self.mode == "linear" else cubic(distances, self.cubic_a)

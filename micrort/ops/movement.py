@@ -16,8 +16,9 @@ from micrort.lowering.builder import Builder
 from micrort.lowering.terms import order_for
 from micrort.lowering.views import View, channels_last
 from micrort.ops.base import Op, apply, compose
-from micrort.ops.elementwise import where
-from micrort.ops.reading import Call, need_same_type, reads
+from micrort.ops.constants import count_up
+from micrort.ops.elementwise import binary, where
+from micrort.ops.reading import Call, need_all, need_same_type, reads
 from micrort.ops.views import narrow, reshape
 from micrort.shapes import Shape, ShapeError, agree, axes_of, axis_of, is_free, with_size
 from micrort.window import Pads
@@ -95,7 +96,7 @@ class Pad(Op):
             self._extend(b, slab.flip(axis), axis, self.pads[axis][1], size, value)
 
     def _extend(self, b: Builder, y: View, axis: int, missing: int, size: int, value: Node) -> None:
-        """Fill the first `missing` places, given the `size` that follow them."""
+        """Fill the first `missing` places, given the `size` that follow them. Each copy doubles those."""
         while missing:
             if self.mode == "constant":
                 count, source = missing, b.view(value)
@@ -111,7 +112,7 @@ class Pad(Op):
             if border.strides[axis] < 0:
                 border, source = border.flip(axis), source.expand(border.shape).flip(axis)
             b.copy(border, source, "pad")
-            missing -= count
+            missing, size = missing - count, size + count
 
 
 @dataclass(frozen=True)
@@ -162,18 +163,23 @@ def concat(nodes: Sequence[Node], axis: int) -> Node:
 
 
 def pad(x: Node, pads: Sequence[tuple[int, int]], value: Node = ABSENT, mode: str = "constant") -> Node:
-    """Negative pads crop first."""
+    """Negative pads crop first. A constant border is itself cropped by whatever the input is too short for."""
+    growth = []
     for axis, (before, after) in enumerate(pads):
         if before < 0 or after < 0:
-            if (count := x.shape[axis] + min(before, 0) + min(after, 0)) < 0:
-                raise ShapeError(f"pads {before} and {after} crop more than the {x.shape[axis]} there are")
-            x = narrow(x, axis, max(-before, 0), count)
-    growth = tuple((max(int(before), 0), max(int(after), 0)) for before, after in pads)
-    return apply(Pad(growth, mode), x, reshape(value, ()) if value else constant(0, x.dtype))
+            size = x.shape[axis]
+            count = size + min(before, 0) + min(after, 0)
+            if size + before + after < 0 or (count < 0 and mode != "constant"):
+                raise ShapeError(f"pads {before} and {after} crop more than the {size} there are")
+            x = narrow(x, axis, min(max(-before, 0), size), max(count, 0))
+            before, after = (size + before + after, 0) if count < 0 else (before, after)
+        growth.append((max(int(before), 0), max(int(after), 0)))
+    return apply(Pad(tuple(growth), mode), x, reshape(value, ()) if value else constant(0, x.dtype))
 
 
 @reads("Concat", since=4)
 def read_concat(call: Call, first: Node, *rest: Node) -> Node:
+    need_all(*rest)
     need_same_type(first, *rest)
     return concat([first, *rest], call.require("axis", int))
 
@@ -182,6 +188,7 @@ def read_concat(call: Call, first: Node, *rest: Node) -> Node:
 def read_pad(call: Call, x: Node, amounts: Node = ABSENT, value: Node = ABSENT, axes: Node = ABSENT) -> Node:
     mode = call.choice("mode", "constant", "reflect", "edge", "wrap")
     if call.opset < 11:
+        call.refuse(amounts, value, axes)
         amounts, value = call.ints_or("pads", amounts), constant(call.get("value", 0.0), x.dtype)
     if not amounts:
         raise ModelError("it has no pads")
@@ -210,13 +217,15 @@ def read_blocks(call: Call, x: Node) -> Node:
 
 @reads("Trilu")
 def read_trilu(call: Call, x: Node, diagonal: Node = ABSENT) -> Node:
+    """`k` must be known while planning."""
     upper = call.get("upper", True)
 
     def expand(x: Node, diagonal: Node) -> Node:
         if x.rank < 2:
             raise ShapeError(f"shape {x.shape} is not a matrix")
-        above = np.arange(int(x.shape[-1])) - np.arange(int(x.shape[-2]))[:, None]
-        k = diagonal.item() if diagonal else 0
-        return where(constant(above >= k if upper else above <= k), x, 0)
+        rows, columns = map(int, x.shape[-2:])
+        k = min(max(diagonal.integer(), -rows), columns) if diagonal else 0
+        pair = reshape(count_up(k, k + rows), (rows, 1)), count_up(0, columns)
+        return where(binary("less_equal", *(pair if upper else pair[::-1])), x, 0)
 
     return compose(expand, x, diagonal, static=[1], keeps_shape=True)

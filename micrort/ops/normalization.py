@@ -19,8 +19,8 @@ from micrort.ops.elementwise import add, binary, cast, div, mul, sub, unary, whe
 from micrort.ops.pool import pool
 from micrort.ops.reading import Call, need_floats, reads
 from micrort.ops.reduce import p_norm, reduce_over
-from micrort.ops.views import Flatten, expand, reshape, transpose
-from micrort.shapes import Shape, ShapeError, agree, axis_of, broadcast
+from micrort.ops.views import Flatten, expand, reshape, transpose, unsqueeze
+from micrort.shapes import Shape, ShapeError, agree, axis_of, broadcast_to, is_fixed
 from micrort.window import Window
 
 
@@ -55,10 +55,9 @@ class LayerNorm(Op):
     keeps_axes = True
 
     def shape(self, x: Node, scale: Node, bias: Node) -> Shape:
-        for size, own in zip(broadcast(x.shape, scale.shape, bias.shape)[::-1], x.shape[::-1]):
-            agree(size, own, "the sizes of the input and of its scale or bias")
-        if max(scale.rank, bias.rank) > x.rank:
-            raise ShapeError(f"its scale or bias has more dimensions than its input of shape {x.shape}")
+        axis_of(-1, x.rank)
+        broadcast_to(scale.shape, x.shape, "the scale")
+        broadcast_to(bias.shape, x.shape, "the bias")
         return x.shape
 
     def compute(self, x: Array, scale: Array, bias: Array | None) -> Any:
@@ -78,10 +77,10 @@ class LayerNorm(Op):
 
 def by_channel(values: Node, x: Node) -> Node:
     """One value for each channel, shaped to broadcast over `x`."""
-    if x.rank < 2:
-        return values
-    agree(values.shape_of_rank(1)[0], x.shape[1], "the channels of the input and of its parameters")
-    return reshape(values, (-1, *[1] * (x.rank - 2)))
+    agree(
+        values.shape_of_rank(1)[0], x.shape[1] if x.rank > 1 else 1, "the channels of the input and of its parameters"
+    )
+    return unsqueeze(values, *range(1, x.rank - 1))
 
 
 def precise(x: Node) -> Node:
@@ -120,6 +119,9 @@ def read_batch_norm(call: Call, x: Node, scale: Node, bias: Node, mean: Node, va
     call.ignore("momentum")
     if call.get("training_mode", False) or call.output_count > 1:
         raise UnsupportedError("training mode")
+    for node in (bias, mean, variance):
+        if is_fixed(node.known_shape) and is_fixed(scale.known_shape) and node.shape != scale.shape:
+            raise ShapeError(f"its parameters differ in shape: {scale.shape} and {node.shape}")
     factor = div(precise(scale), unary("sqrt", add(precise(variance), call.get("epsilon", 1e-5))))
     shift = sub(precise(bias), mul(precise(mean), factor))
     if not call.get("spatial", True) and len(scale.known_shape or ()) > 1:
@@ -162,6 +164,8 @@ def read_group_norm(call: Call, x: Node, scale: Node, bias: Node) -> Node:
 @reads("LayerNormalization", "RMSNormalization")
 def read_layer_norm(call: Call, x: Node, scale: Node, bias: Node = ABSENT) -> list[Node]:
     need_floats(x, scale, bias)
+    if call.operator == "RMSNormalization":
+        call.refuse(bias)
     given, stash = call.get("axis", -1), call.element_type(call.get("stash_type", 1))
     op = LayerNorm(call.get("epsilon", 1e-5), call.operator == "LayerNormalization")
 
@@ -169,6 +173,7 @@ def read_layer_norm(call: Call, x: Node, scale: Node, bias: Node = ABSENT) -> li
         axis = axis_of(given, x.rank)
         if axis == x.rank - 1:
             return apply(op, x, *terms)
+        op.shape(x, *terms)
 
         def merged(node: Node) -> Node:
             node = expand(node, x.shape[axis:])
@@ -207,6 +212,10 @@ def read_lrn(call: Call, x: Node) -> Node:
     window = Window((size,), (1,), (1,), (((size - 1) // 2, size // 2),))
 
     def normalize(x: Node) -> Node:
+        if x.rank < 2:
+            raise ShapeError(f"shape {x.shape} has no channels")
+        if not x.size:
+            return x
         lines = transpose(reshape(mul(x, x), (*x.shape[:2], math.prod(x.shape[2:]))), (0, 2, 1))
         means = reshape(transpose(pool(lines, "mean", window, count_padding=True), (0, 2, 1)), x.shape)
         return div(x, binary("pow", unary("affine", means, alpha, bias), beta))

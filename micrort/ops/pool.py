@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass, replace
+from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,15 @@ import numpy as np
 from micrort.dtypes import FLOAT32, INT64, Array, is_floating, widened
 from micrort.errors import ModelError
 from micrort.graph import ABSENT, Node, constant
+from micrort.limits import count_folded
 from micrort.lowering.builder import Builder
 from micrort.lowering.filters import Slide, as_image
 from micrort.lowering.views import channels_last
 from micrort.ops.base import Op, apply, compose
+from micrort.ops.constants import count_up
 from micrort.ops.conv import read_window, taps
 from micrort.ops.elementwise import add, cast, mul
 from micrort.ops.indexing import gather, gather_elements, scatter_elements
-from micrort.ops.movement import pad
 from micrort.ops.ranking import Rank
 from micrort.ops.reading import Call, need_floats, need_integers, reads
 from micrort.ops.reduce import p_norm, reduce_over
@@ -49,6 +51,7 @@ class Pool(Op):
 
     def compute(self, x: Array) -> Any:
         window, sizes = self.window, self.window.output(x.shape[2:])
+        count_taps(window, x.shape)
 
         def windows(array: Array, padding: float, overhang: float) -> list[Array]:
             array = np.pad(array, [(0, 0), (0, 0), *window.pads(x.shape[2:])], constant_values=padding)
@@ -56,7 +59,7 @@ class Pool(Op):
             return [array[positions] for _, positions in taps(window, sizes)]
 
         if self.function == "max":
-            return np.max(windows(widened(x), -np.inf, -np.inf), 0)
+            return reduce(np.maximum, windows(widened(x), -np.inf, -np.inf))
         counts = sum(windows(np.ones((1, 1, *x.shape[2:])), self.count_padding, 0))
         return sum(windows(widened(x), 0, 0)) / np.maximum(counts, 1)
 
@@ -74,6 +77,14 @@ class Pool(Op):
         )
 
 
+def count_taps(window: Window, shape: Shape) -> None:
+    """NumPy goes over a window with a view for each tap, in a padded copy."""
+    padded = [
+        size + sum(pads) + stride for size, pads, stride in zip(shape[2:], window.pads(shape[2:]), window.strides)
+    ]
+    count_folded(4 * math.prod((*shape[:2], *padded)) + 256 * math.prod(window.kernel))
+
+
 def pool(x: Node, function: str, window: Window, count_padding: bool = False) -> Node:
     if window.rank < 3:
         return apply(Pool(function, window, count_padding), x)
@@ -81,9 +92,7 @@ def pool(x: Node, function: str, window: Window, count_padding: bool = False) ->
     batch, channels, depth, *sizes = x.shape_of_rank(5)
     planes = reshape(transpose(x, (0, 2, 1, 3, 4)), (batch * depth, channels, *sizes))
     planes = pool(planes, function, window.only(slice(1, 3)), count_padding)
-    lines = reshape(
-        transpose(reshape(planes, (batch, depth, -1)), (0, 2, 1)), (batch, planes.size // batch // depth, depth)
-    )
+    lines = transpose(reshape(planes, (batch, depth, math.prod(planes.shape[1:]))), (0, 2, 1))
     lines = pool(lines, function, window.only(slice(1)), count_padding)
     return transpose(reshape(lines, (batch, *planes.shape[1:], lines.shape[2])), (0, 1, 4, 2, 3))
 
@@ -103,6 +112,8 @@ def positions_of_maxima(x: Node, window: Window, column_major: bool) -> Node:
     """Gathers each window and ranks it. A tap in the padding is pointed at the window's first real one."""
     batch, channels, *sizes = map(int, x.shape_of_rank(window.rank + 2))
     counts, area = window.output(sizes), math.prod(sizes)
+    count_taps(window, (1, 1, *sizes))
+    count_folded(8 * math.prod((*counts, *window.kernel)))
     pads = [(before, after + stride) for (before, after), stride in zip(window.pads(sizes), window.strides)]
     numbered = np.pad(np.arange(area).reshape(sizes), pads, constant_values=-1)
     table = np.stack([numbered[positions].ravel() for _, positions in taps(window, counts)], 1)
@@ -112,7 +123,7 @@ def positions_of_maxima(x: Node, window: Window, column_major: bool) -> Node:
     if column_major:
         table = np.ravel_multi_index(np.unravel_index(table, sizes), sizes, order="F")
     inside = gather_elements(expand(constant(table, INT64), (batch, channels, *table.shape)), best, 3)
-    planes = constant(np.arange(batch * channels).reshape(batch, channels, 1, 1) * area, INT64)
+    planes = mul(reshape(count_up(0, batch * channels), (batch, channels, 1, 1)), area)
     return reshape(add(inside, planes), (batch, channels, *counts))
 
 
@@ -126,6 +137,8 @@ def read_pool_window(call: Call) -> Window:
 def read_max_pool(call: Call, x: Node) -> list[Node]:
     """Up to three spatial dimensions."""
     window, column_major = read_pool_window(call), call.get("storage_order", False)
+    if x.dtype.kind not in "iu" or x.dtype.itemsize > 1:
+        need_floats(x)
     real = x if is_floating(x.dtype) else cast(x, FLOAT32)
     results = [cast(compose(lambda x: pool(x, "max", window), real), x.dtype)]
     if call.output_count > 1:
@@ -141,32 +154,47 @@ def read_average_pool(call: Call, x: Node) -> Node:
     return compose(lambda x: pool(x, "mean", window, count_padding), x)
 
 
-@reads("LpPool", "GlobalLpPool", since=2)
-def read_lp_pool(call: Call, x: Node) -> Node:
-    need_floats(x)
+def read_exponent(call: Call) -> int:
     if (p := call.get("p", 2)) < 1:
         raise ModelError(f"p is {p}")
-    if call.operator == "GlobalLpPool":
-        return compose(lambda x: p_norm(x, p, lambda x: reduce_over("add", x, range(2, x.rank))), x)
-    window = read_pool_window(call)
+    return p
+
+
+@reads("GlobalLpPool", since=2)
+def read_global_lp_pool(call: Call, x: Node) -> Node:
+    need_floats(x)
+    p = read_exponent(call)
+    return compose(lambda x: p_norm(x, p, lambda x: reduce_over("add", x, range(2, x.rank))), x)
+
+
+@reads("LpPool", since=2)
+def read_lp_pool(call: Call, x: Node) -> Node:
+    """Up to three spatial dimensions."""
+    need_floats(x)
+    p, window = read_exponent(call), read_pool_window(call)
     return compose(lambda x: p_norm(x, p, lambda x: window_sums(x, window)), x)
 
 
 @reads("MaxUnpool")
 def read_max_unpool(call: Call, x: Node, positions: Node, output_shape: Node = ABSENT) -> Node:
-    """With `output_shape`, positions count within the size that the window implies, as in ONNX's own tests."""
-    need_integers(positions)
-    window = read_pool_window(call)
+    """An index out of range is an error."""
+    need_integers(positions, output_shape)
+    kernel = call.ints("kernel_shape")
+    ones, rank = (1,) * len(kernel), len(kernel)
+    pads = call.ints("pads") or (0,) * 2 * rank
+    if not rank or len(pads) != 2 * rank:
+        raise ModelError(f"a kernel of {list(kernel)} does not go with pads {list(pads)}")
+    window = Window(kernel, call.ints("strides") or ones, ones, tuple(zip(pads[:rank], pads[rank:])))
 
     def unpool(x: Node, positions: Node, output_shape: Node) -> Node:
-        batch, channels, *sizes = map(int, x.shape_of_rank(window.rank + 2))
-        shape = (batch, channels, *(window.transposed(axis, size)[1] for axis, size in enumerate(sizes)))
-        zeros = expand(constant(0, x.dtype), [math.prod(shape)])
-        y = reshape(scatter_elements(zeros, reshape(positions, [-1]), reshape(x, [-1]), 0), shape)
+        batch, channels, *sizes = map(int, x.shape_of_rank(rank + 2))
+        if positions.shape != x.shape:
+            raise ShapeError(f"the indices have shape {positions.shape}, but the values {x.shape}")
         if not output_shape:
-            return y
-        if output_shape.size != len(shape):
-            raise ShapeError(f"output_shape {output_shape.ints()} does not have {len(shape)} dimensions")
-        return pad(y, [(0, wanted - size) for wanted, size in zip(output_shape.ints(), shape)])
+            shape = [batch, channels, *(window.transposed(axis, size)[1] for axis, size in enumerate(sizes))]
+        elif len(shape := output_shape.ints()) != rank + 2 or min(shape) < 0:
+            raise ShapeError(f"output_shape {shape} is not a shape of {rank + 2} dimensions")
+        zeros = reshape(expand(constant(0, x.dtype), shape), [math.prod(shape)])
+        return reshape(scatter_elements(zeros, reshape(positions, [x.size]), reshape(x, [x.size]), 0), shape)
 
     return compose(unpool, x, positions, output_shape, static=[2])

@@ -63,12 +63,12 @@ def read_arg_extreme(call: Call, x: Node) -> Node:
 
 @reads("TopK")
 def read_top_k(call: Call, x: Node, k: Node = ABSENT) -> list[Node]:
-    """The result is always sorted."""
+    """The result is always sorted. NaN counts as the greatest value."""
     call.ignore("sorted")
     axis, function = call.get("axis", -1), "max" if call.get("largest", True) else "min"
 
     def expand(x: Node, k: Node) -> Node:
-        return apply(Rank(axis_of(axis, x.rank), int(k.item()), function), x)
+        return apply(Rank(axis_of(axis, x.rank), k.integer(), function), x)
 
     positions = compose(expand, x, k or constant(call.require("k", int)), static=[1], result_type=INT64)
     return [compose(lambda x, positions: gather_elements(x, positions, axis), x, positions), positions]

@@ -49,6 +49,12 @@ class Call:
             raise ModelError(f'attribute "{name}" should be integers, not {values!r:.40}')
         return values
 
+    def floats(self, name: str) -> tuple[float, ...]:
+        values: tuple[Any, ...] = self.get(name, ())
+        if not all(isinstance(value, float) for value in values):
+            raise ModelError(f'attribute "{name}" should be floats, not {values!r:.40}')
+        return values
+
     def choice(self, name: str, *allowed: T) -> T:
         """The first is the default."""
         value = self.get(name, allowed[0])
@@ -58,7 +64,15 @@ class Call:
 
     def ints_or(self, name: str, node: Node) -> Node:
         """A list that older opsets give as an attribute, and newer ones as an input."""
+        if name in self.unread and node:
+            raise ModelError(f'"{name}" is given both as an attribute and as an input')
+        need_integers(node)
         return integers(self.ints(name)) if name in self.unread else node
+
+    def refuse(self, *inputs: Node) -> None:
+        """For inputs that this operator has only in other opsets, or not at all."""
+        if any(inputs):
+            raise ModelError(f"it has more inputs than {self.operator} takes in opset {self.opset}")
 
     def ignore(self, *names: str) -> None:
         """For attributes that have no bearing on inference."""
@@ -111,6 +125,17 @@ def need_floats(*nodes: Node) -> None:
 def need_numbers(*nodes: Node) -> None:
     if any(node and node.dtype == BOOL for node in nodes):
         raise ModelError("expected numbers, not bool")
+
+
+def need_bools(*nodes: Node) -> None:
+    for node in nodes:
+        if node and node.dtype != BOOL:
+            raise ModelError(f"expected bool, not {node.dtype}")
+
+
+def need_all(*nodes: Node) -> None:
+    if not all(nodes):
+        raise ModelError("one of its inputs is left out")
 
 
 def need_integers(*nodes: Node) -> None:

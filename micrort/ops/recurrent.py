@@ -11,16 +11,17 @@ from typing import Any
 import numpy as np
 
 from micrort.dtypes import INT32, Array, widened
-from micrort.errors import ModelError
+from micrort.errors import ModelError, UnsupportedError
 from micrort.graph import ABSENT, Node, constant, integers
 from micrort.lowering.builder import Builder
 from micrort.lowering.terms import activation_record
 from micrort.ops.activations import NAMED, activation_named, parameter_count
 from micrort.ops.base import Op, apply, compose
-from micrort.ops.elementwise import Elementwise, add, cast, mul
+from micrort.ops.elementwise import Elementwise, add, cast, mul, unary
 from micrort.ops.matmul import matmul
+from micrort.ops.movement import concat
 from micrort.ops.packing import Panels
-from micrort.ops.reading import Call, need_floats, need_same_type, reads
+from micrort.ops.reading import Call, need_floats, need_integers, need_same_type, reads
 from micrort.ops.views import Reshape, Slice, narrow, reshape, squeeze, transpose
 from micrort.shapes import Shape, ShapeError, agree
 
@@ -125,15 +126,28 @@ def recurrence(op: Recurrence, declared: int | None, x: Node, w: Node, r: Node, 
     return apply(op, projected, panels, hidden, cell, lengths and cast(lengths, INT32), extra)
 
 
+def coupled(weights: Node, gates: int) -> Node:
+    """An LSTM's, with each forget gate made the negative of its input gate, as 1 − σ(z) is σ(−z)."""
+
+    def expand(weights: Node) -> Node:
+        if weights.rank < 2 or weights.shape[1] % gates:
+            raise ShapeError(f"weights of shape {weights.shape} don't hold {gates} gates")
+        size = weights.shape[1] // gates
+        parts = [narrow(weights, 1, gate * size, size) for gate in range(gates)]
+        return concat([unary("neg", parts[gate - 2]) if gate % 4 == 2 else part for gate, part in enumerate(parts)], 1)
+
+    return compose(expand, weights, keeps_shape=True)
+
+
 def read_activations(call: Call, directions: int) -> Iterator[tuple[Elementwise, ...]]:
     """Each activation takes the next alpha and beta, if it has any."""
     defaults = DEFAULT_ACTIVATIONS[call.operator]
     names = call.get("activations", defaults * directions)
     if len(names) < len(defaults) * directions:
         raise ModelError(f"{len(names)} activations for {directions} × {len(defaults)}")
-    lists: list[list[float]] = [list(call.get(f"activation_{name}", ())) for name in ("alpha", "beta")]
+    lists = [list(call.floats(f"activation_{name}")) for name in ("alpha", "beta")]
     functions = []
-    for name in names:
+    for name in names[: len(defaults) * directions]:
         name = next((known for known in NAMED if known.lower() == str(name).lower()), name)
         functions.append(activation_named(name, *(own.pop(0) for own in lists[: parameter_count(name)] if own)))
     for direction in range(directions):
@@ -142,20 +156,30 @@ def read_activations(call: Call, directions: int) -> Iterator[tuple[Elementwise,
 
 @reads("RNN", "GRU", "LSTM", since=7)
 def read_recurrent(call: Call, x: Node, w: Node, r: Node, *optional: Node) -> list[Node]:
-    """Not `input_forget`, nor the activations ScaledTanh and ThresholdedRelu."""
+    """Not the activations ScaledTanh and ThresholdedRelu. `input_forget` needs Sigmoid for the gates."""
     if len(optional) > (5 if call.operator == "LSTM" else 3):
         raise ModelError(f"it has {3 + len(optional)} inputs")
     bias, lengths, hidden, cell, peepholes = (*optional, *[ABSENT] * 5)[:5]
     need_floats(x)
+    need_integers(lengths)
     need_same_type(x, w, r, bias, hidden, cell, peepholes)
     kind = call.operator.lower()
     if kind == "gru" and call.get("linear_before_reset", False):
         kind = "gru_reset_last"
-    if kind == "lstm":
-        call.choice("input_forget", 0)
     direction = call.choice("direction", "forward", "reverse", "bidirectional")
     backward = (False, True) if direction == "bidirectional" else (direction == "reverse",)
     op = Recurrence(kind, backward, tuple(read_activations(call, len(backward))), call.get("clip", 0.0))
+    if not op.clip >= 0:
+        raise ModelError(f"clip is {op.clip}")
+    if kind == "lstm" and call.get("input_forget", False):
+        if any(own[0].function != "sigmoid" for own in op.activations):
+            raise UnsupportedError("input_forget with gates that are not Sigmoid")
+        w, r, bias, peepholes = (
+            coupled(w, 4),
+            coupled(r, 4),
+            bias and coupled(bias, 8),
+            peepholes and coupled(peepholes, 3),
+        )
     batch_first = call.choice("layout", 0, 1)
     time_axes, state_axes = ((1, 0, 2), (0, 1, 2)) if batch_first else ((0, 1, 2), (1, 0, 2))
 

@@ -16,7 +16,7 @@ from micrort.lowering.lines import emit_lines, emit_reduce
 from micrort.lowering.terms import order_for
 from micrort.ops.base import Op, apply, compose
 from micrort.ops.elementwise import add, binary, cast, div, mul, sub, unary, where
-from micrort.ops.reading import Call, need_floats, reads
+from micrort.ops.reading import Call, need_floats, need_numbers, reads
 from micrort.ops.views import squeeze
 from micrort.shapes import Shape, axes_of, axis_of
 
@@ -124,6 +124,8 @@ REDUCTIONS: dict[str, Callable[[Node, tuple[int, ...]], Node]] = {
 
 @reads(*REDUCTIONS)
 def read_reduction(call: Call, x: Node, axes: Node = ABSENT) -> Node:
+    if call.operator not in ("ReduceMax", "ReduceMin"):
+        need_numbers(x)
     keep, none_means_none = call.get("keepdims", True), call.get("noop_with_empty_axes", False)
 
     def expand(x: Node, axes: Node) -> Node:
@@ -147,9 +149,10 @@ def read_global_pool(call: Call, x: Node) -> Node:
 
 @reads("CumSum")
 def read_cum_sum(call: Call, x: Node, axis: Node) -> Node:
+    need_numbers(x)
     exclusive, reverse = call.get("exclusive", False), call.get("reverse", False)
 
     def expand(x: Node, axis: Node) -> Node:
-        return apply(CumSum(axis_of(axis.item(), x.rank), exclusive, reverse), x)
+        return apply(CumSum(axis_of(axis.integer(), x.rank), exclusive, reverse), x)
 
     return compose(expand, x, axis, static=[1], keeps_shape=True)

@@ -9,8 +9,9 @@ from dataclasses import dataclass
 import numpy as np
 
 from micrort.dtypes import FLOAT32, Array, is_floating, widened
-from micrort.errors import ModelError
+from micrort.errors import LimitError, ModelError
 from micrort.graph import ABSENT, Node, constant
+from micrort.limits import MAX_WINDOW, check_tensor, count_folded
 from micrort.lowering.builder import Builder
 from micrort.lowering.filters import MOST_PLANAR_CHANNELS, as_image, tidy
 from micrort.lowering.steps import Band
@@ -19,7 +20,7 @@ from micrort.ops.base import Op, apply
 from micrort.ops.elementwise import cast, unary, where
 from micrort.ops.indexing import gather
 from micrort.ops.interpolation import ROUNDINGS, TRANSFORMS, Interpolation, Stretch, Table
-from micrort.ops.reading import Call, reads
+from micrort.ops.reading import Call, need_numbers, reads
 from micrort.ops.views import transpose
 from micrort.shapes import Shape, ShapeError, axes_of, free, with_size
 
@@ -37,7 +38,10 @@ class Resample(Op):
 
     def compute(self, x: Array) -> Array:
         y = widened(x)
-        for axis, (indices, weights) in self.tables.items():
+        for axis, (indices, weights) in sorted(
+            self.tables.items(), key=lambda item: len(item[1][0]) / x.shape[item[0]]
+        ):
+            count_folded(y.size // y.shape[axis] * indices.size)
             taken = np.moveaxis(y, axis, -1)[..., indices]
             y = np.moveaxis(taken[..., 0] if weights is None else (taken * weights).sum(-1), -1, axis)
         return y
@@ -101,6 +105,8 @@ class Resize(Op):
 
     def simplify(self, x: Node, roi: Node, scales: Node, sizes: Node) -> Node:
         rule, stretches = self.interpolation, self._stretches(x, roi, scales, sizes)
+        counts = (stretches[axis].outputs if axis in stretches else size for axis, size in enumerate(x.shape))
+        check_tensor(tuple(counts), x.dtype.itemsize)
         tables = {axis: rule.table(stretch) for axis, stretch in stretches.items()}
         y = x
         if is_floating(x.dtype):
@@ -120,10 +126,10 @@ class Resize(Op):
         axes = axes_of(self.axes, x.rank) or row_major(x.rank)
         own = [int(x.shape[axis]) for axis in axes]
         given = sizes if sizes and sizes.size else scales
-        if not given or given.size != len(axes):
+        if not given or given.size != len(axes) or not axes:
             raise ShapeError(f"it needs a scale or a size for each of {len(axes)} axes")
         if not all(0 < value < math.inf or value == size == 0 for value, size in zip(given.value.ravel(), own)):
-            raise ShapeError(f"shape {x.shape} cannot be resized by {given.value.tolist()}")
+            raise ShapeError(f"shape {x.shape} cannot be resized by {given.value.ravel().tolist()}")
         if given is sizes:
             counts = sizes.ints()
             factors = [count / size if size else 1.0 for count, size in zip(counts, own)]
@@ -132,17 +138,20 @@ class Resize(Op):
                 counts = [int(factors[0] * size + 0.5) for size in own]
         else:
             factors = scales.value.astype(np.float64).ravel().tolist()
-            counts = [int(np.float32(factor) * np.float32(size)) for factor, size in zip(factors, own)]
-        if any(count and not size for count, size in zip(counts, own)) or max(counts) >= 2**24:
+            counts = [int(np.float32(min(factor * size, 2**62))) for factor, size in zip(factors, own)]
+        if any(count and not size for count, size in zip(counts, own)):
             raise ShapeError(f"shape {x.shape} cannot be resized to {counts}")
         stretches = map(Stretch, own, counts, factors, *self._crop(roi, len(axes)))
-        return {axis: s for axis, s in zip(axes, stretches) if s != Stretch(s.size, s.size, 1.0)}
+        changed = {axis: s for axis, s in zip(axes, stretches) if s != Stretch(s.size, s.size, 1.0) and s.size}
+        if any(max(s.size, s.outputs) > MAX_WINDOW for s in changed.values()):
+            raise LimitError(f"resizing {x.shape} to {counts} is over the limit of {MAX_WINDOW:,} along one axis")
+        return changed
 
     def _crop(self, roi: Node, count: int) -> Sequence[Sequence[float]]:
         if self.interpolation.transform != "tf_crop_and_resize" or not (roi and roi.size):
             return [0.0] * count, [1.0] * count
         if roi.size != 2 * count or not np.isfinite(roi.value).all():
-            raise ShapeError(f"roi must be {2 * count} numbers, not {roi.value.tolist()}")
+            raise ShapeError(f"roi must be {2 * count} finite numbers")
         return roi.value.astype(np.float64).reshape(2, count).tolist()
 
 
@@ -155,7 +164,9 @@ def resample(x: Node, tables: dict[int, Table]) -> Node:
 
 @reads("Resize")
 def read_resize(call: Call, x: Node, roi: Node = ABSENT, scales: Node = ABSENT, sizes: Node = ABSENT) -> Node:
+    """Integers are interpolated in float32, and rounded."""
     if call.opset < 11:
+        call.refuse(scales, sizes)
         return read_upsample(call, x, roi)
     interpolation = Interpolation(
         call.choice("mode", "nearest", "linear", "cubic"),
@@ -165,6 +176,8 @@ def read_resize(call: Call, x: Node, roi: Node = ABSENT, scales: Node = ABSENT, 
         call.get("antialias", False),
         call.get("exclude_outside", False),
     )
+    if interpolation.mode != "nearest":
+        need_numbers(x)
     policy = call.choice("keep_aspect_ratio_policy", "stretch", "not_larger", "not_smaller")
     op = Resize(interpolation, call.ints("axes"), policy, call.get("extrapolation_value", 0.0))
     return apply(op, x, roi if interpolation.transform == "tf_crop_and_resize" else ABSENT, scales, sizes)
@@ -173,8 +186,11 @@ def read_resize(call: Call, x: Node, roi: Node = ABSENT, scales: Node = ABSENT, 
 @reads("Upsample", since=7)
 def read_upsample(call: Call, x: Node, scales: Node = ABSENT) -> Node:
     mode = call.choice("mode", "nearest", "linear", "bilinear").removeprefix("bi")
+    if mode != "nearest":
+        need_numbers(x)
     if "scales" in call.unread:
-        scales = constant(call.get("scales", ()), np.float32)
+        call.refuse(scales)
+        scales = constant(call.floats("scales"), np.float32)
     if not scales:
         raise ModelError("it has no scales")
     return apply(Resize(Interpolation(mode, "asymmetric")), x, ABSENT, scales, ABSENT)

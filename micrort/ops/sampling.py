@@ -9,9 +9,10 @@ from itertools import product
 
 import numpy as np
 
-from micrort.dtypes import FLOAT32, INT32, INT64, Array, widened
-from micrort.errors import ModelError
+from micrort.dtypes import BOOL, FLOAT32, INT32, INT64, Array, is_floating, widened
+from micrort.errors import ModelError, UnsupportedError
 from micrort.graph import Node, constant
+from micrort.limits import count_folded
 from micrort.lowering.builder import Builder
 from micrort.lowering.filters import as_image
 from micrort.lowering.views import channels_last
@@ -22,6 +23,8 @@ from micrort.ops.movement import concat
 from micrort.ops.reading import Call, need_floats, need_integers, reads
 from micrort.ops.views import narrow, transpose
 from micrort.shapes import Shape, ShapeError, agree, is_fixed
+
+MAX_SAMPLES = 4096  # along each side of a RoiAlign bin
 
 
 @dataclass(frozen=True)
@@ -36,14 +39,20 @@ class GridSampler:
         rank = x.rank - 2
         if rank < 1 or grid.shape_of_rank(x.rank)[-1] != rank or 0 in x.shape[2:]:
             raise ShapeError(f"a grid of shape {grid.shape} does not address an input of shape {x.shape}")
+        if rank > 4:
+            raise UnsupportedError(f"{rank} spatial dimensions")
         agree(x.shape[0], grid.shape[0], "the batches of the input and of the grid")
         pixels, grid = transpose(x, channels_last(x.rank)), cast(grid, FLOAT32)
         axes = [self._taps(narrow(grid, rank + 1, rank - 1 - a, 1), int(x.shape[2 + a])) for a in range(rank)]
         parts = []
         for taps in product(*axes):
             indices, weights = zip(*taps)
-            parts.append(mul(gather_coordinates(pixels, concat(indices, -1), 1), reduce(mul, weights)))
-        return transpose(reduce(add, parts), (0, rank + 1, *range(1, rank + 1)))
+            values, weight = gather_coordinates(pixels, concat(indices, -1), 1), reduce(mul, weights)
+            if self.mode == "nearest":
+                parts.append(where(cast(weight, BOOL), values, 0))
+            else:
+                parts.append(mul(values if is_floating(x.dtype) else cast(values, FLOAT32), weight))
+        return transpose(cast(reduce(add, parts), x.dtype), (0, rank + 1, *range(1, rank + 1)))
 
     def _taps(self, coordinate: Node, size: int) -> list[tuple[Node, Node]]:
         """The index and weight of each tap along one axis."""
@@ -105,6 +114,7 @@ class RoiAlign(Op):
                 raise ShapeError(f"batch index {image} is out of range for shape {x.shape}")
             rows, down = self._corners(box[1], box[3], 0, x.shape[2])
             columns, across = self._corners(box[0], box[2], 1, x.shape[3])
+            count_folded(x.shape[1] * rows.size * columns.size)
             values = widened(x[image])[:, rows[:, None, :, None], columns[None, :, None, :]]
             weighted = values * down[:, None, :, None] * across[None, :, None, :]
             if weighted.size:
@@ -115,9 +125,10 @@ class RoiAlign(Op):
         """For each bin along an axis, the two neighbours of each of its samples, and their weights."""
         start, stop = (np.float32(end * np.float32(self.scale) - 0.5 * self.half_pixel) for end in (low, high))
         length = (stop - start if self.half_pixel else max(stop - start, np.float32(1))) / self.bins[axis]
-        samples = self.samples or max(math.ceil(length), 0)
+        samples = self.samples or (math.ceil(min(float(length), MAX_SAMPLES)) if length > 0 else 0)
+        count_folded(8 * self.bins[axis] * samples)
         at = start + (np.arange(self.bins[axis])[:, None] + (np.arange(samples) + 0.5) / max(samples, 1)) * length
-        inside, at = (at >= -1) & (at <= size), np.clip(at, 0, size - 1)
+        inside, at = (at >= -1) & (at <= size), np.clip(np.nan_to_num(at), 0, size - 1)
         first = np.floor(at).astype(int)
         weights = np.hstack([(1 - at + first) * inside, (at - first) * inside])
         return np.hstack([first, np.minimum(first + 1, size - 1)]), weights
@@ -131,7 +142,8 @@ class RoiAlign(Op):
 
 @reads("GridSample")
 def read_grid_sample(call: Call, x: Node, grid: Node) -> Node:
-    need_floats(x, grid)
+    """Up to four spatial dimensions. Integers are interpolated in float32, and truncated."""
+    need_floats(grid)
     mode = call.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic").removeprefix("bi")
     padding = call.choice("padding_mode", "zeros", "border", "reflection")
     return compose(GridSampler(mode, padding, call.get("align_corners", False)), x, grid)
@@ -150,6 +162,6 @@ def read_roi_align(call: Call, x: Node, boxes: Node, images: Node) -> Node:
         call.choice("coordinate_transformation_mode", *transforms) == "half_pixel",
         call.get("spatial_scale", 1.0),
     )
-    if min(op.bins) < 1 or not 0 <= op.samples <= 4096:
+    if min(op.bins) < 1 or not 0 <= op.samples <= MAX_SAMPLES:
         raise ModelError(f"it asks for {op.bins} bins of {op.samples} samples")
     return apply(op, x, boxes, cast(images, INT64))

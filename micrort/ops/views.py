@@ -5,16 +5,19 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from functools import lru_cache, partial
+from itertools import accumulate
 
 import numpy as np
 
 from micrort.dtypes import Array
 from micrort.errors import ModelError, UnsupportedError
 from micrort.graph import ABSENT, Node, constant, integers
+from micrort.limits import check_rank
 from micrort.lowering.builder import Builder
 from micrort.lowering.views import Order, View, matching_axes, row_major
 from micrort.ops.base import Op, apply, compose
-from micrort.ops.reading import Call, need_integers, reads
+from micrort.ops.reading import Call, need_bools, need_integers, reads
 from micrort.shapes import (
     Shape,
     ShapeError,
@@ -70,8 +73,10 @@ class Reshape(Reshaping):
 
     def shape(self, x: Node, target: Node) -> Shape:
         if target.data is None:
+            check_rank(target.size)
             return tuple(free() for _ in range(target.size))
         sizes = target.ints()
+        check_rank(len(sizes))
         if sizes.count(-1) > 1 or any(size < -1 for size in sizes):
             raise ShapeError(f"{sizes} is not a shape")
         unknown = sizes.index(-1) if -1 in sizes else None
@@ -115,6 +120,7 @@ class Unsqueeze(Reshaping):
 
     def shape(self, x: Node, axes: Node) -> Shape:
         rank, sizes = x.rank + axes.size, iter(x.shape)
+        check_rank(rank)
         added = axes_of(axes.ints(), rank)
         return tuple(1 if axis in added else next(sizes) for axis in range(rank))
 
@@ -122,6 +128,8 @@ class Unsqueeze(Reshaping):
 @dataclass(frozen=True)
 class Transpose(Op):
     axes: tuple[int, ...]
+
+    is_view = True
 
     def shape(self, x: Node) -> Shape:
         sizes = x.shape_of_rank(len(self.axes))
@@ -146,7 +154,7 @@ class Narrow(Op):
     count: int
     step: int = 1
 
-    keeps_axes = True
+    keeps_axes = is_view = True
 
     def shape(self, x: Node) -> Shape:
         return with_size(x.shape, self.axis, self.count)
@@ -175,6 +183,7 @@ class Slice(Op):
 
     def simplify(self, x: Node, starts: Node, stops: Node, axes: Node, steps: Node) -> Node:
         count = starts.size
+        check_rank(count)
         chosen = axes_of(axes.ints() if axes else range(count), x.rank)
         strides = steps.ints() if steps else [1] * count
         if not count == stops.size == len(chosen) == len(strides) or 0 in strides:
@@ -189,10 +198,11 @@ class Slice(Op):
 
 @dataclass(frozen=True)
 class Expand(Op):
-    keeps_axes = True
+    keeps_axes = is_view = True
     static_inputs = (1,)
 
     def shape(self, x: Node, target: Node) -> Shape:
+        check_rank(target.size)
         if any(size < 0 for size in target.ints()):
             raise ShapeError(f"{target.ints()} is not a shape")
         return broadcast(x.shape, tuple(target.ints()))
@@ -201,7 +211,7 @@ class Expand(Op):
         return x if surely_same(self.shape(x, target), x.shape) else None
 
     def compute(self, x: Array, target: Array) -> Array:
-        return np.broadcast_to(x, broadcast(x.shape, tuple(target.tolist())))
+        return np.broadcast_to(x, broadcast(x.shape, tuple(target.ravel().tolist())))
 
     def lower(self, b: Builder, y: Node, x: Node, _: Node) -> None:
         b.bind(y, b.view(x).expand(y.shape))
@@ -268,6 +278,7 @@ def read_slice(
     starts, stops, axes = call.ints_or("starts", starts), call.ints_or("ends", stops), call.ints_or("axes", axes)
     if not (starts and stops):
         raise ModelError("it needs both starts and ends")
+    need_integers(steps)
     return apply(Slice(), x, starts, stops, axes, steps)
 
 
@@ -275,22 +286,23 @@ def read_slice(
 def read_split(call: Call, x: Node, sizes: Node = ABSENT) -> list[Node]:
     given_axis, count = call.get("axis", 0), call.get("num_outputs", call.output_count)
 
-    def part(index: int) -> Node:
-        def expand_part(x: Node, sizes: Node) -> Node:
-            axis = axis_of(given_axis, x.rank)
-            total = int(x.shape[axis])
-            each = ceil_div(total, count)
-            lengths = sizes.ints() if sizes else [max(min(each, total - i * each), 0) for i in range(count)]
-            if len(lengths) != count or sum(lengths) != total or min(lengths) < 0:
-                raise ShapeError(f"{total} elements cannot be split into {count} parts of {lengths}")
-            return narrow(x, axis, sum(lengths[:index]), lengths[index])
+    @lru_cache(maxsize=1)  # All the parts ask in turn, and there may be thousands.
+    def bounds(total: int, sizes: Node) -> list[int]:
+        each = ceil_div(total, count)
+        lengths = sizes.ints() if sizes else [max(min(each, total - i * each), 0) for i in range(count)]
+        if len(lengths) != count or sum(lengths) != total or min(lengths) < 0:
+            raise ShapeError(f"{total} elements cannot be split into {count} parts of {lengths!s:.80}")
+        return [0, *accumulate(lengths)]
 
-        return compose(expand_part, x, sizes, static=[1])
+    def part(index: int, x: Node, sizes: Node) -> Node:
+        axis = axis_of(given_axis, x.rank)
+        start, stop = bounds(int(x.shape[axis]), sizes)[index : index + 2]
+        return narrow(x, axis, start, stop - start)
 
     if count != call.output_count:
         raise ModelError(f"num_outputs is {count}, but it has {call.output_count} outputs")
     sizes = call.ints_or("split", sizes)
-    return [part(index) for index in range(count)]
+    return [compose(partial(part, index), x, sizes, static=[1]) for index in range(count)]
 
 
 @reads("Expand")
@@ -305,8 +317,9 @@ def read_tile(call: Call, x: Node, repeats: Node) -> Node:
         if repeats.size != x.rank:
             raise ShapeError(f"{repeats.size} repeats for {x.rank} dimensions")
         pairs = list(zip(repeats.ints(), x.shape))
-        spread = expand(unsqueeze(x, *range(0, 2 * x.rank, 2)), [size for pair in pairs for size in pair])
-        return reshape(spread, [times * size for times, size in pairs])
+        spread = [[size] if times == 1 else [times, size] for times, size in pairs]
+        x = reshape(x, [size for axes in spread for size in (*[1] * (len(axes) - 1), axes[-1])])
+        return reshape(expand(x, [size for axes in spread for size in axes]), [times * size for times, size in pairs])
 
     return compose(tile, x, repeats, static=[1])
 
@@ -320,6 +333,7 @@ def read_identity(call: Call, x: Node) -> Node:
 def read_dropout(call: Call, x: Node, ratio: Node = ABSENT, training: Node = ABSENT) -> list[Node]:
     """Not in training mode."""
     call.ignore("ratio", "seed")
+    need_bools(training)
     kept = constant(1, np.bool_ if call.opset >= 10 else x.dtype)
 
     def unchanged(x: Node, training: Node) -> Node:

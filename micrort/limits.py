@@ -1,0 +1,108 @@
+"""How large a model may be. Each limit is far above real use, and is checked before the memory or time is spent."""
+
+from __future__ import annotations
+
+import contextlib
+import math
+import os
+import sys
+from collections.abc import Iterator
+from contextvars import ContextVar
+from dataclasses import dataclass
+from functools import cache
+from pathlib import Path
+
+from micrort.errors import LimitError
+from micrort.shapes import Shape, is_fixed, is_free
+from micrort.threads import cgroup_folders
+
+MAX_NODES = 500_000  # counting those that functions and compound operators are spelled out in
+MAX_NESTING = 32  # of branches and functions
+MAX_RANK = 16
+MAX_TENSOR_BYTES = 2**36
+MAX_WINDOW = 2**24  # any one kernel size, stride, dilation or pad; far below what would overflow in the engine
+MAX_LIST = 2**20  # the numbers in a list of sizes, axes or pads
+MAX_FOLDED_BYTES = 2**30  # of all the constants computed in one load, beyond what the model's weights allow for
+FOLDED_PER_STORED_BYTE = 64  # an 8-bit weight is widened, scaled and packed, each time into a new array
+
+# NumPy works in 64 bits and keeps several temporaries, so making an array takes many times its size.
+WORKING_FACTOR = 8
+
+
+def available_memory(root: Path = Path("/")) -> int:
+    """The machine's bytes of memory, or fewer if the process's cgroup, or one above it, has a limit."""
+    limits = [sys.maxsize]
+    with contextlib.suppress(AttributeError, ValueError, OSError):
+        limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
+    for folder in cgroup_folders("memory", root):
+        for name in ("memory.max", "memory.limit_in_bytes"):  # versions 2 and 1
+            with contextlib.suppress(ValueError, OSError):  # "max" is no limit
+                limits.append(int((folder / name).read_text()))
+    return min(limit for limit in limits if limit > 0)
+
+
+_memory = cache(available_memory)
+
+
+def check_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise LimitError(f"branches and functions are nested more than {MAX_NESTING} deep")
+
+
+def check_rank(rank: int) -> None:
+    if rank > MAX_RANK:
+        raise LimitError(f"a tensor of {rank:,} dimensions is over the limit of {MAX_RANK}")
+
+
+def check_tensor(shape: Shape, itemsize: int) -> None:
+    """An empty or free dimension excuses none of the others, whose product would still overflow a stride."""
+    check_rank(len(shape))
+    size = math.prod(shape) if is_fixed(shape) else 0
+    size = size or math.prod(size for size in shape if not is_free(size) and size)
+    if size * itemsize > MAX_TENSOR_BYTES:
+        raise LimitError(f"a tensor of shape {shape} is over the limit of {MAX_TENSOR_BYTES >> 30} GiB")
+
+
+@dataclass
+class _Spent:
+    nodes: int = 0
+    folded: int = 0
+    stored: int = 0
+
+
+_spent: ContextVar[_Spent | None] = ContextVar("spent", default=None)
+
+
+@contextlib.contextmanager
+def budget() -> Iterator[None]:
+    """Inside, nodes and folded bytes add up against their limits. One budget within another is part of it."""
+    token = _spent.set(_spent.get() or _Spent())
+    try:
+        yield
+    finally:
+        _spent.reset(token)
+
+
+def count_node() -> None:
+    if spent := _spent.get():
+        spent.nodes += 1
+        if spent.nodes > MAX_NODES:
+            raise LimitError(f"the model has more than {MAX_NODES:,} nodes, with its functions spelled out")
+
+
+def count_stored(size: int) -> None:
+    """For bytes about to be read from the model's files."""
+    if spent := _spent.get():
+        spent.stored += size
+        if spent.stored > 2**20 and spent.stored > _memory():
+            raise LimitError(f"the model's weights are larger than the {_memory():,} bytes of memory")
+
+
+def count_folded(size: int) -> None:
+    """For bytes about to be computed in NumPy. Outside a budget they only have to fit in memory."""
+    if spent := _spent.get():
+        if spent.folded + size > (limit := MAX_FOLDED_BYTES + FOLDED_PER_STORED_BYTE * spent.stored):
+            raise LimitError(f"computing {size:,} bytes takes the model's constants over their limit of {limit:,}")
+        spent.folded += size
+    if size > 2**20 and size * WORKING_FACTOR > _memory():
+        raise LimitError(f"computing {size:,} bytes in NumPy would take more than the {_memory():,} bytes of memory")
