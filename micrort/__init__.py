@@ -26,13 +26,27 @@ __all__ = [
     "load",
 ]
 
+_SESSION_NAMES = (
+    *("InferenceSession", "SessionOptions", "RunOptions", "NodeArg", "ModelMetadata", "install_as_onnxruntime"),
+    *("ExecutionMode", "ExecutionOrder", "GraphOptimizationLevel"),
+    *("get_all_providers", "get_available_providers", "get_device"),
+    *("disable_telemetry_events", "enable_telemetry_events"),
+    *("set_default_logger_severity", "set_default_logger_verbosity"),
+)
+
 if TYPE_CHECKING:
     from micrort import backend as backend
     from micrort import nn as nn
+    from micrort.session import *  # noqa: F403
 else:
 
     def __getattr__(name):
         """What not everyone needs is imported on its first use."""
         if name in ("backend", "nn"):
             return importlib.import_module(f"{__name__}.{name}")
+        if name in _SESSION_NAMES:
+            return getattr(importlib.import_module(f"{__name__}.session"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+
+    def __dir__():
+        return sorted({*globals(), "backend", "nn", *_SESSION_NAMES})

@@ -1,0 +1,33 @@
+"""What ONNX Runtime says of itself, and its switches for the whole process."""
+
+from __future__ import annotations
+
+CPU = "CPUExecutionProvider"
+
+
+def get_available_providers() -> list[str]:
+    return [CPU]
+
+
+def get_all_providers() -> list[str]:
+    return [CPU]
+
+
+def get_device() -> str:
+    return "CPU"
+
+
+def disable_telemetry_events() -> None:
+    """micrort has no telemetry."""
+
+
+def enable_telemetry_events() -> None:
+    """micrort has no telemetry."""
+
+
+def set_default_logger_severity(severity: int) -> None:
+    """micrort keeps no log."""
+
+
+def set_default_logger_verbosity(verbosity: int) -> None:
+    """micrort keeps no log."""
