@@ -11,7 +11,9 @@ left out, or anything that NumPy takes, which becomes a constant; Python floats 
 """
 
 import contextlib
+import ctypes
 import math
+import mmap
 import os
 from dataclasses import dataclass
 from functools import partial
@@ -24,9 +26,12 @@ from onnx import helper, numpy_helper
 
 import micrort
 from micrort.engine import _native
+from micrort.engine.contexts import Contexts
 
 KERNEL_SETS = _native.kernel_sets()
 TOLERANCE = 2e-5  # of the largest expected magnitude
+
+_LIBC = ctypes.CDLL(None)
 
 
 @dataclass(eq=False)
@@ -160,20 +165,54 @@ def kernel_set(name):
         micrort.isa.cache_clear()
 
 
-def check(proto, feeds, *, expected=None, tolerance=TOLERANCE, threads=(1, 2, 3), sets=KERNEL_SETS, **options):
-    """Each kernel set agrees with the reference, and gives the same bits on any thread count. Returns the plan."""
+def guarded(array, at_end=True):
+    """A copy that ends where a forbidden page begins, or begins where one ends."""
+    page = mmap.PAGESIZE
+    room = -(-array.nbytes // page) * page
+    block = np.frombuffer(mmap.mmap(-1, room + 2 * page, flags=mmap.MAP_PRIVATE), np.uint8)
+    for offset in (0, page + room):
+        assert _LIBC.mprotect(ctypes.c_void_p(block.ctypes.data + offset), ctypes.c_size_t(page), 0) == 0
+    start = page + (room - array.nbytes if at_end else 0)
+    copy = block[start : start + array.nbytes].view(array.dtype).reshape(array.shape)
+    copy[...] = array
+    return copy
+
+
+def run_guarded(model, feeds, like, at_end):
+    """All memory lies against forbidden pages, and what the run must write first is full of NaN."""
+
+    def poison(size):
+        return guarded(np.full(size, 0xFF, np.uint8), at_end)
+
+    out = {name: poison(y.nbytes).view(y.dtype).reshape(y.shape) for name, y in like.items()}
+    with mock.patch.object(Contexts, "make", lambda self, size: poison(size)):
+        return model.run({name: guarded(x, at_end) for name, x in feeds.items()}, out)
+
+
+def check(
+    proto, feeds, *, expected=None, tolerance=TOLERANCE, threads=(1, 2, 3), sets=KERNEL_SETS, divided=False, **options
+):
+    """Each kernel set agrees with the reference, and gives the same bits on any thread count. Returns the plan.
+
+    Runs after the first are guarded. `divided` insists that the model is large enough to use all its threads.
+    """
     expected = expected or micrort.load(proto, backend="reference", **options).run(feeds)
     for name in sets:
-        first = None
-        for count in threads:
-            with kernel_set(name):
+        with kernel_set(name):
+            for number, count in enumerate(threads):
                 model = micrort.load(proto, threads=count, **options)
-                results = model.run(feeds)
-            if first is None:
-                assert_close(first := results, expected, tolerance, name)
-            else:
-                assert_same(results, first, f"{name} on {count} threads")
+                if number == 0:
+                    assert_close(first := model.run(feeds), expected, tolerance, name)
+                else:
+                    assert_same(run_guarded(model, feeds, first, number % 2), first, f"{name} on {count} threads")
+                if divided and _native.OPENMP:
+                    assert executable(model).program.threads == count
     return model.plan
+
+
+def executable(model):
+    """The latest plan as the engine has it, for tests that must see more than `model.plan` shows."""
+    return model._runner.latest
 
 
 def run_ort(proto, feeds):
@@ -194,14 +233,17 @@ def check_with_ort(proto, feeds, *, tolerance=TOLERANCE):
     return check(proto, feeds, expected=expected, tolerance=tolerance, threads=(1,))
 
 
-def assert_close(actual, expected, tolerance=TOLERANCE, label=""):
-    """Of arrays, or dicts of them. Shapes, types, integers, infinities and NaNs must match exactly."""
+def assert_close(actual, expected, tolerance=TOLERANCE, label="", least_scale=0):
+    """Of arrays, or dicts of them. Shapes, types, integers, infinities and NaNs must match exactly.
+
+    `least_scale` is the size of the terms, for results that may be what little is left when those cancel.
+    """
     for name, a, b in _pairs(actual, expected, label):
         if b.dtype.kind in "biu":
             np.testing.assert_array_equal(a, b, name)
         else:
             a, b = a.astype(np.float64), b.astype(np.float64)
-            scale = np.abs(b[np.isfinite(b)]).max(initial=0)
+            scale = np.abs(b[np.isfinite(b)]).max(initial=least_scale)
             np.testing.assert_allclose(a, b, rtol=0, atol=tolerance * scale, err_msg=name)
 
 
@@ -224,3 +266,7 @@ def _pairs(actual, expected, label):
 
 def kinds(plan):
     return [step.kind for step in plan.steps]
+
+
+def methods(plan):
+    return [step.method for step in plan.steps]

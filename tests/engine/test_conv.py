@@ -1,0 +1,126 @@
+import pytest
+from builder import Net, kinds, methods
+from hypothesis import assume, given
+from hypothesis import strategies as st
+
+from .geometry import batches, channels, channels_last, each, epilogues, images, ranks, sides, windows
+
+
+def check_conv(draw, inputs, outputs, group=1):
+    net, (sizes, window) = Net(), draw(windows(draw(ranks)))
+    x = draw(images(net, (draw(batches), inputs, *sizes)))
+    y = net.conv(x, outputs, window["kernel_shape"], group=group, bias=draw(st.booleans()), **window)
+    return net.check(draw(epilogues(net, y)))
+
+
+@given(st.data(), channels, channels)
+def test_any_window(data, inputs, outputs):
+    check_conv(data.draw, inputs, outputs)
+
+
+@given(st.data(), st.integers(1, 4), channels)
+def test_few_input_channels(data, inputs, outputs):
+    check_conv(data.draw, inputs, outputs)
+
+
+@given(st.data(), st.integers(16, 70), st.integers(1, 4))
+def test_few_output_channels(data, inputs, outputs):
+    check_conv(data.draw, inputs, outputs)
+
+
+@given(st.data(), st.integers(2, 5), st.integers(2, 20), st.integers(1, 36))
+def test_groups(data, group, inputs, outputs):
+    check_conv(data.draw, group * inputs, group * outputs, group)
+
+
+@given(st.data(), channels.filter(lambda count: count > 1), st.sampled_from([1, 1, 2, 3]))
+def test_depthwise(data, count, multiplier):
+    assert "depthwise" in kinds(check_conv(data.draw, count, count * multiplier, count))
+
+
+@given(st.data(), channels, st.sampled_from([3, 5, 7]), st.integers(1, 2), sides, sides)
+def test_depthwise_as_networks_use_it(data, count, size, stride, height, width):
+    net = Net()
+    x = data.draw(images(net, (data.draw(batches), count, height, width)))
+    y = net.conv(x, count, size, group=count, strides=[stride] * 2, pads=[size // 2] * 4)
+    net.check(data.draw(epilogues(net, y)))
+
+
+@given(st.data(), channels | st.sampled_from([257, 1030]), channels, sides, sides)
+def test_pointwise(data, inputs, outputs, height, width):
+    net = Net()
+    x = data.draw(images(net, (data.draw(batches), inputs, height, width)))
+    net.check(data.draw(epilogues(net, net.conv(x, outputs))))
+
+
+@given(st.data(), st.integers(16, 70), st.integers(8, 70), sides, sides, st.tuples(*[st.integers(0, 3)] * 4))
+def test_winograd_sizes(data, inputs, outputs, height, width, pads):
+    net = Net()
+    x = data.draw(images(net, (data.draw(batches), inputs, height + 2, width + 2)))
+    net.check(data.draw(epilogues(net, net.conv(x, outputs, 3, pads=pads))))
+
+
+@pytest.mark.parametrize(("method", "count", "side"), [("winograd4", 48, 50), ("winograd2", 256, 6)])
+def test_both_forms_of_winograd_are_reached(method, count, side):
+    net = Net()
+    net.conv(net.input((1, count, side, side)), count, 3, pads=[1] * 4)
+    assert f"3x3 {method}" in methods(net.check(divided=True))
+
+
+@given(st.data(), ranks, st.sampled_from(["plain", "grouped", "depthwise"]), channels, channels)
+def test_transposed(data, rank, form, inputs, outputs):
+    net, draw = Net(), data.draw
+    group, inputs, outputs = {
+        "plain": (1, inputs, outputs),
+        "grouped": (3, inputs // 4 + 1, outputs // 4 + 1),
+        "depthwise": (inputs, 1, outputs % 2 + 1),
+    }[form]
+    kernel, strides = each(draw, rank, [2, 1, 3, 4, 5]), each(draw, rank, [2, 1, 3, 4])
+    x = draw(images(net, (draw(batches), group * inputs, *(draw(st.integers(1, 14)) for _ in range(rank)))))
+    y = net.ConvTranspose(
+        x,
+        net.weights(group * inputs, outputs, *kernel),
+        net.weights(group * outputs) if draw(st.booleans()) else None,
+        group=group,
+        strides=strides,
+        dilations=each(draw, rank, [1, 1, 2, 3]),
+        pads=[draw(st.integers(0, size)) for size in kernel * 2],
+        output_padding=[draw(st.integers(0, stride - 1)) for stride in strides],
+    )
+    assume(min(y.shape) > 0)
+    net.check(draw(epilogues(net, y)))
+
+
+@given(st.data(), st.sampled_from([(1, 3, 20), (1, 20, 3), (1, 17, 33), (2, 5, 18), (19, 1, 1), (6, 1, 2)]))
+def test_weights_that_arrive_at_run_time(data, counts):
+    net, (group, inputs, outputs), (sizes, window) = Net(), counts, data.draw(windows(data.draw(ranks)))
+    x = data.draw(images(net, (2, group * inputs, *sizes)))
+    w = net.input(net.weights(group * outputs, inputs, *window["kernel_shape"]))
+    net.check(data.draw(epilogues(net, net.Conv(x, w, net.input((group * outputs,)), group=group, **window))))
+
+
+@pytest.mark.parametrize(
+    ("shape", "outputs", "size", "attributes"),
+    [
+        pytest.param((1, 3, 197, 201), 24, 3, {"strides": [2, 2], "pads": [1] * 4}, id="first layer"),
+        pytest.param((1, 40, 113, 97), 2, 3, {"pads": [1] * 4}, id="last layer"),
+        pytest.param((1, 70, 51, 49), 50, 1, {}, id="pointwise"),
+        pytest.param((1, 1500, 1, 1), 1001, 1, {}, id="one pixel"),
+        pytest.param((1, 300, 7, 7), 200, 3, {"strides": [2, 2], "pads": [1] * 4}, id="deep"),
+        pytest.param((1, 33, 61, 59), 35, 3, {"pads": [1] * 4}, id="winograd"),
+        pytest.param((1, 40, 3, 700), 40, 3, {"pads": [1] * 4}, id="wide"),
+        pytest.param((5, 24, 35, 33), 36, 3, {"group": 3, "dilations": [2, 2]}, id="groups"),
+        pytest.param((2, 52, 57, 55), 52, 5, {"group": 52, "pads": [2] * 4}, id="depthwise"),
+        pytest.param((1, 20, 2001), 30, 5, {"pads": [4, 0]}, id="line"),
+        pytest.param((1, 100, 3001), 100, 9, {"group": 100, "pads": [8, 0]}, id="depthwise line"),
+    ],
+)
+def test_threads_share_a_large_one(shape, outputs, size, attributes):
+    net = Net()
+    net.check(channels_last(net, net.Relu(net.conv(net.input(shape), outputs, size, **attributes))), divided=True)
+
+
+def test_threads_share_a_large_transposed_one():
+    net = Net()
+    net.ConvTranspose(net.input((1, 33, 31, 29)), net.weights(33, 20, 4, 4), strides=[2, 2], pads=[1] * 4)
+    net.check(divided=True)

@@ -1,0 +1,106 @@
+import itertools
+
+import numpy as np
+import pytest
+from builder import KERNEL_SETS, Net, kernel_set, kinds
+from hypothesis import given
+from hypothesis import strategies as st
+
+from .geometry import shapes
+
+LARGEST = float(np.finfo(np.float32).max)
+MAGNITUDES = [*np.linspace(0, 12, 1201), *np.geomspace(1e-30, 1e38, 400), *np.linspace(80, 110, 121), 2**23 + 1]
+VALUES = np.array([*MAGNITUDES, LARGEST, np.inf, np.nan], np.float32)
+VALUES = np.concatenate([VALUES, -VALUES])
+
+EXACT = ["Relu", "Abs", "Neg", "Sign", "Floor", "Ceil", "Round", "Sqrt", "Reciprocal", "ThresholdedRelu"]
+# These stay accurate relative to their result however small it is. The others cancel, or end in a tail.
+RELATIVE = [
+    "LeakyRelu",
+    "Exp",
+    "Log",
+    "Tanh",
+    "Erf",
+    "Softsign",
+    "Softplus",
+    "Elu",
+    "Selu",
+    "Celu",
+    "Sin",
+    "Cos",
+    "Atan",
+]
+ABSOLUTE = ["Sigmoid", "HardSigmoid", "HardSwish", "Swish", "Gelu", "Gelu tanh", "Mish"]
+
+
+def activate(net, name, x):
+    return net.Gelu(x, approximate="tanh") if name == "Gelu tanh" else net.node(name, x)
+
+
+def assert_each_close(net, kernels, rtol, atol=0.0):
+    """Element by element. The kernels flush denormals to zero."""
+    expected = net.run(backend="reference")
+    with kernel_set(kernels):
+        np.testing.assert_allclose(net.run(), expected, rtol, max(atol, 1.2e-38))
+
+
+@pytest.mark.parametrize("kernels", KERNEL_SETS)
+@pytest.mark.parametrize("fused", [False, True], ids=["alone", "after conv"])
+@pytest.mark.parametrize("name", EXACT + RELATIVE + ABSOLUTE)
+def test_functions_over_the_whole_range(name, fused, kernels):
+    net = Net(opset=24)
+    x = net.input(VALUES.reshape(1, 1, 2, -1))
+    activate(net, name, net.Conv(x, np.ones((19, 1, 1, 1), np.float32)) + 0.0 if fused else x)
+    assert_each_close(net, kernels, 0 if name in EXACT else 2e-6, 5e-7 if name in ABSOLUTE else 0)
+
+
+@pytest.mark.parametrize("kernels", KERNEL_SETS)
+@pytest.mark.parametrize(
+    "name", ["Add", "Sub", "Mul", "Div", "Pow", "Mod", "Min", "Max", "PRelu", "Equal", "Less", "GreaterOrEqual"]
+)
+def test_functions_of_two_over_special_values(name, kernels):
+    values = np.array([0, 1e-20, 0.5, 1, 2, 3, 7.25, 1e20, LARGEST, np.inf, np.nan], np.float32)
+    net, values = Net(), np.concatenate([values, -values])
+    net.node(name, net.input(values[:, None]), net.input(values), **({"fmod": 1} if name == "Mod" else {}))
+    assert_each_close(net, kernels, 2e-7 if name == "Pow" else 0)
+
+
+@given(st.data(), shapes(max_rank=7), st.lists(st.sampled_from(["Add", "Sub", "Mul", "Max", "Where"]), min_size=1))
+def test_formulas_over_broadcast_and_turned_operands(data, shape, operators):
+    net, draw = Net(), data.draw
+
+    def operand():
+        own = [size if draw(st.integers(0, 2)) else 1 for size in shape][draw(st.integers(0, len(shape))) // 2 :]
+        if draw(st.booleans()):
+            return net.constant(net.random(own))
+        order = draw(st.permutations(range(len(own))))
+        return net.Transpose(net.input([own[order.index(axis)] for axis in range(len(own))]), perm=order)
+
+    y = net.input(shape)
+    for name in operators:
+        y = net.Where(net.Less(operand(), operand()), y, operand()) if name == "Where" else net.node(name, operand(), y)
+    net.check(y)
+
+
+TYPES = [np.float32, np.float16, np.int8, np.uint8, np.int32, np.int64, np.bool_]
+
+
+@pytest.mark.parametrize(("source", "target"), list(itertools.permutations(TYPES, 2)))
+def test_casts(source, target):
+    net = Net()
+    x = net.input((np.arange(301) % 200 * 0.63).astype(source))
+    net.check(net.CastLike(x, np.zeros((), target)), tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64])
+def test_integer_arithmetic_is_exact_and_wraps(dtype):
+    net, limits = Net(), np.iinfo(dtype)
+    a, b = (net.input(net.rng.integers(limits.min, limits.max, shape, dtype) | 1) for shape in [(5, 37), (37,)])
+    net.check(*(net.node(name, a, b) for name in ["Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Less", "Equal"]))
+
+
+@pytest.mark.parametrize("shape", [(400_003,), (3, 133_337), (133_337, 3), (2, 50, 61, 67)])
+def test_threads_share_a_large_one(shape):
+    net = Net()
+    x = net.input(shape)
+    assert kinds(net.check(net.Tanh(x * net.input(shape[-1:]) + 1) - x, divided=True)) == ["map"]

@@ -1,0 +1,46 @@
+import numpy as np
+import pytest
+from builder import Net, kinds
+from hypothesis import given
+from hypothesis import strategies as st
+
+from .geometry import batches, channels, images, ranks, results, sides, windows
+
+
+def check_pool(draw, net, operator, **attributes):
+    sizes, window = draw(windows(draw(ranks), pool=True))
+    x = draw(images(net, (draw(batches), draw(channels), *sizes)))
+    if draw(st.booleans()):
+        net.feeds["x"] = -1 - np.abs(net.feeds["x"])  # so that padding with zeros would win
+    y = net.node(operator, x, ceil_mode=draw(st.booleans()), **window, **attributes)
+    net.check(draw(results(net, y)), tolerance=0 if operator == "MaxPool" else 2e-6)
+
+
+@given(st.data())
+def test_maximum(data):
+    check_pool(data.draw, Net(), "MaxPool")
+
+
+@given(st.data(), st.booleans())
+def test_mean(data, count_include_pad):
+    check_pool(data.draw, Net(), "AveragePool", count_include_pad=count_include_pad)
+
+
+@given(st.data(), st.sampled_from(["GlobalAveragePool", "GlobalMaxPool"]), batches, channels, sides, sides)
+def test_global(data, operator, batch, count, height, width):
+    net = Net()
+    net.check(net.node(operator, data.draw(images(net, (batch, count, height, width)))))
+
+
+@pytest.mark.parametrize("lowest", [-np.inf, np.finfo(np.float32).min])
+def test_padding_never_wins_a_maximum(lowest):
+    net = Net()
+    net.MaxPool(net.input(np.full((1, 5, 4, 4), lowest, np.float32)), kernel_shape=[3, 3], pads=[2] * 4)
+    assert (net.run() == lowest).all()
+
+
+@pytest.mark.parametrize("operator", ["MaxPool", "AveragePool"])
+def test_threads_share_a_large_one(operator):
+    net = Net()
+    net.node(operator, net.input((1, 35, 131, 127)), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, ceil_mode=1)
+    assert "pool" in kinds(net.check(divided=True))
