@@ -13,17 +13,21 @@ import sys
 from collections.abc import Sequence
 
 import micrort
-from micrort.cli import infer, terminal
+from micrort.cli import bench, check, infer, inspect, terminal
 from micrort.cli.errors import CommandError, Status, explain
+from micrort.engine import _native
 
 __all__ = ["main"]
 
-COMMANDS = (infer,)
+COMMANDS = (infer, inspect, bench, check)
 
 EPILOG = """\
 examples:
   micrort infer models/digits.onnx models/samples/7.png --labels models/labels.txt --top 3
-  micrort infer --help
+  micrort inspect models/digits.onnx --html digits.html
+  micrort bench models/digits.onnx --against onnxruntime
+  micrort check models/digits.onnx models/samples
+  micrort COMMAND --help
 
 exit status:
   0  success
@@ -65,19 +69,33 @@ def _dispatch(argv: Sequence[str] | None) -> int:
         epilog=EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
     )
-    parser.add_argument("--version", action="version", version=f"micrort {micrort.__version__}")
+    parser.add_argument("--version", action="version", version=_version())
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")
     for command in COMMANDS:
         command.add_parser(commands)
 
     try:
-        args = parser.parse_args(argv)
+        args = _parse(parser, argv)
     except SystemExit as stop:  # after --help, --version or a usage message
         return Status.ERROR if stop.code else Status.OK
     if "run" not in args:
         parser.print_help(sys.stderr)
         return Status.ERROR
     return int(args.run(args))
+
+
+def _parse(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> argparse.Namespace:
+    """Inputs may come after options too, which argparse alone doesn't allow in a subcommand."""
+    args, rest = parser.parse_known_args(argv)
+    if unknown := [word for word in rest if word.startswith("-") or "inputs" not in args]:
+        getattr(args, "parser", parser).error(terminal.printable(f"unrecognized arguments: {' '.join(unknown)}"))
+    if rest:
+        args.inputs = [*args.inputs, *rest]
+    return args
+
+
+def _version() -> str:
+    return f"micrort {micrort.__version__}" + ("" if _native.OPENMP else " (built without OpenMP: runs on one thread)")
 
 
 def _drop_unwritable_output() -> None:

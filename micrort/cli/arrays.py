@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from typing import BinaryIO
 
 import numpy as np
+from numpy.typing import ArrayLike
 
 from micrort import TensorInfo
 from micrort.cli.errors import BadFileError
@@ -27,7 +28,15 @@ def read_arrays(file: BinaryIO, inputs: Sequence[TensorInfo]) -> dict[str, Array
             raise BadFileError("holds pickled objects, which are never loaded. Save an array of numbers.") from error
         cause = str(error).partition("\n")[0] or type(error).__name__
         raise BadFileError(f"is a damaged or incomplete NumPy file ({cause})") from error
-    return {info.name: _cast(_reshape(array, info), info) for info, array in zip(inputs, arrays, strict=True)}
+    return {info.name: fit(array, info) for info, array in zip(inputs, arrays, strict=True)}
+
+
+def fit(values: ArrayLike, info: TensorInfo) -> Array:
+    try:
+        array = np.asarray(values)
+    except ValueError:
+        raise BadFileError("has rows of different lengths") from None
+    return _cast(_reshape(array, info), info)
 
 
 def _load(file: BinaryIO, names: list[str]) -> list[Array]:

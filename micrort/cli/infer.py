@@ -12,8 +12,9 @@ from micrort.cli import options, pictures, results, saving, terminal
 from micrort.cli.errors import BadFileError, CommandError, Status, explain
 from micrort.cli.feeds import FeedReader, find_sources
 from micrort.cli.labels import read_labels
+from micrort.cli.loading import add_model_options, recipe_from
 from micrort.cli.postprocess import to_pixels
-from micrort.cli.preprocess import Preprocessing, picture_slot
+from micrort.cli.preprocess import Preprocessing, add_picture_options, picture_slot, preprocessing_from
 from micrort.cli.tensors import Array
 
 EPILOG = """\
@@ -30,49 +31,34 @@ examples:
 """
 
 
-def add_parser(commands: argparse._SubParsersAction[argparse.ArgumentParser]) -> None:
-    parser = commands.add_parser(
-        "infer",
-        help="run a model on pictures or arrays",
-        usage="%(prog)s MODEL INPUT... [options]",
-        description="Run a model once for each input, and print its best classes or a summary of its outputs.",
-        epilog=EPILOG,
-        formatter_class=argparse.RawDescriptionHelpFormatter,
-    )
-    parser.set_defaults(run=run)
+def add_parser(commands: options.Commands) -> None:
+    description = "Run a model once for each input, and print its best classes or a summary of its outputs."
+    summary = "run a model on pictures or arrays"
+    parser = options.add_command(commands, "infer", run, summary, "MODEL INPUT...", description, EPILOG)
     add = parser.add_argument
-    add("model", metavar="MODEL", help="the model's file")
     add("inputs", metavar="INPUT", nargs="+", help="a picture, .npy or .npz file, a folder of them, or NAME=FILE")
-    add("--threads", metavar="N", type=options.positive_integer, help="threads to run on (default: every core)")
-
-    add = parser.add_argument_group("pictures", "The model gets (pixel / 255 - mean) / std.").add_argument
-    add("--mean", metavar="M[,M,M]", type=options.numbers, help="in the model's channel order (default: 0)")
-    add("--std", metavar="S[,S,S]", type=options.divisors, help="likewise (default: 1); 1/255 gives pixels of 0-255")
-    add("--resize", choices=pictures.RESIZE_MODES, default="stretch", help="how to change shape (default: stretch)")
-    add("--size", metavar="WxH", type=options.picture_size, help="for free dimensions (default: the picture's own)")
-    add("--bgr", action="store_true", help="the model's channels are blue, green, red")
+    add_picture_options(parser)
 
     add = parser.add_argument_group("results").add_argument
     add("--labels", metavar="FILE", type=Path, help="names of the classes, one to a line or in JSON")
     add("--top", metavar="K", type=options.positive_integer, help=f"classes to show (default: {results.DEFAULT_TOP})")
-    add("--select", metavar="NAME", action="append", help="compute only this output or inner tensor; repeatable")
+    add("--select", metavar="NAME", action="append", dest="outputs", help="only this output or inner tensor")
     add("--json", action="store_true", help="print one line of JSON for each input")
     add("-o", "--output", metavar="PATH", help="save to FILE.npz or FILE.png; with many inputs, to a folder")
     add("--format", choices=saving.FORMATS, help="what to save in a folder (default: npz)")
     add("--range", metavar="BLACK,WHITE", type=options.interval, help="a PNG's scale (default: judged by the values)")
+    add_model_options(parser, without=["--layout", "--outputs"])
 
 
 def run(args: argparse.Namespace) -> Status:
     if args.format and not args.output:
         raise CommandError("--format needs -o, to say where to save")
-    if args.mean and max(args.mean) > 1:
-        terminal.note("--mean and --std apply to pixels of 0-1. If yours are for 0-255, divide them by 255.")
+    preprocessing = preprocessing_from(args)
     labels = read_labels(args.labels) if args.labels else None
-    model = micrort.load(args.model, threads=args.threads, outputs=args.select)
+    model = recipe_from(args).load()
     sources = find_sources(args.inputs, model.inputs)
     targets = saving.destinations(args.output, args.format, sources.files, sources.many) if args.output else {}
     saving.refuse_overwriting(targets.values(), [*sources.files, *sources.named.values()])
-    preprocessing = Preprocessing(args.size, args.resize, args.bgr, args.mean, args.std)
     reader = FeedReader(model.inputs, sources.named, preprocessing)
 
     failures = 0

@@ -1,16 +1,65 @@
-"""Parsers for the values of options, to use as argparse's `type=`."""
+"""Declaring a command, and parsers for the values of options, to use as argparse's `type=`."""
 
 from __future__ import annotations
 
 import math
 import re
-from argparse import ArgumentTypeError
+from argparse import ArgumentParser, ArgumentTypeError, Namespace, RawDescriptionHelpFormatter, _SubParsersAction
+from collections.abc import Callable
+from textwrap import fill
+from typing import TypeAlias
+
+Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
+
+
+def add_command(
+    commands: Commands, name: str, run: Callable[[Namespace], int], summary: str, usage: str, about: str, epilog: str
+) -> ArgumentParser:
+    """Every command's first argument is a model."""
+    parser = commands.add_parser(
+        name,
+        help=summary,
+        usage=f"%(prog)s {usage} [options]",
+        description=fill(about, 78),
+        epilog=epilog,
+        formatter_class=RawDescriptionHelpFormatter,
+    )
+    parser.set_defaults(run=run, parser=parser)
+    parser.add_argument("model", metavar="MODEL", help="an .onnx or .mrt file")
+    return parser
 
 
 def positive_integer(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
     return int(text)
+
+
+def positive_number(text: str) -> float:
+    values = numbers(text)
+    if len(values) != 1 or values[0] <= 0:
+        raise ArgumentTypeError(f"expected a number above 0, not {text!r}")
+    return values[0]
+
+
+def names(text: str) -> list[str]:
+    return text.split(",")
+
+
+def named(text: str) -> tuple[str, str]:
+    name, equals, value = text.partition("=")
+    if not (name and equals and value):
+        raise ArgumentTypeError(f"expected NAME=VALUE, such as sr=16000, not {text!r}")
+    return name, value
+
+
+def named_shape(text: str) -> tuple[str, tuple[int, ...]]:
+    """`x=1,3,224,224` or `1x3x224x224`. The name may be empty."""
+    name, _, shape = text.rpartition("=")
+    sizes = [size.strip() for size in re.split("[,x]", shape.strip("[](), "))]
+    if not all(size.isdecimal() for size in sizes):
+        raise ArgumentTypeError(f"expected whole numbers, such as input=1,3,224,224, not {text!r}")
+    return name, tuple(map(int, sizes))
 
 
 def numbers(text: str) -> tuple[float, ...]:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import argparse
 from dataclasses import dataclass
 from typing import TYPE_CHECKING
 
 import numpy as np
 
 from micrort import TensorInfo
-from micrort.cli import pictures
+from micrort.cli import options, pictures, terminal
 from micrort.cli.errors import BadFileError, CommandError
 from micrort.cli.tensors import Array, shape_text
 
@@ -25,6 +26,21 @@ class Preprocessing:
     bgr: bool = False
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
+
+
+def add_picture_options(parser: argparse.ArgumentParser) -> None:
+    add = parser.add_argument_group("pictures", "The model gets (pixel / 255 - mean) / std.").add_argument
+    add("--mean", metavar="M[,M,M]", type=options.numbers, help="in the model's channel order (default: 0)")
+    add("--std", metavar="S[,S,S]", type=options.divisors, help="likewise (default: 1); 1/255 gives pixels of 0-255")
+    add("--resize", choices=pictures.RESIZE_MODES, default="stretch", help="how to change shape (default: stretch)")
+    add("--size", metavar="WxH", type=options.picture_size, help="for free dimensions (default: the picture's own)")
+    add("--bgr", action="store_true", help="the model's channels are blue, green, red")
+
+
+def preprocessing_from(args: argparse.Namespace) -> Preprocessing:
+    if args.mean and max(args.mean) > 1:
+        terminal.note("--mean and --std apply to pixels of 0-1. If yours are for 0-255, divide them by 255.")
+    return Preprocessing(args.size, args.resize, args.bgr, args.mean, args.std)
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,9 @@ Array = NDArray[Any]
 Shape = Sequence[int | str | None]  # a name or None is a free dimension
 
 
-def shape_text(shape: Shape) -> str:
+def shape_text(shape: Shape | None) -> str:
+    if shape is None:
+        return "(...)"
     return "(" + ", ".join("?" if size is None else str(size) for size in shape) + ")"
 
 

@@ -10,7 +10,7 @@ from typing import Any
 from micrort.dtypes import Array
 from micrort.errors import InputError, MicrortError, ModelError
 from micrort.frontend import Source
-from micrort.frontend.header import Header, read_header
+from micrort.frontend.outline import Header, read_header
 from micrort.model import load
 from micrort.session.options import RunOptions, SessionOptions
 from micrort.session.runtime import CPU

@@ -23,19 +23,28 @@ def fail_to_load(monkeypatch, error):
     monkeypatch.setattr(micrort, "load", load)
 
 
-def test_version(cli):
+@pytest.mark.parametrize(("openmp", "remark"), [(True, ""), (False, " (built without OpenMP: runs on one thread)")])
+def test_version(cli, monkeypatch, openmp, remark):
+    monkeypatch.setattr(micrort.engine._native, "OPENMP", openmp)
     result = cli("--version")
-    assert (result.status, result.out) == (0, f"micrort {micrort.__version__}\n")
+    assert (result.status, result.out) == (0, f"micrort {micrort.__version__}{remark}\n")
 
 
-@pytest.mark.parametrize("command", [[], ["infer"]])
+@pytest.mark.parametrize("command", ["infer", "inspect", "bench", "check"])
 def test_help_has_examples(cli, command):
-    result = cli(*command, "--help")
-    assert result.status == 0
-    assert "micrort infer models/digits.onnx" in result.out
+    for result in cli("--help"), cli(command, "--help"):
+        assert result.status == 0
+        assert f"micrort {command} models/digits.onnx" in result.out
 
 
-@pytest.mark.parametrize("arguments", [[], ["fly"], ["infer"], ["infer", "model.onnx"]])
+def test_inputs_may_follow_options(infer):
+    result = infer(identity([1, 2]), save_array("a.npy", [[1, 2]]), "--json", save_array("b.npy", [[1, 2]]))
+    assert [record["input"] for record in result.records] == ["a.npy", "b.npy"]
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["fly"], ["infer"], ["infer", "m"], ["infer", "m", "x", "--fly"], ["inspect", "m", "x"]]
+)
 def test_bad_usage(cli, arguments):
     result = cli(*arguments)
     assert (result.status, result.out) == (2, "")

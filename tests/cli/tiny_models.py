@@ -2,6 +2,7 @@
 
 import numpy as np
 import onnx
+from builder import Net
 from onnx import helper
 
 
@@ -28,3 +29,26 @@ def sum_and_product(shape, first="a", second="b"):
 def save_array(path, values, dtype=np.float32):
     np.save(path, np.array(values, dtype))
     return path
+
+
+def saved(net, *outputs):
+    onnx.save(net.proto(*outputs), "model.onnx")
+    return "model.onnx"
+
+
+def classifier(declared=("N", 3, 16, 16), name="first"):
+    """Two branches, so that several tensors are alive at once."""
+    net = Net()
+    x = net.input((1, 3, 16, 16), declared=declared)
+    x = net.Relu(net.conv(x, 8, 3, pads=[1, 1, 1, 1], name=name), name="relu")
+    side = net.conv(x, 8, 1, name="side")
+    pooled = net.AveragePool(x, kernel_shape=[3, 3], pads=[1, 1, 1, 1], name="smooth")
+    x = net.conv(side * pooled, 5, 1, name="last")
+    return saved(net, net.Flatten(net.GlobalAveragePool(x), name="scores"))
+
+
+def reshaper():
+    """The value of one input decides the shape of the output."""
+    net = Net()
+    x, sizes = net.input((2, 3)), net.input(np.array([3, 2]), name="sizes")
+    return saved(net, net.Reshape(net.Neg(x), sizes, name="y"))

@@ -1,0 +1,148 @@
+"""`micrort check`: whether the kernels give what the reference, or ONNX Runtime, gives."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import math
+from dataclasses import dataclass, replace
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import micrort
+from micrort.cli import options, terminal
+from micrort.cli.departure import Departure, distance, first_departure
+from micrort.cli.errors import CommandError, Status
+from micrort.cli.loading import Recipe, add_model_options
+from micrort.cli.peer import Peer
+from micrort.cli.preprocess import add_picture_options
+from micrort.cli.samples import Feeds, Samples
+from micrort.cli.tables import print_table
+
+if TYPE_CHECKING:
+    from micrort.frontend.outline import Outline
+
+EPILOG = """\
+examples:
+  micrort check models/digits.onnx
+  micrort check resnet18.onnx photos/ --against onnxruntime
+  micrort check resnet18.onnx photo.jpg --weights float16
+
+The distance is the largest difference over the largest expected magnitude.
+The exit status is 1 if an output's distance is over the tolerance.
+"""
+
+# By the coarsest numbers in a model. One value that rounds the other way is a whole step of them.
+TOLERANCES = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2, "8-bit": 5e-2}
+ORACLES = {"reference": "the reference", "onnxruntime": "ONNX Runtime"}
+
+
+@dataclass(frozen=True)
+class Verdict:
+    file: Path | None
+    distances: dict[str, float]
+    passed: bool
+    departure: Departure | None
+
+
+def add_parser(commands: options.Commands) -> None:
+    description = "Compare micrort's results with another's, and name the first node at which they part."
+    parser = options.add_command(commands, "check", run, "verify the results", "MODEL [INPUT...]", description, EPILOG)
+    add = parser.add_argument
+    add("inputs", metavar="INPUT", nargs="*", help="as for infer (default: random)")
+    add("--against", choices=list(ORACLES), default="reference", help="(default: micrort's reference, in NumPy)")
+    add("--tolerance", metavar="T", type=options.positive_number, help="(default: 1e-4, or more for 16 or 8 bits)")
+    add("--json", action="store_true", help="print one line of JSON for each input")
+    add_model_options(parser, without=["--layout"])
+    add_picture_options(parser)
+
+
+def run(args: argparse.Namespace) -> Status:
+    from micrort.frontend.outline import read_outline
+
+    samples = Samples(args)
+    try:
+        outline = read_outline(args.model)
+    except micrort.ModelError:
+        raise CommandError(f"{args.model} is compiled, so it has no graph to check. Check its ONNX file.") from None
+    tolerance = args.tolerance or _default_tolerance(outline, args.weights)
+    oracle, failures = _oracle(args.against, samples.recipe), 0
+    for done, (file, feeds) in enumerate(samples):
+        with terminal.progress(done, len(samples.files)):
+            actual, expected = samples.model.run(feeds), oracle.run(feeds)
+            distances = {name: distance(array, expected[name]) for name, array in actual.items()}
+            failed = [name for name, apart in distances.items() if apart > tolerance]
+            departure = _locate(outline, samples.recipe, args.against, feeds, failed, tolerance) if failed else None
+        failures += bool(failed)
+        verdict = Verdict(file, distances, not failed, departure)
+        if args.json:
+            print(json.dumps(_record(verdict, args.against, tolerance)))
+        else:
+            _print_text(verdict, args.against, tolerance)
+        terminal.flush()
+    return Status.CHECK_FAILED if failures else Status.OK
+
+
+def _default_tolerance(outline: Outline, weights: str | None) -> float:
+    types = {"float32", weights, *outline.weight_types, *(port.type for port in outline.inputs + outline.outputs)}
+    operators = {node.origin.operator for node in outline.nodes}
+    if any(operator.startswith(("Quantize", "DynamicQuantize", "QLinear", "QGemm")) for operator in operators):
+        types.add("8-bit")
+    return max(tolerance for kind, tolerance in TOLERANCES.items() if kind in types)
+
+
+def _oracle(name: str, recipe: Recipe) -> micrort.Model | Peer:
+    if name == "onnxruntime":
+        return Peer(recipe, optimised=False)
+    return replace(recipe, weights=None, backend="reference").load()
+
+
+def _locate(
+    outline: Outline, recipe: Recipe, against: str, feeds: Feeds, failed: list[str], tolerance: float
+) -> Departure | None:
+    def run_on(model: micrort.Model | Peer) -> Feeds:
+        return model.run(feeds if isinstance(model, Peer) else {info.name: feeds[info.name] for info in model.inputs})
+
+    def giving(names: list[str]) -> Recipe:
+        # Only the inputs that these tensors need are left, and an option must name no other.
+        kept = {info.name for info in Recipe(recipe.path, outputs=names, backend="reference").load().inputs}
+        shapes = {name: array.shape for name, array in feeds.items() if name in kept}
+        constants = {name: value for name, value in recipe.constants.items() if name in kept}
+        return replace(recipe, outputs=names, shapes=shapes, constants=constants)
+
+    def expected(names: list[str]) -> Feeds:
+        return run_on(_oracle(against, giving(names) if against == "reference" else replace(recipe, outputs=names)))
+
+    try:
+        return first_departure(outline.nodes, feeds, failed, lambda n: run_on(giving(n).load()), expected, tolerance)
+    except (micrort.MicrortError, CommandError) as error:
+        terminal.note(f"can't look for the node at which the results part: {error}")
+        return None
+
+
+def _record(verdict: Verdict, against: str, tolerance: float) -> dict[str, Any]:
+    def number(value: float) -> float | str:
+        return value if math.isfinite(value) else "Infinity"
+
+    departure = verdict.departure
+    return {
+        "input": verdict.file and str(verdict.file),
+        "against": against,
+        "tolerance": tolerance,
+        "passed": verdict.passed,
+        "distances": {name: number(apart) for name, apart in verdict.distances.items()},
+        "departure": departure and {**vars(departure), "distance": number(departure.distance)},
+    }
+
+
+def _print_text(verdict: Verdict, against: str, tolerance: float) -> None:
+    source, oracle = verdict.file or "random input", ORACLES[against]
+    outcome = f"agrees with {oracle} within" if verdict.passed else f"differs from {oracle} by more than"
+    print(terminal.printable(f"{source}: micrort {outcome} {tolerance:g}"))
+    rows = [
+        ("", "ok" if apart <= tolerance else "FAIL", f"{apart:.1e}", name) for name, apart in verdict.distances.items()
+    ]
+    print_table(rows, "<<><", heading=False)
+    if at := verdict.departure:
+        line = f'  first at {at.operator} "{at.node}", whose output "{at.tensor}" is off by {at.distance:.1e}'
+        print(terminal.printable(line))

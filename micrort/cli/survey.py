@@ -1,0 +1,105 @@
+"""What `inspect` finds out about a model, apart from how it is shown."""
+
+from __future__ import annotations
+
+import argparse
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+
+import micrort
+from micrort.cli.loading import ask_for_shapes, load_with_batch_of_one, recipe_from
+from micrort.cli.tables import bytes_text, count_text
+from micrort.cli.tensors import Shape, shape_text
+
+
+@dataclass(frozen=True)
+class Tensor:
+    """Like a TensorInfo, but its type may be one that NumPy lacks."""
+
+    name: str
+    dtype: str
+    shape: Shape | None
+    scale: float | None = None
+    zero_point: int | None = None
+
+
+@dataclass(frozen=True)
+class Tenancy:
+    """A tensor's place in the arena, from one step to another."""
+
+    offset: int
+    size: int
+    first: int
+    last: int
+    maker: int  # the step that first writes it, which in a chain comes after `first`
+
+
+@dataclass(frozen=True)
+class Survey:
+    path: str
+    inputs: list[Tensor]
+    outputs: list[Tensor]
+    metadata: dict[str, str]
+    unsupported: list[str] = field(default_factory=list)
+    plan: micrort.PlanInfo | None = None
+    arena: list[Tenancy] = field(default_factory=list)
+    advice: str | None = None  # on how to get a plan
+
+    def tensor_rows(self) -> list[tuple[str, ...]]:
+        return [
+            (role, t.name, t.dtype, shape_text(t.shape), f"scale {t.scale:.6g}, zero {t.zero_point}" if t.scale else "")
+            for role, tensors in (("input", self.inputs), ("output", self.outputs))
+            for t in tensors
+        ]
+
+    def total_rows(self) -> list[tuple[str, str]]:
+        assert self.plan
+        return [
+            ("steps", str(len(self.plan.steps))),
+            ("MACs", count_text(self.plan.macs)),
+            ("weights", bytes_text(self.plan.weight_bytes)),
+            ("arena", bytes_text(self.plan.arena_bytes)),
+        ]
+
+
+def survey(args: argparse.Namespace) -> Survey:
+    try:
+        _, model = load_with_batch_of_one(recipe_from(args))
+    except micrort.UnsupportedError as error:
+        return _of_unsupported(args.model, error)
+    inputs, outputs = (
+        [Tensor(info.name, info.dtype.name, info.shape, info.scale, info.zero_point) for info in infos]
+        for infos in (model.inputs, model.outputs)
+    )
+    advice = None
+    if model.plan is None:
+        reason = ask_for_shapes(model.inputs) or "an input decides a shape or branch. Fix it with --constant NAME=VALUE"
+        advice = f"there are no steps to show yet:\n{reason}"
+    return Survey(args.model, inputs, outputs, dict(model.metadata), [], model.plan, list(_tenancies(model)), advice)
+
+
+def _of_unsupported(path: str, error: micrort.UnsupportedError) -> Survey:
+    from micrort.frontend.outline import read_outline
+
+    try:
+        outline = read_outline(path)
+    except micrort.ModelError:
+        raise error from None
+    inputs, outputs = ([Tensor(p.name, p.type, p.shape) for p in ports] for ports in (outline.inputs, outline.outputs))
+    return Survey(path, inputs, outputs, outline.metadata, str(error).split("\n  ")[1:] or [str(error)])
+
+
+def _tenancies(model: micrort.Model) -> Iterator[Tenancy]:
+    from micrort.plan.arena import lifetimes, moments
+
+    if (executable := model._runner.latest) is None:
+        return
+    steps = executable.plan.steps
+    shown = [(time, step) for time, step, _ in moments(steps) if step.kind != "chain"]
+    firsts = {time: number for number, (time, _) in reversed(list(enumerate(shown)))}
+    lasts = {time: number for number, (time, _) in enumerate(shown)}
+    makers = {step.result.buffer: number for number, (_, step) in reversed(list(enumerate(shown)))}
+    for block in lifetimes(steps):
+        buffer, first = block.buffers[0], firsts[block.first]
+        if block.size:
+            yield Tenancy(buffer.offset, block.size, first, lasts[block.last], makers.get(buffer, first))

@@ -1,0 +1,97 @@
+"""An ONNX file as it is written, whether or not micrort can run it: for showing, and for handing to another runtime."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from micrort.frontend.files import parse
+from micrort.frontend.model import Declared, Source, _declared, _text
+from micrort.frontend.protos import Message, messages
+from micrort.frontend.scopes import origin_of
+from micrort.graph import Origin
+
+
+@dataclass(frozen=True)
+class Header:
+    producer_name: str = ""
+    graph_name: str = ""
+    domain: str = ""
+    description: str = ""
+    graph_description: str = ""
+    version: int = 0
+
+
+@dataclass(frozen=True)
+class Port:
+    name: str
+    type: str  # NumPy's name for it, if there is one
+    shape: Declared
+
+
+@dataclass(frozen=True)
+class Entry:
+    """A node of the main graph."""
+
+    origin: Origin
+    inputs: tuple[str, ...]  # with those that its branches read
+    outputs: tuple[str, ...]
+
+
+@dataclass(frozen=True)
+class Outline:
+    inputs: list[Port]
+    outputs: list[Port]
+    nodes: list[Entry]  # in the file's order
+    weight_types: set[str]
+    metadata: dict[str, str]
+
+
+def read_header(source: Source) -> Header:
+    model, _ = parse(source)
+    texts = model.producer_name, model.graph.name, model.domain, model.doc_string, model.graph.doc_string
+    producer, name, domain, description, graph_description = map(_text, texts)
+    return Header(producer, name, domain, description, graph_description, model.model_version)
+
+
+def read_outline(source: Source) -> Outline:
+    model, _ = parse(source)
+    graph = model.graph
+    given = {tensor.name for tensor in graph.initializer}
+    return Outline(
+        [_port(value) for value in graph.input if value.name not in given],
+        [_port(value) for value in graph.output],
+        [Entry(origin_of(node), tuple(_read_by(node)), tuple(filter(None, node.output))) for node in graph.node],
+        {_type_name(tensor.data_type) for tensor in graph.initializer},
+        {_text(entry.key): _text(entry.value) for entry in model.metadata_props},
+    )
+
+
+def with_outputs(path: str, names: Sequence[str]) -> tuple[bytes, Path | None]:
+    """The file with these tensors as its outputs, and the folder that its external data is in."""
+    model, folder = parse(path)
+    del model.graph.output[:]
+    for name in names:
+        model.graph.output.add(name=name)
+    return model.SerializeToString(), folder
+
+
+def _read_by(node: Message) -> Iterator[str]:
+    yield from filter(None, node.input)
+    for attribute in node.attribute:
+        yield from (value.name for value in attribute.g.output)
+        for inner in attribute.g.node:
+            yield from _read_by(inner)
+
+
+def _port(value: Message) -> Port:
+    kind = (value.type.WhichOneof("value") or "tensor").removesuffix("_type")
+    element = _type_name(value.type.tensor_type.elem_type) if kind == "tensor" else kind
+    return Port(_text(value.name), element, _declared(value))
+
+
+def _type_name(code: int) -> str:
+    types = messages().TensorProto.DataType
+    name = types.Name(code).lower() if code in types.values() else f"type {code}"
+    return {"float": "float32", "double": "float64"}.get(name, name)

@@ -1,0 +1,98 @@
+import math
+
+import numpy as np
+import onnx
+import pytest
+from builder import Net
+
+from micrort.cli.departure import distance
+from micrort.lowering.builder import Builder
+from micrort.ops.pool import Pool
+
+from .tiny_models import classifier, reshaper, save_array, saved
+
+
+@pytest.fixture(params=["reference", "onnxruntime"])
+def check(cli, request):
+    if request.param == "onnxruntime":
+        pytest.importorskip("onnxruntime")
+    return lambda *arguments: cli("check", *arguments, "--against", request.param)
+
+
+@pytest.fixture
+def faulty_pool(monkeypatch):
+    """The engine's averages count the padding, when they shouldn't."""
+    lower = Pool.lower
+    monkeypatch.setattr(Pool, "lower", lambda self, *nodes: lower(Pool(self.function, self.window, True), *nodes))
+
+
+def test_agreement(check):
+    result = check(classifier(), "--json")
+    (record,) = result.records
+    assert (result.status, record["passed"], record["departure"], record["tolerance"]) == (0, True, None, 1e-4)
+    assert record["distances"]["scores"] < 1e-5
+
+
+def test_it_names_the_first_node_that_departs(check, faulty_pool):
+    result = check(classifier())
+    assert result.status == 1
+    assert "FAIL" in result.out
+    assert 'first at AveragePool "smooth"' in result.out
+
+
+def test_nodes_in_any_order(cli, faulty_pool):
+    model = onnx.load(classifier())
+    nodes = list(model.graph.node)
+    del model.graph.node[:]
+    model.graph.node.extend(reversed(nodes))
+    onnx.save(model, "model.onnx")
+    assert cli("check", "model.onnx", "--json").records[0]["departure"]["node"] == "smooth"
+
+
+def test_a_fault_that_only_fusion_shows(check, monkeypatch):
+    emit = Builder.emit
+
+    def without_residual(self, kind, operands, *rest, **more):
+        return emit(self, kind, [*operands[:4], None] if kind == "conv" else operands, *rest, **more)
+
+    monkeypatch.setattr(Builder, "emit", without_residual)
+    net = Net()
+    x = net.conv(net.input((1, 8, 6, 6)), 8)
+    (record,) = check(saved(net, net.conv(net.Add(net.conv(x, 8), x, name="join"), 4)), "--json").records
+    assert record["departure"]["node"] == "join"
+
+
+def test_each_file_has_a_verdict(check, faulty_pool):
+    net = Net()
+    model = saved(net, net.AveragePool(net.input((1, 1, 4, 4)), kernel_shape=[3, 3], pads=[1, 1, 1, 1]))
+    result = check(model, save_array("zeros.npy", np.zeros((4, 4))), save_array("ones.npy", np.ones((4, 4))), "--json")
+    assert result.status == 1
+    assert [(record["input"], record["passed"]) for record in result.records] == [
+        ("zeros.npy", True),
+        ("ones.npy", False),
+    ]
+    assert result.records[1]["departure"]["distance"] == pytest.approx(5 / 9)
+    assert check(model, "ones.npy", "--tolerance", 0.6).status == 0
+
+
+def test_options_reach_both_sides(check):
+    assert check(reshaper(), "--constant", "sizes=6,1").status == 0
+    (record,) = check(classifier(("N", 3, "H", "W")), "--shape", "2,3,5,7", "--outputs", "side", "--json").records
+    assert (record["passed"], list(record["distances"])) == (True, ["side"])
+
+
+@pytest.mark.parametrize(
+    ("actual", "expected", "apart"),
+    [
+        ([1.0, -3], [1.0, -4], 0.25),
+        ([0.5], [0.0], 0.5),
+        ([math.nan, math.inf, 1], [math.nan, math.inf, 2], 0.5),
+        ([math.nan], [1.0], math.inf),
+        ([1.0], [math.nan], math.inf),
+        ([1.0], [1.0, 1], math.inf),
+        ([99_999], [100_000], math.inf),
+        ([], [], 0),
+    ],
+)
+def test_distance(actual, expected, apart):
+    assert distance(np.array(actual), np.array(expected)) == apart
