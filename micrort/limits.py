@@ -21,6 +21,7 @@ MAX_NESTING = 32  # of branches and functions
 MAX_RANK = 16
 MAX_TENSOR_BYTES = 2**36
 MAX_WINDOW = 2**24  # any one kernel size, stride, dilation or pad; far below what would overflow in the engine
+MAX_PHASES = 4096  # the product of a transposed window's strides; each phase is a step of its own
 MAX_LIST = 2**20  # the numbers in a list of sizes, axes or pads
 MAX_FOLDED_BYTES = 2**30  # of all the constants computed in one load, beyond what the model's weights allow for
 FOLDED_PER_STORED_BYTE = 64  # an 8-bit weight is widened, scaled and packed, each time into a new array

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from micrort.errors import LimitError, ModelError
-from micrort.limits import MAX_WINDOW
+from micrort.limits import MAX_PHASES, MAX_WINDOW
 from micrort.shapes import Shape, ShapeError, ceil_div, free, is_free
 
 Pads = tuple[tuple[int, int], ...]  # (before, after) for each axis
@@ -63,6 +64,8 @@ class Window:
 
         `extra` is ONNX's output_padding. `wanted` fixes the size, and the padding follows from it.
         """
+        if math.prod(self.strides) > MAX_PHASES:
+            raise LimitError(f"strides {list(self.strides)} multiply to more than the limit of {MAX_PHASES:,}")
         full = (size - 1) * self.strides[axis] + self.extent(axis) + extra
         if wanted is None and self.padding in ("SAME_UPPER", "SAME_LOWER"):
             wanted = size * self.strides[axis]

@@ -151,7 +151,7 @@ class Scope:
             return self._inline_standard(node, opset, inputs, attributes)
         values = {name: self._value_of(name, attribute) for name, attribute in attributes.items()}
         call = Call(node.op_type, opset, values, output_count, element_type)
-        return reader.read(call, inputs) if reader else self._branch(call, inputs)
+        return reader.read(call, inputs) if reader else self.read_if(call, inputs)
 
     def _value_of(self, name: str, attribute: Message) -> Any:
         if attribute.type not in ATTRIBUTE_FIELDS:
@@ -164,7 +164,8 @@ class Scope:
             return value.decode(errors="replace") if kind == "s" else tuple(s.decode(errors="replace") for s in value)
         return tuple(value) if kind in ("floats", "ints") else value
 
-    def _branch(self, call: Call, inputs: list[Node]) -> Sequence[Node]:
+    def read_if(self, call: Call, inputs: list[Node]) -> Sequence[Node]:
+        """The condition must be known while planning. Only the branch that is taken is run."""
         graphs = [call.require(name, object) for name in ("then_branch", "else_branch")]
         if len(inputs) != 1 or call.unread or not all(hasattr(graph, "node") for graph in graphs):
             raise ModelError("it needs one condition and two graphs")

@@ -12,7 +12,8 @@ import numpy as np
 from micrort.dtypes import BOOL, FLOAT32, Array, DType, is_floating, widened
 from micrort.graph import Node, constant
 from micrort.lowering.builder import Builder
-from micrort.lowering.terms import Term, emit_map, order_for, term
+from micrort.lowering.steps import MAX_OPERANDS
+from micrort.lowering.terms import Term, emit_map, evaluate, order_for, term
 from micrort.lowering.views import View
 from micrort.ops.base import Op, apply
 from micrort.shapes import Shape, broadcast
@@ -97,12 +98,18 @@ class Mapping(Op):
         raise NotImplementedError
 
     def lower(self, b: Builder, y: Node, *inputs: Node) -> None:
-        numbers = all(is_number(node) for node in inputs)
-        arguments = [float(node.item()) if is_number(node) and not numbers else b.view(node) for node in inputs]
-        views = [view for view in arguments if isinstance(view, View)]
-        if y.dtype != FLOAT32 and not any(is_floating(view.dtype) for view in views):
-            arguments = [b.view(node) for node in inputs]  # or the step would not know to compute in floats
-        emit_map(b, b.output(y, order_for(y.shape, views)), self.term(*arguments))
+        numbers = [node for node in dict.fromkeys(inputs) if is_number(node)]
+        others = [node for node in dict.fromkeys(inputs) if not is_number(node)]
+        # A step computes in floats only if it has a float operand, so a number may have to become one.
+        in_floats = any(is_floating(node.dtype) for node in (y, *others))
+        if numbers and (not others or (not in_floats and len(others) + 1 < MAX_OPERANDS)):
+            others.append(numbers.pop())
+            in_floats = True
+        root = self.term(*(float(node.item()) if node in numbers else b.view(node) for node in inputs))
+        target = b.output(y, order_for(y.shape, [b.view(node) for node in others]))
+        if not in_floats and (numbers or isinstance(self, Formula)):
+            root = Term("identity", (evaluate(b, y.shape, root, target),))
+        emit_map(b, target, root)
 
 
 @dataclass(frozen=True)

@@ -1,0 +1,65 @@
+import numpy as np
+import pytest
+from builder import Net
+
+from micrort import InputError
+from ops.situations import check_anywhere, check_values
+
+
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_grid_sample(mode, padding):
+    def build(net, x):
+        grid = net.input((2, 3, 4, 2))
+        return [net.GridSample(x, grid, mode=mode, padding_mode=padding, align_corners=align) for align in (0, 1)]
+
+    check_anywhere(build)
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_grid_sample_of_a_volume(mode):
+    check_anywhere(lambda net, x: net.GridSample(x, net.input((1, 2, 3, 4, 3)), mode=mode), (1, 2, 3, 4, 5))
+
+
+def test_the_nearest_label_is_exact():
+    net = Net()
+    net.GridSample(
+        net.input(np.int64([[[[2**60 + 1, 3]]]])),
+        net.input(np.float32([[[[-1, 0], [1, 0], [9, 0]]]])),
+        mode="nearest",
+        align_corners=1,
+    )
+    check_values(net, np.int64([[[[2**60 + 1, 3, 0]]]]))
+
+
+@pytest.mark.parametrize("opset", [10, 16])
+@pytest.mark.parametrize("options", [{}, {"sampling_ratio": 3}, {"mode": "max", "sampling_ratio": 2}])
+def test_roi_align(opset, options):
+    boxes = np.float32([[0.3, 1.1, 5.2, 3.9], [-3.1, -2.2, 9.3, 9.4], [2.1, 2.1, 2.2, 2.3]])
+
+    def build(net, x):
+        return net.RoiAlign(x, net.input(boxes), [1, 0, 1], output_height=2, output_width=3, **options)
+
+    check_anywhere(build, opset=opset)
+
+
+@pytest.mark.parametrize("backend", ["native", "reference"])
+def test_a_box_of_an_image_that_is_not_there(backend):
+    net = Net()
+    net.RoiAlign(net.input((2, 3, 4, 4)), [[0.0, 0, 1, 1]], net.input(np.int64([2])))
+    with pytest.raises(InputError, match="out of range"):
+        net.run(backend=backend)
+
+
+@pytest.mark.parametrize("least_score", [0.5, 99.0])
+def test_suppression_and_what_follows_it(least_score):
+    def build(net, x):
+        boxes = net.Reshape(x, [2, 6, 4])
+        chosen = net.NonMaxSuppression(boxes, net.input((2, 3, 6)), [4], [0.1], [least_score])
+        return [chosen, net.Gather(boxes, net.Gather(chosen, 2, axis=1), axis=1)]
+
+    check_anywhere(build, (2, 6, 2, 2))
+
+
+def test_non_zero():
+    check_anywhere(lambda net, x: net.GatherND(x, net.Transpose(net.NonZero(net.Greater(x, 1.0)))))

@@ -1,0 +1,92 @@
+#!/usr/bin/env python3
+"""Write docs/operators.md from the operators' readers, whose docstrings state their limits."""
+
+from __future__ import annotations
+
+import argparse
+import inspect
+from collections.abc import Iterator
+from pathlib import Path
+
+from micrort import limits
+from micrort.dtypes import RUNNABLE
+from micrort.frontend.scopes import Scope
+from micrort.ops.reading import READERS
+from micrort.passes.dependence import MAX_DECIDING_ELEMENTS
+
+PAGE = Path(__file__).parent.parent / "docs" / "operators.md"
+
+# By module. One that is not named here gets a section under its own name.
+SECTIONS = {
+    "Convolution and matrix products": ("conv", "conv_transpose", "matmul"),
+    "Pooling": ("pool",),
+    "Normalisation": ("normalization",),
+    "Activations": ("activations",),
+    "Arithmetic and logic": ("arithmetic",),
+    "Reductions": ("reduce", "ranking"),
+    "Shapes and constants": ("views", "constants"),
+    "Movement and indexing": ("movement", "indexing"),
+    "Resizing, sampling and selection": ("resize", "sampling", "selection"),
+    "Sequences and branches": ("recurrent", "scopes"),
+}
+
+INTRODUCTION = f"""\
+# Operators
+
+<!-- Written by tools/operators_page.py. Edit that, or a reader's docstring, and run it again. -->
+
+micrort runs the operators below in every opset from 7 on, and in older ones where the operator has not changed since.
+Each takes all the attributes and inputs that ONNX gives it, except as noted. Functions in the model are inlined. So
+is any other operator that ONNX defines by a function body, if that body needs only these.
+
+A model that needs anything else is refused at load, by one `UnsupportedError` that lists every such node. An attribute
+that micrort does not know is refused too, and never ignored. Nodes that no output needs are not looked at, so
+`outputs=` can cut off a part that is unsupported. To add an operator, see [Adding an operator](adding-an-operator.md).
+
+**Types.** Tensors that depend on the inputs' data may be {", ".join(RUNNABLE[:-1])} or {RUNNABLE[-1]}.
+Constants and arithmetic on shapes may also be float64 or any other integer type of 16 to 64 bits.
+
+**Sizes, axes, pads, scales and conditions** must be known while planning. They may come from constants, from the shapes
+of tensors, or from an input of up to {MAX_DECIDING_ELEMENTS} elements, which then gets a plan for each of its values.
+"""
+
+LIMITS = f"""\
+## Limits
+
+A model beyond these gets a `LimitError` before the memory is taken.
+
+| What | Limit |
+|---|---|
+| Nodes, with those that functions and compound operators are spelled out in | {limits.MAX_NODES:,} |
+| Nesting of branches and functions | {limits.MAX_NESTING} |
+| Dimensions of a tensor | {limits.MAX_RANK} |
+| One tensor | {limits.MAX_TENSOR_BYTES >> 30} GiB |
+| A window's span, stride or pad, and an axis that is resized | {limits.MAX_WINDOW:,} |
+| The product of a transposed convolution's strides | {limits.MAX_PHASES:,} |
+| Numbers in a list of sizes, axes or pads | {limits.MAX_LIST:,} |
+| Constants computed at load | {limits.MAX_FOLDED_BYTES >> 30} GiB, plus {limits.FOLDED_PER_STORED_BYTE} times \
+the weights in the file |
+| One array computed in NumPy | 1/{limits.WORKING_FACTOR} of the memory of the machine or its cgroup |
+"""
+
+
+def sections() -> Iterator[str]:
+    """Operators with the same note share a row."""
+    titles = {module: title for title, modules in SECTIONS.items() for module in modules}
+    readers = {f"{domain}.{name}".lstrip("."): reader.function for (domain, name), reader in READERS.items()}
+    tables: dict[str, dict[str, list[str]]] = {title: {} for title in SECTIONS}
+    for name, function in sorted({**readers, "If": Scope.read_if}.items()):
+        module, note = function.__module__.rpartition(".")[2], " ".join((inspect.getdoc(function) or "").split())
+        tables.setdefault(titles.get(module, module.capitalize()), {}).setdefault(note, []).append(f"`{name}`")
+    for title, table in tables.items():
+        rows = [f"| {', '.join(names)} | {note} |" for note, names in table.items()]
+        yield "\n".join([f"## {title}", "", "| Operators | Notes |", "|---|---|", *rows, ""])
+
+
+def page() -> str:
+    return "\n".join([INTRODUCTION, *sections(), LIMITS])
+
+
+if __name__ == "__main__":
+    argparse.ArgumentParser(description=__doc__).parse_args()
+    PAGE.write_text(page(), encoding="utf-8")
