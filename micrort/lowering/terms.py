@@ -40,21 +40,22 @@ class _Program:
     def __init__(self, root: Term) -> None:
         self.views: list[View] = []
         self.instructions: list[dict[str, Any]] = []
-        self._registers: dict[Term | View | float, int] = {}
+        self._registers: dict[Term | View | str, int] = {}
         self._register(root)
 
     def _register(self, value: Term | View | float) -> int:
-        if value not in self._registers:
+        key = value.hex() if isinstance(value, float) else value  # 0.0 == -0.0
+        if key not in self._registers:
             if isinstance(value, View):
                 self.views.append(value)
-                self._registers[value] = len(self.views)
+                self._registers[key] = len(self.views)
             else:
                 step = value if isinstance(value, Term) else Term("constant", alpha=value)
                 arguments = [self._register(argument) for argument in step.arguments] or [0]
                 operation = activation_record(step.function, step.alpha, step.beta)
                 self.instructions.append({"operation": operation, "arguments": (arguments * 3)[:3]})
-                self._registers[value] = MAX_OPERANDS + len(self.instructions) - 1
-        return self._registers[value]
+                self._registers[key] = MAX_OPERANDS + len(self.instructions) - 1
+        return self._registers[key]
 
 
 _UNUSED = {"operation": {"function": 0, "alpha": 0, "beta": 0}, "arguments": [0, 0, 0]}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from micrort.dtypes import BOOL, FLOAT32
+from micrort.dtypes import BOOL, FLOAT32, is_floating
 from micrort.graph import Graph, Node
 from micrort.lowering.steps import MAX_INSTRUCTIONS, MAX_OPERANDS
 from micrort.ops.elementwise import Formula, Mapping, is_number
@@ -46,8 +46,10 @@ def _next_member(members: list[Node], uses: Counter[Node]) -> Node | None:
         if node.dtype != FLOAT32 and not (node.dtype == BOOL and len(node.inputs) == 2):
             continue  # It rounds as it is stored.
         inputs = _outside([*members, node])
-        numbers = sum(map(is_number, inputs))
-        if 0 < len(inputs) - numbers < MAX_OPERANDS and len(members) + 1 + numbers <= MAX_INSTRUCTIONS:
+        operands = [source for source in inputs if not is_number(source)]
+        if not any(is_floating(tensor.dtype) for tensor in (members[0], *operands)):
+            continue  # A step with no float among its operands computes in integers.
+        if 0 < len(operands) < MAX_OPERANDS and len(members) + 1 + len(inputs) - len(operands) <= MAX_INSTRUCTIONS:
             return node
     return None
 

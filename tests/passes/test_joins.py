@@ -1,0 +1,24 @@
+import pytest
+from builder import Net, methods
+
+
+def thirds(net, x, axis=1):
+    return net.Split(x, axis=axis, num_outputs=3, outputs=3)
+
+
+def test_a_split_that_is_put_back_together_costs_no_copy():
+    net = Net()
+    parts = thirds(net, net.conv(net.input((1, 3, 6, 6)), 24))
+    assert "concat" not in methods(net.check(net.conv(net.Concat(*parts, net.conv(parts[2], 8), axis=1), 8)))
+
+
+@pytest.mark.parametrize(("order", "axis"), [((1, 0, 2), 1), ((0, 2), 1), ((0, 0, 1), 1), ((0, 1), 2), ((1, 2), -3)])
+def test_parts_in_any_other_arrangement(order, axis):
+    net = Net()
+    parts = thirds(net, net.Relu(net.input((2, 6, 6, 6))))
+    net.check(net.Concat(*(parts[number] for number in order), axis=axis))
+
+
+def test_parts_of_two_tensors_are_not_joined():
+    net = Net()
+    net.check(net.Concat(thirds(net, net.input((2, 6)))[0], thirds(net, net.input((2, 6)))[1], axis=1))
