@@ -8,6 +8,8 @@ from dataclasses import dataclass, replace
 from numbers import Integral
 from typing import Any
 
+import numpy as np
+
 from micrort.errors import InputError, ModelError, UnsupportedError
 from micrort.frontend import Declared, Source, read_model
 from micrort.graph import Graph, Node, constant
@@ -107,6 +109,7 @@ def _turned(shape: Declared) -> Declared:
 
 
 def _fixed(info: TensorInfo, sizes: Any, layout: str | None) -> Shape:
+    sizes = sizes.tolist() if isinstance(sizes, np.ndarray) else sizes
     if not isinstance(sizes, Sequence) or not all(isinstance(size, Integral) and int(size) >= 0 for size in sizes):
         raise InputError(f'shapes["{info.name}"] must be a tuple of whole numbers, not {sizes!r}')
     check_shape(info, tuple(map(int, sizes)), layout)

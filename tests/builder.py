@@ -222,6 +222,7 @@ def run_ort(proto, feeds):
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4
+    options.enable_mem_reuse = False  # which trusts that two dimensions with one name are equal
     session = ort.InferenceSession(proto.SerializeToString(), options, providers=["CPUExecutionProvider"])
     return dict(zip([output.name for output in proto.graph.output], session.run(None, feeds)))
 

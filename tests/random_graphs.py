@@ -333,14 +333,14 @@ def check_graph(seed, sets=KERNEL_SETS, with_ort=False):
             assert_same(run_guarded(shared, feeds, results, seed % 4 < 2), results, f"{name} on threads")
     assert_arena_is_sound(model)
     if graph.form != "fixed":
-        check_another_batch(model, reference, feeds)
+        check_another_batch(model, reference, feeds, empty=seed % 3 == 0)
     if graph.form != "unknown rank":
         check_channels_last(proto, model, feeds, expected)
 
 
-def check_another_batch(model, reference, feeds):
+def check_another_batch(model, reference, feeds, empty):
     """Many graphs fix the batch somewhere inside, and then both backends must refuse."""
-    feeds = feeds | {"x": np.concatenate([feeds["x"], -feeds["x"]])}
+    feeds = feeds | {"x": feeds["x"][:0] if empty else np.concatenate([feeds["x"], -feeds["x"]])}
     try:
         expected = reference.run(feeds)
     except micrort.InputError:

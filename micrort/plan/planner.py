@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
 from typing import NamedTuple
@@ -13,7 +14,7 @@ from micrort.lowering.builder import Builder
 from micrort.lowering.steps import Step
 from micrort.lowering.views import Buffer, Order, View, dense_strides, row_major
 from micrort.memory import allocate
-from micrort.ops.views import Transpose
+from micrort.ops.views import Reshaping, Transpose
 from micrort.plan.arena import place_buffers
 from micrort.plan.chains import form_chains
 from micrort.shapes import Shape, is_fixed
@@ -77,14 +78,25 @@ def _lower(b: Builder, node: Node) -> None:
 def _find_homes(b: Builder, graph: Graph, results: list[tuple[Node, View]]) -> None:
     """A node's home is the first found: the caller's buffer, or else its place in the last node that holds it."""
     for node, view in results:
-        while isinstance(node.op, Transpose):
-            view = view.transpose(list(map(node.op.axes.index, range(node.rank))))
-            node = node.inputs[0]
-        b.homes.setdefault(node, partial(lambda view, order: view, view))
+        for source, place in _seen_through(node, view):
+            b.homes.setdefault(source, partial(lambda view, order: view, place))
     for node in reversed(graph.nodes):
         assert node.op is not None
         for index, corner in node.op.offsets(node).items():
             b.homes.setdefault(node.inputs[index], partial(_part_of, b, node, corner, node.inputs[index].shape))
+
+
+def _seen_through(node: Node, view: View | None) -> Iterator[tuple[Node, View]]:
+    """The node and each one that it only transposes or reshapes, with how they would lie if it lay in this view."""
+    while view is not None:
+        yield node, view
+        if isinstance(node.op, Transpose):
+            view = view.transpose(list(map(node.op.axes.index, range(node.rank))))
+        elif isinstance(node.op, Reshaping):
+            view = view.reshape(node.inputs[0].shape)
+        else:
+            return
+        node = node.inputs[0]
 
 
 def _part_of(b: Builder, whole: Node, corner: Shape, shape: Shape, order: Order) -> View:
