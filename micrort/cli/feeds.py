@@ -66,10 +66,11 @@ class FeedReader:
                 except BadFileError as error:
                     raise CommandError(f"{path}: {error}") from error
 
-    def feeds(self, path: Path) -> dict[str, Array]:
-        return self._shared | self._read(path, self._unnamed)
+    def feeds(self, path: Path, grain: int = 1) -> dict[str, Array]:
+        """A picture's free sides are rounded to multiples of `grain`."""
+        return self._shared | self._read(path, self._unnamed, grain)
 
-    def _read(self, path: Path, inputs: Sequence[TensorInfo]) -> dict[str, Array]:
+    def _read(self, path: Path, inputs: Sequence[TensorInfo], grain: int = 1) -> dict[str, Array]:
         """Tell arrays from pictures by content, since extensions are often wrong."""
         try:
             with _open_seekable(path) as file:
@@ -89,7 +90,7 @@ class FeedReader:
         if len(inputs) > 1:
             names = quoted(info.name for info in inputs)
             raise BadFileError(f"is one picture, but the model takes {names}. Give each as NAME=FILE.")
-        return {inputs[0].name: to_tensor(picture, inputs[0], self._preprocessing)}
+        return {inputs[0].name: to_tensor(picture, inputs[0], self._preprocessing, grain)}
 
 
 def _input_name(argument: str, names: Sequence[str]) -> str | None:

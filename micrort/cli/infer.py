@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+from contextlib import suppress
 from pathlib import Path
 
 import micrort
@@ -15,7 +16,11 @@ from micrort.cli.labels import read_labels
 from micrort.cli.loading import add_model_options, recipe_from
 from micrort.cli.postprocess import to_pixels
 from micrort.cli.preprocess import Preprocessing, add_picture_options, picture_slot, preprocessing_from
-from micrort.cli.tensors import Array
+from micrort.cli.tensors import Array, shape_text
+
+Arrays = dict[str, Array]
+
+USUAL_GRAIN = 32  # Five halvings: what the sides of most detectors' and segmenters' inputs must divide by.
 
 EPILOG = """\
 examples:
@@ -65,8 +70,9 @@ def run(args: argparse.Namespace) -> Status:
     for done, file in enumerate(sources.files):
         try:
             with terminal.progress(done, len(sources.files)):
-                outputs = _run_model(model, reader, file)
-                summaries = results.summarise(outputs, model.outputs, labels, args.top)
+                feeds, outputs = _run_model(model, reader, file, bool(args.size))
+                batches = {len(array) for array in feeds.values() if array.ndim}
+                summaries = results.summarise(outputs, model.outputs, labels, args.top, batches)
                 if targets:
                     _save(outputs, targets[file], args)
         except (BadFileError, micrort.MicrortError, MemoryError) as error:
@@ -89,18 +95,26 @@ def run(args: argparse.Namespace) -> Status:
     return Status.ERROR if failures else Status.OK
 
 
-def _run_model(model: micrort.Model, reader: FeedReader, file: Path) -> dict[str, Array]:
+def _run_model(model: micrort.Model, reader: FeedReader, file: Path, size_given: bool) -> tuple[Arrays, Arrays]:
+    """The feeds and the outputs."""
     feeds = reader.feeds(file)
     try:
-        return model.run(feeds)
+        return feeds, model.run(feeds)
     except (micrort.InputError, micrort.LimitError) as error:
         slots = filter(None, map(picture_slot, model.inputs))
-        if reader.saw_picture and any(None in (slot.width, slot.height) for slot in slots):
-            raise BadFileError(f"{error}\nTry another --size: many models need sides that divide by 32.") from error
-        raise
+        if not reader.saw_picture or not any(None in (slot.width, slot.height) for slot in slots):
+            raise
+        if not size_given and isinstance(error, micrort.InputError):
+            with suppress(micrort.InputError):
+                feeds = reader.feeds(file, USUAL_GRAIN)
+                outputs = model.run(feeds)
+                shapes = ", ".join(shape_text(array.shape) for array in feeds.values())
+                terminal.note(f"{file}: the model can't take this picture's own size, so it was given {shapes}")
+                return feeds, outputs
+        raise BadFileError(f"{error}\nTry another --size: many models need sides that divide by 32.") from error
 
 
-def _save(outputs: dict[str, Array], target: Path, args: argparse.Namespace) -> None:
+def _save(outputs: Arrays, target: Path, args: argparse.Namespace) -> None:
     if target.suffix.lower() == ".png":
         pixels = to_pixels(outputs, args.range, args.bgr)
         with saving.replacing(target) as file:

@@ -65,7 +65,7 @@ def picture_slot(info: TensorInfo) -> PictureSlot | None:
     return None
 
 
-def to_tensor(picture: Picture, info: TensorInfo, how: Preprocessing) -> Array:
+def to_tensor(picture: Picture, info: TensorInfo, how: Preprocessing, grain: int = 1) -> Array:
     if info.shape is None:
         raise BadFileError(
             f'is a picture, but the model doesn\'t say what shape input "{info.name}" has. '
@@ -77,7 +77,7 @@ def to_tensor(picture: Picture, info: TensorInfo, how: Preprocessing) -> Array:
             f'is a picture, but input "{info.name}" takes {shape_text(info.shape)}, '
             "which isn't one picture of 1 or 3 channels. Give it an .npy file."
         )
-    width, height = _target_size(picture.size, slot, how.size)
+    width, height = _target_size(picture.size, slot, how.size, grain)
     if width * height > pictures.MAX_PIXELS:
         raise BadFileError(f"would become {width}x{height}, over the limit of {pictures.MAX_PIXELS:,} pixels")
 
@@ -90,7 +90,7 @@ def to_tensor(picture: Picture, info: TensorInfo, how: Preprocessing) -> Array:
     return np.ascontiguousarray(values).reshape([sizes[axis] for axis in slot.axes])
 
 
-def _target_size(own: tuple[int, int], slot: PictureSlot, asked: tuple[int, int] | None) -> tuple[int, int]:
+def _target_size(own: tuple[int, int], slot: PictureSlot, asked: tuple[int, int] | None, grain: int) -> tuple[int, int]:
     if asked:
         for side, fixed, given in (("width", slot.width, asked[0]), ("height", slot.height, asked[1])):
             if fixed not in (None, given):
@@ -99,7 +99,8 @@ def _target_size(own: tuple[int, int], slot: PictureSlot, asked: tuple[int, int]
     width, height = own
     # A side that is free follows the other, so that the picture keeps its proportions.
     scale = slot.width / width if slot.width else slot.height / height if slot.height else 1
-    return slot.width or max(1, round(width * scale)), slot.height or max(1, round(height * scale))
+    width, height = (max(1, round(side * scale / grain)) * grain for side in own)
+    return slot.width or width, slot.height or height
 
 
 def _to_values(pixels: Array, info: TensorInfo, how: Preprocessing) -> Array:

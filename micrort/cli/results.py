@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 import sys
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from typing import Any
 
 import numpy as np
@@ -23,9 +23,14 @@ Summary = dict[str, Any]  # one output, as --json prints it
 
 
 def summarise(
-    outputs: dict[str, Array], infos: Sequence[TensorInfo], labels: Labels | None, top: int | None
+    outputs: dict[str, Array],
+    infos: Sequence[TensorInfo],
+    labels: Labels | None,
+    top: int | None,
+    batches: Collection[int],
 ) -> dict[str, Summary]:
-    classes = _classes_to_rank(outputs, labels, top)
+    """`batches` has the length of each input."""
+    classes = _classes_to_rank(outputs, labels, top, batches)
     summaries: dict[str, Summary] = {}
     for info in infos:
         array = outputs[info.name]
@@ -55,7 +60,7 @@ def as_text(summaries: dict[str, Summary]) -> Iterator[str]:
 
 
 def _classes_to_rank(
-    outputs: dict[str, Array], labels: Labels | None, top: int | None
+    outputs: dict[str, Array], labels: Labels | None, top: int | None, batches: Collection[int]
 ) -> dict[str, Sequence[str | None]]:
     """The outputs to show as rankings, each with a label, or None, for every class."""
     counts = {name: count for name, array in outputs.items() if (count := _class_count(array.shape))}
@@ -67,7 +72,9 @@ def _classes_to_rank(
         if not labelled:
             raise labels.mismatch(*min(counts.items(), key=lambda item: abs(item[1] - len(labels.names))))
         return dict(labelled)
-    looks_like_classifier = len(outputs) == 1
+    # A row for each step in time, as a text reader gives, is not a row for each sample.
+    first = next(iter(outputs.values()))
+    looks_like_classifier = len(outputs) == 1 and (first.ndim < 2 or len(first) in (1, *batches))
     return {name: [None] * count for name, count in counts.items() if top or looks_like_classifier}
 
 

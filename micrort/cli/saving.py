@@ -70,7 +70,10 @@ def write_npz(arrays: dict[str, Array], file: BinaryIO) -> None:
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)
+                # The format has no bfloat16, which would come back as raw bytes.
+                np.save(
+                    member, array.astype(np.float32) if array.dtype.name == "bfloat16" else array, allow_pickle=False
+                )
 
 
 def _distinct_stems(files: Sequence[Path]) -> dict[Path, Path]:

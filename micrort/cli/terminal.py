@@ -60,7 +60,8 @@ def progress(done: int, total: int) -> Iterator[None]:
 def _tell(kind: str, message: str) -> None:
     # Later lines are indented, so a name with a line break in it can't pass for a message of its own.
     text = "\n  ".join(printable(line) for line in message.split("\n"))
-    print(f"micrort: {kind}: {text}", file=sys.stderr)
+    wipe = "\r\x1b[K" if _is_terminal(sys.stderr) else ""  # any progress bar
+    print(f"{wipe}micrort: {kind}: {text}", file=sys.stderr)
 
 
 def _is_terminal(stream: TextIO | None) -> bool:

@@ -59,5 +59,5 @@ def test_names_cannot_drive_the_terminal(infer):
 
 def test_quantized_scores_are_shown_as_real_numbers():
     info = TensorInfo(name="y", shape=(1, 2), dtype=np.dtype(np.int8), scale=1 / 256, zero_point=-128)
-    [ranking] = summarise({"y": np.array([[-128, 64]], np.int8)}, [info], None, None)["y"]["top"]
+    [ranking] = summarise({"y": np.array([[-128, 64]], np.int8)}, [info], None, None, {1})["y"]["top"]
     assert [(entry["index"], entry["score"]) for entry in ranking] == [(1, 0.75), (0, 0)]
