@@ -127,7 +127,9 @@ class RoiAlign(Op):
         length = (stop - start if self.half_pixel else max(stop - start, np.float32(1))) / self.bins[axis]
         samples = self.samples or (math.ceil(min(float(length), MAX_SAMPLES)) if length > 0 else 0)
         count_folded(8 * self.bins[axis] * samples)
-        at = start + (np.arange(self.bins[axis])[:, None] + (np.arange(samples) + 0.5) / max(samples, 1)) * length
+        # In float32 and in this order, since rounding decides whether a sample on the image's edge counts.
+        bins, steps = np.arange(self.bins[axis], dtype=np.float32), np.arange(samples, dtype=np.float32) + 0.5
+        at = start + bins[:, None] * np.float32(length) + steps * np.float32(length) / max(samples, 1)
         inside, at = (at >= -1) & (at <= size), np.clip(np.nan_to_num(at), 0, size - 1)
         first = np.floor(at).astype(int)
         weights = np.hstack([(1 - at + first) * inside, (at - first) * inside])

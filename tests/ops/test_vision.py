@@ -33,12 +33,12 @@ def test_the_nearest_label_is_exact():
 
 
 @pytest.mark.parametrize("opset", [10, 16])
-@pytest.mark.parametrize("options", [{}, {"sampling_ratio": 3}, {"mode": "max", "sampling_ratio": 2}])
+@pytest.mark.parametrize("options", [{}, {"sampling_ratio": 2}, {"mode": "max", "sampling_ratio": 2}])
 def test_roi_align(opset, options):
-    boxes = np.float32([[0.3, 1.1, 5.2, 3.9], [-3.1, -2.2, 9.3, 9.4], [2.1, 2.1, 2.2, 2.3]])
+    boxes = np.float32([[0.3, 1.1, 5.2, 3.9], [-3.1, -2.2, 9.3, 9.4], [2.1, 2.1, 2.2, 2.3], [1, 2, 9, 8]])
 
     def build(net, x):
-        return net.RoiAlign(x, net.input(boxes), [1, 0, 1], output_height=2, output_width=3, **options)
+        return net.RoiAlign(x, net.input(boxes), [1, 0, 1, 0], output_height=2, output_width=3, **options)
 
     check_anywhere(build, opset=opset)
 
