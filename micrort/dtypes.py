@@ -11,6 +11,8 @@ Array = np.ndarray[Any, Any]
 DType = np.dtype[Any]
 
 BOOL = np.dtype(np.bool_)
+INT8 = np.dtype(np.int8)
+UINT8 = np.dtype(np.uint8)
 INT32 = np.dtype(np.int32)
 INT64 = np.dtype(np.int64)
 FLOAT32 = np.dtype(np.float32)

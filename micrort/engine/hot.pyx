@@ -10,13 +10,18 @@ include "kernels/scalars.pxi"
 include "kernels/lanes.pxi"
 include "kernels/functions.pxi"
 include "kernels/copy.pxi"
+include "kernels/convert.pxi"
 include "kernels/map.pxi"
 include "kernels/matmul.pxi"
 include "kernels/lines.pxi"
 include "kernels/epilogue.pxi"
+include "kernels/requantize.pxi"
+include "kernels/integer_matmul.pxi"
 include "kernels/conv.pxi"
 include "kernels/winograd.pxi"
 include "kernels/depthwise.pxi"
+include "kernels/integer_depthwise.pxi"
+include "kernels/lookup.pxi"
 include "kernels/pool.pxi"
 include "kernels/resize.pxi"
 include "kernels/reduce.pxi"
@@ -31,11 +36,13 @@ cdef public int micrort_prepare_hot(void* address) noexcept nogil:
     cdef int64_t kind = job.step.kind
     if kind == K_CONV and job.step.options.filter.layout in (L_WINOGRAD2, L_WINOGRAD4): prepare_winograd(job)
     elif kind == K_CONV: prepare_conv(job)
+    elif kind == K_DEPTHWISE and is_integer(job): prepare_integer_depthwise(job)
     elif kind == K_DEPTHWISE: prepare_depthwise(job)
     elif kind == K_POOL: prepare_pool(job)
     elif kind == K_RESIZE: prepare_resize(job)
     elif kind == K_COPY: prepare_copy(job)
     elif kind == K_MAP: prepare_map(job)
+    elif kind == K_LOOKUP: prepare_lookup(job)
     elif kind == K_REDUCE: prepare_reduce(job)
     elif kind == K_SOFTMAX: prepare_softmax(job)
     elif kind == K_LAYER_NORM: prepare_layer_norm(job)

@@ -39,6 +39,7 @@ cdef struct Job:
     bint columns_first        # dividing the rows would make every thread read all the weights
     bint coarse               # each further part repeats work, so take one per thread
     Py_ssize_t scratch_bytes
+    Py_ssize_t depth          # of a convolution's product
     Py_ssize_t walked_axes    # see walk.pxi
     Py_ssize_t block_rows, block_columns  # what the kernel takes at a time, in its own terms
 

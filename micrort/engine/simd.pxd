@@ -1,5 +1,8 @@
 # What each header under simd/ provides. Kernels are written against these names alone.
 
+from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t
+
+
 cdef extern from "simd/simd.h" nogil:
     ctypedef struct vec:
         pass
@@ -19,6 +22,8 @@ cdef extern from "simd/simd.h" nogil:
     vec vload_part(const float*, int)   # 1 to LANES floats, the rest zero; touches no others
     void vstore_part(float*, vec, int)
     vec vload_every_other(const float*)  # p[0], p[2], …; reads nothing past the last of them
+    vec vload_float16(const uint16_t*)
+    vec vload_bfloat16(const uint16_t*)
     vec vsplat(float)
 
     vec vadd(vec, vec)
@@ -44,3 +49,30 @@ cdef extern from "simd/simd.h" nogil:
     void transpose_square(const float*, Py_ssize_t, float*, Py_ssize_t)
 
     void prefetch(const void*)
+
+    # Integers. An ivec is LANES of int32, and a code is a uint8.
+    ctypedef struct ivec:
+        pass
+
+    enum:
+        INTEGER_ACCUMULATORS
+        CODE_OFFSET    # what iload_quad takes off each code: 128 where the CPU multiplies signed bytes, else 0
+        SATURATES      # whether idot_small is quicker than idot
+
+    ivec iload(const int32_t*)
+    void istore(int32_t*, ivec)
+    ivec isplat(int32_t)
+    ivec iadd(ivec, ivec)               # these two wrap around
+    ivec imul(ivec, ivec)
+    ivec ifrom_bits(vec)
+    ivec ifrom_floats(vec)              # half to even
+    vec vfrom_ints(ivec)
+    ivec iload_codes(const uint8_t*)    # LANES of them
+    void istore_codes(uint8_t*, ivec)   # of lanes that are in 0 … 255
+    void istore_code_pair(uint8_t*, ivec, ivec)
+
+    ivec iload_quad(const uint8_t*)     # four codes, the same in every lane
+    ivec iload_weights(const int8_t*)   # four for each lane
+    ivec idot(ivec sums, ivec quad, ivec weights)  # adds to each lane its four products
+    ivec idot_small(ivec, ivec, ivec)   # the same, for weights of which are_small holds
+    bint are_small(const int8_t*)       # of the 64 weights that a panel has for one quad

@@ -13,6 +13,7 @@ cpdef enum Limit:
     MAX_INSTRUCTIONS = 12
     MAX_CHAIN = 24  # steps in a chain, and rings too
     PANEL = 16      # output channels that packed weights keep together
+    QUAD = 4        # and the input channels, for int8
     ALIGNMENT = 64
 
 
@@ -34,6 +35,7 @@ cpdef enum Kind:
     K_SCATTER = 15
     K_RECURRENT = 16
     K_ROI_ALIGN = 17
+    K_LOOKUP = 18
 
 
 cpdef enum Type:
@@ -89,6 +91,8 @@ cpdef enum Function:
     F_FLOOR = 26
     F_CEIL = 27
     F_ROUND = 28
+    F_DEQUANTIZE = 29   # (x - beta) alpha
+    F_QUANTIZE = 30     # clip(round(x / alpha) + beta, 0, 255), and 0 for NaN
     # Two arguments. Comparisons give 0 or 1.
     F_ADD = 64
     F_SUB = 65
@@ -113,6 +117,10 @@ cpdef enum WeightLayout:
     L_WINOGRAD2 = 1  # [N / 16][4 × 4][C][16]
     L_WINOGRAD4 = 2  # [N / 16][6 × 6][C][16]
     L_LINES = 3      # [N][taps][C, padded to 16], for a few output channels
+    # int8. K is made of runs, each padded to 4: a row of the window if there is one group and no dilation
+    # across, and otherwise a tap. With weight zero points, one more panel follows the last group's, with
+    # ones for weights, which gives the sum of each window.
+    L_QUADS = 4      # [groups][N / 16][K / 4][16][4]
 
 
 cpdef enum Cell:
@@ -139,6 +147,7 @@ cdef enum:
     STATE = 4
     LENGTHS = 5
     BOXES = 3
+    TABLE = 2
 
 
 cdef struct Tensor:
@@ -171,21 +180,41 @@ cdef struct ChainOptions:
     int32_t steps
 
 
+cdef struct Coding:
+    # Zero points and bounds, each in 0 … 255.
+    int32_t x_zero
+    int32_t y_zero
+    int32_t low
+    int32_t high
+    int32_t has_weight_zeros
+
+
 cdef struct FilterOptions:
     # K_CONV and K_DEPTHWISE. Y, X and RESIDUAL are NHWC; W is [N, packed floats], so it may differ by sample.
     # Depthwise weights are [taps][C]. TERMS is [3, C]: slope (for F_PRELU), scale and shift.
     #
     #     Y = activation(X * W + BIAS + RESIDUAL) · scale + shift, or with RESIDUAL added last
+    #
+    # W may be float16 or bfloat16 in a K_CONV with L_PANELS. If X is uint8 the step is an integer one, which
+    # has a coding in place of the activation, rescaling and RESIDUAL. BIAS is int32 [3 C]: the bias, the sums of
+    # each channel's weights, and their zero points. TERMS is float32 [C], or absent if Y is int32 and gets the sums.
+    #
+    #     sums = (X - x_zero) * (W - zero points) + bias, in int32; padding is x_zero
+    #     Y = clip(round(float32(sums) · TERMS) + y_zero, low, high), in uint8
+    #
+    # An integer K_CONV has L_QUADS. An integer K_DEPTHWISE has at most 256 taps, and float32 weights that are
+    # whole numbers with their zero points taken off, so that float32 holds each sum of products exactly.
     Window window
     int32_t groups
     int32_t layout
     Activation activation
     int32_t rescale
     int32_t residual_last
+    Coding coding
 
 
 cdef struct PoolOptions:
-    # Y and X are NHWC. F_MAX, or F_ADD for the mean.
+    # Y and X are NHWC. F_MAX, or F_ADD for the mean. X may be uint8, and then so is the Y of a maximum.
     Window window
     int32_t function
     int32_t count_padding
@@ -245,8 +274,10 @@ cdef struct RoiOptions:
 
 
 cdef union Options:
-    # K_COPY has none. Nor has K_RESIZE: Y and X are NHWC, and along each axis an output is the sum of the
-    # inputs that [outputs, taps] tables of indices and weights name. Without weights it copies one input.
+    # K_COPY has none, nor has K_LOOKUP, where Y = TABLE[X] for bytes, and TABLE holds 256 of them in a row but is
+    # given as its first, broadcast to the shape of Y. Nor has K_RESIZE: Y and X are NHWC, and along each axis an
+    # output is the sum of the inputs that [outputs, taps] tables of indices and weights name. Without weights it
+    # copies one input.
     ChainOptions chain
     FilterOptions filter
     PoolOptions pool

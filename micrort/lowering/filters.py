@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from micrort.dtypes import Array
+from micrort.dtypes import FLOAT32, UINT8, Array, name_of
 from micrort.lowering.builder import Builder
 from micrort.lowering.steps import Band
 from micrort.lowering.terms import activation_record
@@ -18,6 +18,18 @@ from micrort.window import Window
 
 WINOGRAD_SIDES = {"winograd2": 2, "winograd4": 4}
 MOST_PLANAR_CHANNELS = 4  # that a convolution reads channels-first as fast as channels-last
+
+
+@dataclass(frozen=True, eq=False)
+class Coding:
+    """How an integer filter reads its codes, and makes new ones of its sums if it has multipliers."""
+
+    x_zero: int = 0
+    y_zero: int = 0
+    low: int = 0
+    high: int = 0
+    has_weight_zeros: bool = False
+    multipliers: Array | None = None
 
 
 @dataclass(frozen=True, eq=False)
@@ -31,6 +43,7 @@ class Epilogue:
     scale: Array | None = None
     shift: Array | None = None
     residual_last: bool = False
+    coding: Coding | None = None  # in place of all the above
 
     @property
     def is_linear(self) -> bool:
@@ -95,6 +108,7 @@ def emit_filter(
         "activation": activation_record(epilogue.function, epilogue.alpha, epilogue.beta),
         "rescale": epilogue.scale is not None,
         "residual_last": epilogue.residual_last,
+        "coding": vars(epilogue.coding or Coding()),
     }
     b.emit(
         "depthwise" if layout == "depthwise" else "conv",
@@ -102,11 +116,19 @@ def emit_filter(
         {"filter": options},
         macs=y.size * math.prod(slide.size) * (x.shape[3] // groups),
         band=slide.band(WINOGRAD_SIDES.get(layout, 1)),
-        method="{}x{}".format(*slide.size) + ("" if layout in ("panels", "depthwise") else f" {layout}"),
+        method="{}x{} {}".format(*slide.size, _method(layout, x, w)).strip(),
     )
 
 
+def _method(layout: str, x: View, w: View) -> str:
+    if x.dtype == UINT8:
+        return "int8"
+    return name_of(w.dtype) if w.dtype != FLOAT32 else "" if layout in ("panels", "depthwise") else layout
+
+
 def _terms(b: Builder, epilogue: Epilogue, channels: int) -> View | None:
+    if epilogue.coding and epilogue.coding.multipliers is not None:
+        return b.constant(epilogue.coding.multipliers)
     rows = (epilogue.slope, epilogue.scale, epilogue.shift)
     if all(row is None for row in rows):
         return None

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from micrort.dtypes import Array, widened
+from micrort.dtypes import FLOAT32, Array, widened
 from micrort.errors import ModelError, UnsupportedError
 from micrort.graph import ABSENT, Node
 from micrort.lowering.builder import Builder
@@ -48,11 +48,11 @@ class Convolving(Filter):
         """The input as the kernel needs it. A depth multiplier becomes so many copies of each channel."""
         view = b.view(x)
         if self.layout == "depthwise" and outputs > self.groups:
-            repeated = b.temporary((x.shape[0], outputs, *x.shape[2:]), order=channels_last(x.rank))
+            repeated = b.temporary((x.shape[0], outputs, *x.shape[2:]), x.dtype, channels_last(x.rank))
             copies = repeated.reshaped((x.shape[0], self.groups, outputs // self.groups, *x.shape[2:]))
             b.copy(copies, view.unsqueeze(2), "repeat")
             return repeated
-        if self.layout == "panels" and x.shape[1] <= MOST_PLANAR_CHANNELS:
+        if self.layout in ("panels", "quads") and x.shape[1] <= MOST_PLANAR_CHANNELS:
             return view
         return b.dense_along(view, 1)
 
@@ -100,7 +100,7 @@ class Conv(Convolving):
     def layout_for(self, node: Node) -> str:
         w = node.inputs[1]
         layout = direct_layout(w.shape[0], w.shape[1], self.groups)
-        if layout == "panels" and self.groups == 1 and w.data is not None:
+        if layout == "panels" and self.groups == 1 and w.data is not None and self.weight_type == FLOAT32:
             return winograd_layout(w.shape[0], w.shape[1], self.window, node.known_shape) or layout
         return layout
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass, field
 
-from micrort.dtypes import Array
+from micrort.dtypes import FLOAT32, Array, DType
 from micrort.graph import Node
 from micrort.lowering.filters import Epilogue
 from micrort.ops.base import Op
@@ -21,6 +21,7 @@ class Filter(Op):
     epilogue: Epilogue = field(default=Epilogue(), kw_only=True)
     unpacked: Shape | None = field(default=None, kw_only=True)  # the weights' own shape, once they are packed
     layout: str = field(default="panels", kw_only=True)
+    weight_type: DType = field(default=FLOAT32, kw_only=True)  # in which to hold constant panels
 
     def weight_shape(self, w: Node) -> Shape:
         return self.unpacked or w.shape

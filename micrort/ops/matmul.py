@@ -13,6 +13,7 @@ from micrort.lowering.filters import Slide, emit_filter, tidy
 from micrort.lowering.views import View
 from micrort.ops.activations import fused_activation
 from micrort.ops.base import apply, compose
+from micrort.ops.codes import Dequantized
 from micrort.ops.elementwise import add, mul
 from micrort.ops.filter import Filter
 from micrort.ops.packing import Panels
@@ -62,12 +63,12 @@ class MatMul(Filter):
         target = b.output(y)
         split = 0 if all(view.reshape((math.prod(y.shape[:-1]), view.shape[-1])) for view in (*views, target)) else 1
         images = [image(view, view.shape[-1]) or image(b.rearranged(view), view.shape[-1]) for view in views]
-        result = target if image(target, y.shape[-1]) else b.temporary(y.shape)
+        result = target if image(target, y.shape[-1]) else b.temporary(y.shape, y.dtype)
         y_image, x_image, *added = [tidy(view) for view in (image(result, y.shape[-1]), *images) if view]
         weights = b.dense_along(b.reshaped(panels, (samples, math.prod(w.shape[-3:]))), 1)
         bias_view = b.dense_along(b.view(bias), 0) if bias else None
         operands = (y_image, x_image, weights, bias_view, added[0] if added else None)
-        emit_filter(b, "panels", operands, Slide(), 1, self.epilogue)
+        emit_filter(b, self.layout, operands, Slide(), 1, self.epilogue)
         b.copy(target, result)
 
 
@@ -115,7 +116,8 @@ def read_gemm(call: Call, x: Node, w: Node, bias: Node = ABSENT) -> Node:
 
     # A transpose that moves nothing still states the rank, so that the weights are packed before sizes are known.
     x = transpose(x, (0, 1)) if call.opset < 29 else x
-    w = transpose(w, (1, 0) if call.get("transB", False) else (0, 1))
+    axes = (1, 0) if call.get("transB", False) else (0, 1)
+    w = w.transposed(axes) if isinstance(w, Dequantized) and w.rank == 2 else transpose(w, axes)
     return compose(gemm, x, w, bias if beta else ABSENT)
 
 

@@ -14,7 +14,7 @@ from micrort.dtypes import Array
 from micrort.graph import Node, constant
 from micrort.lowering.builder import Builder
 from micrort.lowering.filters import WINOGRAD_SIDES
-from micrort.lowering.steps import PANEL
+from micrort.lowering.steps import PANEL, QUAD
 from micrort.ops.base import Op, apply
 from micrort.ops.movement import pad
 from micrort.ops.views import reshape, transpose
@@ -97,6 +97,15 @@ def pack(w: Node, layout: str, groups: int) -> Node:
         by_tap = transpose(reshape(w, (groups, outputs // groups, inputs, taps)), (0, 3, 2, 1))
         packed = apply(Panels(), reshape(by_tap, (groups, taps * inputs, outputs // groups)))
     return reshape(packed, (1, packed.size))
+
+
+def pack_quads(w: Node, groups: int, by_rows: bool) -> Node:
+    """int8 weights [outputs, inputs of a group, *kernel] as [panels, quads, 16 × 4]."""
+    outputs, runs = w.shape[0] // groups, w.shape[2] if by_rows else math.prod(w.shape[2:])
+    w = reshape(transpose(w, (0, *range(2, w.rank), 1)), (groups, outputs, runs, -1))
+    w = pad(w, [(0, 0), (0, -outputs % PANEL), (0, 0), (0, -w.shape[3] % QUAD)])
+    panels = groups * ceil_div(outputs, PANEL)
+    return reshape(transpose(reshape(w, (panels, PANEL, -1, QUAD)), (0, 2, 1, 3)), (panels, -1, PANEL * QUAD))
 
 
 def winograd_weights(w: Array, side: int) -> Array:

@@ -1,58 +1,116 @@
-"""Conversion between floats and 8-bit codes."""
+"""Conversion between floats and integer codes."""
 
 from __future__ import annotations
 
 import numpy as np
 
-from micrort.dtypes import FLOAT32, is_floating
-from micrort.errors import UnsupportedError
-from micrort.graph import ABSENT, Node
-from micrort.ops.base import compose
-from micrort.ops.elementwise import add, cast, div, mul, sub, unary
-from micrort.ops.reading import Call, reads
+from micrort.dtypes import FLOAT32, INT8, INT32, UINT8, DType, is_floating
+from micrort.errors import ModelError, UnsupportedError
+from micrort.graph import ABSENT, Node, constant
+from micrort.ops.base import apply, compose
+from micrort.ops.codes import Dequantize, Dequantized, Quantize, is_codes, shifted_to
+from micrort.ops.elementwise import add, binary, cast, div, mul, sub, unary, where
+from micrort.ops.indexing import gather
+from micrort.ops.reading import Call, need_floats, need_same_type, reads
+from micrort.ops.reduce import reduce_over
 from micrort.ops.views import reshape
-from micrort.shapes import agree, axis_of
+from micrort.shapes import ShapeError, agree, axis_of, ceil_div, with_size
 
 
-def along(values: Node, x: Node, axis: int) -> Node:
-    """A scale or zero point, as float32 that broadcasts over `x`."""
-    values = cast(values, FLOAT32)
+def spread(values: Node, x: Node, axis: int, block: int = 0) -> Node:
+    """A scale or zero point in a shape that broadcasts over `x`."""
     if values.size == 1:
         return reshape(values, ())
     axis = axis_of(axis, x.rank)
-    agree(values.shape_of_rank(1)[0], x.shape[axis], "the numbers of scales and of channels")
-    return reshape(values, (-1, *[1] * (x.rank - 1 - axis)))
+    if not block:
+        agree(values.shape_of_rank(1)[0], x.shape[axis], "the numbers of scales and of channels")
+        return reshape(values, (-1, *[1] * (x.rank - 1 - axis)))
+    length = int(x.shape[axis])
+    if values.shape != with_size(x.shape, axis, ceil_div(length, block)):
+        raise ShapeError(f"scales of shape {values.shape} are not for blocks of {block} in {x.shape}")
+    return gather(values, constant(np.arange(length) // block), axis)
+
+
+def plain_coding(scale: Node, zero: Node, dtype: DType) -> tuple[float, int] | None:
+    """The scale and the zero point as uint8, if one known pair holds for a whole tensor of 8-bit codes."""
+    if not is_codes(dtype) or any(node.data is None or node.size != 1 for node in (scale, zero)):
+        return None
+    return (float(scale.item()), int(zero.item()) + 128 * (dtype == INT8)) if 0 < scale.item() < np.inf else None
+
+
+def dequantize(x: Node, scale: Node, zero: Node = ABSENT, axis: int = 1, block: int = 0) -> Node:
+    need_floats(scale)
+    need_same_type(x, zero)
+    if is_floating(x.dtype):
+        raise UnsupportedError(f"type {x.dtype}")
+    if x.data is None and (coding := plain_coding(scale, zero, x.dtype)):
+        return apply(Dequantize(*coding), shifted_to(x, UINT8))
+
+    def expand(x: Node, scale: Node, zero: Node) -> Node:
+        scale, zero = spread(cast(scale, FLOAT32), x, axis, block), spread(zero, x, axis, block)
+        if x.data is not None and scale.data is not None and zero.data is not None and x.dtype.itemsize <= 4:
+            return Dequantized.of(x.data, scale.data, zero.data)
+        return mul(sub(cast(x, FLOAT32), cast(zero, FLOAT32)), scale)
+
+    return compose(expand, x, scale, zero or constant(0, x.dtype), result_type=FLOAT32, keeps_shape=True)
+
+
+def quantize(x: Node, scale: Node, zero: Node, axis: int = 1, block: int = 0) -> Node:
+    """To the type of the zero point."""
+    need_floats(scale)
+    dtype = zero.dtype
+    if dtype.kind not in "iu":
+        raise UnsupportedError(f"type {dtype}")
+    if coding := plain_coding(scale, zero, dtype):
+        return shifted_to(apply(Quantize(*coding), cast(x, FLOAT32)), dtype)
+
+    def expand(x: Node, scale: Node, zero: Node) -> Node:
+        y = add(unary("round", div(x, spread(scale, x, axis, block))), spread(zero, x, axis, block))
+        if is_codes(dtype):
+            return shifted_to(apply(Quantize(1.0, 128 * (dtype == INT8)), y), dtype)
+        return cast(unary("clip", y, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+
+    return compose(expand, *(cast(node, FLOAT32) for node in (x, scale, zero)), result_type=dtype, keeps_shape=True)
+
+
+def read_axis_and_block(call: Call) -> tuple[int, int]:
+    if (block := call.get("block_size", 0)) < 0:
+        raise ModelError(f"block_size is {block}")
+    return call.get("axis", 1), block
 
 
 @reads("DequantizeLinear")
-def read_dequantize(call: Call, x: Node, scale: Node, zero_point: Node = ABSENT) -> Node:
-    """By tensor or by axis, not by block."""
-    call.choice("block_size", 0)
-    axis, wanted = call.get("axis", 1), call.get("output_dtype", 0)
-    if is_floating(x.dtype):
-        raise UnsupportedError(f"type {x.dtype}")
-
-    def expand(x: Node, scale: Node, zero_point: Node) -> Node:
-        return mul(sub(x, along(zero_point, x, axis)) if zero_point else x, along(scale, x, axis))
-
-    y = compose(expand, cast(x, FLOAT32), scale, zero_point, keeps_shape=True)
+@reads("DequantizeLinear", domain="com.microsoft")
+def read_dequantize(call: Call, x: Node, scale: Node, zero: Node = ABSENT) -> Node:
+    """From int8, uint8 and int32; constants may also have 16 bits."""
+    wanted = call.get("output_dtype", 0)
+    y = dequantize(x, scale, zero, *read_axis_and_block(call))
     return cast(y, call.element_type(wanted) if wanted else scale.dtype)
 
 
 @reads("QuantizeLinear")
-def read_quantize(call: Call, x: Node, scale: Node, zero_point: Node = ABSENT) -> Node:
-    """By tensor or by axis, not by block."""
-    call.choice("block_size", 0)
+@reads("QuantizeLinear", domain="com.microsoft")
+def read_quantize(call: Call, x: Node, scale: Node, zero: Node = ABSENT) -> Node:
+    """To int8 and uint8. The division is in float32, and NaN becomes the lowest code."""
+    if x.dtype != INT32:
+        need_floats(x)
     call.choice("precision", 0, 1)
     call.ignore("saturate")  # It concerns 8-bit floats alone.
-    axis, wanted = call.get("axis", 1), call.get("output_dtype", 0)
-    dtype = zero_point.dtype if zero_point else call.element_type(wanted) if wanted else np.dtype(np.uint8)
-    if dtype.kind not in "iu":
-        raise UnsupportedError(f"type {dtype}")
+    wanted = call.get("output_dtype", 0)
+    zero = zero or constant(0, call.element_type(wanted) if wanted else UINT8)
+    return quantize(x, scale, zero, *read_axis_and_block(call))
 
-    def expand(x: Node, scale: Node, zero_point: Node) -> Node:
-        y = unary("round", div(x, along(scale, x, axis)))
-        return add(y, along(zero_point, x, axis)) if zero_point else y
 
-    y = compose(expand, cast(x, FLOAT32), scale, zero_point, keeps_shape=True)
-    return cast(unary("clip", y, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+@reads("DynamicQuantizeLinear")
+def read_dynamic_quantize(call: Call, x: Node) -> list[Node]:
+    """As in ONNX Runtime, a tensor of zeros gets a scale of 1."""
+    need_floats(x)
+
+    def extreme(function: str) -> Node:
+        found = compose(lambda x: reduce_over(function, x, range(x.rank)), x)
+        return binary(function, reshape(found, ()), 0)
+
+    low, high = extreme("min"), extreme("max")
+    scale = where(binary("less", low, high), div(sub(high, low), 255), 1)
+    zero = apply(Quantize(1.0, 0), div(unary("neg", low), scale))
+    return [quantize(x, scale, zero), scale, zero]

@@ -11,6 +11,7 @@ from micrort.graph import Graph
 from micrort.passes.activations import recognise_activations
 from micrort.passes.epilogues import fuse_epilogues
 from micrort.passes.formulas import fuse_elementwise
+from micrort.passes.integers import keep_codes
 from micrort.passes.joins import rejoin_splits
 from micrort.passes.norms import recognise_layer_norms
 from micrort.passes.padding import fuse_padding
@@ -18,8 +19,9 @@ from micrort.passes.weights import pack_weights
 
 Pass = Callable[[Graph], None]
 
-ONCE: list[Pass] = [recognise_activations, recognise_layer_norms, fuse_padding, fuse_epilogues, pack_weights]
-PER_SHAPE: list[Pass] = [fuse_padding, fuse_epilogues, pack_weights, rejoin_splits, fuse_elementwise]
+FUSIONS: list[Pass] = [fuse_padding, keep_codes, fuse_epilogues, pack_weights]
+ONCE: list[Pass] = [recognise_activations, recognise_layer_norms, *FUSIONS]
+PER_SHAPE: list[Pass] = [*FUSIONS, rejoin_splits, fuse_elementwise]
 
 
 def run_passes(graph: Graph, passes: Sequence[Pass]) -> None:

@@ -44,7 +44,7 @@ def _fuse(node: Node, step: Elementwise, position: int) -> Fused | None:
     if step.function in UNARY:
         activated = replace(epilogue, function=step.function, alpha=step.alpha, beta=step.beta)
         return (replace(op, epilogue=activated), source.inputs) if epilogue.is_linear else None
-    if (values := _by_channel(other, source, op)) is not None:
+    if is_fixed(op.unpacked or w.known_shape) and (values := by_channel(other, source, *op.channels(w))) is not None:
         if step.function == "prelu" and position == 0 and epilogue.is_linear:
             return replace(op, epilogue=replace(epilogue, function="prelu", slope=values)), source.inputs
         terms = _scale_and_shift(step.function, values, position)
@@ -54,11 +54,10 @@ def _fuse(node: Node, step: Elementwise, position: int) -> Fused | None:
     return None
 
 
-def _by_channel(node: Node, result: Node, op: Filter) -> Array | None:
+def by_channel(node: Node, result: Node, channels: int, later_axes: int) -> Array | None:
     """The constant as one value for each channel of the result, if that is all it varies by."""
-    if node.data is None or node.dtype != FLOAT32 or not is_fixed(op.unpacked or result.inputs[1].known_shape):
+    if node.data is None or node.dtype != FLOAT32:
         return None
-    channels, later_axes = op.channels(result.inputs[1])
     if node.rank > len(result.known_shape or range(later_axes + 2)):
         return None
     along = node.shape[-1 - later_axes] if node.rank > later_axes else 1

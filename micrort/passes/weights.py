@@ -6,14 +6,23 @@ from dataclasses import replace
 
 import numpy as np
 
-from micrort.dtypes import Array
+from micrort.dtypes import FLOAT32, Array, DType
 from micrort.graph import Graph, Node
 from micrort.lowering.builder import without_repeats
 from micrort.lowering.steps import ALIGNMENT
 from micrort.memory import allocate
 from micrort.ops.base import credit
+from micrort.ops.elementwise import cast
 from micrort.ops.filter import Filter
+from micrort.ops.integer import IntegerFilter
 from micrort.shapes import is_fixed, round_up
+
+
+def hold_weights_in(graph: Graph, dtype: DType) -> None:
+    """Ask for 16-bit weights, before any are packed."""
+    for node in graph.nodes:
+        if isinstance(node.op, Filter):
+            node.op = replace(node.op, weight_type=dtype)
 
 
 def pack_weights(graph: Graph) -> None:
@@ -22,22 +31,34 @@ def pack_weights(graph: Graph) -> None:
     shared: dict[tuple[Node, object], Node] = {}
     for node in graph.nodes:
         op = node.op
-        if not isinstance(op, Filter) or op.unpacked or not is_fixed(node.inputs[1].known_shape):
+        inner = op.inner if isinstance(op, IntegerFilter) else op
+        if not isinstance(inner, Filter) or inner.unpacked or not is_fixed(node.inputs[1].known_shape):
             continue
         x, w, *rest = node.inputs
-        layout = op.layout_for(node)
-        packed_op = replace(op, layout=layout, unpacked=w.shape)
-        key = (w, replace(packed_op, epilogue=Filter.epilogue))
-        packed = shared.get(key) or packed_op.pack(w)
-        credit(packed, node.origins)
-        node.become(packed_op, x, packed, *rest)
-        changed = True
-        if uses[w] > 1:
-            shared[key] = packed
+        if isinstance(op, IntegerFilter):
+            op, inputs = op.packed(*node.inputs)
         else:
+            op = replace(inner, layout=inner.layout_for(node), unpacked=w.shape)
+            key = (w, replace(op, epilogue=Filter.epilogue))
+            inputs = (x, shared.get(key) or _narrowed(op.pack(w), op), *rest)
+            if uses[w] > 1:
+                shared[key] = inputs[1]
+        for source in inputs[1:]:
+            credit(source, node.origins)
+        node.become(op, *inputs)
+        changed = True
+        if uses[w] == 1:
             del uses[w]  # which frees it before the next is packed
     if changed:
         graph.sort()
+
+
+def _narrowed(packed: Node, op: Filter) -> Node:
+    """Only panels are large enough to matter. Weights beyond the type's range stay as they are."""
+    if op.weight_type == FLOAT32 or op.layout != "panels" or packed.data is None:
+        return packed
+    narrow = cast(packed, op.weight_type)
+    return narrow if np.isfinite(narrow.value).all() else packed
 
 
 def gather_weights(graph: Graph) -> Array:

@@ -49,12 +49,24 @@ cdef inline Py_ssize_t stored_row(const Job* job, int operand, Py_ssize_t row) n
     return <uint32_t>row % <uint32_t>period if period else row
 
 
+cdef inline int type_of(const Job* job, int operand) noexcept nogil:
+    return job.step.operands[operand].type
+
+
+cdef inline Py_ssize_t row_offset(const Job* job, const Task* task, int operand, Py_ssize_t row) noexcept nogil:
+    return task.sample * stride_of(job, operand, 0) + stored_row(job, operand, row) * stride_of(job, operand, 1)
+
+
 cdef inline float* row_of(const Job* job, const Task* task, int operand, Py_ssize_t row) noexcept nogil:
-    """A row of the task's sample of an image, or NULL if the step lacks that operand."""
-    if not has(job, operand):
-        return NULL
-    return (<float*>task.data[operand] + task.sample * stride_of(job, operand, 0)
-            + stored_row(job, operand, row) * stride_of(job, operand, 1))
+    """A row of the task's sample of a float32 image, or NULL if the step lacks that operand."""
+    return <float*>task.data[operand] + row_offset(job, task, operand, row) if has(job, operand) else NULL
+
+
+cdef inline char* pixel_of(const Job* job, const Task* task, int operand, Py_ssize_t row, Py_ssize_t column,
+                           Py_ssize_t channel) noexcept nogil:
+    """In an image of any type."""
+    cdef Py_ssize_t offset = row_offset(job, task, operand, row) + column * stride_of(job, operand, 2) + channel
+    return task.data[operand] + offset * item_size(type_of(job, operand))
 
 
 cdef inline const float* moved(const float* data, Py_ssize_t by) noexcept nogil:

@@ -8,8 +8,8 @@ cdef enum:
 
 
 cdef struct Patch:
-    # The inputs behind a block, and their strides in floats.
-    const float* data
+    # The inputs behind a block, and their strides in elements.
+    char* data
     Py_ssize_t down, across, channel
 
 
@@ -17,39 +17,63 @@ cdef inline Py_ssize_t filter_taps(const Job* job) noexcept nogil:
     return <Py_ssize_t>job.step.options.filter.window.size[0] * job.step.options.filter.window.size[1]
 
 
-cdef inline Py_ssize_t filter_depth(const Job* job) noexcept nogil:
-    return filter_taps(job) * (size_of(job, X, 3) // job.step.options.filter.groups)
+cdef inline Py_ssize_t group_inputs(const Job* job) noexcept nogil:
+    return size_of(job, X, 3) // job.step.options.filter.groups
 
 
-cdef void convolve_pixels(const Job* job, const Task* task, Product* p, Py_ssize_t channel_stride, Py_ssize_t row,
-                          Py_ssize_t column) noexcept nogil:
-    """Given the inputs of `p`, compute the task's channels of its pixels, which start at (row, column)."""
+cdef inline Py_ssize_t taps_per_run(const Job* job) noexcept nogil:
+    """See L_QUADS."""
     cdef const FilterOptions* options = &job.step.options.filter
-    cdef Py_ssize_t inputs = size_of(job, X, 3) // options.groups, outputs = size_of(job, Y, 3) // options.groups
-    cdef Py_ssize_t c = task.columns.start, group, panel
-    cdef const float* x = p.x
-    while c < task.columns.stop:
-        group = c // outputs
-        panel = group * ceil_div(outputs, PANEL) + (c - group * outputs) // PANEL
-        p.channels = min(task.columns.stop, (group + 1) * outputs) - c
-        p.x = x + group * inputs * channel_stride
-        p.w = p.ahead = weights_of(job, task) + panel * p.panel_stride
-        p.bias = moved(<const float*>task.data[BIAS], c)
-        p.residual = moved(early_residual(job, task, row), column * p.residual_stride + c)
-        p.y = row_of(job, task, Y, row) + column * p.y_stride + c
-        if options.layout == L_LINES:
-            multiply_lines(p, filter_taps(job))
-        else:
-            multiply(p)
-        c += p.channels
-    finish(job, task, row, column, p.pixels, task.columns)
+    cdef bint by_rows = options.groups == options.window.dilation[1] == 1 and group_inputs(job) % QUAD
+    return options.window.size[1] if is_integer(job) and by_rows else 1
 
 
-cdef inline Product filter_product(const Job* job) noexcept nogil:
-    cdef Product p = plain_product(NULL, filter_depth(job), 0)
+cdef inline Py_ssize_t filter_depth(const Job* job) noexcept nogil:
+    """In floats, or in quads of codes."""
+    if is_integer(job):
+        return filter_taps(job) // taps_per_run(job) * ceil_div(taps_per_run(job) * group_inputs(job), QUAD)
+    return filter_taps(job) * group_inputs(job)
+
+
+cdef inline bint reads_whole_quads(const Job* job) noexcept nogil:
+    """Or else codes must be staged, where a quad finds its four in a row, and may reach past the last."""
+    return not is_integer(job) or (stride_of(job, X, 3) == 1 and group_inputs(job) % QUAD == 0)
+
+
+cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels* pixels, Py_ssize_t panel,
+                                 Span channels) noexcept nogil:
+    cdef Product p = plain_product(weights_of(job, task), job.depth, channels.stop - channels.start)
+    p.x, p.x_stride, p.pixels = <const float*>pixels.x, pixels.stride, pixels.count
+    p.pixel_offsets, p.tap_offsets = pixels.offsets, pixels.taps
+    p.weight_type, p.widened = type_of(job, W), <float*>task.scratch
+    p.w = p.ahead = weights_after(&p, panel * p.panel_stride)
     p.y_stride, p.residual_stride = stride_of(job, Y, 2), stride_of(job, RESIDUAL, 2)
-    p.low, p.high = low_bound(job), high_bound(job)
-    return p
+    p.y = row_of(job, task, Y, pixels.row) + pixels.column * p.y_stride + channels.start
+    p.residual = moved(early_residual(job, task, pixels.row), pixels.column * p.residual_stride + channels.start)
+    p.bias, p.low, p.high = moved(<const float*>task.data[BIAS], channels.start), low_bound(job), high_bound(job)
+    if job.step.options.filter.layout == L_LINES:
+        multiply_lines(&p, filter_taps(job))
+    else:
+        multiply(&p)
+
+
+cdef void convolve_pixels(const Job* job, const Task* task, const Pixels* whole) noexcept nogil:
+    """The task's channels of these pixels, group by group."""
+    cdef uint32_t outputs = <uint32_t>size_of(job, Y, 3) // job.step.options.filter.groups, group
+    cdef Span channels = Span(task.columns.start, task.columns.start)
+    cdef Pixels pixels = whole[0]
+    cdef Py_ssize_t panel
+    while channels.stop < task.columns.stop:
+        group = <uint32_t>channels.stop // outputs
+        channels = Span(channels.stop, min(task.columns.stop, <Py_ssize_t>(group + 1) * outputs))
+        panel = group * ceil_div(outputs, PANEL) + (channels.start - group * outputs) // PANEL
+        if group:
+            pixels.x = whole.x + group * group_inputs(job) * whole.channel_stride * item_size(type_of(job, X))
+        if is_integer(job):
+            multiply_codes(job, task, &pixels, job.depth, panel, channels)
+        else:
+            multiply_floats(job, task, &pixels, panel, channels)
+    finish(job, task, pixels.row, pixels.column, pixels.count, task.columns)
 
 
 cdef inline Py_ssize_t even_output_rows(const Job* job, Py_ssize_t row, Py_ssize_t most) noexcept nogil:
@@ -58,65 +82,72 @@ cdef inline Py_ssize_t even_output_rows(const Job* job, Py_ssize_t row, Py_ssize
 
 cdef void pointwise(const Job* job, const Task* task) noexcept nogil:
     """A 1×1 window that moves by one: the pixels are the rows of a matrix already."""
-    cdef Product p = filter_product(job)
-    cdef Py_ssize_t row = task.rows.start, rows, pixels, first, block
-    p.x_stride = stride_of(job, X, 2)
-    while row < task.rows.stop:
-        rows = even_rows(job, X, row, even_output_rows(job, row, task.rows.stop - row))
-        pixels, first = rows * size_of(job, Y, 2), 0
-        block = round_up(even_share(pixels, job.block_columns), 12)
-        while first < pixels:
-            p.x, p.pixels = row_of(job, task, X, row) + first * p.x_stride, min(block, pixels - first)
-            convolve_pixels(job, task, &p, 1, row, first)
-            first += block
-        row += rows
+    cdef Pixels pixels = Pixels(NULL, stride_of(job, X, 2), 1, NULL, NULL, 0, task.rows.start, 0)
+    cdef Py_ssize_t rows, total, block
+    while pixels.row < task.rows.stop:
+        rows = even_rows(job, X, pixels.row, even_output_rows(job, pixels.row, task.rows.stop - pixels.row))
+        total, pixels.column = rows * size_of(job, Y, 2), 0
+        block = round_up(even_share(total, job.block_columns), 12)
+        while pixels.column < total:
+            pixels.x = pixel_of(job, task, X, pixels.row, pixels.column, 0)
+            pixels.count = min(block, total - pixels.column)
+            convolve_pixels(job, task, &pixels)
+            pixels.column += block
+        pixels.row += rows
 
 
-cdef inline Patch staged_patch(const Job* job, const float* data) noexcept nogil:
+cdef inline Patch staged_patch(const Job* job, char* data) noexcept nogil:
     cdef const Window* window = &job.step.options.filter.window
     cdef Py_ssize_t height = window_extent(window, 0, job.block_rows)
     cdef Py_ssize_t width = window_extent(window, 1, job.block_columns), channels = size_of(job, X, 3)
-    if stride_of(job, X, 3) == 1:
+    if stride_of(job, X, 3) == 1 or is_integer(job):
         return Patch(data, width * channels, channels, 1)
     return Patch(data, width, 1, height * width)
 
 
-cdef void clear_pixels(const Patch* patch, Py_ssize_t channels, float* y, Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t c
-    if patch.channel == 1:
-        fill_floats(y, 0, count * channels)
-    elif count > 0:
+cdef void clear_pixels(const Job* job, const Patch* patch, char* y, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t channels = size_of(job, X, 3), c
+    if count == 0:
+        return
+    if is_integer(job):
+        memset(y, job.step.options.filter.coding.x_zero, count * channels)
+    elif patch.across == channels:
+        fill_floats(<float*>y, 0, count * channels)
+    else:
         for c in range(channels):
-            fill_floats(y + c * patch.channel, 0, count)
+            fill_floats(<float*>y + c * patch.channel, 0, count)
 
 
 cdef void stage(const Job* job, const Task* task, const Patch* patch, Span rows, Span columns) noexcept nogil:
     """Copy these rows and columns of X, which may lie partly outside it."""
-    cdef Py_ssize_t channels = size_of(job, X, 3), width = columns.stop - columns.start, row
+    cdef Py_ssize_t item = item_size(type_of(job, X)), width = columns.stop - columns.start, row
     cdef Py_ssize_t left = within(-columns.start, 0, width)
     cdef Py_ssize_t right = within(size_of(job, X, 2) - columns.start, left, width)
     cdef Grid x = Grid(NULL, stride_of(job, X, 2), stride_of(job, X, 3))
-    cdef float* y
+    cdef char* y
     for row in range(rows.start, rows.stop):
-        y = <float*>patch.data + (row - rows.start) * patch.down
+        y = patch.data + (row - rows.start) * patch.down * item
         if not 0 <= row < size_of(job, X, 1) or left == right:
-            clear_pixels(patch, channels, y, width)
+            clear_pixels(job, patch, y, width)
             continue
-        x.data = <char*>(row_of(job, task, X, row) + (columns.start + left) * x.down)
-        clear_pixels(patch, channels, y, left)
-        copy_grid(x, Grid(<char*>(y + left * patch.across), patch.across, patch.channel), right - left, channels)
-        clear_pixels(patch, channels, y + right * patch.across, width - right)
+        x.data = pixel_of(job, task, X, row, columns.start + left, 0)
+        clear_pixels(job, patch, y, left)
+        copy_any_grid(x, Grid(y + left * patch.across * item, patch.across, patch.channel), right - left,
+                      size_of(job, X, 3), item)
+        clear_pixels(job, patch, y + right * patch.across * item, width - right)
 
 
 cdef void list_taps(const Job* job, const Patch* patch, int32_t* offsets) noexcept nogil:
     cdef const Window* window = &job.step.options.filter.window
-    cdef Py_ssize_t channels = size_of(job, X, 3) // job.step.options.filter.groups, ky, kx, c, tap
+    cdef Py_ssize_t run = taps_per_run(job), step = QUAD if is_integer(job) else 1, ky, kx, i, tap
+    cdef Py_ssize_t count = ceil_div(run * group_inputs(job), step)
+    step *= patch.channel
     for ky in range(window.size[0]):
-        for kx in range(window.size[1]):
+        for kx in range(window.size[1] // run):
             tap = ky * window.dilation[0] * patch.down + kx * window.dilation[1] * patch.across
-            for c in range(channels):
-                offsets[c] = tap + c * patch.channel
-            offsets += channels
+            for i in range(count):
+                offsets[i] = tap + i * step
+            offsets += count
 
 
 cdef void list_pixels(const Job* job, const Patch* patch, Py_ssize_t columns, int32_t* offsets) noexcept nogil:
@@ -139,55 +170,65 @@ cdef inline bint readable_in_place(const Job* job, Span rows, Span columns) noex
         reach += <double>size_of(job, X, axis) * max(stride_of(job, X, axis), -stride_of(job, X, axis))
     if job.rings[X].rows and stored_row(job, X, rows.start) + rows.stop - rows.start > job.rings[X].rows:
         return False
-    return (reach < 0x7fffffff and 0 <= rows.start and rows.stop <= size_of(job, X, 1)
+    return (reach < 0x7fffffff and reads_whole_quads(job) and 0 <= rows.start and rows.stop <= size_of(job, X, 1)
             and 0 <= columns.start and columns.stop <= size_of(job, X, 2))
 
 
+cdef Py_ssize_t product_scratch_bytes(const Job* job) noexcept nogil:
+    """Scratch holds what the product needs, then the two tables, then the patch."""
+    if is_integer(job):
+        return round_up(integer_scratch_bytes(job, job.depth, job.block_rows * job.block_columns), ALIGNMENT)
+    return 0 if type_of(job, W) == T_FLOAT32 else WIDENED_FLOATS * sizeof(float)
+
+
 cdef inline Py_ssize_t offset_table_bytes(const Job* job) noexcept nogil:
-    return round_up((filter_depth(job) + job.block_rows * job.block_columns) * sizeof(int32_t), ALIGNMENT)
+    return round_up((job.depth + job.block_rows * job.block_columns) * sizeof(int32_t), ALIGNMENT)
 
 
 cdef void convolve(const Job* job, const Task* task) noexcept nogil:
     cdef const Window* window = &job.step.options.filter.window
-    cdef Product p = filter_product(job)
-    cdef int32_t* tap_offsets = <int32_t*>task.scratch
-    cdef int32_t* pixel_offsets = tap_offsets + p.depth
-    cdef Patch staged = staged_patch(job, <const float*>(task.scratch + offset_table_bytes(job)))
+    cdef int32_t* taps = <int32_t*>(task.scratch + product_scratch_bytes(job))
+    cdef int32_t* offsets = taps + job.depth
+    cdef Patch staged = staged_patch(job, <char*>taps + offset_table_bytes(job))
     cdef Patch in_place = Patch(NULL, stride_of(job, X, 1), stride_of(job, X, 2), stride_of(job, X, 3))
     cdef const Patch* patch
     cdef const Patch* listed = NULL
-    cdef Py_ssize_t row = task.rows.start, column, rows, columns
+    cdef Pixels pixels = Pixels(NULL, 0, 0, offsets, taps, 0, task.rows.start, 0)
+    cdef Py_ssize_t rows, columns
     cdef Span down, across
-    p.tap_offsets, p.pixel_offsets = tap_offsets, pixel_offsets
-    while row < task.rows.stop:
-        rows, column = even_output_rows(job, row, even_share(task.rows.stop - row, job.block_rows)), 0
-        while column < size_of(job, Y, 2):
-            columns = min(job.block_columns, size_of(job, Y, 2) - column)
-            down, across = window_span(window, 0, row, rows), window_span(window, 1, column, columns)
+    while pixels.row < task.rows.stop:
+        rows = even_output_rows(job, pixels.row, even_share(task.rows.stop - pixels.row, job.block_rows))
+        pixels.column = 0
+        while pixels.column < size_of(job, Y, 2):
+            columns = min(job.block_columns, size_of(job, Y, 2) - pixels.column)
+            down, across = window_span(window, 0, pixels.row, rows), window_span(window, 1, pixels.column, columns)
             if readable_in_place(job, down, across):
-                patch = &in_place
-                in_place.data = row_of(job, task, X, down.start) + across.start * in_place.across
+                patch, in_place.data = &in_place, pixel_of(job, task, X, down.start, across.start, 0)
             else:
                 patch = &staged
                 stage(job, task, patch, down, across)
             if patch != listed:
-                list_taps(job, patch, tap_offsets)
-                list_pixels(job, patch, job.block_columns, pixel_offsets)
+                list_taps(job, patch, taps)
+                list_pixels(job, patch, job.block_columns, offsets)
                 listed = patch
-            p.x, p.pixels = patch.data, rows * columns
-            convolve_pixels(job, task, &p, patch.channel, row, column)
-            column += columns
-        row += rows
+            pixels.x, pixels.channel_stride, pixels.count = patch.data, patch.channel, rows * columns
+            convolve_pixels(job, task, &pixels)
+            pixels.column += columns
+        pixels.row += rows
+
+
+cdef inline Py_ssize_t weight_bytes(const Job* job) noexcept nogil:
+    return size_of(job, W, 1) * item_size(type_of(job, W))
 
 
 cdef Py_ssize_t block_pixels(const Job* job) noexcept nogil:
     """Weights that fit L1 are free to revisit, so a small block keeps the pixels there too. Else it fills L2."""
     cdef const Window* window = &job.step.options.filter.window
     cdef Py_ssize_t inputs = size_of(job, X, 3) * min(filter_taps(job), window.stride[0] * window.stride[1] + 1)
-    cdef Py_ssize_t pixel_bytes = (inputs + size_of(job, Y, 3)) * sizeof(float)
-    if size_of(job, W, 1) * sizeof(float) <= L1_BYTES // 2:
-        return within(L1_BYTES // 2 // pixel_bytes, 48, MAX_BLOCK_PIXELS)
-    return within(L2_BYTES // 2 // pixel_bytes, 60, MAX_BLOCK_PIXELS)
+    cdef Py_ssize_t pixel_bytes = (inputs + size_of(job, Y, 3)) * item_size(type_of(job, X))
+    if weight_bytes(job) <= L1_BYTES // 2:
+        return within(L1_BYTES // 2 // pixel_bytes, 48, MAX_BLOCK_PIXELS) // 12 * 12
+    return within(L2_BYTES // 2 // pixel_bytes, 60, MAX_BLOCK_PIXELS) // 12 * 12
 
 
 cdef void prepare_conv(Job* job) noexcept nogil:
@@ -195,19 +236,19 @@ cdef void prepare_conv(Job* job) noexcept nogil:
     cdef const Window* window = &options.window
     cdef Py_ssize_t pixels = block_pixels(job), width = size_of(job, Y, 2), channels = size_of(job, Y, 3)
     divide_image(job, channels // options.groups if options.groups > 1 else TILE_VECS * LANES)
-    job.reach = filter_reach
-    job.cycles = element_count(job, Y) * (filter_depth(job) + 4) / (2 * LANES) + size_of(job, W, 1) / 4.0
+    job.reach, job.depth = filter_reach, filter_depth(job)
+    job.cycles = element_count(job, Y) * (job.depth + 4) / (LANES if is_integer(job) else 2 * LANES)
+    job.cycles += weight_bytes(job) / 16.0
     job.columns_first = size_of(job, W, 1) > 2.0 * size_of(job, X, 1) * size_of(job, X, 2) * size_of(job, X, 3)
     if (filter_taps(job) == 1 and window.stride[0] == window.stride[1] == stride_of(job, X, 3) == 1
-            and window.before[0] == window.before[1] == 0
+            and window.before[0] == window.before[1] == 0 and reads_whole_quads(job)
             and job.rows.extent <= size_of(job, X, 1) and width <= size_of(job, X, 2)):
-        job.kernel, job.block_columns = pointwise, pixels
-        if width < size_of(job, X, 2):
-            job.step.operands[X].shape[2] = width
+        job.kernel, job.block_rows, job.block_columns = pointwise, 1, pixels
+        job.step.operands[X].shape[2], job.scratch_bytes = width, product_scratch_bytes(job)
         return
     job.kernel, job.coarse = convolve, job.columns_first
     job.block_columns = width if width <= 2 * pixels else round_up(even_share(width, pixels), 12)
     job.block_rows = within(pixels // width, 1, job.rows.extent)
-    job.scratch_bytes = offset_table_bytes(job) + (
+    job.scratch_bytes = product_scratch_bytes(job) + offset_table_bytes(job) + QUAD + (
         window_extent(window, 0, job.block_rows) * window_extent(window, 1, job.block_columns)
-        * size_of(job, X, 3) * sizeof(float))
+        * size_of(job, X, 3) * item_size(type_of(job, X)))

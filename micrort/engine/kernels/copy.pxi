@@ -83,20 +83,26 @@ cdef void copy_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noexcep
         copy_elements(x, y, rows, columns, 4)
 
 
-cdef void copy_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
-    cdef Grid x = grid_of(plane, X), y = grid_of(plane, Y)
-    cdef Py_ssize_t width = item_size(job.step.operands[Y].type), row
+cdef void copy_any_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t row
     if width == 4:
-        copy_grid(x, y, plane.rows, plane.columns)
-    elif x.across == 1 and y.across == 1:
-        for row in range(plane.rows):
-            memcpy(y.data + row * y.down * width, x.data + row * x.down * width, plane.columns * width)
-    elif width == 1:
-        copy_elements(x, y, plane.rows, plane.columns, 1)
-    elif width == 2:
-        copy_elements(x, y, plane.rows, plane.columns, 2)
-    else:
-        copy_elements(x, y, plane.rows, plane.columns, 8)
+        copy_grid(x, y, rows, columns)
+        return
+    if x.across == y.across == 1 and x.down == y.down == columns:
+        rows, columns = 1, rows * columns
+    if x.across == y.across == 1 and columns >= 8:
+        for row in range(rows):
+            memcpy(y.data + row * y.down * width, x.data + row * x.down * width, columns * width)
+        return
+    if columns < min(rows, 8):
+        x, y, rows, columns = turned(x), turned(y), columns, rows
+    if width == 1: copy_elements(x, y, rows, columns, 1)
+    elif width == 2: copy_elements(x, y, rows, columns, 2)
+    else: copy_elements(x, y, rows, columns, 8)
+
+
+cdef void copy_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    copy_any_grid(grid_of(plane, X), grid_of(plane, Y), plane.rows, plane.columns, item_size(type_of(job, Y)))
 
 
 cdef void shuffle_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:

@@ -159,16 +159,20 @@ cdef void depthwise_plain(const Job* job, const Task* task, Py_ssize_t row, Py_s
         c += LANES
 
 
-cdef void depthwise(const Job* job, const Task* task) noexcept nogil:
+cdef void depthwise_row(const Job* job, const Task* task, Py_ssize_t row, bint slides) noexcept nogil:
     cdef const Window* window = &job.step.options.filter.window
+    cdef Py_ssize_t top = row * window.stride[0] - window.before[0]
+    if slides:
+        depthwise_sliding(job, task, row, top, taps_inside(window, 0, top, size_of(job, X, 1)))
+    else:
+        depthwise_plain(job, task, row, top, taps_inside(window, 0, top, size_of(job, X, 1)))
+
+
+cdef void depthwise(const Job* job, const Task* task) noexcept nogil:
     cdef bint slides = can_slide(job, task.columns)
-    cdef Py_ssize_t row, top
+    cdef Py_ssize_t row
     for row in range(task.rows.start, task.rows.stop):
-        top = row * window.stride[0] - window.before[0]
-        if slides:
-            depthwise_sliding(job, task, row, top, taps_inside(window, 0, top, size_of(job, X, 1)))
-        else:
-            depthwise_plain(job, task, row, top, taps_inside(window, 0, top, size_of(job, X, 1)))
+        depthwise_row(job, task, row, slides)
         finish(job, task, row, 0, size_of(job, Y, 2), task.columns)
 
 

@@ -71,7 +71,7 @@ cdef void finish(const Job* job, const Task* task, Py_ssize_t row, Py_ssize_t co
 
 
 cdef inline const float* weights_of(const Job* job, const Task* task) noexcept nogil:
-    return <const float*>task.data[W] + task.sample * stride_of(job, W, 0)
+    return <const float*>(task.data[W] + task.sample * stride_of(job, W, 0) * item_size(type_of(job, W)))
 
 
 cdef Span filter_reach(const Job* job, Span rows) noexcept nogil:

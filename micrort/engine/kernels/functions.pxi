@@ -1,4 +1,4 @@
-# The elementwise functions, on one vector and over rows of floats. NaN passes through all of them.
+# The elementwise functions, on one vector and over rows of floats. NaN passes through all but F_QUANTIZE.
 
 from libc.math cimport atanf, cosf, expf, fabsf, fmodf, log1pf, logf, powf, sinf
 
@@ -121,6 +121,10 @@ cdef inline vec unary(int function, vec x, float alpha, float beta) noexcept nog
         return vdiv(x, vadd(vabs(x), vsplat(1)))
     if function == F_AFFINE:
         return vfma(x, vsplat(alpha), vsplat(beta))
+    if function == F_DEQUANTIZE:
+        return vmul(vsub(x, vsplat(beta)), vsplat(alpha))
+    if function == F_QUANTIZE:
+        return vmin(vmax(vadd(vround(vdiv(x, vsplat(alpha))), vsplat(beta)), vsplat(0)), vsplat(255))
     if function == F_ABS:
         return vabs(x)
     if function == F_NEG:
@@ -222,6 +226,8 @@ cdef void apply(const Activation* f, const Rows* rows) noexcept nogil:
     elif f.function == F_ELU: over_rows(F_ELU, f, rows)
     elif f.function == F_SOFTSIGN: over_rows(F_SOFTSIGN, f, rows)
     elif f.function == F_AFFINE: over_rows(F_AFFINE, f, rows)
+    elif f.function == F_DEQUANTIZE: over_rows(F_DEQUANTIZE, f, rows)
+    elif f.function == F_QUANTIZE: over_rows(F_QUANTIZE, f, rows)
     elif f.function == F_ABS: over_rows(F_ABS, f, rows)
     elif f.function == F_NEG: over_rows(F_NEG, f, rows)
     elif f.function == F_SIGN: over_rows(F_SIGN, f, rows)

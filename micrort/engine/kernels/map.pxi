@@ -13,26 +13,6 @@ cdef inline bint is_dense(const Job* job, const Plane* plane, int operand, Py_ss
             and (rows == 1 or plane.down[operand] == columns))
 
 
-cdef void widen_block(Grid x, int type, float* y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
-    cdef Py_ssize_t row, column
-    if type == T_FLOAT32:
-        copy_grid(x, Grid(<char*>y, columns, 1), rows, columns)
-        return
-    for row in range(rows):
-        for column in range(columns):
-            y[row * columns + column] = read_float(x.data + (row * x.down + column * x.across) * item_size(type), type)
-
-
-cdef void narrow_block(const float* x, Grid y, int type, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
-    cdef Py_ssize_t row, column
-    if type == T_FLOAT32:
-        copy_grid(Grid(<char*>x, columns, 1), y, rows, columns)
-        return
-    for row in range(rows):
-        for column in range(columns):
-            write_float(y.data + (row * y.down + column * y.across) * item_size(type), type, x[row * columns + column])
-
-
 cdef void choose(const float* condition, const float* a, const float* b, float* y, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i = 0, left
     while i < count:
@@ -76,7 +56,9 @@ cdef void map_block(const Job* job, const Task* task, const Plane* block, const 
         else:
             apply_flat(&instruction.operation, registers[instruction.arguments[0]],
                        registers[instruction.arguments[1]], registers[i], count)
-    if not in_place:
+    if program.instructions[program.count - 1].operation.function == F_QUANTIZE and type_of(job, Y) == T_UINT8:
+        narrow_codes(registers[last], grid_of(block, Y), block.rows, block.columns)
+    elif not in_place:
         narrow_block(registers[last], grid_of(block, Y), job.step.operands[Y].type, block.rows, block.columns)
 
 

@@ -8,6 +8,7 @@ cdef enum:
     VECTOR_VECS = 8     # the tile of a single pixel, wide enough to hide the FMA's latency
     DEPTH_BLOCK = 256   # this much of a panel stays in L1 while the pixels pass
     TAIL_PIXELS = 24
+    WIDENED_FLOATS = DEPTH_BLOCK * PANEL
 
 
 cdef struct Product:
@@ -19,6 +20,8 @@ cdef struct Product:
     const int32_t* tap_offsets
     const float* w
     Py_ssize_t panel_stride
+    int weight_type
+    float* widened       # room for WIDENED_FLOATS, if the weights have 16 bits
     const float* bias
     const float* residual
     Py_ssize_t residual_stride
@@ -114,13 +117,23 @@ cdef void strip(const Product* p, int vecs) noexcept nogil:
         tiles_of_width(p, vecs, False)
 
 
+cdef inline const float* weights_after(const Product* p, Py_ssize_t count) noexcept nogil:
+    return <const float*>(<const char*>p.w + count * item_size(p.weight_type))
+
+
 cdef void deep_strip(const Product* whole, int vecs) noexcept nogil:
+    """A block of the depth at a time. 16-bit weights are widened block by block, so tiles see only float32."""
     cdef Product p = whole[0]
-    cdef Py_ssize_t block = even_share(whole.depth, DEPTH_BLOCK), k = 0
+    cdef Py_ssize_t panels = ceil_div(vecs * LANES, PANEL), k = 0
+    cdef bint narrow = whole.weight_type != T_FLOAT32
+    cdef Py_ssize_t block = even_share(whole.depth, WIDENED_FLOATS // PANEL // panels if narrow else DEPTH_BLOCK)
     p.residual, p.low, p.high = NULL, -INFINITY, INFINITY
     while k < whole.depth:
-        p.depth, p.resume, p.w = min(block, whole.depth - k), k > 0, whole.w + k * PANEL
-        p.ahead = p.w + block * PANEL
+        p.depth, p.resume, p.w = min(block, whole.depth - k), k > 0, weights_after(whole, k * PANEL)
+        p.ahead = weights_after(&p, block * PANEL)
+        if narrow:
+            widen_block(Grid(<char*>p.w, whole.panel_stride, 1), p.weight_type, p.widened, panels, p.depth * PANEL)
+            p.w, p.panel_stride = p.widened, p.depth * PANEL
         if p.tap_offsets:
             p.tap_offsets = whole.tap_offsets + k
         else:
@@ -129,6 +142,13 @@ cdef void deep_strip(const Product* whole, int vecs) noexcept nogil:
         if k >= whole.depth:
             p.residual, p.low, p.high, p.ahead = whole.residual, whole.low, whole.high, whole.ahead
         strip(&p, vecs)
+
+
+cdef inline void whole_strip(const Product* p, int vecs) noexcept nogil:
+    if p.weight_type != T_FLOAT32 or (p.depth > DEPTH_BLOCK * 3 // 2 and p.pixels > MAX_TILE_ROWS):
+        deep_strip(p, vecs)
+    else:
+        strip(p, vecs)
 
 
 cdef void ragged_strip(const Product* whole, int vecs, Py_ssize_t channels) noexcept nogil:
@@ -147,7 +167,7 @@ cdef void ragged_strip(const Product* whole, int vecs, Py_ssize_t channels) noex
             p.pixel_offsets = whole.pixel_offsets + first
         else:
             p.x = whole.x + first * p.x_stride
-        strip(&p, vecs)
+        whole_strip(&p, vecs)
         for v in range(vecs):
             c = v * LANES
             for pixel in range(first, first + p.pixels):
@@ -173,16 +193,14 @@ cdef void multiply(const Product* whole) noexcept nogil:
     while c < whole.channels:
         left = whole.channels - c
         vecs = VECTOR_VECS if p.pixels == 1 and left >= VECTOR_VECS * LANES and not p.tap_offsets else strip_vecs(left)
-        p.w, p.y = whole.w + c // PANEL * p.panel_stride, whole.y + c
+        p.w, p.y = weights_after(whole, c // PANEL * p.panel_stride), whole.y + c
         p.bias, p.residual = moved(whole.bias, c), moved(whole.residual, c)
         c += vecs * LANES
-        p.ahead = whole.w + c // PANEL * p.panel_stride if c < whole.channels else whole.ahead
+        p.ahead = weights_after(whole, c // PANEL * p.panel_stride) if c < whole.channels else whole.ahead
         if c > whole.channels:
             ragged_strip(&p, vecs, left)
-        elif p.depth > DEPTH_BLOCK * 3 // 2 and p.pixels > MAX_TILE_ROWS:
-            deep_strip(&p, vecs)
         else:
-            strip(&p, vecs)
+            whole_strip(&p, vecs)
 
 
 cdef inline Product plain_product(const float* w, Py_ssize_t depth, Py_ssize_t channels) noexcept nogil:
@@ -190,5 +208,5 @@ cdef inline Product plain_product(const float* w, Py_ssize_t depth, Py_ssize_t c
     cdef Product p
     memset(&p, 0, sizeof(p))
     p.w, p.ahead, p.depth, p.channels, p.panel_stride = w, w, depth, channels, depth * PANEL
-    p.low, p.high = -INFINITY, INFINITY
+    p.weight_type, p.low, p.high = T_FLOAT32, -INFINITY, INFINITY
     return p

@@ -7,6 +7,8 @@ enum { LANES = 8, ACCUMULATORS = 12, TILE_VECS = 2, MAX_TILE_VECS = 3, CHEAP_MAS
 
 #define vload _mm256_loadu_ps
 #define vstore _mm256_storeu_ps
+#define vload_float16(p) _mm256_cvtph_ps(load_16_bytes(p))
+#define vload_bfloat16(p) _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_cvtepu16_epi32(load_16_bytes(p)), 16))
 #define vsplat _mm256_set1_ps
 #define vadd _mm256_add_ps
 #define vsub _mm256_sub_ps
@@ -45,3 +47,40 @@ INLINE vec vload_every_other(const float *p) {
     vec pairs = _mm256_shuffle_ps(vload(p), vload(p + 7), _MM_SHUFFLE(3, 1, 2, 0));
     return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(pairs), _MM_SHUFFLE(3, 1, 2, 0)));
 }
+
+typedef __m256i ivec;
+enum { INTEGER_ACCUMULATORS = 8, CODE_OFFSET = 0, SATURATES = 1 };
+
+#define iload(p) _mm256_loadu_si256((const ivec *)(p))
+#define istore(p, a) _mm256_storeu_si256((ivec *)(p), a)
+#define isplat _mm256_set1_epi32
+#define iadd _mm256_add_epi32
+#define imul _mm256_mullo_epi32
+#define ifrom_bits _mm256_castps_si256
+#define ifrom_floats _mm256_cvtps_epi32
+#define vfrom_ints _mm256_cvtepi32_ps
+#define iload_codes(p) _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(p)))
+#define iload_quad(p) isplat(load_4_bytes(p))
+#define iload_weights iload
+
+INLINE void istore_codes(uint8_t *p, ivec a) {
+    __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1));
+    _mm_storel_epi64((__m128i *)p, _mm_packus_epi16(words, words));
+}
+
+INLINE void istore_code_pair(uint8_t *p, ivec a, ivec b) {
+    ivec words = _mm256_packs_epi32(a, b);
+    __m128i codes = _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+    _mm_storeu_si128((__m128i *)p, _mm_shuffle_epi32(codes, _MM_SHUFFLE(3, 1, 2, 0)));
+}
+
+/* The even and the odd bytes as 16-bit numbers. Each is split once for a whole tile. */
+INLINE ivec idot(ivec sums, ivec quad, ivec w) {
+    ivec even = _mm256_madd_epi16(_mm256_and_si256(quad, _mm256_set1_epi16(0xFF)), _mm256_srai_epi16(_mm256_slli_epi16(w, 8), 8));
+    return iadd(iadd(sums, even), _mm256_madd_epi16(_mm256_srli_epi16(quad, 8), _mm256_srai_epi16(w, 8)));
+}
+
+/* vpmaddubsw saturates each sum of two products at 16 bits, which 255 times a pair that adds up to 128 stays within. */
+#define idot_small(sums, quad, w) iadd(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(quad, w), _mm256_set1_epi16(1)))
+#define pair_sizes(p) _mm256_abs_epi16(_mm256_maddubs_epi16(_mm256_set1_epi8(1), iload(p)))
+#define are_small(p) !_mm256_movemask_epi8(_mm256_cmpgt_epi16(_mm256_max_epi16(pair_sizes(p), pair_sizes((p) + 32)), _mm256_set1_epi16(128)))

@@ -11,6 +11,8 @@ enum { LANES = 16, ACCUMULATORS = 24, TILE_VECS = 4, MAX_TILE_VECS = 4, CHEAP_MA
 #define vstore _mm512_storeu_ps
 #define vload_part(p, n) _mm512_maskz_loadu_ps(first_lanes(n), p)
 #define vstore_part(p, a, n) _mm512_mask_storeu_ps(p, first_lanes(n), a)
+#define vload_float16(p) _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)(p)))
+#define vload_bfloat16(p) _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)(p))), 16))
 #define vsplat _mm512_set1_ps
 #define vadd _mm512_add_ps
 #define vsub _mm512_sub_ps
@@ -37,3 +39,23 @@ INLINE vec vload_every_other(const float *p) {
 }
 
 INLINE float vsum(vec a) { return sum_of_eight(_mm256_add_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps(a, 1))); }
+
+typedef __m512i ivec;
+enum { INTEGER_ACCUMULATORS = 24, CODE_OFFSET = 0, SATURATES = 0 };
+
+#define iload _mm512_loadu_si512
+#define istore _mm512_storeu_si512
+#define isplat _mm512_set1_epi32
+#define iadd _mm512_add_epi32
+#define imul _mm512_mullo_epi32
+#define ifrom_bits _mm512_castps_si512
+#define ifrom_floats _mm512_cvtps_epi32
+#define vfrom_ints _mm512_cvtepi32_ps
+#define iload_codes(p) _mm512_cvtepu8_epi32(load_16_bytes(p))
+#define istore_codes(p, a) _mm_storeu_si128((__m128i *)(p), _mm512_cvtepi32_epi8(a))
+#define istore_code_pair(p, a, b) (istore_codes(p, a), istore_codes((p) + LANES, b))
+#define iload_quad(p) isplat(load_4_bytes(p))
+#define iload_weights iload
+#define idot _mm512_dpbusd_epi32
+#define idot_small idot
+#define are_small(p) 1

@@ -45,3 +45,40 @@ INLINE void transpose_square(const float *x, ptrdiff_t xs, float *y, ptrdiff_t y
     vstore(y + 2 * ys, vzip_low(vzip_high(a, c), vzip_high(b, d)));
     vstore(y + 3 * ys, vzip_high(vzip_high(a, c), vzip_high(b, d)));
 }
+
+typedef mask ivec;
+enum { INTEGER_ACCUMULATORS = 8, CODE_OFFSET = 0, SATURATES = 0 };
+
+#define iadd(a, b) ((ivec)((bits)(a) + (bits)(b)))
+#define imul(a, b) ((ivec)((bits)(a) * (bits)(b)))
+#define ifrom_bits(a) ((ivec)(a))
+#define vfrom_ints(a) __builtin_convertvector(a, vec)
+#define istore_code_pair(p, a, b) (istore_codes(p, a), istore_codes((p) + LANES, b))
+#define iload_quad(p) isplat(iload_4_bytes(p))
+#define iload_weights iload
+#define idot_small idot
+#define are_small(p) 1
+
+INLINE ivec iload(const void *p) { ivec a; memcpy(&a, p, sizeof a); return a; }
+INLINE int32_t iload_4_bytes(const void *p) { int32_t a; memcpy(&a, p, sizeof a); return a; }
+INLINE void istore(int32_t *p, ivec a) { memcpy(p, &a, sizeof a); }
+INLINE ivec isplat(int32_t x) { return (ivec){x, x, x, x}; }
+INLINE ivec ifrom_floats(vec a) { return (ivec){lrintf(a[0]), lrintf(a[1]), lrintf(a[2]), lrintf(a[3])}; }
+INLINE ivec iload_codes(const uint8_t *p) { return (ivec){p[0], p[1], p[2], p[3]}; }
+INLINE void istore_codes(uint8_t *p, ivec a) { p[0] = a[0], p[1] = a[1], p[2] = a[2], p[3] = a[3]; }
+
+/* A code times a weight fits 16 bits, and every CPU with vectors can multiply those. */
+typedef int16_t words __attribute__((vector_size(16)));
+typedef uint16_t word_bits __attribute__((vector_size(16)));
+INLINE ivec sum_of_words(words a) { return ((ivec)((bits)a << 16) >> 16) + ((ivec)a >> 16); }
+INLINE ivec idot(ivec sums, ivec quad, ivec w) {
+    words even = ((words)quad & 0xFF) * ((words)((word_bits)w << 8) >> 8), odd = (words)((word_bits)quad >> 8) * ((words)w >> 8);
+    return iadd(sums, sum_of_words(even) + sum_of_words(odd));
+}
+
+INLINE vec vload_bfloat16(const uint16_t *p) { return (vec)((bits){p[0], p[1], p[2], p[3]} << 16); }
+INLINE vec vload_float16(const uint16_t *p) {
+    ivec half = {p[0], p[1], p[2], p[3]}, magnitude = half & 0x7FFF;
+    vec normal = (vec)((magnitude << 13) + (112 << 23) + ((magnitude >= 0x7C00) & (112 << 23)));
+    return (vec)((bits)vselect(magnitude < 0x400, vfrom_ints(magnitude) * 0x1p-24f, normal) | (bits)(half & 0x8000) << 16);
+}

@@ -5,7 +5,12 @@
 #include <immintrin.h>
 #endif
 
+#include <string.h>
+
 enum { SQUARE = 8 };
+
+#define load_16_bytes(p) _mm_loadu_si128((const __m128i *)(p))
+INLINE int32_t load_4_bytes(const void *p) { int32_t bytes; memcpy(&bytes, p, 4); return bytes; }
 
 INLINE float sum_of_eight(__m256 a) {
     __m128 four = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));

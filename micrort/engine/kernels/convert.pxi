@@ -1,0 +1,77 @@
+# Blocks of any type to dense float32, and back.
+
+cdef inline vec vload_as_floats(const char* x, int type) noexcept nogil:
+    if type == T_UINT8:
+        return vfrom_ints(iload_codes(<const uint8_t*>x))
+    if type == T_INT32:
+        return vfrom_ints(iload(<const int32_t*>x))
+    return vload_float16(<const uint16_t*>x) if type == T_FLOAT16 else vload_bfloat16(<const uint16_t*>x)
+
+
+cdef inline void widen_rows(Grid x, int type, float zero, float* y, Py_ssize_t y_stride, Py_ssize_t rows,
+                            Py_ssize_t columns) noexcept nogil:
+    """Pass a constant `type`, and rows that are dense and at least a vector long. `zero` is for codes."""
+    cdef Py_ssize_t row, done, i
+    cdef vec value
+    for row in range(rows):
+        done = 0
+        while done < columns:
+            i = min(done, columns - LANES)
+            value = vload_as_floats(x.data + (row * x.down + i) * item_size(type), type)
+            vstore(y + row * y_stride + i, vsub(value, vsplat(zero)) if type == T_UINT8 else value)
+            done += LANES
+
+
+cdef void widen_codes(Grid x, float zero, float* y, Py_ssize_t y_stride, Py_ssize_t rows,
+                      Py_ssize_t columns) noexcept nogil:
+    cdef Py_ssize_t row, column
+    if x.across == 1 and x.down == y_stride == columns:
+        rows, columns = 1, rows * columns
+    if x.across == 1 and columns >= LANES:
+        widen_rows(x, T_UINT8, zero, y, y_stride, rows, columns)
+        return
+    for row in range(rows):
+        for column in range(columns):
+            y[row * y_stride + column] = <uint8_t>x.data[row * x.down + column * x.across] - zero
+
+
+cdef void widen_block(Grid x, int type, float* y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    cdef Py_ssize_t row, column
+    cdef bint dense = x.across == 1 and columns >= LANES
+    if type == T_FLOAT32: copy_grid(x, Grid(<char*>y, columns, 1), rows, columns)
+    elif type == T_UINT8: widen_codes(x, 0, y, columns, rows, columns)
+    elif type == T_INT32 and dense: widen_rows(x, T_INT32, 0, y, columns, rows, columns)
+    elif type == T_FLOAT16 and dense: widen_rows(x, T_FLOAT16, 0, y, columns, rows, columns)
+    elif type == T_BFLOAT16 and dense: widen_rows(x, T_BFLOAT16, 0, y, columns, rows, columns)
+    else:
+        for row in range(rows):
+            for column in range(columns):
+                y[column] = read_float(x.data + (row * x.down + column * x.across) * item_size(type), type)
+            y += columns
+
+
+cdef void narrow_codes(const float* x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    """Of whole numbers in 0 … 255."""
+    cdef Py_ssize_t row, i
+    cdef uint8_t* codes
+    if y.across == 1 and y.down == columns:
+        rows, columns = 1, rows * columns
+    for row in range(rows):
+        codes, i = <uint8_t*>y.data + row * y.down, 0
+        while y.across == 1 and i + 2 * LANES <= columns:
+            istore_code_pair(codes + i, ifrom_floats(vload(x + i)), ifrom_floats(vload(x + i + LANES)))
+            i += 2 * LANES
+        while i < columns:
+            codes[i * y.across] = <uint8_t>x[i]
+            i += 1
+        x += columns
+
+
+cdef void narrow_block(const float* x, Grid y, int type, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    cdef Py_ssize_t row, column
+    if type == T_FLOAT32:
+        copy_grid(Grid(<char*>x, columns, 1), y, rows, columns)
+        return
+    for row in range(rows):
+        for column in range(columns):
+            write_float(y.data + (row * y.down + column * y.across) * item_size(type), type, x[row * columns + column])

@@ -1,0 +1,192 @@
+# The matrix product of codes and L_QUADS weights. Integer sums are exact, so their order is free.
+#
+# Where the quick dot product can saturate, each strip first sorts its quads by what their weights allow:
+# the small ones take the quick product, and the others the exact one.
+
+cdef enum:
+    QUAD_BYTES = PANEL * QUAD
+
+
+cdef struct Pixels:
+    # Evenly spaced pixels of Y from (row, column) on, and where their inputs lie: x + p * stride + k or, given
+    # the tables, x + offsets[p] + taps[k]. All count elements; for codes, k counts quads.
+    const char* x
+    Py_ssize_t stride, channel_stride
+    const int32_t* offsets
+    const int32_t* taps
+    Py_ssize_t count, row, column
+
+
+cdef struct QuadPlace:
+    int32_t x, w
+
+
+cdef struct IntegerStrip:
+    ivec start[TILE_VECS]
+    vec scale[TILE_VECS]
+    Bounds bounds
+    const Pixels* pixels
+    const int8_t* w
+    const char* ahead
+    Py_ssize_t panel_stride
+    QuadPlace* places
+    Py_ssize_t quads, small_quads
+    char* y                # codes, or else the sums themselves
+    Py_ssize_t y_stride
+    bint requantizes
+
+
+cdef inline void add_quads(const IntegerStrip* s, ivec (*acc)[TILE_VECS], const uint8_t** x, Span quads, int rows,
+                           int vecs, bint small) noexcept nogil:
+    cdef ivec weights[TILE_VECS]
+    cdef ivec quad
+    cdef const QuadPlace* place = s.places + quads.start
+    cdef const QuadPlace* stop = s.places + quads.stop
+    cdef const int8_t* w = s.w
+    cdef Py_ssize_t panel_stride = s.panel_stride
+    cdef int r, v
+    while place < stop:
+        for v in range(vecs):
+            weights[v] = iload_weights(w + place.w + v * LANES // PANEL * panel_stride + v * LANES % PANEL * QUAD)
+        for r in range(rows):
+            quad = iload_quad(x[r] + place.x)
+            for v in range(vecs):
+                acc[r][v] = idot_small(acc[r][v], quad, weights[v]) if small else idot(acc[r][v], quad, weights[v])
+        place += 1
+
+
+cdef inline void integer_tile(const IntegerStrip* s, Py_ssize_t first, char* y, int rows, int vecs) noexcept nogil:
+    """`rows` pixels by `vecs` vectors of channels. Pass constants, so that the sums stay in registers."""
+    cdef ivec acc[MAX_TILE_ROWS][TILE_VECS]
+    cdef const uint8_t* x[MAX_TILE_ROWS]
+    cdef const Pixels* pixels = s.pixels
+    cdef Py_ssize_t y_stride = s.y_stride
+    cdef int r, v
+    for r in range(rows):
+        x[r] = <const uint8_t*>pixels.x + (pixels.offsets[first + r] if pixels.offsets else (first + r) * pixels.stride)
+        for v in range(vecs):
+            acc[r][v] = s.start[v]
+    if SATURATES:
+        add_quads(s, acc, x, Span(0, s.small_quads), rows, vecs, True)
+    add_quads(s, acc, x, Span(s.small_quads if SATURATES else 0, s.quads), rows, vecs, False)
+
+    if not s.requantizes:
+        for r in range(rows):
+            for v in range(vecs):
+                istore(<int32_t*>(y + r * y_stride) + v * LANES, acc[r][v])
+        return
+    for r in range(rows):
+        for v in range(vecs):
+            acc[r][v] = requantized(acc[r][v], s.scale[v], &s.bounds)
+    for r in range(rows):
+        for v in range(vecs // 2):
+            istore_code_pair(<uint8_t*>y + r * y_stride + 2 * v * LANES, acc[r][2 * v], acc[r][2 * v + 1])
+        if vecs % 2:
+            istore_codes(<uint8_t*>y + r * y_stride + (vecs - 1) * LANES, acc[r][vecs - 1])
+
+
+cdef inline void integer_tiles(const IntegerStrip* s, Span pixels, int vecs) noexcept nogil:
+    cdef int rows = min(MAX_TILE_ROWS, INTEGER_ACCUMULATORS // vecs)
+    cdef Py_ssize_t first = pixels.start, fetched = 0, wanted = 0
+    cdef Py_ssize_t share = ceil_div(s.quads * ceil_div(vecs * LANES, PANEL) * rows, pixels.stop - pixels.start)
+    while first + rows <= pixels.stop:
+        wanted += share
+        while fetched < wanted:
+            prefetch(s.ahead + fetched * QUAD_BYTES)
+            fetched += 1
+        integer_tile(s, first, s.y + (first - pixels.start) * s.y_stride, rows, vecs)
+        first += rows
+    while first < pixels.stop:
+        integer_tile(s, first, s.y + (first - pixels.start) * s.y_stride, 1, vecs)
+        first += 1
+
+
+cdef void integer_strip(const IntegerStrip* s, Span pixels, int vecs) noexcept nogil:
+    if vecs == 1: integer_tiles(s, pixels, 1)
+    elif vecs == 2 and TILE_VECS > 2: integer_tiles(s, pixels, 2)
+    elif vecs == 3 and TILE_VECS > 3: integer_tiles(s, pixels, TILE_VECS - 1)
+    else: integer_tiles(s, pixels, TILE_VECS)
+
+
+cdef void list_quads(IntegerStrip* s, bint sorts) noexcept nogil:
+    """Sorting costs about as much as two pixels. A CPU that saturates has strips of one panel."""
+    cdef const int32_t* taps = s.pixels.taps
+    cdef QuadPlace* places = s.places
+    cdef Py_ssize_t small = 0, large = s.quads, k
+    cdef bint is_small
+    for k in range(s.quads):
+        is_small = not sorts or are_small(s.w + k * QUAD_BYTES)
+        places[small] = places[large - 1] = QuadPlace(taps[k] if taps else k * QUAD, k * QUAD_BYTES)
+        small, large = small + is_small, large - (not is_small)
+    s.small_quads = small if sorts else 0
+
+
+cdef void sum_windows(const Job* job, const Task* task, IntegerStrip* s, int32_t* sums) noexcept nogil:
+    """A vector for each pixel, full of minus the sum of its inputs, which the last panel gives."""
+    cdef const FilterOptions* options = &job.step.options.filter
+    cdef Py_ssize_t depth = <Py_ssize_t>options.window.size[0] * options.window.size[1] * size_of(job, X, 3)
+    cdef Py_ssize_t pixel
+    s.w = <const int8_t*>weights_of(job, task) + size_of(job, W, 1) - s.panel_stride
+    s.start[0] = imul(isplat(CODE_OFFSET - options.coding.x_zero), isplat(depth // options.groups))
+    s.y, s.y_stride, s.requantizes, s.ahead = <char*>sums, sizeof(ivec), False, <const char*>s.w
+    list_quads(s, False)
+    integer_strip(s, Span(0, s.pixels.count), 1)
+    for pixel in range(s.pixels.count):
+        istore(sums + pixel * LANES, imul(iload(sums + pixel * LANES), isplat(-1)))
+
+
+cdef void buffered_strip(const Job* job, const Task* task, IntegerStrip* s, Span channels, int vecs,
+                         const int32_t* window_sums) noexcept nogil:
+    """For all but whole vectors of codes from weights with no zero points."""
+    cdef int32_t sums[TAIL_PIXELS * TILE_VECS * LANES]
+    cdef int32_t* at
+    cdef Py_ssize_t first = 0, count, pixel, v
+    cdef ivec zeros
+    s.y, s.y_stride, s.requantizes = <char*>sums, vecs * sizeof(ivec), False
+    while first < s.pixels.count:
+        count = min(s.pixels.count - first, TAIL_PIXELS)
+        integer_strip(s, Span(first, first + count), vecs)
+        for v in range(vecs if window_sums else 0):
+            zeros = integer_term(job, task, 2, channels.start + v * LANES)
+            for pixel in range(count):
+                at = sums + (pixel * vecs + v) * LANES
+                istore(at, iadd(iload(at), imul(zeros, iload(window_sums + (first + pixel) * LANES))))
+        store_sums(job, task, sums, vecs * LANES,
+                   pixel_of(job, task, Y, s.pixels.row, s.pixels.column + first, channels.start), count, channels)
+        first += count
+
+
+cdef inline Py_ssize_t integer_scratch_bytes(const Job* job, Py_ssize_t quads, Py_ssize_t pixels) noexcept nogil:
+    return quads * sizeof(QuadPlace) + (pixels * sizeof(ivec) if job.step.options.filter.coding.has_weight_zeros else 0)
+
+
+cdef void multiply_codes(const Job* job, const Task* task, const Pixels* pixels, Py_ssize_t quads, Py_ssize_t panel,
+                         Span channels) noexcept nogil:
+    """These channels, all of one group, whose weights start at that panel."""
+    cdef const Coding* coding = &job.step.options.filter.coding
+    cdef int32_t* window_sums = <int32_t*>(<QuadPlace*>task.scratch + quads) if coding.has_weight_zeros else NULL
+    cdef bint sorts = SATURATES and pixels.count >= MAX_TILE_ROWS
+    cdef Py_ssize_t c = channels.start
+    cdef IntegerStrip s
+    cdef int vecs, v
+    s.pixels, s.places, s.quads, s.panel_stride = pixels, <QuadPlace*>task.scratch, quads, quads * QUAD_BYTES
+    s.bounds = bounds_of(coding)
+    if window_sums:
+        sum_windows(job, task, &s, window_sums)
+    while c < channels.stop:
+        vecs = min(ceil_div(channels.stop - c, LANES), TILE_VECS)
+        s.w = <const int8_t*>weights_of(job, task) + (panel + (c - channels.start) // PANEL) * s.panel_stride
+        s.ahead = <const char*>s.w + ceil_div(vecs * LANES, PANEL) * s.panel_stride
+        if sorts or c == channels.start:
+            list_quads(&s, sorts)
+        for v in range(vecs):
+            s.scale[v] = scales_of(job, task, c + v * LANES)
+            s.start[v] = iadd(integer_term(job, task, 0, c + v * LANES),
+                              imul(integer_term(job, task, 1, c + v * LANES), isplat(CODE_OFFSET - coding.x_zero)))
+        if c + vecs * LANES > channels.stop or window_sums:
+            buffered_strip(job, task, &s, Span(c, min(c + vecs * LANES, channels.stop)), vecs, window_sums)
+        else:
+            s.y, s.requantizes = pixel_of(job, task, Y, pixels.row, pixels.column, c), type_of(job, Y) == T_UINT8
+            s.y_stride = stride_of(job, Y, 2) * item_size(type_of(job, Y))
+            integer_strip(&s, Span(0, pixels.count), vecs)
+        c += vecs * LANES

@@ -1,0 +1,51 @@
+# What an integer convolution does to its sums. It multiplies once and rounds once, so every CPU agrees.
+
+cdef struct Bounds:
+    # Of a rounded result before its zero point is added.
+    vec low, high
+    ivec zero
+
+
+cdef inline bint is_integer(const Job* job) noexcept nogil:
+    return type_of(job, X) == T_UINT8
+
+
+cdef inline Bounds bounds_of(const Coding* coding) noexcept nogil:
+    cdef Bounds bounds
+    bounds.low, bounds.high = vsplat(coding.low - coding.y_zero), vsplat(coding.high - coding.y_zero)
+    bounds.zero = isplat(coding.y_zero)
+    return bounds
+
+
+cdef inline ivec requantized(ivec sums, vec scale, const Bounds* bounds) noexcept nogil:
+    return iadd(ifrom_floats(vmin(vmax(vmul(vfrom_ints(sums), scale), bounds.low), bounds.high)), bounds.zero)
+
+
+cdef inline ivec integer_term(const Job* job, const Task* task, int row, Py_ssize_t c) noexcept nogil:
+    """From channel `c` on: the bias (row 0), the sums of the weights (1) or their zero points (2)."""
+    cdef Py_ssize_t channels = size_of(job, Y, 3)
+    return ifrom_bits(load_some(<const float*>task.data[BIAS] + row * channels + c, channels - c))
+
+
+cdef inline vec scales_of(const Job* job, const Task* task, Py_ssize_t c) noexcept nogil:
+    return load_or_zero(<const float*>task.data[TERMS], c, size_of(job, Y, 3) - c)
+
+
+cdef void store_sums(const Job* job, const Task* task, const int32_t* sums, Py_ssize_t stride, char* y,
+                     Py_ssize_t pixels, Span channels) noexcept nogil:
+    """The plain way, for any channels and either type. Each pixel's sums are padded to whole vectors."""
+    cdef Bounds bounds = bounds_of(&job.step.options.filter.coding)
+    cdef Py_ssize_t y_stride = stride_of(job, Y, 2), width = channels.stop - channels.start, c = 0, pixel, i
+    cdef uint8_t codes[LANES]
+    cdef vec scale
+    if type_of(job, Y) == T_INT32:
+        copy_grid(Grid(<char*>sums, stride, 1), Grid(y, y_stride, 1), pixels, width)
+        return
+    while c < width:
+        scale = scales_of(job, task, channels.start + c)
+        for pixel in range(pixels):
+            istore_codes(<uint8_t*>y + pixel * y_stride + c if c + LANES <= width else codes,
+                         requantized(iload(sums + pixel * stride + c), scale, &bounds))
+            for i in range(width - c if c + LANES > width else 0):
+                y[pixel * y_stride + c + i] = codes[i]
+        c += LANES
