@@ -1,0 +1,110 @@
+"""The integer kernels, to the last bit, against the formula in int64."""
+
+import numpy as np
+import pytest
+from builder import Net, kinds, methods
+from hypothesis import given
+from hypothesis import strategies as st
+
+from .geometry import batches, channels, ranks, windows
+
+TYPES = st.sampled_from([np.uint8, np.int8])
+
+
+def codes(net, shape, dtype, kind="any"):
+    limits = np.iinfo(dtype)
+    if kind == "extreme":
+        return net.rng.choice([limits.min, limits.max, limits.max], shape).astype(dtype)
+    middle = (limits.min + limits.max + 1) // 2
+    if kind == "mostly small":  # so that one strip has quads of both sorts
+        return np.clip(net.rng.normal(middle, 40, shape), limits.min, limits.max).astype(dtype)
+    return net.random(shape, dtype)
+
+
+def exact_sums(x, x_zero, w, w_zero, **attributes):
+    """A float64 convolution holds them exactly."""
+    net = Net()
+    weights = w.astype(np.float64) - np.reshape(w_zero, (-1, *[1] * (w.ndim - 1)))
+    net.Conv(net.constant(x.astype(np.float64) - x_zero), weights, **attributes)
+    return net.run(backend="reference").astype(np.int64)
+
+
+def requantized(sums, multipliers, zero):
+    limits = np.iinfo(zero.dtype)
+    return np.clip(np.rint(sums.astype(np.float32) * multipliers) + zero, limits.min, limits.max).astype(zero.dtype)
+
+
+@st.composite
+def convolutions(draw):
+    net, rank = Net(seed=draw(st.integers(0, 99))), draw(ranks)
+    sizes, window = draw(windows(rank))
+    form = draw(st.sampled_from(["dense", "dense", "grouped", "depthwise", "multiplied"]))
+    groups = {"dense": 1, "grouped": draw(st.integers(2, 3))}.get(form) or draw(channels)
+    inputs = draw(channels) if form in ("dense", "grouped") else 1
+    outputs = groups * {"depthwise": 1, "multiplied": 2}.get(form, draw(channels))
+    kind, x_type, w_type = draw(st.sampled_from(["any", "extreme", "mostly small"])), draw(TYPES), draw(TYPES)
+    x = codes(net, (draw(batches), groups * inputs, *sizes), x_type, kind)
+    w = codes(net, (outputs, inputs, *window["kernel_shape"]), w_type, kind)
+    symmetric = np.full(outputs, 128 * (w_type == np.uint8), w_type)
+    w_zero = draw(st.sampled_from([symmetric, symmetric, codes(net, outputs, w_type)]))
+    if draw(st.booleans()):
+        source = net.Transpose(net.input(np.moveaxis(x, 1, -1).copy()), perm=[0, rank + 1, *range(1, rank + 1)])
+    else:
+        source = net.input(x)
+    return net, source, (x, codes(net, (), x_type), w, w_zero), {**window, "group": groups}
+
+
+@given(convolutions(), st.booleans())
+def test_sums(case, zero_point_is_fed):
+    net, source, (x, x_zero, w, w_zero), attributes = case
+    y = net.ConvInteger(source, w, net.input(x_zero) if zero_point_is_fed else x_zero, w_zero, **attributes)
+    plan = net.check(y, expected={y.name: exact_sums(x, x_zero, w, w_zero, **attributes).astype(np.int32)})
+    assert any(method.endswith("int8") for method in methods(plan))
+
+
+@given(convolutions())
+def test_requantized_convolution(case):
+    net, source, (x, x_zero, w, w_zero), attributes = case
+    bias = net.rng.integers(-20000, 20000, len(w), np.int32)
+    sums = exact_sums(x, x_zero, w, w_zero, **attributes) + bias.reshape(-1, *[1] * (x.ndim - 2))
+    x_scale, w_scale = np.float32(0.013), net.rng.uniform(0.002, 0.004, len(w)).astype(np.float32)
+    y_scale, y_zero = np.float32(np.abs(sums).max() * 3e-7 + 1e-5), codes(net, (), x.dtype)
+    y = net.QLinearConv(source, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, bias, **attributes)
+    multipliers = (x_scale * w_scale / y_scale).reshape(-1, *[1] * (x.ndim - 2))
+    assert "map" not in kinds(net.check(y, expected={y.name: requantized(sums, multipliers, y_zero)}))
+
+
+@pytest.mark.parametrize("pair", [(64, 64), (64, 65), (-64, -64), (-64, -65), (127, 1), (127, 2), (-128, -128)])
+def test_weights_at_the_edge_of_saturation(pair):
+    net = Net()
+    x, w = np.full((16, 64), 255, np.uint8), np.tile(np.array(pair, np.int8), (32, 32)).T
+    y = net.MatMulInteger(net.input(x), w)
+    net.check(y, expected={y.name: np.full((16, 32), 255 * 32 * sum(pair), np.int32)})
+
+
+def test_sums_beyond_what_float32_holds():
+    net = Net()
+    x, w = codes(net, (9, 5001), np.uint8, "extreme"), codes(net, (5001, 19), np.int8, "extreme")
+    y = net.MatMulInteger(net.input(x), net.input(w))
+    net.check(y, expected={y.name: (x.astype(np.int64) @ w).astype(np.int32)})
+
+
+@given(st.data(), TYPES, st.sampled_from(["MaxPool", "AveragePool", "GlobalAveragePool"]))
+def test_pools(data, dtype, operator):
+    net = Net()
+    sizes, window = data.draw(windows(data.draw(ranks), pool=True))
+    x = net.DequantizeLinear(net.input((data.draw(batches), data.draw(channels), *sizes), dtype), 0.25, dtype(9))
+    y = net.node(operator, x, **({} if operator.startswith("Global") else window))
+    y = net.QuantizeLinear(y, 0.25, dtype(9)) if operator == "MaxPool" else y
+    assert kinds(net.check(y)).count("map") == (operator != "MaxPool")
+
+
+def test_a_chain_of_integer_layers():
+    net = Net()
+    y = net.input((2, 8, 150, 130), np.uint8)
+    for shape, groups, stride in [((48, 8, 1, 1), 1, 1), ((48, 1, 3, 3), 48, 2), ((24, 48, 3, 3), 1, 1)]:
+        w = net.DequantizeLinear(net.random(shape, np.int8), 2.0**-9)
+        pads = [shape[2] // 2] * 4
+        y = net.Conv(net.DequantizeLinear(y, 0.5, np.uint8(99)), w, group=groups, strides=[stride] * 2, pads=pads)
+        y = net.QuantizeLinear(y, 0.5, np.uint8(99))
+    assert all(step.chain is not None for step in net.check(y, divided=True).steps[:2])

@@ -1,0 +1,132 @@
+"""Each form of a quantized model keeps its tensors 8-bit. Scales are powers of two, so results are exact."""
+
+import numpy as np
+import pytest
+from builder import Net, assert_close, kinds, methods, run_ort
+
+IMAGE = (2, 8, 6, 5)
+ZERO = np.uint8(100)
+
+
+def real(net, x=None, scale=0.125, zero=ZERO):
+    return net.DequantizeLinear(x or net.input(IMAGE, zero.dtype), scale, zero)
+
+
+def coded(net, y, scale=0.25, zero=ZERO):
+    return net.QuantizeLinear(y, scale, zero)
+
+
+def weights(net, *shape, axis=0):
+    scales = (2.0 ** net.rng.integers(-10, -7, shape[axis])).astype(np.float32)
+    return net.DequantizeLinear(net.random(shape, np.int8), scales, axis=axis)
+
+
+def work(plan):
+    return [f"{step.kind} {step.method}".strip() for step in plan.steps if step.kind != "copy"]
+
+
+@pytest.mark.parametrize("zero", [ZERO, np.int8(-7)])
+def test_layers_with_moves_between_them(zero):
+    net = Net()
+    y = net.Clip(net.Conv(real(net, zero=zero), weights(net, 16, 8, 3, 3), pads=[1] * 4), -1.0, 6.0)
+    y = coded(net, net.MaxPool(y, kernel_shape=[2, 2]), zero=zero)
+    y = net.Pad(real(net, net.Transpose(y, perm=[0, 1, 3, 2]), 0.25, zero), [0, 0, 1, 0, 0, 0, 0, 1])
+    y = net.Gemm(net.Flatten(y), weights(net, 10, 16 * 5 * 6), transB=1)
+    steps = work(net.check(coded(net, y, 2.0, zero)))
+    shifts = ["lookup"] * (zero.dtype == np.int8)
+    assert steps == [*shifts, "conv 3x3 int8", "pool 2x2 max", "conv 1x1 int8", *shifts]
+
+
+def test_a_bias_added_after_a_product():
+    net = Net()
+    w = net.DequantizeLinear(net.random((5, 7), np.int8), 2.0**-6)
+    bias = net.DequantizeLinear(net.rng.integers(-9000, 9000, 7, np.int32), 2.0**-9)
+    assert work(net.check(coded(net, net.Relu(net.MatMul(real(net), w) + bias)))) == ["conv 1x1 int8"]
+
+
+def test_a_bias_that_int32_cannot_hold():
+    net = Net()
+    y = net.Conv(real(net), weights(net, 2, 8, 1, 1), np.array([3e9, -3e9], np.float32))
+    assert work(net.check(coded(net, y))) == ["conv 1x1 int8", "map"]
+
+
+def test_a_float_result():
+    net = Net()
+    y = net.Conv(real(net), weights(net, 4, 8, 1, 1), net.random(4))
+    assert work(net.check(y, coded(net, y)))[0] == "conv 1x1 int8"
+
+
+def test_activations_become_tables():
+    net = Net()
+    x = real(net)
+    assert work(net.check(coded(net, x * net.Sigmoid(x) + 1.0), coded(net, net.Tanh(x), 0.01))) == ["lookup"] * 2
+
+
+def test_concat_rescales_only_what_it_must():
+    net = Net()
+    y = net.Concat(real(net, scale=0.25), real(net), net.Conv(real(net), weights(net, 4, 8, 1, 1)), axis=1)
+    assert work(net.check(coded(net, y))) == ["lookup", "conv 1x1 int8"]
+
+
+def test_add_is_one_step():
+    net = Net()
+    assert work(net.check(coded(net, net.Relu(real(net) + real(net, scale=0.5))))) == ["map"]
+
+
+@pytest.mark.parametrize("form", ["scales by input channel", "transposed", "float input"])
+def test_what_fits_no_integer_kernel_runs_in_float(form):
+    net = Net()
+    x = net.input(IMAGE) if form == "float input" else real(net)
+    w = weights(net, 8, 8, 1, 1, axis=int(form == "scales by input channel"))
+    assert "1x1" in methods(net.check(net.ConvTranspose(x, w) if form == "transposed" else net.Conv(x, w)))
+
+
+def test_dynamic_quantization():
+    net = Net()
+    x, scale, zero = net.DynamicQuantizeLinear(net.input(IMAGE), outputs=3)
+    sums = net.ConvInteger(x, net.random((5, 8, 3, 3), np.uint8), zero, np.uint8(120), pads=[1] * 4)
+    assert "3x3 int8" in methods(net.check_with_ort(net.Cast(sums, to=1) * scale))
+
+
+def test_blocks():
+    net = Net(opset=21)
+    scales, zeros = np.abs(net.random((3, 3))) + np.float32(0.1), net.random((3, 3), np.int8) // 8
+    y = net.QuantizeLinear(net.input((3, 10)) * 9, scales, zeros, axis=1, block_size=4)
+    net.check_with_ort(y, net.DequantizeLinear(y, scales, zeros, axis=1, block_size=4))
+
+
+IN, OUT = (0.11, ZERO), (0.07, np.uint8(90))
+MICROSOFT = {
+    "QLinearAdd": lambda net, x: ([x, *IN, net.input((8, 1, 1), np.uint8), 0.05, None, *OUT], {}),
+    "QLinearMul": lambda net, x: ([x, *IN, net.input(IMAGE, np.uint8), 0.01, ZERO, *OUT], {}),
+    "QLinearConcat": lambda net, x: ([*OUT, x, *IN, x, *OUT], {"axis": 1}),
+    "QLinearSigmoid": lambda net, x: ([x, *IN, 1 / 256, np.uint8(0)], {}),
+    "QLinearLeakyRelu": lambda net, x: ([x, *IN, *OUT], {"alpha": 0.2}),
+    "QLinearSoftmax": lambda net, x: ([x, 0.01, ZERO, 1 / 256, np.uint8(0)], {"axis": 1, "opset": 13}),
+    "QLinearAveragePool": lambda net, x: ([x, *IN, *OUT], {"kernel_shape": [3, 2], "channels_last": 1}),
+    "QLinearGlobalAveragePool": lambda net, x: ([x, *IN, *OUT], {"channels_last": 0}),
+    "QGemm": lambda net, x: (
+        [
+            net.Flatten(x),
+            *IN,
+            net.random((7, 240), np.int8) // 2,
+            0.002,
+            np.int8(0),
+            np.arange(7, dtype="i4") * 999,
+            *OUT,
+        ],
+        {"transB": 1, "alpha": 0.5},
+    ),
+}
+
+
+@pytest.mark.parametrize("operator", MICROSOFT)
+def test_microsoft_operators(operator):
+    """ONNX Runtime rounds in another order, which may move a code by one."""
+    net = Net()
+    inputs, attributes = MICROSOFT[operator](net, net.input(IMAGE, np.uint8))
+    y = net.Cast(net.node(operator, *inputs, domain="com.microsoft", **attributes), to=1)
+    expected = run_ort(net.proto(y), net.feeds)[y.name]
+    assert expected.std() > 3
+    assert_close(net.run(y), expected, 1 / 255, least_scale=255)
+    assert "numpy" not in kinds(net.load(y).plan)
