@@ -41,10 +41,6 @@ class Usage:
 
 def form_chains(steps: list[Step]) -> list[Step]:
     """The same steps, with a chain step before each run."""
-    for step in steps:  # Conversions of codes compute in floats, whatever their operands are.
-        if step.kind == "integer_map":
-            functions = {instruction["operation"]["function"] for instruction in step.options["map"]["instructions"]}
-            step.kind = "map" if functions & {"quantize", "dequantize"} else step.kind
     usages = _usages(steps)
     rings = {buffer: usage for buffer, usage in usages.items() if usage.could_be_ring}
     best: list[tuple[float, int]] = [(0.0, 0)]  # for the first so many steps: the gain, and where the last run starts

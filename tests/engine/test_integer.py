@@ -93,6 +93,7 @@ def test_sums_beyond_what_float32_holds():
 def test_pools(data, dtype, operator):
     net = Net()
     sizes, window = data.draw(windows(data.draw(ranks), pool=True))
+    sizes[-1] += sizes == window["kernel_shape"]  # A maximum over everything is a reduction, in float32.
     x = net.DequantizeLinear(net.input((data.draw(batches), data.draw(channels), *sizes), dtype), 0.25, dtype(9))
     y = net.node(operator, x, **({} if operator.startswith("Global") else window))
     y = net.QuantizeLinear(y, 0.25, dtype(9)) if operator == "MaxPool" else y

@@ -2,10 +2,6 @@
 #
 # A window is separable: its rows are first combined into one line in scratch, which is then pooled across.
 
-cdef inline vec pooled(int function, vec a, vec b) noexcept nogil:
-    return vadd(a, b) if function == F_ADD else vmax(a, b)
-
-
 cdef inline void pool_rows(const float* a, const float* b, const float* c, Py_ssize_t a_stride, Py_ssize_t stride,
                            float* y, Py_ssize_t pixels, Py_ssize_t channels, int function) noexcept nogil:
     """y = a and b, and c if it is given. `y` is dense, and may be `a`."""
@@ -17,9 +13,9 @@ cdef inline void pool_rows(const float* a, const float* b, const float* c, Py_ss
         i = 0
         while i < channels:
             left = channels - i
-            value = pooled(function, load_some(a + pixel * a_stride + i, left), load_some(b + pixel * stride + i, left))
+            value = binary(function, load_some(a + pixel * a_stride + i, left), load_some(b + pixel * stride + i, left))
             if c:
-                value = pooled(function, value, load_some(c + pixel * stride + i, left))
+                value = binary(function, value, load_some(c + pixel * stride + i, left))
             store_some(y + pixel * channels + i, value, left)
             i += LANES
 
@@ -85,7 +81,7 @@ cdef inline void pool_row(const Job* job, const Task* task, Py_ssize_t row, int 
                 left = channels - c
                 value = load_some(x + c, left)
                 for i in range(1, kx.stop - kx.start):
-                    value = pooled(function, value, load_some(x + i * across + c, left))
+                    value = binary(function, value, load_some(x + i * across + c, left))
                 store_some(y + c, vmul(value, scale) if function == F_ADD else value, left)
                 c += LANES
         y += channels if narrows else stride_of(job, Y, 2)
