@@ -1,5 +1,6 @@
 """Running a model: what it takes, what it gives, and what it tells of its plan."""
 
+import gc
 import itertools
 import tracemalloc
 import weakref
@@ -282,3 +283,17 @@ def test_trim_gives_back_plans_and_the_model_still_works():
 def test_trim_is_harmless_on_any_model(model, feeds, expected):
     model.trim()
     assert_same(model.run(feeds), expected)
+
+
+@pytest.mark.parametrize("declared", [..., ("N", 3, "H", "W")], ids=["fixed", "free"])
+def test_a_dropped_model_frees_its_weights_without_a_garbage_collection(declared):
+    net = block(declared)
+    gc.disable()
+    try:
+        model = net.load()
+        model.run(net.feeds)
+        weights = weakref.ref(executable(model).plan.weights)
+        del model
+        assert weights() is None
+    finally:
+        gc.enable()

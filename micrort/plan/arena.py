@@ -2,8 +2,8 @@
 
 A buffer lives from the first step that touches it to the last; a chain counts as one step. Buffers are placed
 one at a time, each at the lowest offset that is clear of those already placed that it lives beside. Taking the
-largest first nearly always reaches the bound, which is the most bytes alive at once. Where it doesn't, other
-orders are tried. A map step writes over an input that dies with it.
+largest first nearly always reaches the bound, which is the most bytes alive at once. Where it doesn't, those
+that stick out go to the front for another try. A map step writes over an input that dies with it.
 """
 
 from __future__ import annotations
@@ -12,9 +12,15 @@ from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 
+import numpy as np
+
 from micrort.lowering.steps import ALIGNMENT, Step
 from micrort.lowering.views import Buffer
 from micrort.shapes import round_up
+
+SLACK = 1.02  # this near to the bound is good enough
+MOST_TRIES = 12  # from each starting order
+MOST_PLACEMENTS = 5000  # over those tries, so that a huge graph gets fewer
 
 
 @dataclass(eq=False, slots=True)
@@ -31,25 +37,30 @@ def place_buffers(steps: list[Step]) -> int:
     """Set the offsets, and return the arena's size."""
     blocks = lifetimes(steps)
     alive = bytes_alive(blocks)
-    orders: list[Callable[[Block], tuple[int, int]]] = [
-        lambda block: (-block.size, block.first),
-        lambda block: (-max(alive[block.first : block.last + 1]), -block.size),
-        lambda block: (-block.size * (block.last - block.first + 1), block.first),
-        lambda block: (block.first, -block.size),
-    ]
-    best: tuple[int, dict[Block, int]] | None = None
-    for order in orders:
-        offsets = _first_fit(sorted(blocks, key=order), len(alive))
-        size = max((offset + block.size for block, offset in offsets.items()), default=0)
-        if best is None or size < best[0]:
-            best = size, offsets
-        if size <= 1.02 * max(alive, default=0):
-            break
-    assert best is not None
-    for block, offset in best[1].items():
+    bound = SLACK * max(alive, default=0)
+    size, offsets = min(_attempts(blocks, alive, bound), key=lambda attempt: attempt[0])
+    for block, offset in offsets.items():
         for buffer in block.buffers:
             buffer.offset = offset
-    return best[0]
+    return size
+
+
+def _attempts(blocks: list[Block], alive: list[int], bound: float) -> Iterator[tuple[int, dict[Block, int]]]:
+    """Sizes and offsets, until one is within the bound."""
+    starts: list[Callable[[Block], tuple[int, int]]] = [
+        lambda block: (-block.size, block.first),
+        lambda block: (-max(alive[block.first : block.last + 1]), -block.size),
+    ]
+    tries = min(MOST_TRIES, MOST_PLACEMENTS // (len(blocks) + 1))
+    for start in starts:
+        order = sorted(blocks, key=start)
+        for _ in range(tries or 1):
+            offsets = _first_fit(order)
+            ends = {block: offset + block.size for block, offset in offsets.items()}
+            yield (size := max(ends.values(), default=0)), offsets
+            if size <= bound or not tries:
+                return
+            order.sort(key=lambda block: ends[block] <= bound)
 
 
 def moments(steps: list[Step]) -> Iterator[tuple[int, Step, bool]]:
@@ -94,16 +105,14 @@ def bytes_alive(blocks: list[Block]) -> list[int]:
     return list(accumulate(changes))
 
 
-def _first_fit(blocks: list[Block], duration: int) -> dict[Block, int]:
-    offsets: dict[Block, int] = {}
-    taken: list[list[tuple[int, int]]] = [[] for _ in range(duration)]
-    for block in blocks:
-        times, offset = taken[block.first : block.last + 1], 0
-        for start, stop in sorted({span for spans in times for span in spans}):
-            if start - offset >= block.size:
-                break
-            offset = max(offset, stop)
-        offsets[block] = offset
-        for spans in times:
-            spans.append((offset, offset + block.size))
-    return offsets
+def _first_fit(blocks: list[Block]) -> dict[Block, int]:
+    """In NumPy, because thousands of blocks may be alive at once."""
+    firsts, lasts, starts, stops = np.zeros((4, len(blocks) + 1), np.int64)
+    lasts[0] = starts[0] = np.iinfo(np.int64).max  # Entry 0 is beside every block: it is the floor and the ceiling.
+    for n, block in enumerate(blocks, 1):
+        beside = ((firsts[:n] <= block.last) & (lasts[:n] >= block.first)).nonzero()
+        # With starts and stops sorted apart, there is a gap wherever one stop comes before the next start.
+        floors, ceilings = np.sort(stops[beside]), np.sort(starts[beside])
+        offset = floors[(ceilings - floors >= block.size).argmax()]
+        firsts[n], lasts[n], starts[n], stops[n] = block.first, block.last, offset, offset + block.size
+    return dict(zip(blocks, starts[1:].tolist()))

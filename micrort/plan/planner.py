@@ -56,6 +56,7 @@ def make_plan(graph: Graph, weights: Array) -> Plan:
     for node, view in results:
         b.origins = node.origins
         b.copy(view, b.view(node), "output")
+    b.homes.clear()  # They refer to the builder, which would keep the whole graph until a garbage collection.
     if any(size > MAX_AXIS for step in b.steps for view in step.views for size in view.shape):
         raise LimitError(f"a tensor has more than {MAX_AXIS:,} elements along one axis")
 

@@ -63,3 +63,21 @@ def test_the_check_notices_an_overlap():
         step.result.buffer.offset = 0
     with pytest.raises(AssertionError, match="overlap"):
         assert_arena_is_sound(model)
+
+
+def test_the_bound_is_reached_where_the_largest_first_would_miss_it():
+    net = Net()
+    y = net.input((64, 100))
+    for width in [3, 2, 2, 3, 1]:
+        y = dense(net, y, width)
+    assert arena_in_units(net) == 5
+
+
+def test_a_thousand_tensors_alive_at_once():
+    net = Net()
+    x = net.input((4, 16))
+    branches = [net.Softmax(x * number) for number in range(1000)]
+    net.Max(*branches) - net.Min(*branches)
+    model = net.load()
+    assert_arena_is_sound(model)
+    assert executable(model).plan.arena_bytes < 1010 * 256
