@@ -4,37 +4,44 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Mapping
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
 from micrort.dtypes import Array
 from micrort.engine import _native, isa
-from micrort.engine.contexts import Contexts
-from micrort.engine.records import encode
+from micrort.engine.contexts import Contexts, machine_memory
+from micrort.engine.records import decode_ports, encode
 from micrort.errors import InputError
-from micrort.graph import Graph
-from micrort.plan import Plan
+from micrort.saved import SavedPlan, describe_saved, encode_notes
 from micrort.signature import check_target_shape
 from micrort.summary import PlanInfo, StepInfo, describe_steps, timed
 
+if TYPE_CHECKING:
+    from micrort.graph import Graph
+    from micrort.plan import Plan
+
 
 class Executable:
-    def __init__(self, plan: Plan, tail: Graph | None, threads: int, contexts: Contexts) -> None:
+    def __init__(self, plan: Plan | SavedPlan, tail: Graph | None, threads: int, contexts: Contexts) -> None:
         self.plan, self.tail = plan, tail
-        self.program = _native.Program(
-            encode(plan.steps),
-            *(plan.weights, plan.tables, plan.arena_bytes, plan.inputs, plan.outputs),
-            *(threads, _native.kernel_sets().index(isa()), contexts),
-        )
+        self.records = plan.records if isinstance(plan, SavedPlan) else encode(plan)
+        self.inputs, self.outputs = decode_ports(self.records.ports)
+        self.weight_bytes = self.records.weights.nbytes + self.records.tables.nbytes
+        kernel_set, memory = _native.kernel_sets().index(isa()), max(machine_memory(), contexts.max_memory or 0)
+        self.program = _native.Program(self.records, self.inputs, self.outputs, threads, kernel_set, contexts, memory)
+        contexts.admit(self.weight_bytes, self.program.context_bytes)
+
+    def saved(self) -> SavedPlan:
+        return self.plan if isinstance(self.plan, SavedPlan) else SavedPlan(self.records, encode_notes(self._steps()))
 
     def run(
         self, feeds: Mapping[str, Array], out: Mapping[str, Array], clocks: list[tuple[int, int]] | None = None
     ) -> dict[str, Array]:
         """Of checked feeds. The engine fills those arrays of `out` that it safely can; the rest are left alone."""
-        inputs = {port.name: feeds[port.name] for port in self.plan.inputs}
+        inputs = {port.name: feeds[port.name] for port in self.inputs}
         direct = {}
-        for name, shape, _ in self.plan.outputs if out and not self.tail else ():
+        for name, shape, *_ in self.outputs if out and not self.tail else ():
             if (array := out.get(name)) is not None:
                 check_target_shape(name, array, shape)
                 if _is_plain(array) and not any(np.may_share_memory(array, x) for x in inputs.values()):
@@ -42,8 +49,9 @@ class Executable:
         try:
             results = self.program.run(inputs, direct, clocks)
         except _native.BadIndex as error:
-            origins = self.plan.steps[error.args[0]].origins
-            raise InputError(f"{origins[0] if origins else 'a step'} met an index that is out of range") from None
+            step = self._steps()[error.args[0]]
+            culprit = f'{step.operators[0]} "{step.name}"' if step.operators else "a step"
+            raise InputError(f"{culprit} met an index that is out of range") from None
         assert results is not None
         if self.tail is None:
             return results
@@ -55,17 +63,21 @@ class Executable:
         return None if self.tail else self.program.run
 
     def summary(self) -> PlanInfo:
-        steps = (*describe_steps(self.plan.steps), *self._tail_steps())
-        weight_bytes = self.plan.weights.nbytes + self.plan.tables.nbytes
-        return PlanInfo(steps, self.program.single_context_bytes, weight_bytes, sum(step.macs for step in steps))
+        steps = (*self._steps(), *self._tail_steps())
+        return PlanInfo(steps, self.program.single_context_bytes, self.weight_bytes, sum(step.macs for step in steps))
 
     def profile(self, feeds: Mapping[str, Array]) -> list[StepInfo]:
         clocks: list[tuple[int, int]] = []
         start = time.perf_counter()
         self.run(feeds, {}, clocks)
         elapsed = time.perf_counter() - start
-        steps = list(timed(list(describe_steps(self.plan.steps)), clocks))
+        steps = list(timed(self._steps(), clocks))
         return steps + self._tail_steps(max(elapsed - sum(step.seconds or 0 for step in steps), 0))
+
+    def _steps(self) -> list[StepInfo]:
+        if isinstance(self.plan, SavedPlan):
+            return describe_saved(self.plan, self.program.outline())
+        return list(describe_steps(self.plan.steps))
 
     def _tail_steps(self, seconds: float | None = None) -> list[StepInfo]:
         origins = list(dict.fromkeys(o for node in self.tail.nodes for o in node.origins)) if self.tail else []

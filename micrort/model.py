@@ -2,15 +2,19 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
+from numbers import Integral
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, Literal
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
+from micrort import mrt
 from micrort.dtypes import Array
 from micrort.engine import _native
-from micrort.errors import InputError
-from micrort.runners import Reference, Runner, native
-from micrort.signature import TensorInfo, check_feeds, check_target_shape, check_targets, describe, quoted
+from micrort.errors import InputError, LimitError, ModelError, UnsupportedError
+from micrort.runners import Contents, compiled, runner_for
+from micrort.saved import SavedPlan
+from micrort.signature import TensorInfo, check_feeds, check_names, check_target_shape, check_targets, describe, quoted
 from micrort.summary import PlanInfo, StepInfo
 from micrort.threads import thread_count
 
@@ -18,18 +22,27 @@ if TYPE_CHECKING:
     from micrort.frontend import Source
 
 
+class Settings(NamedTuple):
+    """The options of `load` that outlast it, as they were given."""
+
+    threads: int | None
+    layout: str | None
+    max_memory: int | None
+
+
 class Model:
-    """What `micrort.load` returns. Any number of threads may use one at once."""
+    """What `micrort.load` returns. Any number of threads may use one at once, and it can be pickled."""
 
     def __init__(
         self,
-        runner: Runner,
+        contents: Contents,
         inputs: tuple[TensorInfo, ...],
         outputs: tuple[TensorInfo, ...],
         metadata: dict[str, str],
-        layout: str | None,
+        settings: Settings,
     ) -> None:
-        self._runner, self._layout = runner, layout
+        self._runner = runner_for(contents, thread_count(settings.threads), settings.max_memory)
+        self._settings, self._layout = settings, settings.layout
         self._inputs, self._outputs, self._metadata = inputs, outputs, metadata
         self._input_names = [info.name for info in inputs]
 
@@ -83,9 +96,55 @@ class Model:
         arrays = check_feeds(self._inputs, feeds, self._layout)
         return self._runner.executable(arrays).profile(arrays)
 
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """Write a .mrt file, which `load` and the C library take on any CPU. Every shape must be fixed.
+
+        A file that is there already is replaced only once the new one is whole.
+        """
+        if not isinstance(path, str | os.PathLike):
+            raise InputError(f"save takes a path, not {type(path).__name__}")
+        mrt.write(path, mrt.Compiled(self._only_plan(), self._inputs, self._outputs, self._metadata))
+
+    def _only_plan(self) -> SavedPlan:
+        from micrort.graph import Graph
+
+        contents = self._runner.contents()
+        if isinstance(contents, Graph):
+            raise UnsupportedError('the reference backend has no plan to save; load the model with backend="native"')
+        if tail := contents[1] if isinstance(contents, tuple) else contents.tail:
+            node = next((node for node in tail.nodes if node.op and node.op.shapes_by_data), tail.nodes[0])
+            raise UnsupportedError(
+                f"cannot save a model that needs NumPy: the shape of {node.label} depends on data. "
+                "Name the tensors that lead to it in outputs=[…] (--outputs), and do the rest yourself"
+            )
+        if isinstance(contents, tuple):
+            assert isinstance(contents[0], SavedPlan)
+            return contents[0]
+        reasons = [
+            f'input "{info.name}" decides a shape or a branch; '
+            f'fix its value with constants={{"{info.name}": …}} (--constant)'
+            if info.name in contents.deciding
+            else f'input "{info.name}" has free dimensions {describe(info.shape or [None])}; '
+            f'fix them with shapes={{"{info.name}": …}} (--shape)'
+            for info in self._inputs
+            if info.name in contents.deciding or info.shape is None or not all(isinstance(n, int) for n in info.shape)
+        ]
+        raise UnsupportedError("cannot save this model:\n  " + "\n  ".join(reasons))
+
     def trim(self) -> None:
         """Give back idle contexts and cached plans. They are made again when needed."""
         self._runner.trim()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        from micrort.pickling import Parcel
+
+        return Model, (Parcel(self._runner.contents()), self._inputs, self._outputs, self._metadata, self._settings)
+
+    def __copy__(self) -> Model:
+        return self  # Nothing about it can change.
+
+    def __deepcopy__(self, memo: Any) -> Model:
+        return self
 
     def __repr__(self) -> str:
         def listed(infos: Sequence[TensorInfo]) -> str:
@@ -102,22 +161,30 @@ def load(
     constants: Mapping[str, Any] | None = None,
     layout: Literal["nhwc"] | None = None,
     outputs: Sequence[str] | None = None,
+    weights: Literal["float16", "bfloat16"] | None = None,
     backend: Literal["native", "reference"] = "native",
+    max_memory: int | None = None,
 ) -> Model:
-    """Load an ONNX model from a path, bytes or an `onnx.ModelProto`.
+    """Load an ONNX model or a .mrt file, from a path, bytes or an `onnx.ModelProto`.
 
     threads: by default OMP_NUM_THREADS, else the cores that affinity and the cgroup's quota allow.
     shapes: fixes free dimensions, by input name.
     constants: fixes the values of inputs, which are then inputs no more.
     layout: "nhwc" makes the images that go in and come out channels-last, which saves transposing them.
     outputs: other tensors to return, inner ones too. What they don't need is dropped.
+    weights: "float16" or "bfloat16" holds float32 weights in half the memory. The arithmetic stays float32.
     backend: "reference" computes with NumPy on the unoptimised graph, accumulating in float64.
-    """
-    from micrort.preparation import prepare
+    max_memory: bytes for the weights and one context; by default what the machine or its cgroup has.
 
-    threads = thread_count(threads)
+    A .mrt file was planned when it was saved, so only `threads` and `max_memory` are left to choose.
+    """
+    thread_count(threads)
+    if max_memory is not None and (not isinstance(max_memory, Integral) or max_memory is True or max_memory < 1):
+        raise InputError(f"max_memory must be a whole number of bytes from 1 up, not {max_memory!r}")
     if layout not in (None, "nhwc"):
         raise InputError(f'layout must be "nhwc" or None, not {layout!r}')
+    if weights not in (None, "float16", "bfloat16"):
+        raise InputError(f'weights must be "float16", "bfloat16" or None, not {weights!r}')
     if backend not in ("native", "reference"):
         raise InputError(f'backend must be "native" or "reference", not {backend!r}')
     if outputs is not None and (isinstance(outputs, str) or not outputs):
@@ -126,9 +193,36 @@ def load(
         if option is not None and not isinstance(option, Mapping):
             raise InputError(f"{name} must be a dict by input name, not {option!r:.60}")
 
+    settings = Settings(threads, layout, max_memory)
+    if (file := mrt.find(source)) is not None:
+        planning: dict[str, Any] = {"constants": constants, "layout": layout, "outputs": outputs, "weights": weights}
+        planning["backend"] = backend != "native"
+        return _load_compiled(source, file, shapes or {}, planning, settings)
+
+    from micrort.preparation import prepare
+
     prepared = prepare(source, shapes or {}, constants or {}, layout, outputs)
-    runner = native(prepared.graph, threads) if backend == "native" else Reference(prepared.graph)
-    model = Model(runner, prepared.inputs, prepared.outputs, prepared.metadata, layout)
-    del prepared
+    contents = compiled(prepared.graph, weights) if backend == "native" else prepared.graph
+    model = Model(contents, prepared.inputs, prepared.outputs, prepared.metadata, settings)
+    del prepared, contents
     _native.release_free_memory()
+    return model
+
+
+def _load_compiled(
+    source: Source, file: Array, shapes: Mapping[str, Sequence[int]], planning: dict[str, Any], settings: Settings
+) -> Model:
+    name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the model"
+    if given := [option for option, value in planning.items() if value]:
+        raise InputError(f"{name} is compiled already, so {given[0]} cannot be chosen; give it with the ONNX file")
+    try:
+        plan, inputs, outputs, metadata = mrt.read(file)
+        model = Model((plan, None), inputs, outputs, metadata, settings)
+    except (ModelError, UnsupportedError, LimitError) as error:
+        raise type(error)(f"cannot load {name}: {error}") from None
+    check_names(shapes, [info.name for info in inputs], "input")
+    for info in inputs:
+        wanted = shapes.get(info.name, info.shape)
+        if not isinstance(wanted, Sequence) or tuple(wanted) != info.shape:
+            raise InputError(f'{name} was compiled for shape {info.shape} of input "{info.name}", not {wanted}')
     return model

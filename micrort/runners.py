@@ -2,29 +2,34 @@
 
 from __future__ import annotations
 
+from abc import ABC, abstractmethod
 from collections.abc import Callable, Hashable, Mapping
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, TypeAlias
 
-from micrort.dtypes import Array
+from micrort.dtypes import Array, dtype_named
 from micrort.engine import _native
 from micrort.engine.contexts import Contexts
 from micrort.errors import UnsupportedError
 from micrort.executable import Executable
+from micrort.saved import SavedPlan
 
 if TYPE_CHECKING:
     from micrort.compiler import Compiler
     from micrort.graph import Graph
+    from micrort.plan import Plan
 
 MAX_PLANS = 16
 
 Shortcut = Callable[[Any], dict[str, Array] | None]
+# What a runner is made from: a plan and its tail, a compiler, or the reference backend's graph.
+Contents: TypeAlias = "tuple[Plan | SavedPlan, Graph | None] | Compiler | Graph"
 
 
 def no_shortcut(feeds: Any) -> None:
     return None
 
 
-class Runner:
+class Runner(ABC):
     latest: Executable | None = None
     # Runs feeds that need no checking or conversion, for the latest plan, and gives None for any others.
     shortcut: Shortcut = staticmethod(no_shortcut)
@@ -35,8 +40,11 @@ class Runner:
     def run(self, feeds: Mapping[str, Array], out: Mapping[str, Array]) -> dict[str, Array]:
         return self.executable(feeds).run(feeds, out)
 
-    def trim(self) -> None:
-        pass
+    @abstractmethod
+    def contents(self) -> Contents: ...
+
+    @abstractmethod
+    def trim(self) -> None: ...
 
 
 class Reference(Runner):
@@ -47,6 +55,12 @@ class Reference(Runner):
         from micrort.reference import evaluate
 
         return evaluate(self._graph, feeds)
+
+    def contents(self) -> Contents:
+        return self._graph
+
+    def trim(self) -> None:
+        pass
 
 
 class Static(Runner):
@@ -60,6 +74,9 @@ class Static(Runner):
     def executable(self, feeds: Mapping[str, Array]) -> Executable:
         return self._only
 
+    def contents(self) -> Contents:
+        return self._only.saved(), self._only.tail
+
     def trim(self) -> None:
         self._contexts.idle.clear()
 
@@ -67,8 +84,9 @@ class Static(Runner):
 class Dynamic(Runner):
     """A plan for each of the latest few sets of input shapes. Two threads that race to make one both succeed."""
 
-    def __init__(self, compiler: Compiler, threads: int) -> None:
-        self._compiler, self._threads, self._contexts = compiler, threads, Contexts()
+    def __init__(self, compiler: Compiler, threads: int, contexts: Contexts) -> None:
+        contexts.admit(compiler.weights.nbytes)
+        self._compiler, self._threads, self._contexts = compiler, threads, contexts
         self._plans: dict[Hashable, Executable] = {}
 
     def executable(self, feeds: Mapping[str, Array]) -> Executable:
@@ -82,6 +100,9 @@ class Dynamic(Runner):
         self.shortcut = (not compiler.deciding and executable.shortcut()) or no_shortcut
         return executable
 
+    def contents(self) -> Contents:
+        return self._compiler
+
     def trim(self) -> None:
         self.latest, self.shortcut = None, no_shortcut
         self._plans.clear()
@@ -89,10 +110,20 @@ class Dynamic(Runner):
         _native.release_free_memory()
 
 
-def native(graph: Graph, threads: int) -> Runner:
+def compiled(graph: Graph, weights: str | None) -> Contents:
     from micrort.compiler import Compiler
+    from micrort.passes.weights import hold_weights_in
 
-    compiler, contexts = Compiler(graph), Contexts()
-    if compiler.is_static:
-        return Static(Executable(compiler.static_plan(), compiler.tail, threads, contexts), contexts)
-    return Dynamic(compiler, threads)
+    if weights:
+        hold_weights_in(graph, dtype_named(weights))
+    compiler = Compiler(graph)
+    return (compiler.static_plan(), compiler.tail) if compiler.is_static else compiler
+
+
+def runner_for(contents: Contents, threads: int, max_memory: int | None) -> Runner:
+    contexts = Contexts(max_memory)
+    if isinstance(contents, tuple):
+        return Static(Executable(*contents, threads, contexts), contexts)
+    from micrort.graph import Graph
+
+    return Reference(contents) if isinstance(contents, Graph) else Dynamic(contents, threads, contexts)

@@ -5,9 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from typing import TYPE_CHECKING
 
-from micrort.lowering.steps import Step
-from micrort.lowering.views import View
+if TYPE_CHECKING:
+    from micrort.lowering.steps import Step
+    from micrort.lowering.views import View
 
 
 @dataclass(frozen=True)

@@ -28,7 +28,9 @@ DIRECTIVES = {
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mavx512vnni"]
 # By the start of the compiler's target triple. platform.h lists the same sets, with what each needs of the CPU.
-KERNEL_SETS = {"x86_64": {"avx512": AVX512, "avx2": AVX2, "generic": []}}
+KERNEL_SETS = {
+    "x86_64": {"avx512": AVX512, "avx2": AVX2, "generic": []},
+}
 
 COMMON = [
     "-fPIC",
@@ -52,16 +54,20 @@ def translate(unit: str, folder: Path) -> Path:
     """The C for one .pyx of the engine."""
     from Cython.Compiler.Main import CompilationOptions, compile_single, default_options
 
-    target = folder / f"{unit}.c"
-    folder.mkdir(parents=True, exist_ok=True)
+    target, latest = folder / f"{unit}.c", folder / "latest" / f"{unit}.c"
+    latest.parent.mkdir(parents=True, exist_ok=True)
     sources = [*ENGINE.rglob("*.p[xy][dix]"), Path(__file__)]
-    if is_stale(target, sources):
+    if is_stale(latest, sources):
+        latest.unlink(missing_ok=True)
         options = CompilationOptions(
-            default_options, output_file=str(target), compiler_directives=DIRECTIVES, include_path=[str(ROOT)]
+            default_options, output_file=str(latest), compiler_directives=DIRECTIVES, include_path=[str(ROOT)]
         )
         if compile_single(str(ENGINE / f"{unit}.pyx"), options, f"micrort.engine.{unit}").num_errors:
-            target.unlink(missing_ok=True)
+            latest.unlink(missing_ok=True)
             raise SystemExit(f"Cython could not translate {unit}.pyx")
+    # Most edits leave the hot kernels as they were, and those are slow to compile.
+    if not target.exists() or target.read_bytes() != latest.read_bytes():
+        target.write_bytes(latest.read_bytes())
     return target
 
 
@@ -74,6 +80,7 @@ class Compiler:
     command: Sequence[str]
     includes: Sequence[str]
     folder: Path
+    flags: Sequence[str] = ()  # for every unit
 
     def ask(self, *arguments: str) -> str:
         return subprocess.run([*self.command, *arguments], capture_output=True, text=True, check=True).stdout
@@ -83,9 +90,14 @@ class Compiler:
         return "clang" in self.ask("--version")
 
     @cached_property
+    def machine(self) -> str:
+        name = self.ask("-dumpmachine").split("-")[0]
+        return "aarch64" if name == "arm64" else name
+
+    @cached_property
     def kernel_sets(self) -> dict[str, list[str]]:
-        sets = dict(KERNEL_SETS.get(self.ask("-dumpmachine").split("-")[0], {"generic": []}))
-        if emulation_flags():
+        sets = dict(KERNEL_SETS.get(self.machine, {"generic": []}))
+        if emulation_flags() and "avx512" in sets:
             sets["avx512"] = [*AVX2, *emulation_flags(), "-Wno-psabi"]
         return sets
 
@@ -105,32 +117,35 @@ class Compiler:
         target, record = self.folder / f"{name}.o", self.folder / f"{name}.command"
         extra = shlex.split(os.environ.get("CFLAGS", ""))
         includes = [f"-I{path}" for path in self.includes]
-        command = [*self.command, *extra, *COMMON, *includes, *flags, "-c", str(source), "-o", str(target)]
+        command = [*self.command, *extra, *COMMON, *includes, *self.flags, *flags, "-c", str(source), "-o", str(target)]
         unchanged = record.exists() and record.read_text() == shlex.join(command)
         if not unchanged or is_stale(target, [source, *ENGINE.rglob("*.h")]):
             subprocess.run(command, check=True)
             record.write_text(shlex.join(command))
         return target
 
-    def compile_engine(self, unit: str) -> list[Path]:
+    def compile_engine(self, unit: str, *flags: str) -> list[Path]:
         """The objects of a unit that includes the executor, and of the hot kernels for each set."""
         hot = translate("hot", self.folder)
         emulated = ["-DMICRORT_EMULATION_HEADER"] if emulation_flags() else []
         jobs = [(hot, f"hot_{name}", self.hot_flags(name)) for name in self.kernel_sets]
-        jobs.append((translate(unit, self.folder), unit, [*COLD, *self.openmp_flags, *emulated]))
+        jobs.append((translate(unit, self.folder), unit, [*COLD, *self.openmp_flags, *emulated, *flags]))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             return list(pool.map(lambda job: self.compile(*job), jobs))
 
     def hot_flags(self, name: str) -> list[str]:
-        renames = [
-            f"-Dmicrort_prepare_hot=micrort_prepare_{name}",
-            # The unit is never imported. With its initialisation hidden, the linker drops all that needs Python.
-            "-DCYTHON_NO_PYINIT_EXPORT",
-            f"-DPyInit_hot=unused_init_{name}",
-            f"-D__pyx_module_is_main_micrort__engine__hot=unused_is_main_{name}",
-        ]
+        renames = [f"-Dmicrort_prepare_hot=micrort_prepare_{name}", *never_imported("hot", name)]
         tuning = HOT_CLANG if self.is_clang else HOT_GCC
         return [*HOT, *tuning, *self.kernel_sets[name], f'-DMICRORT_SIMD="{name}.h"', *renames]
+
+
+def never_imported(unit: str, name: str) -> list[str]:
+    """With a unit's initialisation hidden, the linker drops all that needs Python."""
+    return [
+        "-DCYTHON_NO_PYINIT_EXPORT",
+        f"-DPyInit_{unit}=unused_init_{name}",
+        f"-D__pyx_module_is_main_micrort__engine__{unit}=unused_is_main_{name}",
+    ]
 
 
 def emulation_flags() -> list[str]:

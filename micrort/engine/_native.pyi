@@ -2,11 +2,12 @@ from collections.abc import Sequence
 from enum import IntEnum
 from typing import Any
 
-from micrort.dtypes import Array, DType
+from micrort.dtypes import Array
 from micrort.engine.contexts import Contexts
+from micrort.engine.records import Port, Records
 
 OPENMP: bool
-STEP_BYTES: int
+FILE_VERSION: int
 
 Limit: type[IntEnum]
 Kind: type[IntEnum]
@@ -22,6 +23,10 @@ def kernel_sets() -> list[str]: ...
 def before_fork() -> None: ...
 def release_free_memory() -> None: ...
 def encode_step(kind: int, operands: Sequence[tuple[Any, ...] | None], options: dict[str, Any]) -> bytes: ...
+def checksum_of(block: Array) -> int: ...
+def split_file(file: Array) -> list[Array]: ...
+def decode_metadata(section: Array) -> dict[str, str]: ...
+def decode_ports(section: Array) -> tuple[list[tuple[str, tuple[int, ...], int, float, int]], ...]: ...
 
 class Program:
     context_bytes: int
@@ -29,16 +34,15 @@ class Program:
     threads: int
     def __init__(
         self,
-        steps: bytes,
-        weights: Array,
-        tables: Array,
-        arena_bytes: int,
-        inputs: Sequence[tuple[str, tuple[int, ...], DType]],
-        outputs: Sequence[tuple[str, tuple[int, ...], DType]],
+        records: Records,
+        inputs: Sequence[Port],
+        outputs: Sequence[Port],
         threads: int,
         kernel_set_rank: int,
         contexts: Contexts,
+        max_tensor_bytes: float,
     ) -> None: ...
+    def outline(self) -> list[tuple[int, int | None]]: ...
     def run(
         self, feeds: Any, out: dict[str, Array] | None = None, timings: list[tuple[int, int]] | None = None
     ) -> dict[str, Array] | None: ...

@@ -2,18 +2,19 @@
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
-from cpython.bytes cimport PyBytes_FromStringAndSize
 
 include "executor.pxi"
+
+from micrort.errors import LimitError, ModelError, UnsupportedError
 
 cnp.import_array()
 
 OPENMP = bool(HAS_OPENMP)
-STEP_BYTES = sizeof(Step)
+FILE_VERSION = FORMAT_VERSION
 
 
 class BadIndex(Exception):
-    """The step whose number this holds met an index out of range."""
+    """A step met an index out of range. This holds its number, not counting chain steps."""
 
 
 def kernel_sets():
@@ -37,18 +38,18 @@ def release_free_memory():
 
 
 def encode_step(kind, operands, options):
-    """A step's record. An operand is None, or (space, ring, type, offset, shape, strides)."""
+    """A step's record, as a file has it. An operand is None, or (space, ring, type, offset, shape, strides)."""
     cdef Step step
     cdef Tensor* tensor
+    cdef StepHeader header = StepHeader(kind, 0, sizeof(Options))
     cdef int i, axis
     memset(&step, 0, sizeof(step))
-    step.kind = kind
     if len(operands) > MAX_OPERANDS:
         raise ValueError("too many operands")
     for i, operand in enumerate(operands):
         if operand is None:
             continue
-        tensor = &step.operands[i]
+        tensor, header.operand_count = &step.operands[i], i + 1
         tensor.space, tensor.ring, tensor.type, tensor.offset, shape, strides = operand
         tensor.rank = len(shape)
         if tensor.rank > MAX_RANK:
@@ -66,7 +67,76 @@ def encode_step(kind, operands, options):
         elif member == "recurrent": step.options.recurrent = fields
         elif member == "roi": step.options.roi = fields
         else: raise KeyError(member)
-    return PyBytes_FromStringAndSize(<char*>&step, sizeof(step))
+    while header.option_bytes and all_zero(&step.options, header.option_bytes - 4, header.option_bytes):
+        header.option_bytes -= 4
+    return ((<char*>&header)[:sizeof(header)] + (<char*>step.operands)[:header.operand_count * sizeof(Tensor)]
+            + (<char*>&step.options)[:header.option_bytes])
+
+
+cdef Bytes bytes_of(cnp.ndarray block) except *:
+    if not cnp.PyArray_ISCARRAY_RO(block) or (block.nbytes and <size_t>cnp.PyArray_DATA(block) % sizeof(int64_t)):
+        raise ValueError("a block of bytes must be dense and aligned")
+    return Bytes(cnp.PyArray_BYTES(block), block.nbytes)
+
+
+cdef raise_error(const Problem* problem):
+    error = {MICRORT_UNSUPPORTED: UnsupportedError, MICRORT_TOO_LARGE: LimitError}.get(problem.status, ModelError)
+    raise error(problem.message[:problem.length].decode(errors="replace"))
+
+
+def checksum_of(block):
+    cdef Bytes data = bytes_of(block)
+    if data.size % 32:
+        raise ValueError("a checksum takes multiples of 32 bytes")
+    return checksum(data.data, data.size)
+
+
+def split_file(file):
+    """The checked sections of a .mrt file, as slices of it: plan, tables, weights, ports, metadata and notes."""
+    cdef Bytes whole = bytes_of(file)
+    cdef Sections sections
+    cdef Problem problem
+    start_problem(&problem)
+    with nogil:
+        read_sections(whole, True, &sections, &problem)
+    if problem.status:
+        raise_error(&problem)
+    return [part_of_file(file, sections.plan), part_of_file(file, sections.tables),
+            part_of_file(file, sections.weights), part_of_file(file, sections.ports),
+            part_of_file(file, sections.metadata), part_of_file(file, sections.notes)]
+
+
+cdef part_of_file(cnp.ndarray file, Bytes section):
+    return file[section.data - cnp.PyArray_BYTES(file):][:section.size] if section.size else file[:0]
+
+
+cdef str text_in(Bytes section, Text text):
+    return (section.data + text.offset)[:text.length].decode(errors="replace")
+
+
+def decode_metadata(section):
+    """Of a section that split_file gave."""
+    cdef Bytes data = bytes_of(section)
+    cdef size_t i
+    return {text_in(data, metadata_at(data, i).key): text_in(data, metadata_at(data, i).value)
+            for i in range(metadata_count(data))}
+
+
+def decode_ports(section):
+    """The inputs and the outputs, as lists of (name, shape, type, scale, zero point)."""
+    cdef Bytes data = bytes_of(section)
+    cdef const PortRecord* port
+    cdef Problem problem
+    cdef size_t i, axis
+    start_problem(&problem)
+    if not check_ports(data, &problem):
+        raise_error(&problem)
+    ports = []
+    for i in range(port_count(data)):
+        port = port_at(data, i)
+        shape = tuple([port_shape(data, i)[axis] for axis in range(port.rank)])
+        ports.append((text_in(data, port.name), shape, port.type, port.scale, port.zero_point))
+    return ports[:input_count(data)], ports[input_count(data):]
 
 
 cdef struct Port:
@@ -77,34 +147,36 @@ cdef struct Port:
 cdef class Program:
     """A plan that the engine has taken. It is immutable, and any number of threads may run it at once.
 
-    `inputs` and `outputs` are lists of (name, shape, dtype). `contexts` lends memory: see contexts.py.
+    `records` is a records.Records, and `inputs` and `outputs` are its ports as (name, shape, dtype, …).
+    `contexts` lends memory: see contexts.py.
     """
 
     cdef Schedule schedule
     cdef Port* ports
     cdef cnp.npy_intp* sizes
-    cdef cnp.ndarray weights, tables
+    cdef Sections sections
+    cdef object records
     cdef tuple names, dtypes
     cdef Py_ssize_t input_count, port_count
     cdef object contexts
     cdef list idle
     cdef readonly Py_ssize_t context_bytes, single_context_bytes
 
-    def __init__(self, bytes steps, weights, tables, arena_bytes, inputs, outputs, threads, kernel_set_rank, contexts):
+    def __init__(self, records, inputs, outputs, threads, kernel_set_rank, contexts, double max_tensor_bytes):
         cdef JobPreparer prepare
-        cdef Py_ssize_t i
+        cdef Problem problem
         if not kernel_set(kernel_set_rank, &prepare):
             raise ValueError("no such kernel set")
-        self.weights, self.tables, self.contexts, self.idle = weights, tables, contexts, contexts.idle
+        self.records, self.contexts, self.idle = records, contexts, contexts.idle
+        self.sections.plan, self.sections.ports = bytes_of(records.plan), bytes_of(records.ports)
+        self.sections.tables, self.sections.weights = bytes_of(records.tables), bytes_of(records.weights)
+        start_problem(&problem)
+        if count_steps(self.sections.plan, &self.schedule.count, &problem):
+            self.schedule.jobs = <Job*>allocate(self.schedule.count, sizeof(Job))
+            take_plan(&self.sections, max_tensor_bytes, prepare, &self.schedule, &problem)
+        if problem.status:
+            raise_error(&problem)
         self.describe_ports(inputs, outputs)
-        self.schedule.count, self.schedule.arena_bytes = len(steps) // sizeof(Step), round_up(arena_bytes, ALIGNMENT)
-        self.schedule.jobs = <Job*>allocate(self.schedule.count, sizeof(Job))
-        for i in range(self.schedule.count):
-            memcpy(&self.schedule.jobs[i].step, <const char*>steps + i * sizeof(Step), sizeof(Step))
-        i = prepare_jobs(&self.schedule, cnp.PyArray_BYTES(self.tables), prepare)
-        if i >= 0:
-            raise ValueError(f"step {i} has no kernel")
-        self.schedule.threads = 1
         self.single_context_bytes = context_bytes(&self.schedule)
         divide_jobs(&self.schedule, threads if HAS_OPENMP else 1)
         self.context_bytes = context_bytes(&self.schedule)
@@ -130,6 +202,17 @@ cdef class Program:
     @property
     def threads(self):
         return self.schedule.threads
+
+    def outline(self):
+        """The kind of each step but the chain steps, with the number of its chain or None."""
+        cdef Py_ssize_t chain = -1, i
+        steps = []
+        for i in range(self.schedule.count):
+            if self.schedule.jobs[i].step.kind == K_CHAIN:
+                chain += 1
+            else:
+                steps.append((self.schedule.jobs[i].step.kind, chain if self.schedule.jobs[i].chained else None))
+        return steps
 
     cdef bint fits(self, Py_ssize_t port, array):
         cdef int axis
@@ -182,7 +265,8 @@ cdef class Program:
         if S_PORTS + self.port_count > 32:
             many_spaces = bytearray((S_PORTS + self.port_count) * sizeof(char*))
             spaces = <char**><char*>many_spaces
-        spaces[<int>S_WEIGHTS], spaces[<int>S_TABLES] = cnp.PyArray_BYTES(self.weights), cnp.PyArray_BYTES(self.tables)
+        spaces[<int>S_WEIGHTS] = <char*>self.sections.weights.data
+        spaces[<int>S_TABLES] = <char*>self.sections.tables.data
         for i in range(self.port_count):
             spaces[S_PORTS + i] = cnp.PyArray_BYTES(arrays[i])
         start_run(&run, &self.schedule, spaces, cnp.PyArray_BYTES(context))
@@ -192,7 +276,7 @@ cdef class Program:
         with nogil:
             execute(&run)
         if run.fault:
-            raise BadIndex(run.fault - 1)
+            raise BadIndex(sum([self.schedule.jobs[i].step.kind != K_CHAIN for i in range(run.fault - 1)]))
         if timings is not None:
             for i in range(self.schedule.count):
                 timings.append((run.timings[i].finished_at - start, run.timings[i].busy))

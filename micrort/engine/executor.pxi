@@ -3,6 +3,9 @@
 # It also runs in programs that have no Python, where no module's initialisation ever runs. So nothing here
 # may use a Python object, a memoryview, a module-level variable or a cimported function that isn't inline.
 
+from libc.math cimport fabs
+from libc.string cimport memcmp, strlen
+
 from micrort.engine.platform cimport *
 
 include "kernels/common.pxi"
@@ -17,3 +20,8 @@ include "run.pxi"
 include "chain.pxi"
 include "schedule.pxi"
 include "team.pxi"
+include "problems.pxi"
+include "file.pxi"
+include "validator/operands.pxi"
+include "validator/rules.pxi"
+include "validator/plan.pxi"

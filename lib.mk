@@ -1,0 +1,20 @@
+# The C library and its programs. CC picks the target, OPENMP=0 leaves OpenMP out, and BUILD is where they go.
+
+BUILD ?= build
+BUILD_LIBRARY = CC="$(CC)" OPENMP="$(OPENMP)" $(PYTHON) tools/build_library.py
+# Statically, so that a program can be copied to a board alone.
+LINK_PROGRAM = $(CC) -O2 $(CFLAGS) -I$(BUILD)/include $(1) $(BUILD)/lib/libmicrort.a $(LDFLAGS) \
+	$$(sed -n 's/^Libs.private://p' $(BUILD)/lib/pkgconfig/micrort.pc) -o $(BUILD)/bin/$(2)
+
+.PHONY: lib example
+
+lib: setup
+	$(BUILD_LIBRARY) $(BUILD)
+	@mkdir -p $(BUILD)/bin
+	$(call LINK_PROGRAM,examples/c/bench.c,micrort-bench)
+	$(call LINK_PROGRAM,examples/c/classify.c,classify)
+
+example: lib
+	$(PYTHON) -m micrort compile models/digits.onnx -o $(BUILD)/digits.mrt
+	$(PYTHON) -c 'from PIL import Image; Image.open("models/samples/7.png").save("$(BUILD)/7.pgm")'
+	$(BUILD)/bin/classify $(BUILD)/digits.mrt $(BUILD)/7.pgm

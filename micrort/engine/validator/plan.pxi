@@ -1,0 +1,127 @@
+# The one way into the engine, for a file's plan and for one just made: nothing is prepared until all is checked.
+#
+# A plan that passes touches no memory but its own and the caller's buffers, and writes no constant and no input.
+# Whether it computes anything sensible is its author's business.
+
+cdef struct RingUse:
+    double rows, row_bytes
+    bint written, read
+
+
+cdef struct ChainCheck:
+    const Tensor* result  # of its last step
+    Py_ssize_t last
+    double ring_bytes
+    RingUse rings[MAX_CHAIN]
+
+
+cdef void check_ring(Check* c, ChainCheck* chain, int slot) noexcept nogil:
+    cdef RingUse* ring = &chain.rings[c.step.operands[slot].ring]
+    cdef double rows = size(c, slot, 1), row_bytes = room_for(c, slot)
+    if slot == Y and not ring.written:
+        ring[0] = RingUse(rows, row_bytes, True, False)
+        chain.ring_bytes += rows * row_bytes
+        limit(c, chain.ring_bytes, largest_bytes())
+    need_of(c, slot, ring.written, "reads a ring before it is written")
+    need_of(c, slot, ring.rows == rows and ring.row_bytes == row_bytes, "sees its ring in another shape")
+    need_of(c, slot, slot != Y or not ring.read, "writes a ring after it is read")
+    ring.read |= slot != Y
+
+
+cdef void check_link(Check* c, ChainCheck* chain) noexcept nogil:
+    """A step in a chain."""
+    cdef const Tensor* y = &c.step.operands[Y]
+    cdef int slot
+    need(c, c.uses[<int>Y] > 0 and c.uses[<int>Y] & BY_ROWS and y.rank >= 3, "cannot run in a chain")
+    need_of(c, Y, y.shape[0] == chain.result.shape[0] and (y.space == S_RING or y.shape[1] == chain.result.shape[1]),
+            "has other samples or rows than its chain")
+    need_of(c, Y, y.space != S_RING or c.number < chain.last, "is a ring, but ends its chain")
+    for slot in range(MAX_OPERANDS - 1, -1, -1):
+        if c.step.operands[slot].space == S_RING:
+            check_ring(c, chain, slot)
+
+
+cdef void check_step(Check* c, bint chained) noexcept nogil:
+    cdef int slot
+    c.name = NULL
+    for slot in range(MAX_OPERANDS):
+        c.uses[slot], c.indexed[slot] = -1, Extent(0, 0, False)
+        check_record(c, slot)
+        need_of(c, slot, chained or c.step.operands[slot].space != S_RING, "is a ring outside a chain")
+    if not c.problem.status:
+        apply_rule(c)
+    for slot in range(MAX_OPERANDS):
+        if present(c, slot) and not c.problem.status:
+            check_bounds(c, slot)
+    if c.step.kind == K_RESIZE and not c.problem.status:
+        check_resize_indices(c, ROW_INDICES, chained)
+        check_resize_indices(c, COLUMN_INDICES, False)
+
+
+cdef bint check_steps(const Sections* sections, const Schedule* schedule, Problem* problem) noexcept nogil:
+    cdef Check c
+    cdef ChainCheck chain
+    cdef Py_ssize_t i, steps
+    c.sections, c.arena_bytes, c.problem, chain.last = sections, schedule.arena_bytes, problem, -1
+    for i in range(schedule.count):
+        c.step, c.number = &schedule.jobs[i].step, i
+        check_step(&c, i <= chain.last)
+        if i <= chain.last and not problem.status:
+            check_link(&c, &chain)
+        elif c.step.kind == K_CHAIN:
+            steps = c.step.options.chain.steps
+            need(&c, 1 <= steps <= MAX_CHAIN and steps < schedule.count - i, "has too few or too many steps")
+            if not problem.status:
+                memset(&chain, 0, sizeof(chain))
+                chain.last, chain.result = i + steps, &schedule.jobs[i + steps].step.operands[Y]
+        if problem.status:
+            return False
+    return True
+
+
+cdef void park_empty_operands(Step* step) noexcept nogil:
+    """They have no bounds to keep to, so they are moved to where even a stray read would do no harm."""
+    cdef Tensor* tensor
+    cdef int slot, axis
+    for slot in range(MAX_OPERANDS):
+        tensor = &step.operands[slot]
+        for axis in range(tensor.rank):
+            if tensor.shape[axis] == 0:
+                tensor.space, tensor.offset = S_ARENA, 0
+                memset(tensor.strides, 0, sizeof(tensor.strides))
+
+
+cdef bint take_plan(const Sections* sections, double max_tensor_bytes, JobPreparer prepare, Schedule* schedule,
+                    Problem* problem) noexcept nogil:
+    """Fill a schedule for one thread. It comes with as many jobs, all zeros, as count_steps gave."""
+    cdef Bytes rest = Bytes(sections.plan.data + sizeof(PlanHeader), sections.plan.size - sizeof(PlanHeader))
+    cdef double arena_bytes = (<const PlanHeader*>sections.plan.data).arena_bytes, tensor_bytes = arena_bytes
+    cdef Py_ssize_t i
+    if not check_ports(sections.ports, problem):
+        return False
+    for i in range(input_count(sections.ports), port_count(sections.ports)):
+        tensor_bytes += port_bytes(sections.ports, i)
+    if arena_bytes > largest_bytes():
+        return fail(problem, MICRORT_TOO_LARGE, "the model's inner tensors are too large to address")
+    if tensor_bytes > max_tensor_bytes:
+        return fail(problem, MICRORT_TOO_LARGE, "the model's outputs and inner tensors need # bytes, over the limit "
+                    "of #", NULL, <uint64_t>min(tensor_bytes, 1e19), <uint64_t>max_tensor_bytes)
+    schedule.arena_bytes = round_up(<Py_ssize_t>arena_bytes, ALIGNMENT)
+    for i in range(schedule.count):
+        if not read_step(&rest, &schedule.jobs[i].step, problem):
+            return False
+    if rest.size:
+        return damaged(problem, "its plan goes on after its last step")
+    if not check_steps(sections, schedule, problem):
+        return False
+
+    for i in range(schedule.count):
+        park_empty_operands(&schedule.jobs[i].step)
+    i = prepare_jobs(schedule, sections.tables.data, prepare)
+    if i >= 0:
+        return fail(problem, MICRORT_UNSUPPORTED, "step # has no kernel", NULL, i)
+    # Kernels find their way through scratch by 32-bit offsets.
+    if not 0 <= schedule.scratch_bytes <= min(largest_bytes(), LARGEST_INT32):
+        return fail(problem, MICRORT_TOO_LARGE, "a step needs more scratch memory than it can address")
+    divide_jobs(schedule, 1)
+    return True

@@ -1,0 +1,87 @@
+/* runner FILE.mrt KERNEL_SET|best THREADS openmp|lent|sealed < inputs > outputs
+ *
+ * The tensors are raw, one after another. It uses no stdio and no heap, so any allocation would be the library's.
+ * Every block ends at a page that cannot be touched. A sealed run is killed by any system call but read, write and exit. */
+#define _GNU_SOURCE
+#include <fcntl.h>
+#include <linux/seccomp.h>
+#include <pthread.h>
+#include <stdlib.h>
+#include <string.h>
+#include <sys/mman.h>
+#include <sys/prctl.h>
+#include <sys/stat.h>
+#include <sys/syscall.h>
+#include <unistd.h>
+
+#include <micrort.h>
+
+enum { CANNOT_SEAL = 77 };
+
+static micrort_error error = {.size = sizeof error};
+
+static void check(micrort_status status) {
+    if (status) _exit(write(2, error.message, strlen(error.message)) < 0 ? 99 : status);
+}
+
+static void *guarded(size_t bytes) {
+    size_t page = (size_t)sysconf(_SC_PAGESIZE), whole = (bytes + page - 1) / page * page;
+    char *block = mmap(NULL, whole + page, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+    if (block == MAP_FAILED || mprotect(block + whole, page, PROT_NONE)) abort();
+    return memset(block + whole - bytes, 0xFF, bytes);
+}
+
+struct call { micrort_worker worker; void *run; size_t index; pthread_t thread; };
+
+static void *make_call(void *address) {
+    struct call *call = address;
+    call->worker(call->run, call->index);
+    return NULL;
+}
+
+static void lend(void *user, micrort_worker worker, void *run, size_t count) {
+    struct call *calls = user;
+    for (size_t i = 1; i < count; i++) {
+        calls[i] = (struct call){.worker = worker, .run = run, .index = i};
+        if (pthread_create(&calls[i].thread, NULL, make_call, &calls[i])) abort();
+    }
+    worker(run, 0);
+    for (size_t i = 1; i < count; i++) pthread_join(calls[i].thread, NULL);
+}
+
+int main(int argc, char **argv) {
+    static struct call calls[MICRORT_MAX_THREADS];
+    struct stat status;
+    int descriptor = argc == 5 ? open(argv[1], O_RDONLY) : -1;
+    if (descriptor < 0 || fstat(descriptor, &status)) abort();
+    size_t file_bytes = (size_t)status.st_size, bytes;
+    const void *file = mmap(NULL, file_bytes, PROT_READ, MAP_PRIVATE, descriptor, 0);
+
+    micrort_model *model;
+    micrort_context *context;
+    micrort_open_options options = {.size = sizeof options, .isa = strcmp(argv[2], "best") ? argv[2] : NULL};
+    micrort_context_options team = {sizeof team, (size_t)atoi(argv[3]), strcmp(argv[4], "lent") ? NULL : lend, calls};
+    check(micrort_model_bytes(file, file_bytes, &bytes, &error));
+    check(micrort_open(file, file_bytes, &options, guarded(bytes), bytes, &model, &error));
+    bytes = micrort_context_bytes(model, team.threads);
+    check(micrort_make_context(model, &team, guarded(bytes), bytes, &context, &error));
+
+    size_t input_count = micrort_input_count(model), output_count = micrort_output_count(model);
+    micrort_input *inputs = guarded(input_count * sizeof *inputs);
+    micrort_output *outputs = guarded(output_count * sizeof *outputs);
+    micrort_tensor_info info = {.size = sizeof info};
+    for (size_t i = 0; !micrort_input_info(model, i, &info); i++) {
+        char *data = guarded(info.bytes);
+        for (ssize_t done = 0, got; (size_t)done < info.bytes; done += got)
+            if ((got = read(0, data + done, info.bytes - done)) <= 0) abort();
+        inputs[i] = (micrort_input){data, info.bytes};
+    }
+    for (size_t i = 0; !micrort_output_info(model, i, &info); i++) outputs[i] = (micrort_output){guarded(info.bytes), info.bytes};
+
+    if (!strcmp(argv[4], "sealed") && prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT)) return CANNOT_SEAL;
+    check(micrort_run(context, inputs, input_count, outputs, output_count, &error));
+    for (size_t i = 0; i < output_count; i++)
+        if (write(1, outputs[i].data, outputs[i].bytes) != (ssize_t)outputs[i].bytes) abort();
+    if (!strcmp(argv[4], "sealed")) syscall(SYS_exit, 0);
+    return 0;
+}

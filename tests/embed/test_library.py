@@ -1,0 +1,121 @@
+"""libmicrort, in programs that have no Python."""
+
+import os
+import re
+import shutil
+
+import numpy as np
+import pytest
+from builder import KERNEL_SETS, Net, assert_same, kernel_set
+from onnx import helper
+
+import micrort
+
+from .programs import HERE, ROOT, build, need, output_of, split
+
+DIGITS = ROOT / "models" / "digits.onnx"
+EXAMPLES = ROOT / "examples" / "c"
+
+
+@pytest.fixture(scope="module")
+def digits(tmp_path_factory):
+    """The embedded model, compiled, with feeds."""
+    file = tmp_path_factory.mktemp("digits") / "digits.mrt"
+    micrort.load(DIGITS, shapes={"image": (8, 1, 28, 28)}).save(file)
+    return file, {"image": np.random.default_rng(0).random((8, 1, 28, 28), np.float32)}
+
+
+def interface_model(file):
+    net = Net()
+    image, where = net.input((1, 16, 32, 32), name="image"), net.input(np.array([3, -1]), name="where")
+    sums = net.conv(image, 16, 3, pads=[1, 1, 1, 1], name="sums")
+    proto = net.proto(sums, net.Gather(sums, where, axis=1, name="picked"))
+    helper.set_model_props(proto, {"labels": "cat,dog"})
+    micrort.load(proto).save(file)
+    return file
+
+
+@pytest.mark.parametrize("isa", KERNEL_SETS)
+@pytest.mark.parametrize(("threads", "mode"), [(1, "openmp"), (3, "openmp"), (3, "lent")])
+def test_c_gives_the_same_bits_as_python(digits, isa, threads, mode):
+    file, feeds = digits
+    with kernel_set(isa):
+        expected = micrort.load(DIGITS).run(feeds)
+    if b"no kernel set" in build().execute(file, feeds.values(), isa=isa).stderr:
+        pytest.skip(f"{isa} is emulated")
+    assert_same(build().run(file, feeds, expected, isa=isa, threads=threads, mode=mode), expected)
+
+
+@pytest.mark.parametrize("openmp", [True, False])
+def test_the_interface_is_as_the_header_says(tmp_path, openmp):
+    program = build(openmp=openmp).program(HERE / "interface.c")
+    assert output_of(program, interface_model(tmp_path / "model.mrt")).strip() == micrort.__version__
+
+
+@pytest.mark.parametrize("openmp", [True, False])
+def test_it_takes_only_a_few_functions_from_the_system_and_shows_only_its_own(openmp):
+    need("nm", "readelf")
+    lib = build(openmp=openmp).prefix / "lib"
+    allowed = r"mem(cmp|cpy|move|set)|str(cmp|len)|(atan|ceil|cos|exp|floor|fmod|log|log1p|pow|l?rint|sin|sqrt)f"
+    allowed += r"|clock_gettime|sched_yield|getauxval|_GLOBAL_OFFSET_TABLE_|__stack_chk_\w+|__\w+_chk|__aarch64_\w+"
+    allowed += r"|GOMP_\w+|omp_\w+|__kmpc_\w+" * openmp
+    taken = re.findall(r" U (\S+)", output_of("nm", "-u", lib / "libmicrort.a"))
+    assert taken and [name for name in taken if not re.fullmatch(allowed, name)] == []
+    needed = re.findall(r"NEEDED.*\[(.+?)\.so", output_of("readelf", "-d", lib / "libmicrort.so"))
+    assert {name for name in needed if not name.startswith("ld-")} <= {"libc", "libm", *["libgomp", "libomp"] * openmp}
+    declared = re.findall(r"MICRORT_API [^(\n]*(micrort_\w+)\(", (ROOT / "micrort/engine/micrort.h").read_text())
+    for library, scope in (("libmicrort.so", "-D"), ("libmicrort.a", "-g")):
+        shown = re.findall(r"^\w+ [A-Z] (\S+)", output_of("nm", scope, "--defined-only", lib / library), re.MULTILINE)
+        assert sorted(shown) == sorted(declared)
+
+
+def test_a_run_on_one_thread_makes_no_system_call(digits):
+    file, feeds = digits
+    done = build().execute(file, feeds.values(), mode="sealed")
+    if done.returncode == 77:
+        pytest.skip("seccomp's strict mode is not available")
+    assert done.returncode == 0
+    expected = build().run(file, feeds, micrort.load(file).run(feeds))
+    assert_same(split(done.stdout, expected), expected)
+
+
+def test_the_header_is_cpp_too():
+    need("c++")
+    output_of("c++", "-Wall", "-Wextra", "-Werror", "-fsyntax-only", "-x", "c++", ROOT / "micrort/engine/micrort.h")
+
+
+def test_the_example_reads_each_digit(tmp_path):
+    image = pytest.importorskip("PIL.Image")
+    micrort.load(DIGITS, shapes={"image": (1, 1, 28, 28)}).save(tmp_path / "digits.mrt")
+    for digit in range(10):
+        image.open(ROOT / "models" / "samples" / f"{digit}.png").save(tmp_path / "digit.pgm")
+        said = output_of(build().program(EXAMPLES / "classify.c"), tmp_path / "digits.mrt", tmp_path / "digit.pgm")
+        assert f"shows a {digit} " in said
+
+
+def test_the_benchmark_reports(digits):
+    said = output_of(build().program(EXAMPLES / "bench.c"), digits[0], 2, 0.001, "generic")
+    assert "generic, threads: 2" in said
+    assert re.search(r"median +\d+\.\d+ ms", said)
+
+
+@pytest.fixture
+def moved(tmp_path):
+    for folder in ("lib", "include"):
+        shutil.copytree(build().prefix / folder, tmp_path / "moved" / folder, symlinks=True)
+    return tmp_path / "moved"
+
+
+def test_pkg_config_finds_it_wherever_it_is_moved(moved, digits):
+    need("pkg-config")
+    settings = {**os.environ, "PKG_CONFIG_PATH": str(moved / "lib/pkgconfig"), "LD_LIBRARY_PATH": str(moved / "lib")}
+    flags = output_of("pkg-config", "--cflags", "--libs", "micrort", env=settings).split()
+    output_of(*build().compiler, EXAMPLES / "bench.c", *flags, "-o", moved / "bench")
+    assert micrort.__version__ in output_of(moved / "bench", digits[0], 1, 0.001, env=settings)
+
+
+def test_cmake_finds_both_libraries(moved, digits):
+    need("cmake", "make")
+    output_of("cmake", "-S", EXAMPLES, "-B", moved / "cmake", f"-DCMAKE_PREFIX_PATH={moved}")
+    output_of("cmake", "--build", moved / "cmake")
+    assert micrort.__version__ in output_of(moved / "cmake" / "micrort-bench", digits[0], 1, 0.001)

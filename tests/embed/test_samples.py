@@ -1,0 +1,50 @@
+"""Files of format version 1 keep running."""
+
+import pytest
+from builder import KERNEL_SETS, assert_close, assert_same, kernel_set
+
+import micrort
+from micrort.engine import _native
+
+from . import samples
+from .programs import build, need
+from .surgery import File
+
+
+@pytest.mark.parametrize("isa", KERNEL_SETS)
+@pytest.mark.parametrize("name", samples.NAMES)
+def test_in_python(name, isa):
+    file, feeds, expected = samples.read(name)
+    with kernel_set(isa):
+        assert_close(micrort.load(file).run(feeds), expected)
+
+
+@pytest.mark.parametrize("name", samples.NAMES)
+def test_c_gives_the_same_bits(name):
+    file, feeds, expected = samples.read(name)
+    for isa in set(KERNEL_SETS) & {"avx2", "neon", "generic"}:
+        with kernel_set(isa):
+            assert_same(build().run(file, feeds, expected, isa=isa, threads=2), micrort.load(file).run(feeds), isa)
+
+
+@pytest.mark.parametrize("name", samples.NAMES)
+def test_valgrind_finds_no_allocation_and_no_error(name):
+    need("valgrind")
+    file, feeds, _ = samples.read(name)
+    done = build(openmp=False).execute(file, feeds.values(), under=["valgrind", "--error-exitcode=9"])
+    assert done.returncode == 0, done.stderr.decode()
+    assert b"total heap usage: 0 allocs" in done.stderr
+
+
+def test_they_cover_all_that_a_step_can_be():
+    steps = [step for name in samples.NAMES for step in File(samples.read(name)[0].read_bytes()).steps]
+
+    def options(kinds, words):
+        return {int(word) for step in steps if step.kind in kinds for word in step.options[words].ravel()}
+
+    kinds, types = _native.Kind, {int(type) for step in steps for type in step.operands.type}
+    assert {step.kind for step in steps} == set(kinds)
+    assert types - {0} == set(_native.Type)
+    assert options([kinds.K_CONV], 11) == set(_native.WeightLayout)
+    assert options([kinds.K_RECURRENT], 0) == set(_native.Cell)
+    assert options([kinds.K_MAP, kinds.K_INTEGER_MAP], slice(1, None, 6)) == set(_native.Function)
