@@ -18,6 +18,8 @@ from micrort.shapes import Shape, ShapeError, Undecided, free
 if TYPE_CHECKING:
     from micrort.ops.base import Op
 
+MOST_ORIGINS = 64  # that a node remembers; without a bound, fusing a long chain would take quadratic time
+
 
 class Origin(NamedTuple):
     """A node of the model file."""
@@ -97,7 +99,8 @@ class Node:
     def become(self, op: Op, *inputs: Node, absorbing: Iterable[Node] = ()) -> None:
         """Compute the same tensor another way."""
         self.op, self.inputs = op, inputs
-        self.origins = tuple(dict.fromkeys(origin for node in (*absorbing, self) for origin in node.origins))
+        origins = dict.fromkeys(origin for node in (*absorbing, self) for origin in node.origins)
+        self.origins = tuple(origins)[:MOST_ORIGINS]
 
 
 ABSENT = Node(BOOL, (), data=np.zeros((), BOOL))  # an optional input that was left out; the only false node
@@ -105,7 +108,8 @@ ABSENT = Node(BOOL, (), data=np.zeros((), BOOL))  # an optional input that was l
 
 def constant(value: Any, dtype: DType | type | None = None) -> Node:
     try:
-        array = np.asarray(value, dtype)
+        with np.errstate(over="ignore"):  # A float too large for a narrower type is infinite there.
+            array = np.asarray(value, dtype)
     except (OverflowError, ValueError) as error:
         raise ModelError(f"{value!r:.60} does not fit in {np.dtype(dtype)}") from error
     return Node(array.dtype, array.shape, data=array)

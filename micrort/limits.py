@@ -22,8 +22,11 @@ MAX_RANK = 16
 MAX_TENSOR_BYTES = 2**36
 MAX_WINDOW = 2**24  # any one kernel size, stride, dilation or pad; far below what would overflow in the engine
 MAX_PHASES = 4096  # the product of a transposed window's strides; each phase is a step of its own
+MAX_SLICES = 4096  # the product of all but a tensor's longest dimensions; each slice is a step of its own
+LONGEST_DIMENSIONS = 6  # as many as one step walks
 MAX_LIST = 2**20  # the numbers in a list of sizes, axes or pads
 MAX_FOLDED_BYTES = 2**30  # of all the constants computed in one load, beyond what the model's weights allow for
+MAX_FOLDING_WORK = 2**33  # multiply-adds and the like, of the operators that do many for each element
 FOLDED_PER_STORED_BYTE = 64  # an 8-bit weight is widened, scaled and packed, each time into a new array
 
 # NumPy works in 64 bits and keeps several temporaries, so making an array takes many times its size.
@@ -62,6 +65,12 @@ def check_tensor(shape: Shape, itemsize: int) -> None:
     size = size or math.prod(size for size in shape if not is_free(size) and size)
     if size * itemsize > MAX_TENSOR_BYTES:
         raise LimitError(f"a tensor of shape {shape} is over the limit of {MAX_TENSOR_BYTES >> 30} GiB")
+    if (
+        len(shape) > LONGEST_DIMENSIONS
+        and is_fixed(shape)
+        and math.prod(sorted(shape)[:-LONGEST_DIMENSIONS]) > MAX_SLICES
+    ):
+        raise LimitError(f"a tensor of shape {shape} has too many long dimensions")
 
 
 @dataclass
@@ -69,6 +78,7 @@ class _Spent:
     nodes: int = 0
     folded: int = 0
     stored: int = 0
+    work: int = 0
 
 
 _spent: ContextVar[_Spent | None] = ContextVar("spent", default=None)
@@ -107,3 +117,11 @@ def count_folded(size: int) -> None:
         spent.folded += size
     if size > 2**20 and size * WORKING_FACTOR > _memory():
         raise LimitError(f"computing {size:,} bytes in NumPy would take more than the {_memory():,} bytes of memory")
+
+
+def count_work(operations: int) -> None:
+    """For arithmetic about to be done in NumPy, where its result's size says little about its time."""
+    if spent := _spent.get():
+        spent.work += operations
+        if spent.work > (limit := MAX_FOLDING_WORK + FOLDED_PER_STORED_BYTE * spent.stored):
+            raise LimitError(f"computing the model's constants takes more than the limit of {limit:,} operations")

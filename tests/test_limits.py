@@ -33,6 +33,10 @@ BOMBS = {
     "the positions of maxima": lambda net, x: net.MaxPool(
         net.Expand(x, [1, 1, 2**15, 2**15]), kernel_shape=[3, 3], outputs=2
     )[1],
+    "a slow window": lambda net, x: net.MaxPool(ones(net, 1, 1, 3000, 3000), kernel_shape=[500, 500]),
+    "a long sequence": lambda net, x: net.RNN(ones(net, 2**22, 1, 1), [[[1.0]]], [[[1.0]]]),
+    "many boxes": lambda net, x: net.NonMaxSuppression(ones(net, 1, 2**18, 4), ones(net, 1, 1, 2**18), [2**18]),
+    "a million slices": lambda net, x: net.Relu(net.Expand(x, [4] * 16)),
     "a scale": lambda net, x: net.Resize(x, None, [1, 1, 3e38, 1]),
     "a triangle": lambda net, x: net.Trilu(net.Expand(x, [1, 1, 2**16, 2**17])),
     "a stride": lambda net, x: net.ConvTranspose(x, ones(net, 1, 1, 1, 1), strides=[2**20, 2**20]),

@@ -60,12 +60,15 @@ A model beyond these gets a `LimitError` before the memory is taken.
 | Nodes, with those that functions and compound operators are spelled out in | {limits.MAX_NODES:,} |
 | Nesting of branches and functions | {limits.MAX_NESTING} |
 | Dimensions of a tensor | {limits.MAX_RANK} |
+| The product of all but its {limits.LONGEST_DIMENSIONS} longest dimensions | {limits.MAX_SLICES:,} |
 | One tensor | {limits.MAX_TENSOR_BYTES >> 30} GiB |
 | A window's span, stride or pad, and an axis that is resized | {limits.MAX_WINDOW:,} |
 | The product of a transposed convolution's strides | {limits.MAX_PHASES:,} |
 | Numbers in a list of sizes, axes or pads | {limits.MAX_LIST:,} |
 | Constants computed at load | {limits.MAX_FOLDED_BYTES >> 30} GiB, plus {limits.FOLDED_PER_STORED_BYTE} times \
 the weights in the file |
+| Arithmetic on constants at load | {limits.MAX_FOLDING_WORK:,} operations, \
+plus {limits.FOLDED_PER_STORED_BYTE} for each byte of weights |
 | One array computed in NumPy | 1/{limits.WORKING_FACTOR} of the memory of the machine or its cgroup |
 """
 

@@ -12,7 +12,7 @@ import numpy as np
 from micrort.dtypes import FLOAT32, INT64, Array, is_floating, widened
 from micrort.errors import ModelError
 from micrort.graph import ABSENT, Node, constant
-from micrort.limits import count_folded
+from micrort.limits import count_folded, count_work
 from micrort.lowering.builder import Builder
 from micrort.lowering.filters import Slide, as_image
 from micrort.lowering.views import channels_last
@@ -82,6 +82,7 @@ def count_taps(window: Window, shape: Shape) -> None:
     padded = [
         size + sum(pads) + stride for size, pads, stride in zip(shape[2:], window.pads(shape[2:]), window.strides)
     ]
+    count_work(math.prod((*shape[:2], *window.output(shape[2:]), *window.kernel)))
     count_folded(4 * math.prod((*shape[:2], *padded)) + 256 * math.prod(window.kernel))
 
 

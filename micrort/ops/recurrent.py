@@ -13,6 +13,7 @@ import numpy as np
 from micrort.dtypes import INT32, Array, widened
 from micrort.errors import ModelError, UnsupportedError
 from micrort.graph import ABSENT, Node, constant, integers
+from micrort.limits import count_work
 from micrort.lowering.builder import Builder
 from micrort.lowering.terms import activation_record
 from micrort.ops.activations import NAMED, activation_named, parameter_count
@@ -56,6 +57,7 @@ class Recurrence(Op):
         hidden, cell, lengths, extra = optional
         (time, batch, directions, _), size = x.shape, panels.shape[3]
         weights = widened(panels).swapaxes(2, 3).reshape(directions, -1, size, panels.shape[2] * 16)[..., :size]
+        count_work(time * batch * (weights.size + 2**15))  # A turn of the loop in Python takes about as long as that.
         y = np.zeros((time + 2, batch, directions, size))
         y[time], y[time + 1] = (0 if state is None else state for state in (hidden, cell))
         for n, d in np.ndindex(batch, directions):

@@ -8,8 +8,9 @@ import numpy as np
 
 from micrort.dtypes import INT64, Array, DType
 from micrort.graph import ABSENT, Node
+from micrort.limits import count_work
 from micrort.ops.base import Op, apply
-from micrort.ops.reading import Call, need_floats, reads
+from micrort.ops.reading import Call, need_floats, need_integers, reads
 from micrort.shapes import Shape, agree, free
 
 
@@ -52,6 +53,7 @@ class NonMaxSuppression(Selecting):
         chosen = []
         for image, label in np.ndindex(*scores.shape[:2]):
             candidates = np.flatnonzero(scores[image, label] > least_score)
+            count_work((len(candidates) + 2**15) * (1 + int(min(len(candidates), most) if most > 0 else 0)))
             candidates = candidates[np.argsort(-scores[image, label, candidates], kind="stable")]
             chosen += [(image, label, box) for box in suppress(lows[image], highs[image], candidates, most, overlap)]
         return np.array(chosen, np.int64).reshape(-1, 3)
@@ -80,5 +82,6 @@ def read_non_max_suppression(
     call: Call, boxes: Node, scores: Node, most: Node = ABSENT, overlap: Node = ABSENT, least_score: Node = ABSENT
 ) -> Node:
     """Runs in NumPy, as does all that follows it."""
-    need_floats(boxes, scores)
+    need_floats(boxes, scores, overlap, least_score)
+    need_integers(most)
     return apply(NonMaxSuppression(call.get("center_point_box", False)), boxes, scores, most, overlap, least_score)

@@ -4,9 +4,11 @@ import sys
 
 import numpy as np
 import pytest
+from builder import Net
 
 import micrort
 from frontend.graphs import parse
+from micrort.graph import MOST_ORIGINS
 
 
 def graph(lines):
@@ -57,3 +59,12 @@ def test_ten_times_the_nodes_take_ten_times_the_work(make):
 def test_ten_thousand_nodes(make, sign):
     x = np.arange(10_000, dtype=np.float32)
     np.testing.assert_array_equal(micrort.load(make(10_000))(x), sign * x)
+
+
+def test_a_node_remembers_only_so_much_of_a_chain_fused_into_it():
+    net = Net()
+    y = net.conv(net.input((1, 2, 2, 2)), 2)
+    for _ in range(200):
+        y = y * -1
+    (step,) = [step for step in net.check(y, threads=(1,)).steps if step.operators[0] == "Conv" and step.macs]
+    assert len(step.operators) == MOST_ORIGINS

@@ -43,6 +43,13 @@ def test_integer_division_by_zero_gives_zero(operator):
     check_values(net, np.int32([0, 0, 0]))
 
 
+@pytest.mark.filterwarnings("error")
+def test_an_attribute_beyond_the_tensors_type_is_infinite():
+    net = Net()
+    net.ThresholdedRelu(net.input(np.float16([1, 60000])), alpha=1e6)
+    check_values(net, np.float16([0, 0]))
+
+
 def test_large_integers_stay_exact():
     net = Net()
     x = net.input(np.int64([2**53 + 1, -(2**60) + 3]))

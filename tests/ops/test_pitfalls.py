@@ -1,7 +1,6 @@
 import pytest
 from builder import KERNEL_SETS, check, run_ort
 
-from micrort.ops.reading import READERS
 from ops.pitfalls import PITFALLS
 from ops.situations import run_evaluator
 
@@ -16,8 +15,6 @@ BY_THE_EVALUATOR = {
 @pytest.mark.parametrize("name", PITFALLS)
 def test_pitfall(name):
     proto, feeds = PITFALLS[name]()
-    if missing := {node.op_type for node in proto.graph.node} - {operator for _, operator in READERS}:
-        pytest.skip(f"{missing} is not implemented")
     expected = (run_evaluator if name in BY_THE_EVALUATOR else run_ort)(proto, feeds)
     check(proto, feeds, expected=expected, threads=(1,), backend="reference", sets=KERNEL_SETS[:1])
     check(proto, feeds, expected=expected, threads=(1,))
