@@ -13,13 +13,13 @@ import sys
 from collections.abc import Sequence
 
 import micrort
-from micrort.cli import bench, check, infer, inspect, terminal
+from micrort.cli import bench, check, compile, infer, inspect, terminal
 from micrort.cli.errors import CommandError, Status, explain
 from micrort.engine import _native
 
 __all__ = ["main"]
 
-COMMANDS = (infer, inspect, bench, check)
+COMMANDS = (infer, inspect, bench, check, compile)
 
 EPILOG = """\
 examples:
@@ -27,6 +27,7 @@ examples:
   micrort inspect models/digits.onnx --html digits.html
   micrort bench models/digits.onnx --against onnxruntime
   micrort check models/digits.onnx models/samples
+  micrort compile models/digits.onnx -o digits.mrt
   micrort COMMAND --help
 
 exit status:

@@ -15,7 +15,7 @@ import micrort
 from micrort import StepInfo
 from micrort.cli import options, saving, terminal
 from micrort.cli.errors import CommandError, Status
-from micrort.cli.loading import add_model_options
+from micrort.cli.loading import add_model_options, require_onnx
 from micrort.cli.peer import import_onnxruntime
 from micrort.cli.preprocess import add_picture_options
 from micrort.cli.samples import Feeds, Samples
@@ -54,6 +54,7 @@ def run(args: argparse.Namespace) -> Status:
     if args.against and args.layout:
         raise CommandError("--against can't go with --layout, since ONNX Runtime takes only the file's own")
     if args.against:
+        require_onnx(args.model, "ONNX Runtime can't run it")
         import_onnxruntime()  # so as to say now that it is missing
     samples = Samples(args)
     if len(samples.files) > 1:

@@ -13,7 +13,7 @@ import micrort
 from micrort.cli import options, terminal
 from micrort.cli.departure import Departure, distance, first_departure
 from micrort.cli.errors import CommandError, Status
-from micrort.cli.loading import Recipe, add_model_options
+from micrort.cli.loading import Recipe, add_model_options, require_onnx
 from micrort.cli.peer import Peer
 from micrort.cli.preprocess import add_picture_options
 from micrort.cli.samples import Feeds, Samples
@@ -60,11 +60,8 @@ def add_parser(commands: options.Commands) -> None:
 def run(args: argparse.Namespace) -> Status:
     from micrort.frontend.outline import read_outline
 
-    samples = Samples(args)
-    try:
-        outline = read_outline(args.model)
-    except micrort.ModelError:
-        raise CommandError(f"{args.model} is compiled, so it has no graph to check. Check its ONNX file.") from None
+    require_onnx(args.model, "it has no graph to check against")
+    samples, outline = Samples(args), read_outline(args.model)
     tolerance = args.tolerance or _default_tolerance(outline, args.weights)
     oracle, failures = _oracle(args.against, samples.recipe), 0
     for done, (file, feeds) in enumerate(samples):

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import Any
 
 import micrort
-from micrort import TensorInfo
+from micrort import TensorInfo, mrt
 from micrort.cli import arrays, options, terminal
 from micrort.cli.errors import BadFileError, CommandError
 from micrort.cli.tensors import Shape, quoted, shape_text
@@ -57,6 +57,9 @@ def add_model_options(parser: argparse.ArgumentParser, without: Collection[str] 
 def recipe_from(args: argparse.Namespace) -> Recipe:
     if (args.threads or 1) > 1 and not _native.OPENMP:
         terminal.note("this micrort was built without OpenMP, so it runs on one thread")
+    for option in ("shape", "constant", "layout", "outputs", "weights"):
+        if getattr(args, option):
+            require_onnx(args.model, f"its {option} can't be chosen")
     outputs = args.outputs and list(dict.fromkeys(args.outputs))
     recipe = Recipe(args.model, args.threads, layout=args.layout, outputs=outputs, weights=args.weights)
     if not args.shape and not args.constant:
@@ -67,6 +70,11 @@ def recipe_from(args: argparse.Namespace) -> Recipe:
     unfixed = [info for name, info in inputs.items() if name not in constants]
     shapes = _by_name("--shape", [(name or _input_to_shape(unfixed), shape) for name, shape in args.shape], inputs)
     return replace(recipe, shapes=shapes, constants=constants)
+
+
+def require_onnx(path: str, consequence: str) -> None:
+    if mrt.find(path) is not None:
+        raise CommandError(f"{path} is compiled, so {consequence}. Give the ONNX file that it was made from.")
 
 
 def load_with_batch_of_one(recipe: Recipe) -> tuple[Recipe, micrort.Model]:

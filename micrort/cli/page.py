@@ -40,7 +40,7 @@ def _sections(found: Survey) -> Iterator[str]:
         yield from _step_table(found.plan.steps)
 
 
-def _charts(steps: Sequence[StepInfo], arena: Sequence[Tenancy]) -> Iterator[str]:
+def _charts(steps: Sequence[StepInfo], arena: Sequence[Tenancy] | None) -> Iterator[str]:
     yield "<h2>Memory and cost, step by step</h2>"
     yield (
         "<p>Each box is a tensor: how long it lives, and where in the arena. Shaded steps are a chain, which passes "
@@ -48,14 +48,10 @@ def _charts(steps: Sequence[StepInfo], arena: Sequence[Tenancy]) -> Iterator[str
     )
     kinds = dict.fromkeys(map(_colour, steps))
     yield f'<p id="legend">{"".join(f"<span class={kind}>{kind}</span>" for kind in kinds)}</p>'
-    top = max((tensor.offset + tensor.size for tensor in arena), default=0)
-    boxes = []
-    for tensor in arena:
-        life = f"steps {tensor.first} to {tensor.last}"
-        about = f"{bytes_text(tensor.size)} at offset {tensor.offset:,}, {life}, from {_about(steps, tensor.maker)}"
-        place = tensor.first, tensor.last + 1, tensor.offset / top, tensor.size / top
-        boxes.append(_box(*place, steps, tensor.maker, about))
-    yield _chart("arena", "Arena", bytes_text(top), boxes, steps)
+    if arena is None:
+        yield "<p>A compiled model doesn't record its tensors' lives. Inspect its ONNX file to see the arena.</p>"
+    else:
+        yield _arena_chart(steps, arena)
     for name, label, costs, unit in (
         ("macs", "MACs", [step.macs for step in steps], count_text),
         ("moves", "Bytes moved", [step.bytes for step in steps], bytes_text),
@@ -69,6 +65,17 @@ def _charts(steps: Sequence[StepInfo], arena: Sequence[Tenancy]) -> Iterator[str
         yield _chart(name, label, unit(most), bars, steps)
     yield f'<p class="axis"><span>step 0</span><span>step {len(steps) - 1}</span></p>'
     yield '<p id="detail" aria-live="polite">Point at a box for its details, or click it to find its step.</p>'
+
+
+def _arena_chart(steps: Sequence[StepInfo], arena: Sequence[Tenancy]) -> str:
+    top = max((tensor.offset + tensor.size for tensor in arena), default=0)
+    boxes = []
+    for tensor in arena:
+        life = f"steps {tensor.first} to {tensor.last}"
+        about = f"{bytes_text(tensor.size)} at offset {tensor.offset:,}, {life}, from {_about(steps, tensor.maker)}"
+        place = tensor.first, tensor.last + 1, tensor.offset / top, tensor.size / top
+        boxes.append(_box(*place, steps, tensor.maker, about))
+    return _chart("arena", "Arena", bytes_text(top), boxes, steps)
 
 
 def _chart(name: str, label: str, top: str, boxes: Iterable[str], steps: Sequence[StepInfo]) -> str:

@@ -5,11 +5,16 @@ from __future__ import annotations
 import argparse
 from collections.abc import Iterator
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import micrort
 from micrort.cli.loading import ask_for_shapes, load_with_batch_of_one, recipe_from
 from micrort.cli.tables import bytes_text, count_text
 from micrort.cli.tensors import Shape, shape_text
+from micrort.saved import SavedPlan
+
+if TYPE_CHECKING:
+    from micrort.lowering.steps import Step
 
 
 @dataclass(frozen=True)
@@ -42,7 +47,7 @@ class Survey:
     metadata: dict[str, str]
     unsupported: list[str] = field(default_factory=list)
     plan: micrort.PlanInfo | None = None
-    arena: list[Tenancy] = field(default_factory=list)
+    arena: list[Tenancy] | None = None  # which a compiled model doesn't record
     advice: str | None = None  # on how to get a plan
 
     def tensor_rows(self) -> list[tuple[str, ...]]:
@@ -75,7 +80,7 @@ def survey(args: argparse.Namespace) -> Survey:
     if model.plan is None:
         reason = ask_for_shapes(model.inputs) or "an input decides a shape or branch. Fix it with --constant NAME=VALUE"
         advice = f"there are no steps to show yet:\n{reason}"
-    return Survey(args.model, inputs, outputs, dict(model.metadata), [], model.plan, list(_tenancies(model)), advice)
+    return Survey(args.model, inputs, outputs, dict(model.metadata), [], model.plan, _arena(model), advice)
 
 
 def _of_unsupported(path: str, error: micrort.UnsupportedError) -> Survey:
@@ -89,12 +94,14 @@ def _of_unsupported(path: str, error: micrort.UnsupportedError) -> Survey:
     return Survey(path, inputs, outputs, outline.metadata, str(error).split("\n  ")[1:] or [str(error)])
 
 
-def _tenancies(model: micrort.Model) -> Iterator[Tenancy]:
+def _arena(model: micrort.Model) -> list[Tenancy] | None:
+    executable = model._runner.latest
+    return None if not executable or isinstance(executable.plan, SavedPlan) else list(_tenancies(executable.plan.steps))
+
+
+def _tenancies(steps: list[Step]) -> Iterator[Tenancy]:
     from micrort.plan.arena import lifetimes, moments
 
-    if (executable := model._runner.latest) is None:
-        return
-    steps = executable.plan.steps
     shown = [(time, step) for time, step, _ in moments(steps) if step.kind != "chain"]
     firsts = {time: number for number, (time, _) in reversed(list(enumerate(shown)))}
     lasts = {time: number for number, (time, _) in enumerate(shown)}

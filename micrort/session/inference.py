@@ -7,8 +7,9 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+from micrort import mrt
 from micrort.dtypes import Array
-from micrort.errors import InputError, MicrortError, ModelError
+from micrort.errors import InputError, MicrortError
 from micrort.frontend import Source
 from micrort.frontend.outline import Header, read_header
 from micrort.model import load
@@ -58,10 +59,7 @@ class InferenceSession:
         self._options, self._keeps_memory = options, options.enable_cpu_mem_arena
         self._dimensions = dict(options._dimensions)
         self._output_names = [info.name for info in self._model.outputs]
-        try:
-            self._header = read_header(path_or_bytes)
-        except ModelError:  # It has just loaded, so it is a compiled model.
-            self._header = Header()
+        self._header = read_header(path_or_bytes) if mrt.find(path_or_bytes) is None else Header()
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None

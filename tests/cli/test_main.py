@@ -30,7 +30,7 @@ def test_version(cli, monkeypatch, openmp, remark):
     assert (result.status, result.out) == (0, f"micrort {micrort.__version__}{remark}\n")
 
 
-@pytest.mark.parametrize("command", ["infer", "inspect", "bench", "check"])
+@pytest.mark.parametrize("command", ["infer", "inspect", "bench", "check", "compile"])
 def test_help_has_examples(cli, command):
     for result in cli("--help"), cli(command, "--help"):
         assert result.status == 0
