@@ -1,0 +1,126 @@
+"""Installs micrort in each way that users do, and runs it from outside the checkout.
+
+The engine is built twice: by the default compiler, from the sdist, into the wheel that auditwheel then repairs; and
+by clang without OpenMP, through `pip install git+file://…`. This needs Linux, git, clang and a package index.
+"""
+
+from __future__ import annotations
+
+import argparse
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import venv
+from pathlib import Path
+
+ROOT = Path(__file__).resolve().parent.parent
+MODELS = ROOT / "models"
+MOST_WHEEL_BYTES = 3_000_000
+ONE_THREAD = "without OpenMP"
+
+PROBE = """
+import pathlib, sys, micrort
+package = pathlib.Path(micrort.__file__).parent
+assert package.is_relative_to(sys.prefix), package
+assert (package / "py.typed").exists() and (package / "engine" / "_native.pyi").exists()
+assert micrort.nn.max_pool2d([[[[1], [2]]]], (1, 2)).item() == 2
+assert micrort.InferenceSession(sys.argv[1]).get_inputs()[0].name == "image"
+"""
+
+
+class Sandbox:
+    """A new virtual environment, in a folder from which the checkout can't be imported."""
+
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+        venv.create(folder / "venv", with_pip=True)
+        self._environment = {key: value for key, value in os.environ.items() if key != "PYTHONPATH"}
+        self._environment["PATH"] = f"{folder / 'venv' / 'bin'}{os.pathsep}{os.environ['PATH']}"
+
+    def run(self, *command: str | Path, **environment: str) -> str:
+        result = subprocess.run(
+            command, cwd=self.folder, env=self._environment | environment, capture_output=True, text=True
+        )
+        if result.returncode:
+            sys.exit(f"{result.stdout}{result.stderr}\nfailed: {' '.join(map(str, command))}")
+        return result.stdout
+
+    def install(self, package: str, **environment: str) -> None:
+        self.run("pip", "uninstall", "--yes", "micrort")
+        self.run("pip", "install", "--no-compile", package, **environment)
+
+    def only(self, pattern: str) -> Path:
+        (path,) = self.folder.glob(pattern)
+        return path
+
+
+def require(holds: bool, failure: str) -> None:
+    if not holds:
+        sys.exit(f"failed: {failure}")
+
+
+def try_out(box: Sandbox, title: str, threaded: bool) -> None:
+    version = box.run("micrort", "--version").strip()
+    require((ONE_THREAD not in version) == threaded, f"{title} calls itself {version}")
+    box.run("python", "-c", PROBE, MODELS / "digits.onnx")
+    box.run("micrort", "check", MODELS / "digits.onnx", MODELS / "samples", "--threads", "2")
+    box.run("micrort", "inspect", MODELS / "digits.onnx", "--html", "digits.html")
+    box.run("micrort", "compile", MODELS / "digits.onnx", "-o", "digits.mrt")
+    for model in (MODELS / "digits.onnx", "digits.mrt"):
+        records = map(json.loads, box.run("micrort", "infer", model, MODELS / "samples", "--json").splitlines())
+        digits = [record["outputs"]["probabilities"]["top"][0][0]["index"] for record in records]
+        require(digits == list(range(10)), f"{title} read the samples as {digits}")
+    timing = json.loads(box.run("micrort", "bench", "digits.mrt", "--threads", "2", "--runs", "1", "--json"))
+    require(timing["threads"] == (2 if threaded else 1), f"{title} ran on {timing['threads']} threads")
+    print(f"ok: {title}: {version}", flush=True)
+
+
+def repository(box: Sandbox, sdist: Path) -> Path:
+    """The checkout, or if it has no history, a repository with the same sources."""
+    if (ROOT / ".git").exists():
+        return ROOT
+    shutil.unpack_archive(sdist, box.folder / "source")
+    source = box.only("source/*")
+    for command in (["init"], ["add", "."], ["commit", "--message", "Sources"]):
+        box.run("git", "-C", source, "-c", "user.name=check", "-c", "user.email=check@example.invalid", *command)
+    return source
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--keep", metavar="FOLDER", type=Path, help="copy the sdist and the repaired wheel here")
+    args = parser.parse_args()
+    for tool in ("git", "clang"):
+        require(bool(shutil.which(tool)), f"{tool} is not installed")
+
+    with tempfile.TemporaryDirectory() as folder:
+        box = Sandbox(Path(folder))
+        box.run("pip", "install", "--no-compile", "build", "auditwheel", "patchelf")
+        box.run("python", "-m", "build", "--sdist", "--outdir", "sdist", ROOT)
+        sdist = box.only("sdist/*.tar.gz")
+        # The two halves of `pip install SDIST`, so that the wheel between them can be repaired.
+        box.run("pip", "wheel", "--no-deps", "--no-cache-dir", "--wheel-dir", "built", sdist)
+        built = box.only("built/*.whl")
+        box.install(f"{built}[images]")
+        try_out(box, sdist.name, threaded=True)
+
+        box.run("auditwheel", "repair", "--wheel-dir", "repaired", built)
+        wheel = box.only("repaired/*.whl")
+        size = wheel.stat().st_size
+        require(size <= MOST_WHEEL_BYTES, f"the wheel has {size:,} bytes, over the limit of {MOST_WHEEL_BYTES:,}")
+        box.install(str(wheel))
+        try_out(box, f"{wheel.name} ({size:,} bytes)", threaded=True)
+
+        box.install(f"git+{repository(box, sdist).as_uri()}", CC="clang", OPENMP="0", PIP_NO_CACHE_DIR="1")
+        try_out(box, "git+file, by clang", threaded=False)
+        if args.keep:
+            args.keep.mkdir(parents=True, exist_ok=True)
+            for package in (sdist, wheel):
+                shutil.copy(package, args.keep)
+
+
+if __name__ == "__main__":
+    main()
