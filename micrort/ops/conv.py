@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
@@ -99,7 +100,7 @@ class Conv(Convolving):
 
     def layout_for(self, node: Node) -> str:
         w = node.inputs[1]
-        layout = direct_layout(w.shape[0], w.shape[1], self.groups)
+        layout = direct_layout(w.shape[0], w.shape[1], self.groups, math.prod(w.shape[2:]))
         if layout == "panels" and self.groups == 1 and w.data is not None and self.weight_type == FLOAT32:
             return winograd_layout(w.shape[0], w.shape[1], self.window, node.known_shape) or layout
         return layout

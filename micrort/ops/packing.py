@@ -26,9 +26,10 @@ MOST_LINES = 4
 # What the choice of a layout assumes: a core with eight lanes, in cycles. Plans are portable, so the real CPU
 # has no say.
 MACS_PER_CYCLE = 16
-WEIGHT_BYTES_PER_CYCLE = 10  # from beyond the core's own caches
+WEIGHT_BYTES_PER_CYCLE = 4  # from main memory
+LINE_SUM_CYCLES = 7  # to add up a vector's lanes and store the result
 TRANSFORM_CYCLES = {2: 5.0, 4: 19.0}  # for one tile of one channel, in or out
-ASSUMED_SIDE = 64  # of an output whose size is free
+ASSUMED_ROW = 4096  # side × channels of a layer whose size is free: networks double the one as they halve the other
 
 
 @dataclass(frozen=True)
@@ -61,18 +62,20 @@ class Panels(Op):
             b.copy(target.at(last, whole).narrow(last, 0, rest), source.narrow(last, whole * PANEL, rest), "pack")
 
 
-def direct_layout(outputs: int, inputs: int, groups: int) -> str:
+def direct_layout(outputs: int, inputs: int, groups: int, taps: int = 1) -> str:
     """`inputs` counts those of one group."""
     if inputs == 1 and groups > 1:
         return "depthwise"
-    return "lines" if groups == 1 and outputs <= MOST_LINES and inputs >= PANEL else "panels"
+    as_lines = outputs * (taps * round_up(inputs, 8) / MACS_PER_CYCLE + LINE_SUM_CYCLES)
+    as_panel = (taps * inputs + 8) * 8 / MACS_PER_CYCLE
+    return "lines" if groups == 1 and outputs <= MOST_LINES and inputs >= PANEL and as_lines < as_panel else "panels"
 
 
 def winograd_layout(outputs: int, inputs: int, window: Window, output: Shape | None) -> str | None:
     """The form that should beat direct convolution, if one does. Geometry alone decides."""
     if window.kernel != (3, 3) or max(window.strides + window.dilations) > 1 or inputs < PANEL:
         return None
-    height, width = output[2:] if output and is_fixed(output[2:]) else (ASSUMED_SIDE, ASSUMED_SIDE)
+    height, width = output[2:] if output and is_fixed(output[2:]) else (ceil_div(ASSUMED_ROW, inputs),) * 2
     pairs = inputs * round_up(outputs, 8)
 
     def cycles(layout: str | None) -> float:

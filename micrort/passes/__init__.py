@@ -16,11 +16,12 @@ from micrort.passes.joins import rejoin_splits
 from micrort.passes.norms import recognise_layer_norms
 from micrort.passes.padding import fuse_padding
 from micrort.passes.weights import pack_weights
+from micrort.passes.windows import recognise_dilation, upsample_by_blocks
 
 Pass = Callable[[Graph], None]
 
-FUSIONS: list[Pass] = [fuse_padding, keep_codes, fuse_epilogues, pack_weights]
-ONCE: list[Pass] = [recognise_activations, recognise_layer_norms, *FUSIONS]
+FUSIONS: list[Pass] = [fuse_padding, keep_codes, fuse_epilogues, upsample_by_blocks, pack_weights]
+ONCE: list[Pass] = [recognise_activations, recognise_layer_norms, recognise_dilation, *FUSIONS]
 PER_SHAPE: list[Pass] = [*FUSIONS, rejoin_splits, fuse_elementwise]
 
 

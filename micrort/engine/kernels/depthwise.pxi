@@ -128,35 +128,60 @@ cdef void depthwise_sliding(const Job* job, const Task* task, Py_ssize_t row, Py
         s.residual = moved(s.residual, stride_of(job, RESIDUAL, 2))
 
 
-cdef void depthwise_plain(const Job* job, const Task* task, Py_ssize_t row, Py_ssize_t top, Span ky) noexcept nogil:
-    """Any window, a tap at a time, with the sums kept in the output row."""
+cdef inline void plain_tile(const Job* job, const Task* task, Py_ssize_t row, Span ky, Span kx, Py_ssize_t column,
+                            Py_ssize_t c, int pixels, int vecs, Py_ssize_t lanes) noexcept nogil:
+    """Several pixels or several vectors, which all have the taps `ky` × `kx`. A last vector may be short."""
     cdef const Window* window = &job.step.options.filter.window
-    cdef Py_ssize_t width = size_of(job, Y, 2), y_stride = stride_of(job, Y, 2), stride = window.stride[1]
-    cdef Py_ssize_t x_stride = stride_of(job, X, 2), c = task.columns.start, left, i, j, column, origin
-    cdef const float* residual = early_residual(job, task, row)
+    cdef vec acc[MAX_SLIDE_PIXELS]
+    cdef Py_ssize_t channels = size_of(job, Y, 3), top = row * window.stride[0] - window.before[0], i, j
+    cdef Py_ssize_t x_stride = stride_of(job, X, 2) * window.stride[1], tap = stride_of(job, X, 2) * window.dilation[1]
+    cdef Py_ssize_t start = column * x_stride + kx.start * tap - window.before[1] * stride_of(job, X, 2) + c
     cdef const float* x
-    cdef float* y
-    cdef vec value
-    while c < task.columns.stop:
-        left, y = task.columns.stop - c, row_of(job, task, Y, row) + c
-        value = load_or_zero(<const float*>task.data[BIAS], c, left)
-        for column in range(width):
-            store_some(y + column * y_stride, value, left)
-        for i in range(ky.start, ky.stop):
-            x = row_of(job, task, X, top + i * window.dilation[0]) + c
-            for j in range(window.size[1]):
-                value = load_some(weights_of(job, task) + (i * window.size[1] + j) * size_of(job, Y, 3) + c, left)
-                origin = j * window.dilation[1] - window.before[1]
-                for column in range(ceil_div(max(-origin, 0), stride),
-                                    min(width, ceil_div(size_of(job, X, 2) - origin, stride))):
-                    store_some(y + column * y_stride, vfma(load_some(x + (origin + column * stride) * x_stride, left),
-                                                           value, load_some(y + column * y_stride, left)), left)
-        for column in range(width):
-            value = load_some(y + column * y_stride, left)
-            if residual:
-                value = vadd(value, load_some(residual + column * stride_of(job, RESIDUAL, 2) + c, left))
-            store_some(y + column * y_stride, vclip(value, vsplat(low_bound(job)), vsplat(high_bound(job))), left)
-        c += LANES
+    cdef const float* w
+    cdef vec weight
+    cdef int n, v
+    for n in range(pixels * vecs):
+        acc[n] = load_or_zero(<const float*>task.data[BIAS], c + n % vecs * LANES, lanes)
+    for i in range(ky.start, ky.stop):
+        x = row_of(job, task, X, top + i * window.dilation[0]) + start
+        w = weights_of(job, task) + i * window.size[1] * channels + c
+        for j in range(kx.start, kx.stop):
+            for v in range(vecs):
+                weight = load_some(w + j * channels + v * LANES, lanes)
+                for n in range(pixels):
+                    acc[n + v] = vfma(load_some(x + n * x_stride + v * LANES, lanes), weight, acc[n + v])
+            x += tap
+    x = moved(early_residual(job, task, row), column * stride_of(job, RESIDUAL, 2) + c)
+    cdef float* y = row_of(job, task, Y, row) + column * stride_of(job, Y, 2) + c
+    for n in range(pixels * vecs):
+        if x:
+            acc[n] = vadd(acc[n], load_some(x + (n * LANES if vecs > 1 else n * stride_of(job, RESIDUAL, 2)), lanes))
+        store_some(y + (n * LANES if vecs > 1 else n * stride_of(job, Y, 2)),
+                   vclip(acc[n], vsplat(low_bound(job)), vsplat(high_bound(job))), lanes)
+
+
+cdef void depthwise_plain(const Job* job, const Task* task, Py_ssize_t row, Span ky) noexcept nogil:
+    """Any window. Pixels that have the same taps go together, and the others one by one."""
+    cdef const Window* window = &job.step.options.filter.window
+    cdef Py_ssize_t column = 0, origin, pixels, c, left
+    cdef Span kx, last
+    while column < size_of(job, Y, 2):
+        origin, c = column * window.stride[1] - window.before[1], task.columns.start
+        kx = taps_inside(window, 1, origin, size_of(job, X, 2))
+        last = taps_inside(window, 1, origin + <Py_ssize_t>(MAX_SLIDE_PIXELS - 1) * window.stride[1], size_of(job, X, 2))
+        pixels = MAX_SLIDE_PIXELS
+        if column + pixels > size_of(job, Y, 2) or kx.start != last.start or kx.stop != last.stop:
+            pixels = 1
+        while c < task.columns.stop:
+            left = task.columns.stop - c
+            if pixels > 1 and left >= LANES: plain_tile(job, task, row, ky, kx, column, c, MAX_SLIDE_PIXELS, 1, LANES)
+            elif pixels > 1: plain_tile(job, task, row, ky, kx, column, c, MAX_SLIDE_PIXELS, 1, left)
+            elif left < 4 * LANES: plain_tile(job, task, row, ky, kx, column, c, 1, 1, left)
+            else:
+                plain_tile(job, task, row, ky, kx, column, c, 1, 4, LANES)
+                c += 3 * LANES
+            c += LANES
+        column += pixels
 
 
 cdef void depthwise_row(const Job* job, const Task* task, Py_ssize_t row, bint slides) noexcept nogil:
@@ -165,7 +190,7 @@ cdef void depthwise_row(const Job* job, const Task* task, Py_ssize_t row, bint s
     if slides:
         depthwise_sliding(job, task, row, top, taps_inside(window, 0, top, size_of(job, X, 1)))
     else:
-        depthwise_plain(job, task, row, top, taps_inside(window, 0, top, size_of(job, X, 1)))
+        depthwise_plain(job, task, row, taps_inside(window, 0, top, size_of(job, X, 1)))
 
 
 cdef void depthwise(const Job* job, const Task* task) noexcept nogil:

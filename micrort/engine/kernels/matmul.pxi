@@ -151,31 +151,42 @@ cdef inline void whole_strip(const Product* p, int vecs) noexcept nogil:
         strip(p, vecs)
 
 
+cdef inline void store_column(const Product* p, const float* sums, Py_ssize_t stride, Span pixels, Py_ssize_t c,
+                              int lanes) noexcept nogil:
+    cdef float* y = p.y + pixels.start * p.y_stride + c
+    cdef const float* residual = moved(p.residual, pixels.start * p.residual_stride + c)
+    cdef Py_ssize_t y_stride = p.y_stride, residual_stride = p.residual_stride, pixel
+    cdef vec value, low = vsplat(p.low), high = vsplat(p.high)
+    for pixel in range(pixels.stop - pixels.start):
+        value = vload(sums + pixel * stride + c)
+        if residual:
+            value = vadd(value, load_some(residual + pixel * residual_stride, lanes))
+        store_some(y + pixel * y_stride, vclip(value, low, high), lanes)
+
+
 cdef void ragged_strip(const Product* whole, int vecs, Py_ssize_t channels) noexcept nogil:
     """A strip whose last vector is partly past the channels goes through a buffer, so tiles need no masks."""
     cdef float sums[TAIL_PIXELS * MAX_TILE_VECS * LANES]
     cdef float bias[MAX_TILE_VECS * LANES]
     cdef Product p = whole[0]
-    cdef Py_ssize_t first = 0, pixel, c, v
-    cdef vec value, low = vsplat(whole.low), high = vsplat(whole.high)
+    cdef Span pixels = Span(0, 0)
+    cdef int v
     for v in range(vecs):
         vstore(bias + v * LANES, load_or_zero(whole.bias, v * LANES, channels - v * LANES))
     p.bias, p.residual, p.low, p.high, p.y, p.y_stride = bias, NULL, -INFINITY, INFINITY, sums, vecs * LANES
-    while first < whole.pixels:
-        p.pixels = min(whole.pixels - first, TAIL_PIXELS)
+    while pixels.stop < whole.pixels:
+        pixels = Span(pixels.stop, min(pixels.stop + TAIL_PIXELS, whole.pixels))
+        p.pixels = pixels.stop - pixels.start
         if p.tap_offsets:
-            p.pixel_offsets = whole.pixel_offsets + first
+            p.pixel_offsets = whole.pixel_offsets + pixels.start
         else:
-            p.x = whole.x + first * p.x_stride
+            p.x = whole.x + pixels.start * p.x_stride
         whole_strip(&p, vecs)
-        for v in range(vecs):
-            c = v * LANES
-            for pixel in range(first, first + p.pixels):
-                value = vload(sums + (pixel - first) * p.y_stride + c)
-                if whole.residual:
-                    value = vadd(value, load_some(whole.residual + pixel * whole.residual_stride + c, channels - c))
-                store_some(whole.y + pixel * whole.y_stride + c, vclip(value, low, high), channels - c)
-        first += TAIL_PIXELS
+        if vecs == 1:
+            store_column(whole, sums, LANES, pixels, 0, channels)
+            continue
+        for v in range(vecs):  # The last overlaps its neighbour.
+            store_column(whole, sums, p.y_stride, pixels, min(v * LANES, channels - LANES), LANES)
 
 
 cdef inline int strip_vecs(Py_ssize_t channels) noexcept nogil:

@@ -94,6 +94,9 @@ cdef inline void reduce_lines(int function, const Job* job, const Plane* plane) 
             elif left >= 4 * LANES:
                 reduce_across(function, job, plane, row, column, 4, 4 * LANES)
                 column += 4 * LANES
+            elif left >= 2 * LANES and function in (F_ADD, SQUARED_DEVIATION):
+                reduce_across(function, job, plane, row, column, 2, 2 * LANES)
+                column += 2 * LANES
             else:
                 reduce_across(function, job, plane, row, column, 1, min(left, LANES))
                 column += LANES

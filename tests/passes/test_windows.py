@@ -1,0 +1,28 @@
+import numpy as np
+import pytest
+from builder import Net, methods
+
+
+@pytest.mark.parametrize("padding", [{"pads": [4, 1, 3, 2]}, {"auto_pad": "SAME_LOWER", "strides": [2, 2]}])
+@pytest.mark.parametrize("groups", [1, 8])
+def test_zeros_between_taps_become_dilation(groups, padding):
+    net = Net()
+    w = np.zeros((8, 8 // groups, 9, 5), np.float32)
+    w[..., ::4, ::2] = net.weights(8, 8 // groups, 3, 3)
+    assert "3x3" in methods(net.check(net.Conv(net.input((1, 8, 13, 12)), w, group=groups, **padding)))
+
+
+def test_one_weight_between_taps_keeps_the_kernel():
+    net = Net()
+    w = np.zeros((8, 8, 5, 5), np.float32)
+    w[..., ::2, ::2], w[7, 3, 3, 0] = net.weights(8, 8, 3, 3), 1
+    assert "5x3" in methods(net.check(net.Conv(net.input((1, 8, 9, 9)), w)))
+
+
+@pytest.mark.parametrize(("channels", "side"), [(1, 2), (3, 2), (2, 4)])
+def test_a_tiling_transposed_convolution_is_one_product(channels, side):
+    net = Net()
+    x, by_channel = net.input((2, 24, 5, 7)), (channels, 1, 1)
+    y = net.ConvTranspose(x, net.weights(24, channels, side, side), net.random(channels), strides=[side] * 2)
+    plan = net.check(net.PRelu(y, net.random(by_channel)) * net.random(by_channel))
+    assert [step.kind for step in plan.steps if step.kind != "copy"] == ["conv"]
