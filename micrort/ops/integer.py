@@ -11,6 +11,7 @@ import numpy as np
 from micrort.dtypes import FLOAT32, INT8, INT32, INT64, UINT8, Array, DType
 from micrort.errors import ModelError, UnsupportedError
 from micrort.graph import ABSENT, Node, constant
+from micrort.limits import MAX_WINDOW
 from micrort.lowering.builder import Builder
 from micrort.lowering.filters import Coding, Epilogue
 from micrort.ops.base import Op, apply, compose
@@ -93,6 +94,11 @@ class CodeMean(Op):
 
     def shape(self, x: Node) -> Shape:
         return Pool("mean", self.window).shape(x) if self.window else (*x.shape[:2], *[1] * (x.rank - 2))
+
+    def simplify(self, x: Node) -> Node | None:
+        if self.window or all(0 < size <= MAX_WINDOW for size in x.shape[2:]):
+            return None
+        return reduce_over("mean", cast(x, FLOAT32), range(2, x.rank))
 
     def compute(self, x: Array) -> Any:
         return self._pool(x.shape[2:]).compute(x)

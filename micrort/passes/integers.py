@@ -201,7 +201,7 @@ def _mean_of_codes(op: Op, inputs: list[Node]) -> Node | None:
     x = inputs[0]
     if not (codes := _codes_behind(x)) or x.op is None or x.known_shape is None or x.rank not in (3, 4):
         return None
-    if op == Reduce("mean", tuple(range(2, x.rank))) and not inputs[1] and x.shape[2:].count(0) == 0:
+    if op == Reduce("mean", tuple(range(2, x.rank))) and not inputs[1]:
         return apply(x.op, apply(CodeMean(None), codes))
     if isinstance(op, Pool) and op.function == "mean" and not op.count_padding:
         return apply(x.op, apply(CodeMean(op.window), codes))
