@@ -7,6 +7,8 @@
 
 from cython.parallel cimport prange
 
+include "sanitizer.pxi"
+
 
 cdef enum:
     SPINS_BEFORE_HELPING = 8
@@ -78,12 +80,16 @@ cdef void work(Run* run, Py_ssize_t worker) noexcept nogil:
     set_float_state(KERNEL_FLOAT_STATE)
     while job < run.schedule.jobs + run.schedule.count:
         if run.schedule.threads == 1:
+            if SANITIZING:
+                confine(run, job, 1 + chained_steps(job))
             run_task(run, job, 0, 0)
             note_finish(run, job)
         else:
             share_job(run, job, first, worker)
         first += job.tasks
         job += 1 + chained_steps(job)
+    if SANITIZING:
+        end_confinement(run)
     set_float_state(state)
 
 

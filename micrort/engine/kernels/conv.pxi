@@ -242,9 +242,9 @@ cdef void prepare_conv(Job* job) noexcept nogil:
     job.columns_first = size_of(job, W, 1) > 2.0 * size_of(job, X, 1) * size_of(job, X, 2) * size_of(job, X, 3)
     if (filter_taps(job) == 1 and window.stride[0] == window.stride[1] == stride_of(job, X, 3) == 1
             and window.before[0] == window.before[1] == 0 and reads_whole_quads(job)
-            and job.rows.extent <= size_of(job, X, 1) and width <= size_of(job, X, 2)):
+            and job.rows.extent <= size_of(job, X, 1) and width == size_of(job, X, 2)):
         job.kernel, job.block_rows, job.block_columns = pointwise, 1, pixels
-        job.step.operands[X].shape[2], job.scratch_bytes = width, product_scratch_bytes(job)
+        job.scratch_bytes = product_scratch_bytes(job)
         return
     job.kernel, job.coarse = convolve, job.columns_first
     job.block_columns = width if width <= 2 * pixels else round_up(even_share(width, pixels), 12)
