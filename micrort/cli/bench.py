@@ -19,7 +19,16 @@ from micrort.cli.loading import add_model_options, require_onnx
 from micrort.cli.peer import import_onnxruntime
 from micrort.cli.preprocess import add_picture_options
 from micrort.cli.samples import Feeds, Samples
-from micrort.cli.tables import STEP_HEADINGS, bytes_text, print_table, seconds_text, step_cells, step_record, step_title
+from micrort.cli.tables import (
+    STEP_HEADINGS,
+    bytes_text,
+    print_table,
+    seconds_text,
+    short_name,
+    step_cells,
+    step_record,
+    step_title,
+)
 from micrort.cli.timing import Timing, Trial, measure
 from micrort.engine import _native
 from micrort.threads import thread_count
@@ -114,7 +123,9 @@ def _print_profile(steps: Sequence[StepInfo]) -> None:
     rows: list[Sequence[object]] = [(*STEP_HEADINGS, "time", "share", "GFLOP/s", "node")]
     for number, step in enumerate(steps):
         seconds, rate = step.seconds or 0, f"{step.gflops:.1f}" if step.gflops else ""
-        rows.append((*step_cells(number, step), seconds_text(seconds), f"{seconds / total:.1%}", rate, step.name))
+        rows.append(
+            (*step_cells(number, step), seconds_text(seconds), f"{seconds / total:.1%}", rate, short_name(step))
+        )
     print_table(rows, ">><<<>>>>><")
     print()
 

@@ -11,7 +11,7 @@ from micrort.cli.errors import Status
 from micrort.cli.loading import add_model_options
 from micrort.cli.page import render_page
 from micrort.cli.survey import Survey, survey
-from micrort.cli.tables import STEP_HEADINGS, print_table, step_cells, step_record
+from micrort.cli.tables import STEP_HEADINGS, print_table, short_name, step_cells, step_record
 
 EPILOG = """\
 examples:
@@ -68,7 +68,7 @@ def _print_text(found: Survey) -> None:
         print_table([("", problem) for problem in found.unsupported], "<<", heading=False)
     if found.plan:
         print()
-        rows = [(*step_cells(number, step), step.name) for number, step in enumerate(found.plan.steps)]
+        rows = [(*step_cells(number, step), short_name(step)) for number, step in enumerate(found.plan.steps)]
         print_table([(*STEP_HEADINGS, "node"), *rows], ">><<<>><")
         print()
         print_table(found.total_rows(), "<<", heading=False)

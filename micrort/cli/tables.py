@@ -13,6 +13,7 @@ from micrort.cli.terminal import BOLD, printable, styled
 
 STEP_HEADINGS = ("#", "chain", "step", "operators", "result", "MACs", "moves")
 MOST_OPERATORS = 5
+LONGEST_NAME = 64
 
 
 def print_table(rows: Sequence[Sequence[object]], align: str, heading: bool = True) -> None:
@@ -53,6 +54,12 @@ def _scaled(value: float, units: Sequence[str]) -> str:
 
 def step_title(step: StepInfo) -> str:
     return f"{step.kind} {step.method}".strip()
+
+
+def short_name(step: StepInfo) -> str:
+    """Converters join the names of all that they fused, which would wrap each row several times."""
+    half = LONGEST_NAME // 2
+    return step.name if len(step.name) <= LONGEST_NAME else f"{step.name[: half - 3]}...{step.name[-half:]}"
 
 
 def step_cells(number: int, step: StepInfo) -> tuple[object, ...]:

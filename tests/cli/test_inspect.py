@@ -78,7 +78,11 @@ def test_without_a_plan_it_names_the_option(cli):
 
 
 def test_names_cannot_drive_the_terminal(cli):
-    assert ODD_NAME_SHOWN in cli("inspect", classifier(name=ODD_NAME)).out
+    assert "a\\x1b[2J\\nb\n" in cli("inspect", classifier(name="a\x1b[2J\nb")).out
+
+
+def test_a_long_name_keeps_both_ends(cli):
+    assert re.search(r" start-{24}\.\.\.-{29}end\n", cli("inspect", classifier(name=f"start{'-' * 200}end")).out)
 
 
 def test_the_page_never_replaces_the_model(cli):

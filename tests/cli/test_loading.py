@@ -44,6 +44,19 @@ def test_constant(shapes, value):
     assert shapes(reshaper(), "--constant", f"sizes={value}") == {"x": [2, 3], "y": [6, 1]}
 
 
+@pytest.mark.parametrize(("weights", "tolerance"), [("float16", 0.01), ("bfloat16", 0.05)])
+def test_weights(cli, weights, tolerance):
+    net = Net()
+    model = saved(net, net.conv(net.input((1, 64, 4, 4)), 64, name="y"))
+    whole, halved = (
+        cli("compile", model, "-o", "model.mrt", "--json", *options).records[0]["weight_bytes"]
+        for options in ([], ["--weights", weights])
+    )
+    assert whole - halved == 64 * 64 * 2
+    (record,) = cli("check", model, "--weights", weights, "--json").records
+    assert 1e-5 < record["distances"]["y"] < record["tolerance"] == tolerance
+
+
 def test_a_lone_number_fills_an_input_of_one_element(infer):
     result = infer(sum_and_product([1, 1]), save_array("a.npy", [[3]]), "--constant", "b=0.5", "--json")
     assert result.records[0]["outputs"]["product"]["values"] == [1.5]
