@@ -12,35 +12,25 @@ FOR_HOST = env -u CC -u OPENMP
 demo: setup
 	$(PYTHON) -m micrort infer models/digits.onnx models/samples/7.png --labels models/labels.txt --top 3
 
-test: setup .venv/has-test
+test: .venv/has-test
 	$(PYTHON) -m pytest -q -n auto $(TESTS)
 
-lint: setup .venv/has-test .venv/has-lint
+lint: .venv/has-test .venv/has-lint
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
 	.venv/bin/cython-lint $(shell find micrort -name '*.p[xy][dix]' ! -name '*.pyi')
 	.venv/bin/mypy
 
-setup: .venv/has-engine
+setup: .venv/has-images
 
-.venv/has-micrort: pyproject.toml
+.venv/pyvenv.cfg:
 	$(SYSTEM_PYTHON) -m venv .venv
-	$(INSTALL) 'setuptools>=77' 'Cython>=3.1' numpy onnx pillow
-	$(PYTHON) -c 'import os, sysconfig; print(os.getcwd(), file=open(sysconfig.get_path("purelib") + "/micrort.pth", "w"))'
-	printf '#!/bin/sh\nexec "$$(dirname "$$0")/python" -m micrort "$$@"\n' > .venv/bin/micrort && chmod +x .venv/bin/micrort
-	touch $@
 
-.venv/has-engine: .venv/has-micrort $(ENGINE)
-	@echo "Compiling the engine, which takes about a minute."
-	$(FOR_HOST) $(PYTHON) setup.py --quiet build_ext --inplace
-	touch $@
-
-.venv/has-test: .venv/has-micrort
-	$(INSTALL) pytest pytest-xdist hypothesis onnxruntime 'dask[distributed]'
-	touch $@
-
-.venv/has-lint: .venv/has-micrort
-	$(INSTALL) ruff cython-lint mypy types-protobuf
+# micrort in place, with that extra. Only what has changed is compiled again.
+.venv/has-%: .venv/pyvenv.cfg pyproject.toml $(ENGINE)
+	@echo "Installing micrort[$*]. Compiling the engine takes about a minute."
+	$(INSTALL) 'setuptools>=77' 'Cython>=3.1' numpy
+	$(FOR_HOST) $(INSTALL) --no-build-isolation --editable '.[$*]'
 	touch $@
 
 clean:

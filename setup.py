@@ -18,7 +18,8 @@ class BuildEngine(build_ext):
     def build_extension(self, extension: Extension) -> None:
         command = shlex.split(os.environ.get("CC") or sysconfig.get_config_var("CC") or "cc")
         includes = [sysconfig.get_path("include"), sysconfig.get_path("platinclude"), numpy.get_include()]
-        compiler = Compiler(command, includes, Path(self.build_temp))
+        # Not build_temp, which an editable install makes anew each time.
+        compiler = Compiler(command, includes, Path("build", "extension"))
         if not compiler.openmp_flags:
             self.warn("building without OpenMP: models will run on one thread")
         drop_unused = "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections"

@@ -27,7 +27,7 @@ def recognise_dilation(graph: Graph) -> None:
             continue
         spacing = [_spacing(w.data, axis) for axis in range(2, w.rank)]
         if max(spacing) > 1:
-            taps = w.data[(..., *(slice(None, None, step) for step in spacing))]
+            taps = w.data[tuple(slice(None, None, step) for step in (1, 1, *spacing))]
             dilations = tuple(own * step for own, step in zip(op.window.dilations, spacing))
             window = replace(op.window, kernel=taps.shape[2:], dilations=dilations)
             node.become(replace(op, window=window), node.inputs[0], constant(taps.copy()), *node.inputs[2:])
