@@ -63,12 +63,13 @@ def apply(op: Op, *inputs: Node) -> Node:
     except Undecided:
         pass
     try:
-        if (simpler := op.simplify(*inputs)) is not None:
-            return simpler
-        for source in inputs:
-            if source.data is None:
-                return node
-        return _folded(op, node)
+        with np.errstate(all="ignore"):
+            if (simpler := op.simplify(*inputs)) is not None:
+                return simpler
+            for source in inputs:
+                if source.data is None:
+                    return node
+            return _folded(op, node)
     except Undecided:
         return node
     except MemoryError:
@@ -83,9 +84,8 @@ def _folded(op: Op, node: Node) -> Node:
         count_folded(spread + (node.size * node.dtype.itemsize if is_fixed(node.known_shape) else 0))
     if is_fixed(node.known_shape) and not node.size:
         return Node(node.dtype, node.shape, data=np.empty(node.shape, node.dtype))
-    with np.errstate(all="ignore"):
-        array = np.asarray(op.compute(*arrays))
-        return Node(node.dtype, array.shape, data=array.astype(node.dtype, copy=False))
+    array = np.asarray(op.compute(*arrays))
+    return Node(node.dtype, array.shape, data=array.astype(node.dtype, copy=False))
 
 
 def credit(result: Node, origins: tuple[Origin, ...]) -> None:

@@ -129,7 +129,9 @@ class Scatter(Op):
 
 
 def by_elements(data: Node, indices: Node, axis: int) -> Addressing:
-    axis = axis_of(axis, len(indices.shape_of_rank(data.rank)))
+    if indices.rank != data.rank:
+        raise ShapeError(f"indices of shape {indices.shape} don't address data of shape {data.shape}")
+    axis = axis_of(axis, data.rank)
     return Addressing(axis, tuple(None if d == axis else d for d in range(data.rank)), row_major(data.rank))
 
 

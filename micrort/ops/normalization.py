@@ -78,7 +78,9 @@ class LayerNorm(Op):
 def by_channel(values: Node, x: Node) -> Node:
     """One value for each channel, shaped to broadcast over `x`."""
     agree(
-        values.shape_of_rank(1)[0], x.shape[1] if x.rank > 1 else 1, "the channels of the input and of its parameters"
+        int(values.shape_of_rank(1)[0]),
+        x.shape[1] if x.rank > 1 else 1,
+        "the channels of the input and of its parameters",
     )
     return unsqueeze(values, *range(1, x.rank - 1))
 

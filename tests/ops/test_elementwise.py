@@ -50,6 +50,13 @@ def test_an_attribute_beyond_the_tensors_type_is_infinite():
     check_values(net, np.float16([0, 0]))
 
 
+@pytest.mark.filterwarnings("error")
+def test_constants_overflow_without_a_warning():
+    net = Net()
+    net.Sub(net.DequantizeLinear(np.int8([100, -100]), 3e38, np.int8(0)), net.input(np.float32([0, 0])))
+    check_values(net, np.float32([np.inf, -np.inf]))
+
+
 def test_large_integers_stay_exact():
     net = Net()
     x = net.input(np.int64([2**53 + 1, -(2**60) + 3]))

@@ -62,6 +62,13 @@ def test_an_index_out_of_range_at_run_time(build, index, backend):
         net.run(backend=backend)
 
 
+def test_indices_whose_rank_turns_out_wrong():
+    net = Net()
+    net.GatherElements(net.input((2, 3)), net.input(np.zeros((1, 1, 1), np.int64), declared=None))
+    with pytest.raises(InputError, match="don't address"):
+        net.run()
+
+
 @pytest.mark.parametrize(
     ("build", "words"),
     [
