@@ -5,7 +5,8 @@ The suite tries the first few hundred seeds. To try more, or to see the graph of
     python tests/random_graphs.py 0 20000
     python tests/random_graphs.py 1234 --show
 
-Every operator here is continuous and keeps its values near 1, so a difference is a fault and never bad conditioning.
+Float operators here are continuous and keep their values near 1, and quantized ones are exact, so a difference is a
+fault and never bad conditioning.
 """
 
 import argparse
@@ -26,38 +27,42 @@ MOST_ELEMENTS = 400_000
 CHANNELS = [1, 2, 3, 4, 6, 8, 12, 16, 17, 24, 32, 40]
 ACTIVATIONS = ["Relu", "Sigmoid", "Tanh", "HardSwish", "HardSigmoid", "LeakyRelu", "Elu", "Gelu", "Neg", "Abs", "Mish"]
 
-LAYERS = []
-
 
 def layer(weight=1, ranks=range(1, 7)):
-    """Registers a method that makes a tensor from one of such a rank. It may decline by returning None."""
+    """Marks a method that makes a tensor from one of such a rank. It may decline by returning None."""
 
-    def register(method):
-        LAYERS.append((method, weight, ranks))
+    def mark(method):
+        method.weight, method.ranks = weight, ranks
         return method
 
-    return register
+    return mark
 
 
 class RandomGraph:
+    net_type = Net
+
     def __init__(self, seed):
-        self.dice, self.net = random.Random(seed), Net(seed=seed)
+        self.dice, self.net = random.Random(seed), self.net_type(seed=seed)
         self.pick, self.between = self.dice.choice, self.dice.randint
         self.form = self.pick(["fixed", "fixed", "free batch", "free", "unknown rank"])
-        self.kernels, self.tensors = {}, []
+        self.kernels, self.tensors, self.outputs = {}, [], []
         # Each graph favours some layers, so that rare ones meet often.
-        weights = [weight * self.pick([0, 1, 1, 6]) + 0.01 for _, weight, _ in LAYERS]
+        layers = self.layers()
+        weights = [method.weight * self.pick([0, 1, 1, 6]) + 0.01 for method in layers]
         self.tensors.append(self.input(self.first_shape()))
         for _ in range(self.between(2, 24)):
-            method, _, ranks = self.dice.choices(LAYERS, weights)[0]
-            if fitting := [x for x in self.tensors if len(x.shape) in ranks]:
+            (method,) = self.dice.choices(layers, weights)
+            if fitting := [x for x in self.tensors if len(x.shape) in method.ranks]:
                 y = method(self, fitting[-1] if self.chance(0.65) else self.pick(fitting))
                 if y is not None and 0 < math.prod(y.shape) <= MOST_ELEMENTS:
                     self.tensors.append(y)
         read = {name for node in self.net.nodes for name in node.input}
-        self.outputs = [y for y in self.tensors[:-1] if self.chance(0.08 if y.name in read else 0.6)]
+        self.outputs += [y for y in self.tensors[:-1] if self.chance(0.08 if y.name in read else 0.6)]
         self.outputs = list(dict.fromkeys([*self.outputs, self.tensors[-1]]))
         self.dice.shuffle(self.outputs)
+
+    def layers(self):
+        return [method for method in vars(type(self)).values() if hasattr(method, "weight")]
 
     def chance(self, probability):
         return self.dice.random() < probability
@@ -68,10 +73,10 @@ class RandomGraph:
             return self.pick([1, 1, 2]), self.pick([8, 16, 24]), self.between(60, 130), self.between(30, 60)
         return batch, channels, *(self.between(1, 14) for _ in range(self.pick([2, 2, 2, 2, 1])))
 
-    def input(self, shape):
+    def input(self, shape, dtype=np.float32):
         names = [f"size{axis}" for axis in range(len(shape))]
         forms = {"fixed": shape, "free batch": (*names[:1], *shape[1:]), "free": names, "unknown rank": None}
-        return self.net.input(shape, declared=forms[self.form])
+        return self.net.input(shape, dtype, declared=forms[self.form])
 
     def axis(self, x):
         return 1 if len(x.shape) > 1 and self.chance(0.4) else self.dice.randrange(len(x.shape))
@@ -318,8 +323,112 @@ class RandomGraph:
         return self.net.Gather(x, self.pick([self.net.input, self.net.constant])(np.asarray(indices)), axis=axis)
 
 
+class CoarseNet(Net):
+    def random(self, shape, dtype=np.float32):
+        values = super().random(shape, dtype)
+        return np.asarray(np.round(values * 16) / np.float32(16)) if dtype == np.float32 else values
+
+
+class QuantizedGraph(RandomGraph):
+    """Scales are powers of two and all numbers have few bits, so no sum rounds and every code has one right value."""
+
+    net_type = CoarseNet
+
+    def layers(self):
+        shared = ["transpose", "reshape", "shuffle", "concat", "split", "slice", "pad", "spread", "gather"]
+        return [*super().layers(), *(getattr(RandomGraph, name) for name in shared)]
+
+    def coding(self):
+        zeros = [np.uint8(128), np.uint8(128), np.uint8(0), np.uint8(77), np.int8(0), np.int8(-128), np.int8(21)]
+        return self.pick([2**-4, 2**-4, 2**-5, 2**-3]), self.pick(zeros)
+
+    def input(self, shape):
+        if self.chance(0.3):
+            return super().input(shape)
+        scale, zero = self.coding()
+        return self.net.DequantizeLinear(super().input(shape, zero.dtype), scale, zero)
+
+    def kernel(self, *shape):
+        if len(shape) == 1:
+            return self.net.random(shape)
+        if shape not in self.kernels or self.chance(0.3):
+            dtype, each = self.pick([np.int8, np.int8, np.uint8]), self.pick([(), shape[:1]])
+            scales = np.ldexp(
+                np.float32(1), -self.net.rng.integers(7, 9, each) - math.prod(shape[1:]).bit_length() // 2
+            )
+            zeros = np.asarray(128 * (dtype == np.uint8) + self.net.rng.integers(-9, 9, each) * self.chance(0.3), dtype)
+            self.kernels[shape] = self.net.DequantizeLinear(self.net.random(shape, dtype), scales, zeros, axis=0)
+        return self.kernels[shape]
+
+    def holds_sums(self, x):
+        """Whether it has too many bits to be summed again exactly."""
+        fine = set()
+        for node in self.net.nodes:
+            if node.op_type in ("Conv", "MatMul", "Gemm") or (
+                node.op_type != "QuantizeLinear" and fine & {*node.input}
+            ):
+                fine.update(node.output)
+        return x.name in fine
+
+    @layer(12, ranks=range(7))
+    def recode(self, x):
+        coding = self.coding()
+        codes = self.net.QuantizeLinear(x, *coding)
+        self.outputs += [codes] * self.chance(0.1)
+        return self.net.DequantizeLinear(codes, *coding)
+
+    @layer(10, ranks=(3, 4))
+    def conv(self, x):
+        # From 16 channels, floats could go through Winograd's transform, which rounds.
+        y = super().conv(self.recode(x) if self.holds_sums(x) or x.shape[1] >= 16 else x)
+        return y and self.finished(y)
+
+    @layer(3, ranks=range(2, 6))
+    def matmul(self, x):
+        net, x, columns = self.net, self.recode(x) if self.holds_sums(x) else x, self.pick(CHANNELS)
+        if x.shape[-1] > 300:
+            return None
+        w, bias = self.kernel(columns, x.shape[-1]), self.kernel(columns)
+        y = net.Gemm(x, w, bias, transB=1) if len(x.shape) == 2 else net.MatMul(x, net.Transpose(w)) + bias
+        return self.finished(y)
+
+    def finished(self, y):
+        for step in (self.activation, self.recode):
+            self.tensors += [y] * self.chance(0.1)
+            y = step(y) if self.chance(0.6) else y
+        return y
+
+    @layer(3, ranks=range(7))
+    def activation(self, x):
+        net = self.net
+        clips = [lambda: net.Clip(x, 0.0, 6.0), lambda: net.Clip(x, -0.75, -0.25), lambda: net.Relu(x)]
+        return self.pick([*clips, lambda: net.Abs(x), lambda: 1 - x, lambda: net.Floor(x)])()
+
+    @layer(3, ranks=range(7))
+    def arithmetic(self, x):
+        return self.net.node(self.pick(["Add", "Add", "Sub", "Max"]), *self.dice.sample([x, self.partner(x)], 2))
+
+    @layer(2, ranks=(3, 4))
+    def pool(self, x):
+        return self.net.MaxPool(x, **self.window(x))
+
+    @layer(ranks=(3, 4))
+    def mean(self, x):
+        """It rounds, so nothing reads it."""
+        whole = self.chance(0.5)
+        self.outputs.append(self.net.GlobalAveragePool(x) if whole else self.net.AveragePool(x, **self.window(x)))
+
+    @layer(ranks=(4,))
+    def resize(self, x):
+        return self.net.Resize(x, None, [1.0, 1.0, 2.0, 2.0])
+
+
+def graph_of(seed):
+    return QuantizedGraph(seed) if seed % 5 == 4 else RandomGraph(seed)
+
+
 def check_graph(seed, sets=KERNEL_SETS, with_ort=False):
-    graph = RandomGraph(seed)
+    graph = graph_of(seed)
     proto, feeds = graph.net.proto(*graph.outputs), graph.net.feeds
     reference = micrort.load(proto, backend="reference")
     expected = reference.run(feeds)
@@ -340,7 +449,7 @@ def check_graph(seed, sets=KERNEL_SETS, with_ort=False):
 
 def check_another_batch(model, reference, feeds, empty):
     """Many graphs fix the batch somewhere inside, and then both backends must refuse."""
-    feeds = feeds | {"x": feeds["x"][:0] if empty else np.concatenate([feeds["x"], -feeds["x"]])}
+    feeds = feeds | {"x": feeds["x"][:0] if empty else np.concatenate([feeds["x"], np.flip(feeds["x"])])}
     try:
         expected = reference.run(feeds)
     except micrort.InputError:
@@ -374,7 +483,7 @@ def main():
     arguments, failures = parser.parse_args(), 0
     for seed in range(arguments.first, arguments.first + arguments.count):
         if arguments.show:
-            graph = RandomGraph(seed)
+            graph = graph_of(seed)
             print(onnx.printer.to_text(graph.net.proto(*graph.outputs)))
         try:
             check_graph(seed, with_ort=arguments.ort)
