@@ -169,3 +169,14 @@ def test_a_kernel_set_that_the_cpu_lacks_is_refused():
 def test_importing_does_not_import_onnx():
     script = "import sys, micrort; sys.exit('onnx' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", script]).returncode == 0
+
+
+def test_max_memory_refuses_the_shapes_that_need_more():
+    net, proto = segmenter()
+    model, large = micrort.load(proto, max_memory=200_000, threads=1), (1, 3, 300, 300)
+    before = model.run(net.feeds)
+    with pytest.raises(micrort.LimitError, match="max_memory"):
+        model(net.random(large))
+    assert_same(model.run(net.feeds), before)
+    with pytest.raises(micrort.LimitError, match="max_memory"):
+        micrort.load(proto, max_memory=200_000, shapes={"x": large})

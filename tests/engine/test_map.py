@@ -61,7 +61,7 @@ def test_functions_over_the_whole_range(name, fused, kernels):
 def test_functions_of_two_over_special_values(name, kernels):
     values = np.array([0, 1e-20, 0.5, 1, 2, 3, 7.25, 1e20, LARGEST, np.inf, np.nan], np.float32)
     net, values = Net(), np.concatenate([values, -values])
-    net.node(name, net.input(values[:, None]), net.input(values), **({"fmod": 1} if name == "Mod" else {}))
+    net.node(name, *map(net.input, np.meshgrid(values, values)), **({"fmod": 1} if name == "Mod" else {}))
     assert_each_close(net, kernels, 2e-7 if name == "Pow" else 0)
 
 
