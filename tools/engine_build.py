@@ -30,7 +30,9 @@ AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mavx51
 # By the start of the compiler's target triple. platform.h lists the same sets, with what each needs of the CPU.
 KERNEL_SETS = {
     "x86_64": {"avx512": AVX512, "avx2": AVX2, "generic": []},
+    "aarch64": {"neondot": ["-march=armv8.2-a+dotprod"], "neon": []},
 }
+UNITS = {"neondot": "dot"}  # of the sets that are not built from hot.pyx
 
 COMMON = [
     "-fPIC",
@@ -46,7 +48,12 @@ COMMON = [
 COLD = ["-Os"]
 # Sums stay in registers only where a tile is inlined and unrolled for constant sizes.
 HOT = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
-HOT_GCC = ["--param=max-completely-peel-times=36", "--param=max-completely-peeled-insns=2000", "-fno-tree-vectorize"]
+HOT_GCC = [
+    "--param=max-completely-peel-times=36",
+    "--param=max-completely-peeled-insns=2000",
+    "-fno-tree-vectorize",
+    "-fno-schedule-insns",  # On Arm it loads a whole tile's pixels early, and spills sums to make room.
+]
 HOT_CLANG = ["-mllvm", "-unroll-threshold=2000", "-fno-vectorize"]
 
 
@@ -126,15 +133,15 @@ class Compiler:
 
     def compile_engine(self, unit: str, *flags: str) -> list[Path]:
         """The objects of a unit that includes the executor, and of the hot kernels for each set."""
-        hot = translate("hot", self.folder)
         emulated = ["-DMICRORT_EMULATION_HEADER"] if emulation_flags() else []
-        jobs = [(hot, f"hot_{name}", self.hot_flags(name)) for name in self.kernel_sets]
+        jobs = [(translate(UNITS.get(name, "hot"), self.folder), f"hot_{name}", self.hot_flags(name)) for name in self.kernel_sets]
         jobs.append((translate(unit, self.folder), unit, [*COLD, *self.openmp_flags, *emulated, *flags]))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             return list(pool.map(lambda job: self.compile(*job), jobs))
 
     def hot_flags(self, name: str) -> list[str]:
-        renames = [f"-Dmicrort_prepare_hot=micrort_prepare_{name}", *never_imported("hot", name)]
+        unit = UNITS.get(name, "hot")
+        renames = [f"-Dmicrort_prepare_{unit}=micrort_prepare_{name}", *never_imported(unit, name)]
         tuning = HOT_CLANG if self.is_clang else HOT_GCC
         return [*HOT, *tuning, *self.kernel_sets[name], f'-DMICRORT_SIMD="{name}.h"', *renames]
 

@@ -5,6 +5,10 @@
 #include <stdint.h>
 #include <time.h>
 
+#if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
+#error "Plans and weights are little-endian, and are used where they lie."
+#endif
+
 #define atomic_read(p) __atomic_load_n(p, __ATOMIC_ACQUIRE)
 #define atomic_write(p, value) __atomic_store_n(p, value, __ATOMIC_RELEASE)
 #define atomic_add(p, amount) __atomic_add_fetch(p, amount, __ATOMIC_ACQ_REL)
@@ -53,6 +57,24 @@ static inline int x86_has(unsigned leaf7_ebx, unsigned leaf7_ecx, unsigned saved
 static inline uint64_t float_state(void) { uint64_t state; __asm__ volatile("mrs %0, fpcr" : "=r"(state)); return state; }
 static inline void set_float_state(uint64_t state) { __asm__ volatile("msr fpcr, %0" : : "r"(state)); }
 #define relax_cpu() __asm__ volatile("isb")
+
+#if defined(__linux__)
+#include <sys/auxv.h>
+#define cpu_has_dot_product() (getauxval(AT_HWCAP) & 1 << 20) /* HWCAP_ASIMDDP, which old headers lack */
+#elif defined(__APPLE__) || defined(__ARM_FEATURE_DOTPROD)
+#define cpu_has_dot_product() 1
+#else
+#define cpu_has_dot_product() 0
+#endif
+
+#define KERNEL_SETS(set) set(neondot, cpu_has_dot_product()) set(neon, 1)
+
+#elif defined(__arm__) && defined(__ARM_FP)
+
+#define KERNEL_FLOAT_STATE (1 << 24)
+static inline uint32_t float_state(void) { uint32_t state; __asm__ volatile("vmrs %0, fpscr" : "=r"(state)); return state; }
+static inline void set_float_state(uint32_t state) { __asm__ volatile("vmsr fpscr, %0" : : "r"(state)); }
+#define relax_cpu() (void)0
 #define KERNEL_SETS(set) set(generic, 1)
 
 #else

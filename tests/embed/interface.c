@@ -66,8 +66,10 @@ static void opening(void) {
 
     file[file_bytes - 1] ^= 1;
     REFUSED(open_with(NULL), MICRORT_BAD_FILE, "WGHT");
-    options = (micrort_open_options){.size = sizeof options, .flags = MICRORT_SKIP_WEIGHT_CHECKSUM, .isa = "generic"};
-    assert(!open_with(&options) && !strcmp(micrort_isa(model), "generic"));
+    options = (micrort_open_options){.size = sizeof options, .flags = MICRORT_SKIP_WEIGHT_CHECKSUM};
+    assert(!open_with(&options));
+    options.isa = micrort_isa(model);
+    assert(!open_with(&options) && !strcmp(micrort_isa(model), options.isa));
     file[file_bytes - 1] ^= 1;
     assert(!open_with(NULL));
 }

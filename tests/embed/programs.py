@@ -5,7 +5,7 @@ import shlex
 import shutil
 import subprocess
 import sys
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 
@@ -33,7 +33,7 @@ class Library:
     prefix: Path
     compiler: tuple[str, ...]
     link_flags: tuple[str, ...]
-    emulator: tuple[str, ...] = field(default=(), compare=False)
+    emulator: tuple[str, ...] = ()
 
     def program(self, source):
         return _program(self, source)

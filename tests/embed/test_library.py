@@ -94,8 +94,8 @@ def test_the_example_reads_each_digit(tmp_path):
 
 
 def test_the_benchmark_reports(digits):
-    said = output_of(build().program(EXAMPLES / "bench.c"), digits[0], 2, 0.001, "generic")
-    assert "generic, threads: 2" in said
+    said = output_of(build().program(EXAMPLES / "bench.c"), digits[0], 2, 0.001, KERNEL_SETS[-1])
+    assert f"{KERNEL_SETS[-1]}, threads: 2" in said
     assert re.search(r"median +\d+\.\d+ ms", said)
 
 

@@ -1,0 +1,91 @@
+/* What the aarch64 sets share: thirty-two registers of four floats. simd.pxd says what each name means. */
+#include <arm_neon.h>
+#include <string.h>
+
+typedef float32x4_t vec;
+typedef uint32x4_t mask;
+typedef int32x4_t ivec;
+enum { LANES = 4, TILE_VECS = 4, MAX_TILE_VECS = 4, CHEAP_MASKS = 0, SQUARE = 4 };
+
+#define vload vld1q_f32
+#define vstore vst1q_f32
+#define vload_float16(p) vcvt_f32_f16(vreinterpret_f16_u16(vld1_u16(p)))
+#define vload_bfloat16(p) vreinterpretq_f32_u32(vshll_n_u16(vld1_u16(p), 16))
+#define vsplat vdupq_n_f32
+#define vadd vaddq_f32
+#define vsub vsubq_f32
+#define vmul vmulq_f32
+#define vdiv vdivq_f32
+#define vabs vabsq_f32
+#define vsqrt vsqrtq_f32
+#define vround vrndnq_f32
+#define vless vcltq_f32
+#define vless_equal vcleq_f32
+#define vequal vceqq_f32
+#define vselect vbslq_f32
+#define vzip_low vzip1q_f32
+#define vzip_high vzip2q_f32
+#define vsum vaddvq_f32
+#define vto_exponent(a) vreinterpretq_f32_u32(vshlq_n_u32(vreinterpretq_u32_f32(a), 23))
+
+INLINE vec vfma(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
+
+/* Neither FMIN nor FMINNM treats NaN as the kernels expect. */
+INLINE vec vmin(vec a, vec b) { return vselect(vless(a, b), a, b); }
+INLINE vec vmax(vec a, vec b) { return vselect(vless(b, a), a, b); }
+
+INLINE vec vload_part(const float *p, int n) {
+    if (n & 4) return vload(p);
+    if (n == 1) return vld1q_lane_f32(p, vsplat(0), 0);
+    vec pair = vcombine_f32(vld1_f32(p), vdup_n_f32(0));
+    return n & 1 ? vld1q_lane_f32(p + 2, pair, 2) : pair;
+}
+
+INLINE void vstore_part(float *p, vec a, int n) {
+    if (n & 4) vstore(p, a);
+    if (n & 2) vst1_f32(p, vget_low_f32(a)), p += 2, a = vextq_f32(a, a, 2);
+    if (n & 1) vst1q_lane_f32(p, a, 0);
+}
+
+INLINE vec vload_every_other(const float *p) {
+    vec last = vload(p + 3);
+    return vuzp1q_f32(vload(p), vextq_f32(last, last, 1));
+}
+
+INLINE void transpose_square(const float *x, ptrdiff_t xs, float *y, ptrdiff_t ys) {
+    vec a = vload(x), b = vload(x + xs), c = vload(x + 2 * xs), d = vload(x + 3 * xs);
+    vstore(y, vzip_low(vzip_low(a, c), vzip_low(b, d)));
+    vstore(y + ys, vzip_high(vzip_low(a, c), vzip_low(b, d)));
+    vstore(y + 2 * ys, vzip_low(vzip_high(a, c), vzip_high(b, d)));
+    vstore(y + 3 * ys, vzip_high(vzip_high(a, c), vzip_high(b, d)));
+}
+
+#define iload vld1q_s32
+#define istore vst1q_s32
+#define isplat vdupq_n_s32
+#define iadd(a, b) ((ivec)vaddq_u32((mask)(a), (mask)(b))) /* Unsigned, so that wrapping around is defined. */
+#define imul(a, b) ((ivec)vmulq_u32((mask)(a), (mask)(b)))
+#define ifrom_bits vreinterpretq_s32_f32
+#define ifrom_floats vcvtnq_s32_f32
+#define vfrom_ints vcvtq_f32_s32
+#define iload_weights(p) vreinterpretq_s32_s8(vld1q_s8(p))
+#define idot_small idot
+#define are_small(p) 1
+
+INLINE uint32_t load_4_bytes(const void *p) { uint32_t bytes; memcpy(&bytes, p, 4); return bytes; }
+INLINE uint8x8_t narrowed(ivec a, ivec b) { return vmovn_u16(vuzp1q_u16((uint16x8_t)a, (uint16x8_t)b)); }
+
+INLINE ivec iload_codes(const uint8_t *p) {
+    return (ivec)vmovl_u16(vget_low_u16(vmovl_u8((uint8x8_t)vdup_n_u32(load_4_bytes(p)))));
+}
+
+INLINE void istore_codes(uint8_t *p, ivec a) {
+    uint32_t bytes = vget_lane_u32((uint32x2_t)narrowed(a, a), 0);
+    memcpy(p, &bytes, 4);
+}
+
+INLINE void istore_code_pair(uint8_t *p, ivec a, ivec b) { vst1_u8(p, narrowed(a, b)); }
+
+/* Arm multiplies signed bytes by signed bytes. */
+enum { CODE_OFFSET = 128, SATURATES = 0 };
+INLINE ivec iload_quad(const uint8_t *p) { return (ivec)veorq_u8((uint8x16_t)vdupq_n_u32(load_4_bytes(p)), vdupq_n_u8(128)); }

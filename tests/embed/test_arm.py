@@ -1,0 +1,63 @@
+"""Files made on this machine run on Arm, under qemu. The cross builds take minutes, so `make test-arm` asks for them."""
+
+import os
+from dataclasses import replace
+
+import numpy as np
+import pytest
+from builder import assert_close, assert_same
+from random_graphs import RandomGraph, assert_agree
+
+import micrort
+
+from . import samples
+from .programs import HERE, ROOT, build, need, output_of
+from .test_library import DIGITS, interface_model
+
+pytestmark = pytest.mark.skipif(not os.environ.get("MICRORT_TEST_ARM"), reason="set MICRORT_TEST_ARM=1")
+
+# The target, the emulator with its CPU, and the kernel set that should be chosen there.
+BOARDS = {
+    "cortex-a72": ("aarch64-linux-gnu", "qemu-aarch64", "neon"),
+    "max": ("aarch64-linux-gnu", "qemu-aarch64", "neondot"),
+    "cortex-a7": ("arm-linux-gnueabihf", "qemu-arm", "generic"),
+}
+
+
+@pytest.fixture(scope="module", params=BOARDS)
+def board(request):
+    target, emulator, _ = BOARDS[request.param]
+    need(f"{target}-gcc", emulator)
+    return replace(build(f"{target}-gcc"), emulator=(emulator, "-L", f"/usr/{target}", "-cpu", request.param))
+
+
+def test_the_best_kernel_set_is_chosen(board):
+    said = output_of(*board.emulator, board.program(ROOT / "examples/c/bench.c"), samples.read("types")[0], 1, 0.001)
+    assert f", {BOARDS[board.emulator[-1]][2]}, " in said
+
+
+def test_the_interface(board, tmp_path):
+    assert output_of(*board.emulator, board.program(HERE / "interface.c"), interface_model(tmp_path / "model.mrt"))
+
+
+@pytest.mark.parametrize("name", samples.NAMES)
+def test_samples(board, name):
+    file, feeds, expected = samples.read(name)
+    assert_close(alone := board.run(file, feeds, expected), expected)
+    assert_same(board.run(file, feeds, expected, threads=3), alone)
+
+
+def test_the_embedded_model(board, tmp_path):
+    feeds = {"image": np.random.default_rng(0).random((2, 1, 28, 28), np.float32)}
+    micrort.load(DIGITS, shapes={"image": (2, 1, 28, 28)}).save(tmp_path / "digits.mrt")
+    expected = micrort.load(DIGITS, backend="reference").run(feeds)
+    assert_close(board.run(tmp_path / "digits.mrt", feeds, expected, threads=2, mode="lent"), expected)
+
+
+@pytest.mark.parametrize("seed", range(60))
+def test_random_graphs(board, seed, tmp_path):
+    graph = RandomGraph(seed)
+    proto, feeds = graph.net.proto(*graph.outputs), graph.net.feeds
+    micrort.load(proto, shapes={name: x.shape for name, x in feeds.items()}).save(tmp_path / "graph.mrt")
+    expected = micrort.load(proto, backend="reference").run(feeds)
+    assert_agree(board.run(tmp_path / "graph.mrt", feeds, expected), expected, "Arm")
