@@ -1,12 +1,13 @@
 # The C library and its programs. CC picks the target, OPENMP=0 leaves OpenMP out, and BUILD is where they go.
 
 BUILD ?= build
+FUZZ_SECONDS ?= 60
 BUILD_LIBRARY = CC="$(CC)" OPENMP="$(OPENMP)" $(PYTHON) tools/build_library.py
 # Statically, so that a program can be copied to a board alone.
-LINK_PROGRAM = $(CC) -O2 $(CFLAGS) -I$(BUILD)/include $(1) $(BUILD)/lib/libmicrort.a $(LDFLAGS) \
+LINK_PROGRAM = $(CC) -O2 $(CFLAGS) -I$(BUILD)/include $(1) $(BUILD)/lib/libmicrort.a $(LDFLAGS) $(LDFLAGS_PROGRAMS) \
 	$$(sed -n 's/^Libs.private://p' $(BUILD)/lib/pkgconfig/micrort.pc) -o $(BUILD)/bin/$(2)
 
-.PHONY: lib example
+.PHONY: lib example test-arm fuzz-mrt
 
 lib: setup
 	$(BUILD_LIBRARY) $(BUILD)
@@ -18,3 +19,10 @@ example: lib
 	$(PYTHON) -m micrort compile models/digits.onnx -o $(BUILD)/digits.mrt
 	$(PYTHON) -c 'from PIL import Image; Image.open("models/samples/7.png").save("$(BUILD)/7.pgm")'
 	$(BUILD)/bin/classify $(BUILD)/digits.mrt $(BUILD)/7.pgm
+
+# Needs aarch64-linux-gnu-gcc, arm-linux-gnueabihf-gcc and qemu-user.
+test-arm: setup
+	MICRORT_TEST_ARM=1 $(PYTHON) -m pytest tests/embed/test_arm.py
+
+fuzz-mrt: setup
+	$(PYTHON) tools/fuzz_mrt.py --seconds $(FUZZ_SECONDS)

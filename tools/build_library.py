@@ -1,6 +1,7 @@
 """Builds libmicrort, static and shared, with its header, pkg-config file and CMake config.
 
-CC, CFLAGS, LDFLAGS and OPENMP=0 are taken from the environment. It needs Cython, and an ELF toolchain with objcopy.
+CC, CFLAGS, LDFLAGS, OPENMP=0 and FAST_GENERIC=1 are taken from the environment.
+It needs Cython, and an ELF toolchain with objcopy.
 """
 
 from __future__ import annotations
@@ -41,9 +42,13 @@ def engine_objects(compiler: Compiler) -> list[Path]:
     return compiler.compile_engine("library", f'-DMICRORT_VERSION="{version()}"', *never_imported("library", "library"))
 
 
-def compiler_for(objects: Path, flags: list[str]) -> Compiler:
+def compiler_for(objects: Path, flags: list[str], compact_sets: list[str]) -> Compiler:
     return Compiler(
-        shlex.split(os.environ.get("CC") or "cc"), [str(python_headers(objects / "python"))], objects, flags
+        shlex.split(os.environ.get("CC") or "cc"),
+        [str(python_headers(objects / "python"))],
+        objects,
+        flags,
+        compact_sets,
     )
 
 
@@ -89,7 +94,9 @@ def describe(compiler: Compiler, lib: Path) -> None:
 
 def build(prefix: Path, objects: Path | None = None) -> None:
     target = Compiler(shlex.split(os.environ.get("CC") or "cc"), [], prefix).ask("-dumpmachine").strip()
-    compiler = compiler_for((objects or prefix / "objects") / target, SMALL)
+    # Few x86 CPUs lack AVX2, and a third set at full size would be a third of the library.
+    compact_sets = ["generic"] if target.startswith("x86_64") and os.environ.get("FAST_GENERIC") != "1" else []
+    compiler = compiler_for((objects or prefix / "objects") / target, SMALL, compact_sets)
     lib, include = prefix / "lib", prefix / "include"
     for folder in (lib, include):
         folder.mkdir(parents=True, exist_ok=True)

@@ -88,6 +88,7 @@ class Compiler:
     includes: Sequence[str]
     folder: Path
     flags: Sequence[str] = ()  # for every unit
+    compact_sets: Sequence[str] = ()  # built without unrolled tiles: a fifth of the size, and slower
 
     def ask(self, *arguments: str) -> str:
         return subprocess.run([*self.command, *arguments], capture_output=True, text=True, check=True).stdout
@@ -134,7 +135,10 @@ class Compiler:
     def compile_engine(self, unit: str, *flags: str) -> list[Path]:
         """The objects of a unit that includes the executor, and of the hot kernels for each set."""
         emulated = ["-DMICRORT_EMULATION_HEADER"] if emulation_flags() else []
-        jobs = [(translate(UNITS.get(name, "hot"), self.folder), f"hot_{name}", self.hot_flags(name)) for name in self.kernel_sets]
+        jobs = [
+            (translate(UNITS.get(name, "hot"), self.folder), f"hot_{name}", self.hot_flags(name))
+            for name in self.kernel_sets
+        ]
         jobs.append((translate(unit, self.folder), unit, [*COLD, *self.openmp_flags, *emulated, *flags]))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             return list(pool.map(lambda job: self.compile(*job), jobs))
@@ -142,8 +146,8 @@ class Compiler:
     def hot_flags(self, name: str) -> list[str]:
         unit = UNITS.get(name, "hot")
         renames = [f"-Dmicrort_prepare_{unit}=micrort_prepare_{name}", *never_imported(unit, name)]
-        tuning = HOT_CLANG if self.is_clang else HOT_GCC
-        return [*HOT, *tuning, *self.kernel_sets[name], f'-DMICRORT_SIMD="{name}.h"', *renames]
+        tuning = ["-O2"] if name in self.compact_sets else [*HOT, *(HOT_CLANG if self.is_clang else HOT_GCC)]
+        return [*tuning, *self.kernel_sets[name], f'-DMICRORT_SIMD="{name}.h"', *renames]
 
 
 def never_imported(unit: str, name: str) -> list[str]:

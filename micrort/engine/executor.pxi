@@ -3,7 +3,6 @@
 # It also runs in programs that have no Python, where no module's initialisation ever runs. So nothing here
 # may use a Python object, a memoryview, a module-level variable or a cimported function that isn't inline.
 
-from libc.math cimport fabs
 from libc.string cimport memcmp, strlen
 
 from micrort.engine.platform cimport *

@@ -1,7 +1,8 @@
-/* runner FILE.mrt KERNEL_SET|best THREADS openmp|lent|sealed < inputs > outputs
+/* runner FILE.mrt KERNEL_SET|best THREADS openmp|lent|sealed|stack < inputs > outputs
  *
  * The tensors are raw, one after another. It uses no stdio and no heap, so any allocation would be the library's.
- * Every block ends at a page that cannot be touched. A sealed run is killed by any system call but read, write and exit. */
+ * Every block ends at a page that cannot be touched. A sealed run is killed by any system call but read, write and exit.
+ * With "stack", it fails if it takes more than the header allows. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <linux/seccomp.h>
@@ -16,7 +17,7 @@
 
 #include <micrort.h>
 
-enum { CANNOT_SEAL = 77 };
+enum { CANNOT_SEAL = 77, TOO_DEEP = 78, STACK = 1 << 20 };
 
 static micrort_error error = {.size = sizeof error};
 
@@ -49,10 +50,10 @@ static void lend(void *user, micrort_worker worker, void *run, size_t count) {
     for (size_t i = 1; i < count; i++) pthread_join(calls[i].thread, NULL);
 }
 
-int main(int argc, char **argv) {
+static int infer(char **argv) {
     static struct call calls[MICRORT_MAX_THREADS];
     struct stat status;
-    int descriptor = argc == 5 ? open(argv[1], O_RDONLY) : -1;
+    int descriptor = open(argv[1], O_RDONLY);
     if (descriptor < 0 || fstat(descriptor, &status)) abort();
     size_t file_bytes = (size_t)status.st_size, bytes;
     const void *file = mmap(NULL, file_bytes, PROT_READ, MAP_PRIVATE, descriptor, 0);
@@ -84,4 +85,22 @@ int main(int argc, char **argv) {
         if (write(1, outputs[i].data, outputs[i].bytes) != (ssize_t)outputs[i].bytes) abort();
     if (!strcmp(argv[4], "sealed")) syscall(SYS_exit, 0);
     return 0;
+}
+
+static void *infer_from_top(void *argv) {
+    return infer(argv) ? NULL : __builtin_frame_address(0);
+}
+
+int main(int argc, char **argv) {
+    if (argc != 5) abort();
+    if (strcmp(argv[4], "stack")) return infer(argv);
+    pthread_attr_t attributes;
+    pthread_t thread;
+    unsigned char *deepest = guarded(STACK);
+    void *top;
+    if (pthread_attr_init(&attributes) || pthread_attr_setstack(&attributes, deepest, STACK) ||
+        pthread_create(&thread, &attributes, infer_from_top, argv) || pthread_join(thread, &top) || !top)
+        abort();
+    while (*deepest == 0xFF) deepest++;
+    return (unsigned char *)top - deepest > MICRORT_STACK_BYTES ? TOO_DEEP : 0;
 }

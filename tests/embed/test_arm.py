@@ -1,4 +1,4 @@
-"""Files made on this machine run on Arm, under qemu. The cross builds take minutes, so `make test-arm` asks for them."""
+"""Files made here run on Arm, under qemu. The cross builds take minutes, so `make test-arm` asks for them."""
 
 import os
 from dataclasses import replace
@@ -43,7 +43,7 @@ def test_the_interface(board, tmp_path):
 @pytest.mark.parametrize("name", samples.NAMES)
 def test_samples(board, name):
     file, feeds, expected = samples.read(name)
-    assert_close(alone := board.run(file, feeds, expected), expected)
+    assert_close(alone := board.run(file, feeds, expected, mode="stack"), expected)
     assert_same(board.run(file, feeds, expected, threads=3), alone)
 
 

@@ -36,6 +36,12 @@ def test_valgrind_finds_no_allocation_and_no_error(name):
     assert b"total heap usage: 0 allocs" in done.stderr
 
 
+@pytest.mark.parametrize("name", samples.NAMES)
+def test_the_stack_stays_within_its_bound(name):
+    file, feeds, expected = samples.read(name)
+    assert_close(build().run(file, feeds, expected, mode="stack"), expected)
+
+
 def test_they_cover_all_that_a_step_can_be():
     steps = [step for name in samples.NAMES for step in File(samples.read(name)[0].read_bytes()).steps]
 

@@ -79,6 +79,10 @@ cdef double size(const Check* c, int slot, int axis) noexcept nogil:
     return tensor.shape[axis if axis >= 0 else max(tensor.rank - 1, 0)]
 
 
+cdef inline double magnitude(double value) noexcept nogil:
+    return max(value, -value)
+
+
 cdef double rounded(double count, int multiple) noexcept nogil:
     return <double><int64_t>((count + multiple - 1) / multiple) * multiple
 
@@ -157,7 +161,7 @@ cdef void check_record(Check* c, int slot) noexcept nogil:
     for axis in range(MAX_RANK):
         need_of(c, slot, tensor.shape[axis] >= 0 if axis < tensor.rank
                 else tensor.shape[axis] == 0 and tensor.strides[axis] == 0, "has the wrong shape")
-        limit(c, fabs(tensor.strides[axis]), largest_bytes())
+        limit(c, magnitude(tensor.strides[axis]), largest_bytes())
 
 
 cdef double room_for(Check* c, int slot) noexcept nogil:

@@ -38,7 +38,7 @@ cdef double check_window(Check* c, const Window* window) noexcept nogil:
         extent = (size(c, Y, axis + 1) - 1) * window.stride[axis] + (window.size[axis] - 1.0) * window.dilation[axis]
         pixels *= extent + 1
         limit(c, extent + size(c, X, axis + 1) + window.stride[axis] + window.dilation[axis]
-              + fabs(window.before[axis]) + fabs(window.after[axis]), LARGEST_INT32)
+              + magnitude(window.before[axis]) + magnitude(window.after[axis]), LARGEST_INT32)
     limit(c, max(<double>window.stride[0] * window.stride[1] + 1, <double>window.size[0] * window.size[1]),
           LARGEST_INT32)
     return pixels
@@ -261,11 +261,11 @@ cdef void check_indexing(Check* c, const char* name, int indexed) noexcept nogil
     like_y(c, INDICES, INTEGERS, 0)
     need(c, 0 <= options.depth <= MAX_RANK, "has too many coordinates")
     extend(&c.indexed[<int>INDICES], options.depth, options.index_stride)
-    limit(c, fabs(options.index_stride), largest_bytes())
+    limit(c, magnitude(options.index_stride), largest_bytes())
     for axis in range(min(options.depth, MAX_RANK)):
         need(c, options.extents[axis] >= 0, "has a negative extent")
         extend(&c.indexed[indexed], options.extents[axis], options.strides[axis])
-        limit(c, fabs(options.strides[axis]) * options.extents[axis], largest_bytes())
+        limit(c, magnitude(options.strides[axis]) * options.extents[axis], largest_bytes())
 
 
 cdef void check_recurrent(Check* c) noexcept nogil:

@@ -1,0 +1,114 @@
+/* A libFuzzer harness for the reader, the validator and the engine. tools/fuzz_mrt.py builds and runs it.
+ * Checksums are mended first, so that mutations reach the validator. Whatever passes is run. */
+#include <stdlib.h>
+#include <string.h>
+
+#include <micrort.h>
+
+enum { MOST_BYTES = 16 << 20, MOST_PORTS = 64 };
+
+typedef struct { uint32_t tag, flags; uint64_t offset, size, checksum; } Entry;
+typedef struct { char magic[8]; uint32_t version, count; uint64_t file_bytes, checksum; Entry entries[]; } Header;
+
+static const uint64_t P1 = 0x9E3779B185EBCA87, P2 = 0xC2B2AE3D27D4EB4F, P3 = 0x165667B19E3779F9,
+                      P4 = 0x85EBCA77C2B2AE63, P5 = 0x27D4EB2F165667C5;
+
+#define ROTATED(x, by) ((x) << (by) | (x) >> (64 - (by)))
+#define PADDED(size) (((size) + 63) / 64 * 64)
+
+static uint64_t xxh64(const void *data, size_t size) {
+    uint64_t lanes[4] = {P1 + P2, P2, 0, -P1}, total = P5;
+    for (size_t i = 0; i < size / 8; i++) lanes[i % 4] = ROTATED(lanes[i % 4] + ((const uint64_t *)data)[i] * P2, 31) * P1;
+    if (size) {
+        total = ROTATED(lanes[0], 1) + ROTATED(lanes[1], 7) + ROTATED(lanes[2], 12) + ROTATED(lanes[3], 18);
+        for (int i = 0; i < 4; i++) total = (total ^ ROTATED(lanes[i] * P2, 31) * P1) * P1 + P4;
+    }
+    total += size;
+    total = (total ^ total >> 33) * P2;
+    total = (total ^ total >> 29) * P3;
+    return total ^ total >> 32;
+}
+
+static void mend(Header *header, size_t size) {
+    if (size < sizeof *header || PADDED(sizeof *header + (uint64_t)header->count * sizeof(Entry)) > size) return;
+    for (Entry *entry = header->entries; entry < header->entries + header->count; entry++)
+        if (entry->offset % 64 == 0 && entry->offset <= size && entry->size <= (size - entry->offset) / 64 * 64)
+            entry->checksum = xxh64((char *)header + entry->offset, PADDED(entry->size));
+    header->checksum = xxh64(header->entries, PADDED(sizeof *header + header->count * sizeof(Entry)) - sizeof *header);
+}
+
+/* The last worker alone takes every task, as divided for them all. */
+static void last_only(void *user, micrort_worker worker, void *run, size_t count) {
+    (void)user;
+    worker(run, count - 1);
+}
+
+static void run(const micrort_model *model, size_t threads) {
+    size_t bytes = micrort_context_bytes(model, threads), total = bytes, input_count = 0, output_count = 0;
+    if (!bytes || bytes > MOST_BYTES || micrort_input_count(model) + micrort_output_count(model) > MOST_PORTS) return;
+    micrort_input inputs[MOST_PORTS];
+    micrort_output outputs[MOST_PORTS];
+    micrort_tensor_info info = {.size = sizeof info};
+    for (; !micrort_input_info(model, input_count, &info) && (total += info.bytes) <= MOST_BYTES; input_count++)
+        inputs[input_count] = (micrort_input){calloc(info.bytes, 1), info.bytes};
+    for (; !micrort_output_info(model, output_count, &info); output_count++)
+        outputs[output_count] = (micrort_output){malloc(info.bytes), info.bytes};
+
+    micrort_context *context;
+    micrort_context_options options = {sizeof options, threads, last_only, NULL};
+    void *memory = malloc(bytes);
+    if (micrort_make_context(model, &options, memory, bytes, &context, NULL)) abort();
+    if (total <= MOST_BYTES) {
+        micrort_status status = micrort_run(context, inputs, input_count, outputs, output_count, NULL);
+        if (status != MICRORT_OK && status != MICRORT_BAD_INPUT) abort();
+    }
+    free(memory);
+    while (input_count) free((void *)inputs[--input_count].data);
+    while (output_count) free(outputs[--output_count].data);
+}
+
+int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
+    void *file, *memory = NULL;
+    if (posix_memalign(&file, MICRORT_ALIGNMENT, size)) return 0;
+    mend(memcpy(file, data, size), size);
+
+    size_t bytes;
+    micrort_model *model;
+    micrort_error error = {.size = sizeof error};
+    micrort_open_options options = {sizeof options, 0, getenv("MICRORT_ISA"), MOST_BYTES};
+    if (!micrort_model_bytes(file, size, &bytes, &error) &&
+        !micrort_open(file, size, &options, memory = malloc(bytes), bytes, &model, &error)) {
+        for (size_t i = 0; micrort_metadata_key(model, i); i++)
+            if (!micrort_metadata(model, micrort_metadata_key(model, i))) abort();
+        run(model, 1 + ((Header *)file)->checksum % 3);
+    } else if (!error.message[0]) {
+        abort();
+    }
+    free(memory);
+    free(file);
+    return 0;
+}
+
+size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
+
+/* Records are words at fixed places, so most mutations nudge a few words of the plan and leave the size alone. */
+size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed) {
+    static const uint32_t edges[] = {0, 1, 2, 3, 4, 16, 17, 0x10000, 0x40000000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF};
+    const Header *header = (const Header *)data;
+    Entry plan = {0};
+    for (size_t i = 0; sizeof *header + (i + 1) * sizeof plan <= size && i < header->count; i++)
+        if (!memcmp(&header->entries[i].tag, "PLAN", 4)) plan = header->entries[i];
+    if (seed % 8 == 0 || plan.offset % 4 || plan.offset > size || plan.size < 4 || plan.size > size - plan.offset)
+        return LLVMFuzzerMutate(data, size, most);
+
+    uint32_t *words = (uint32_t *)(data + plan.offset);
+    size_t count = plan.size / 4, at = rand_r(&seed) % count;
+    for (int skips = rand_r(&seed) % 16; skips && !words[at]; skips--) at = rand_r(&seed) % count;
+    uint32_t old = words[at], edge = edges[rand_r(&seed) % (sizeof edges / sizeof *edges)];
+    uint32_t choices[] = {old + 1, old - 1, old * 2, old / 2, -old, edge, words[rand_r(&seed) % count]};
+    uint32_t new = words[at] = choices[rand_r(&seed) % (sizeof choices / sizeof *choices)];
+    /* A size must often change in several operands at once to stay valid. */
+    for (size_t i = at, stop = at + rand_r(&seed) % 2 * 150; i < stop && i < count; i += 24)
+        if (words[i] == old) words[i] = new;
+    return size;
+}
