@@ -21,8 +21,8 @@ example: lib
 	$(BUILD)/bin/classify $(BUILD)/digits.mrt $(BUILD)/7.pgm
 
 # Needs aarch64-linux-gnu-gcc, arm-linux-gnueabihf-gcc and qemu-user.
-test-arm: setup
-	MICRORT_TEST_ARM=1 $(PYTHON) -m pytest tests/embed/test_arm.py
+test-arm: .venv/has-test
+	MICRORT_TEST_ARM=1 $(PYTHON) -m pytest -q -n auto tests/embed/test_arm.py
 
 fuzz-mrt: setup
 	$(PYTHON) tools/fuzz_mrt.py --seconds $(FUZZ_SECONDS)

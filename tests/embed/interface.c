@@ -77,6 +77,7 @@ static void opening(void) {
 static void describing(void) {
     micrort_tensor_info info = {.size = sizeof info};
     assert(micrort_input_count(model) == 2 && micrort_output_count(model) == 2);
+    assert(!micrort_input_info(model, 0, &info) && info.scale == 0.5 && info.zero_point == -3);
     assert(!micrort_input_info(model, 1, &info) && !strcmp(info.name, "where") && info.type == MICRORT_INT64);
     assert(info.rank == 1 && info.shape[0] == 2 && info.bytes == 16 && info.scale == 0);
     assert(!micrort_output_info(model, 0, &info) && !strcmp(info.name, "sums") && info.type == MICRORT_FLOAT32);

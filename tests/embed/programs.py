@@ -1,5 +1,6 @@
 """Builds libmicrort for a target, and C programs on it, and runs them."""
 
+import fcntl
 import os
 import shlex
 import shutil
@@ -74,10 +75,14 @@ def build(compiler=None, openmp=True):
         pytest.skip("libmicrort is built for Linux")
     command = tuple(shlex.split(compiler or os.environ.get("CC") or "cc"))
     need(command[0])
-    prefix = ROOT / "build" / "tests" / ((compiler or "native") + ("" if openmp else "-no-openmp"))
+    name = (compiler or "native") + ("" if openmp else "-no-openmp")
+    prefix = ROOT / "build" / "tests" / os.environ.get("PYTEST_XDIST_WORKER", "") / name
+    objects = ROOT / "build" / "objects"
     settings = {**os.environ, "CC": shlex.join(command), "CFLAGS": "", "LDFLAGS": "", "MICRORT_SIMDE": ""}
     settings |= {} if openmp else {"OPENMP": "0"}
-    script = ROOT / "tools" / "build_library.py"
-    output_of(sys.executable, script, prefix, "--objects", ROOT / "build" / "objects", env=settings)
+    objects.mkdir(parents=True, exist_ok=True)
+    with open(objects / f"{compiler or 'native'}.lock", "w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)  # Tests may run in several processes.
+        output_of(sys.executable, ROOT / "tools" / "build_library.py", prefix, "--objects", objects, env=settings)
     flags = (prefix / "lib" / "pkgconfig" / "micrort.pc").read_text().split("Libs.private:")[1].split()
     return Library(prefix, command, tuple(flags))

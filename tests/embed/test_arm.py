@@ -61,3 +61,12 @@ def test_random_graphs(board, seed, tmp_path):
     micrort.load(proto, shapes={name: x.shape for name, x in feeds.items()}).save(tmp_path / "graph.mrt")
     expected = micrort.load(proto, backend="reference").run(feeds)
     assert_agree(board.run(tmp_path / "graph.mrt", feeds, expected), expected, "Arm")
+
+
+@pytest.mark.parametrize(("tools", "kilobytes"), [("aarch64-linux-gnu-", 400), ("", 800)])
+def test_the_shared_library_is_within_its_budget(tools, kilobytes, tmp_path):
+    """Here and not in the usual suite, since sizes depend on the compiler."""
+    need(f"{tools}strip")
+    shared = build(f"{tools}gcc" if tools else None).prefix / "lib" / "libmicrort.so"
+    output_of(f"{tools}strip", "-o", tmp_path / "stripped", shared)
+    assert (tmp_path / "stripped").stat().st_size <= kilobytes * 1024

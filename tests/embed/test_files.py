@@ -4,6 +4,7 @@ import os
 import struct
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -64,6 +65,13 @@ def test_names_metadata_and_odd_tensors_survive(tmp_path):
     model = micrort.load(tmp_path / "odd.mrt")
     assert model.metadata == metadata
     assert_same(model.run(net.feeds), micrort.load(proto).run(net.feeds))
+
+
+def test_scales_and_zero_points_survive(path):
+    compiled = mrt.read(mrt.find(path))
+    outputs = (replace(compiled.outputs[0], scale=float(np.float32(0.1)), zero_point=-128),)
+    mrt.write(path, compiled._replace(outputs=outputs))
+    assert (micrort.load(path).inputs, micrort.load(path).outputs) == (compiled.inputs, outputs)
 
 
 def test_a_bad_index_still_names_its_node(tmp_path):
@@ -148,7 +156,13 @@ def test_saving_is_refused_with_the_option_that_would_mend_it(tmp_path):
 
 @pytest.mark.parametrize(
     "option",
-    [{"layout": "nhwc"}, {"outputs": ["y"]}, {"constants": {"image": 0}}, {"backend": "reference"}],
+    [
+        {"layout": "nhwc"},
+        {"outputs": ["y"]},
+        {"constants": {"image": 0}},
+        {"backend": "reference"},
+        {"weights": "float16"},
+    ],
     ids=lambda option: next(iter(option)),
 )
 def test_options_that_shape_a_plan_come_too_late(path, option):

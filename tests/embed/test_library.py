@@ -3,6 +3,7 @@
 import os
 import re
 import shutil
+from dataclasses import replace
 
 import numpy as np
 import pytest
@@ -10,6 +11,7 @@ from builder import KERNEL_SETS, Net, assert_same, kernel_set
 from onnx import helper
 
 import micrort
+from micrort import mrt
 
 from .programs import HERE, ROOT, build, need, output_of, split
 
@@ -32,6 +34,10 @@ def interface_model(file):
     proto = net.proto(sums, net.Gather(sums, where, axis=1, name="picked"))
     helper.set_model_props(proto, {"labels": "cat,dog"})
     micrort.load(proto).save(file)
+    compiled = mrt.read(mrt.find(file))
+    mrt.write(
+        file, compiled._replace(inputs=(replace(compiled.inputs[0], scale=0.5, zero_point=-3), compiled.inputs[1]))
+    )
     return file
 
 
