@@ -14,8 +14,6 @@ from micrort import InputError, UnsupportedError, backend
 from micrort.dtypes import RUNNABLE
 from micrort.ops.reading import READERS
 
-QUANTIZED = re.compile("quantize|qlinear|convinteger|matmulinteger")
-
 OPERATORS = {name for _, name in READERS} | {"If"}
 TYPES = {getattr(TensorProto, name.upper().replace("FLOAT32", "FLOAT")) for name in RUNNABLE}
 # An "expanded" test spells an operator out in primitives and types of its own.
@@ -30,7 +28,7 @@ def node_tests():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         tests = load_model_tests(kind="node")
-    return [test for test in tests if not (DISPUTED.search(test.name) or QUANTIZED.search(test.name))]
+    return [test for test in tests if not DISPUTED.search(test.name)]
 
 
 def operators_in(graph):

@@ -9,6 +9,7 @@ import numpy as np
 
 from micrort.dtypes import FLOAT32, INT8, INT32, UINT8, Array, DType
 from micrort.graph import Node
+from micrort.limits import count_folded
 from micrort.lowering.builder import Builder
 from micrort.lowering.steps import Band
 from micrort.lowering.terms import Term, order_for
@@ -105,6 +106,7 @@ class Dequantized(Node):
     @classmethod
     def of(cls, codes: Array, scale: Array, zero: Array) -> Dequantized:
         scale, zero = (np.array(x, ndmin=codes.ndim) for x in (scale, zero.astype(INT32)))
+        count_folded(codes.size * FLOAT32.itemsize)
         values = np.asarray((codes - zero if zero.any() else codes).astype(FLOAT32))
         values *= scale
         return cls(FLOAT32, codes.shape, data=values, codes=codes, scale=scale, zero=zero)

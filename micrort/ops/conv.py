@@ -13,6 +13,7 @@ import numpy as np
 from micrort.dtypes import FLOAT32, Array, widened
 from micrort.errors import ModelError, UnsupportedError
 from micrort.graph import ABSENT, Node
+from micrort.limits import count_folded, count_work
 from micrort.lowering.builder import Builder
 from micrort.lowering.filters import MOST_PLANAR_CHANNELS, Slide, as_image, emit_filter
 from micrort.lowering.views import View, channels_last
@@ -84,7 +85,10 @@ class Conv(Convolving):
         if not self.is_plain or residual is not None:
             raise Undecided
         batch, outputs, sizes = len(x), len(w), self.window.output(x.shape[2:])
-        padded = np.pad(widened(x), [(0, 0), (0, 0), *self.window.pads(x.shape[2:])])
+        pads = [(0, 0), (0, 0), *self.window.pads(x.shape[2:])]
+        count_folded(x.itemsize * math.prod(size + sum(pair) for size, pair in zip(x.shape, pads)))
+        count_work(batch * w.size * math.prod(sizes))
+        padded = np.pad(widened(x), pads)
         weights = widened(w).reshape(self.groups, outputs // self.groups, *w.shape[1:])
         y = np.zeros((batch, self.groups, outputs // self.groups, int(np.prod(sizes))))
         for tap, positions in taps(self.window, sizes):

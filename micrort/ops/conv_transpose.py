@@ -16,6 +16,7 @@ import numpy as np
 from micrort.dtypes import Array, widened
 from micrort.errors import ModelError
 from micrort.graph import ABSENT, Node
+from micrort.limits import count_folded, count_work
 from micrort.lowering.builder import Builder
 from micrort.lowering.filters import Slide
 from micrort.lowering.views import channels_last
@@ -50,6 +51,8 @@ class ConvTranspose(Convolving):
             raise Undecided
         window, sizes, cuts = self.window, x.shape[2:], self._cuts(x.shape[2:])
         full = [max(sum(cuts[a]), sizes[a] * window.strides[a] + window.extent(a)) for a in range(window.rank)]
+        count_folded(x.itemsize * len(x) * self.groups * w.shape[1] * math.prod(full))
+        count_work(len(x) * w.size * math.prod(sizes))
         inputs = widened(x).reshape(len(x), self.groups, len(w) // self.groups, math.prod(sizes))
         weights = widened(w).reshape(self.groups, -1, *w.shape[1:]).swapaxes(1, 2)
         y = np.zeros((len(x), self.groups * w.shape[1], *full))

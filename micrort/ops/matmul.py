@@ -8,12 +8,12 @@ from dataclasses import dataclass
 from micrort.dtypes import Array, is_floating, widened
 from micrort.errors import UnsupportedError
 from micrort.graph import ABSENT, Node
+from micrort.limits import count_work
 from micrort.lowering.builder import Builder
 from micrort.lowering.filters import Slide, emit_filter, tidy
 from micrort.lowering.views import View
 from micrort.ops.activations import fused_activation
 from micrort.ops.base import apply, compose
-from micrort.ops.codes import Dequantized
 from micrort.ops.elementwise import add, mul
 from micrort.ops.filter import Filter
 from micrort.ops.packing import Panels
@@ -35,6 +35,7 @@ class MatMul(Filter):
     def compute(self, x: Array, w: Array, bias: Array | None, residual: Array | None) -> Array:
         if not self.is_plain or residual is not None:
             raise Undecided
+        count_work(math.prod(broadcast(x.shape[:-2], w.shape[:-2])) * math.prod(x.shape[-2:]) * w.shape[-1])
         return widened(x) @ widened(w) + (0 if bias is None else bias)  # type: ignore[no-any-return]
 
     def channels(self, w: Node) -> tuple[int, int]:
@@ -116,8 +117,7 @@ def read_gemm(call: Call, x: Node, w: Node, bias: Node = ABSENT) -> Node:
 
     # A transpose that moves nothing still states the rank, so that the weights are packed before sizes are known.
     x = transpose(x, (0, 1)) if call.opset < 29 else x
-    axes = (1, 0) if call.get("transB", False) else (0, 1)
-    w = w.transposed(axes) if isinstance(w, Dequantized) and w.rank == 2 else transpose(w, axes)
+    w = transpose(w, (1, 0) if call.get("transB", False) else (0, 1))
     return compose(gemm, x, w, bias if beta else ABSENT)
 
 

@@ -17,6 +17,7 @@ from micrort.limits import check_rank
 from micrort.lowering.builder import Builder
 from micrort.lowering.views import Order, View, matching_axes, row_major
 from micrort.ops.base import Op, apply, compose
+from micrort.ops.codes import Dequantized
 from micrort.ops.reading import Call, need_bools, need_integers, reads
 from micrort.shapes import (
     Shape,
@@ -136,6 +137,8 @@ class Transpose(Op):
         return tuple(sizes[axis] for axis in self.axes)
 
     def simplify(self, x: Node) -> Node | None:
+        if isinstance(x, Dequantized) and x.rank == len(self.axes):
+            return x.transposed(self.axes)
         if isinstance(x.op, Transpose):
             return transpose(x.inputs[0], [x.op.axes[axis] for axis in self.axes])
         return x if self.axes == row_major(x.rank) else None

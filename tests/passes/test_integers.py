@@ -44,6 +44,12 @@ def test_a_bias_added_after_a_product():
     assert work(net.check(coded(net, net.Relu(net.MatMul(real(net), w) + bias)))) == ["conv 1x1 int8"]
 
 
+def test_weights_that_are_transposed_after_they_are_dequantized():
+    net = Net()
+    y = net.MatMul(real(net), net.Transpose(weights(net, 7, 5)))
+    assert work(net.check(coded(net, y))) == ["conv 1x1 int8"]
+
+
 def test_a_bias_that_int32_cannot_hold():
     net = Net()
     y = net.Conv(real(net), weights(net, 2, 8, 1, 1), np.array([3e9, -3e9], np.float32))
