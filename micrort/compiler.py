@@ -7,6 +7,7 @@ from collections.abc import Hashable, Mapping
 from micrort.dtypes import Array
 from micrort.errors import InputError
 from micrort.graph import Graph, Node, constant
+from micrort.limits import budget
 from micrort.passes import ONCE, PER_SHAPE, run_passes
 from micrort.passes.dependence import MAX_DECIDING_ELEMENTS, deciding_inputs, split_off_tail
 from micrort.passes.rebuild import rebuild
@@ -41,6 +42,7 @@ class Compiler:
         """This uses the graph up."""
         return self._plan(self.graph)
 
+    @budget()
     def plan_for(self, feeds: Mapping[str, Array]) -> Plan:
         inputs = {name: Node(array.dtype, array.shape) for name, array in feeds.items() if name not in self.deciding}
         given = inputs | {name: constant(feeds[name].copy()) for name in self.deciding}

@@ -15,6 +15,7 @@ from micrort.frontend import Declared, Source, read_model
 from micrort.graph import Graph, Node, constant
 from micrort.ops.base import Failure, credit
 from micrort.ops.views import transpose
+from micrort.passes.codings import Codings, input_codings, output_codings
 from micrort.passes.dependence import unsupported_nodes
 from micrort.passes.halves import widen_halves
 from micrort.passes.layout import TO_CHANNELS_FIRST, TO_CHANNELS_LAST, images
@@ -79,7 +80,15 @@ def prepare(
     graph = widen_halves(Graph(inputs, results))
     if problems := unsupported_nodes(graph):
         raise refusal(problems)
-    return Prepared(graph, tuple(infos), tuple(output_infos), model.metadata)
+    taken, given = input_codings(graph), output_codings(graph)
+    return Prepared(graph, _with_codings(infos, taken), _with_codings(output_infos, given), model.metadata)
+
+
+def _with_codings(infos: list[TensorInfo], codings: Codings) -> tuple[TensorInfo, ...]:
+    return tuple(
+        replace(info, scale=coding[0], zero_point=coding[1]) if (coding := codings.get(info.name)) else info
+        for info in infos
+    )
 
 
 def refusal(problems: list[str]) -> UnsupportedError:

@@ -13,7 +13,6 @@ from micrort.shapes import Shape, ShapeError, ceil_div, free, is_free
 Pads = tuple[tuple[int, int], ...]  # (before, after) for each axis
 
 RULES = ("VALID", "SAME_UPPER", "SAME_LOWER", "FULL")
-LARGEST = MAX_WINDOW
 
 
 @dataclass(frozen=True)
@@ -35,8 +34,8 @@ class Window:
             raise ModelError(f"padding must be {self.rank} pairs of numbers from 0 up, not {list(self.padding)}")
         pads = () if isinstance(self.padding, str) else map(max, self.padding)
         largest = max([0, *map(self.extent, range(self.rank)), *self.strides, *self.dilations, *pads])
-        if largest > LARGEST:
-            raise LimitError(f"a window's span, stride or pad of {largest:,} is over the limit of {LARGEST:,}")
+        if largest > MAX_WINDOW:
+            raise LimitError(f"a window's span, stride or pad of {largest:,} is over the limit of {MAX_WINDOW:,}")
 
     @property
     def rank(self) -> int:

@@ -89,7 +89,7 @@ def test_nan_and_infinity_stay_in_their_sample_and_their_run(name, kernels):
         assert_same(model.run(net.feeds), before)
 
 
-@pytest.mark.parametrize("name", ["Relu", "Clip", "Max", "Min", "ReduceMax", "ReduceMin", "GlobalMaxPool"])
+@pytest.mark.parametrize("name", ["Relu", "Clip", "Max", "Min", "ReduceMax", "ReduceMin", "GlobalMaxPool", "MaxPool"])
 def test_nan_passes_through_maxima_and_clamps(name):
     net = Net()
     values = net.random((36, 19, 6, 6))

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Any
 
-from micrort.dtypes import FLOAT32, is_floating
+from micrort.dtypes import FLOAT32
 from micrort.lowering.builder import Builder
 from micrort.lowering.steps import MAX_INSTRUCTIONS, MAX_OPERANDS, Band
 from micrort.lowering.views import Order, View, row_major
@@ -61,13 +61,13 @@ class _Program:
 _UNUSED = {"operation": {"function": 0, "alpha": 0, "beta": 0}, "arguments": [0, 0, 0]}
 
 
-def emit_map(b: Builder, y: View, root: Term) -> None:
-    """In float32 if any operand is a float, and otherwise in int64. The term must fit in one program."""
+def emit_map(b: Builder, y: View, root: Term, in_floats: bool = True) -> None:
+    """In float32, or else in int64, whatever types the operands have. The term must fit in one program."""
     program = _Program(root)
     count = len(program.instructions)
     assert count <= MAX_INSTRUCTIONS and len(program.views) < MAX_OPERANDS
     operands = [y, *(view.expand(y.shape) for view in program.views)]
-    kind = "map" if any(is_floating(view.dtype) for view in operands) else "integer_map"
+    kind = "map" if in_floats else "integer_map"
     options = {"count": count, "instructions": program.instructions + [_UNUSED] * (MAX_INSTRUCTIONS - count)}
     b.emit_walk(kind, operands, {"map": options}, band=Band())
 

@@ -12,8 +12,7 @@ import numpy as np
 from micrort.dtypes import BOOL, FLOAT32, Array, DType, is_floating, widened
 from micrort.graph import Node, constant
 from micrort.lowering.builder import Builder
-from micrort.lowering.steps import MAX_OPERANDS
-from micrort.lowering.terms import Term, emit_map, evaluate, order_for, term
+from micrort.lowering.terms import Term, emit_map, order_for, term
 from micrort.lowering.views import View
 from micrort.ops.base import Op, apply
 from micrort.shapes import Shape, broadcast
@@ -98,18 +97,10 @@ class Mapping(Op):
         raise NotImplementedError
 
     def lower(self, b: Builder, y: Node, *inputs: Node) -> None:
-        numbers = [node for node in dict.fromkeys(inputs) if is_number(node)]
-        others = [node for node in dict.fromkeys(inputs) if not is_number(node)]
-        # A step computes in floats only if it has a float operand, so a number may have to become one.
-        in_floats = any(is_floating(node.dtype) for node in (y, *others))
-        if numbers and (not others or (not in_floats and len(others) + 1 < MAX_OPERANDS)):
-            others.append(numbers.pop())
-            in_floats = True
-        root = self.term(*(float(node.item()) if node in numbers else b.view(node) for node in inputs))
-        target = b.output(y, order_for(y.shape, [b.view(node) for node in others]))
-        if not in_floats and (numbers or isinstance(self, Formula)):
-            root = Term("identity", (evaluate(b, y.shape, root, target),))
-        emit_map(b, target, root)
+        views = {node: b.view(node) for node in inputs if not is_number(node)} or {inputs[0]: b.view(inputs[0])}
+        root = self.term(*(views.get(node) or float(node.item()) for node in inputs))
+        in_floats = isinstance(self, Formula) or any(is_floating(node.dtype) for node in (y, *inputs))
+        emit_map(b, b.output(y, order_for(y.shape, list(views.values()))), root, in_floats)
 
 
 @dataclass(frozen=True)

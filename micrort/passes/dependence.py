@@ -51,6 +51,11 @@ def unsupported_nodes(graph: Graph) -> list[str]:
             operands = [source for i, source in enumerate(node.inputs) if i not in node.op.static_inputs]
             odd = [tensor.dtype for tensor in (node, *operands) if name_of(tensor.dtype) not in RUNNABLE]
             problems += [f"{node.label}: type {dtype}" for dtype in odd[:1]]
+    problems += [
+        f'output "{name}": type {node.dtype}'
+        for name, node in graph.outputs.items()
+        if node not in running and node not in late and name_of(node.dtype) not in RUNNABLE
+    ]
     return list(dict.fromkeys(problems))
 
 

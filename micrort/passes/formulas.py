@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
-from micrort.dtypes import BOOL, FLOAT32, is_floating
+from micrort.dtypes import BOOL, FLOAT32
 from micrort.graph import Graph, Node
 from micrort.lowering.steps import MAX_INSTRUCTIONS, MAX_OPERANDS
 from micrort.ops.elementwise import Formula, Mapping, is_number
@@ -47,8 +47,6 @@ def _next_member(members: list[Node], uses: Counter[Node]) -> Node | None:
             continue  # It rounds as it is stored.
         inputs = _outside([*members, node])
         operands = [source for source in inputs if not is_number(source)]
-        if not any(is_floating(tensor.dtype) for tensor in (members[0], *operands)):
-            continue  # A step with no float among its operands computes in integers.
         if 0 < len(operands) < MAX_OPERANDS and len(members) + 1 + len(inputs) - len(operands) <= MAX_INSTRUCTIONS:
             return node
     return None

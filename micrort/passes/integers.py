@@ -122,7 +122,7 @@ class _Rewriter:
             return codes
         if x in self.shared or not reach:
             return None
-        if x.op is None or not (count := _moved_inputs(x.op, x.inputs)):
+        if x.op is None or not (count := moved_inputs(x.op, x.inputs)):
             return self.requantized(target, x)
         better = [self.quantized(target, source, reach - 1) for source in x.inputs[:count]]
         if not any(better):
@@ -150,7 +150,7 @@ def _credited(node: Node, parts: tuple[Node, ...]) -> Node:
     return node
 
 
-def _moved_inputs(op: Op, inputs: tuple[Node, ...] | list[Node]) -> int:
+def moved_inputs(op: Op, inputs: tuple[Node, ...] | list[Node]) -> int:
     """How many of its first inputs the operator only picks elements from, whatever rising function they pass."""
     if isinstance(op, Concat | Pad):
         return len(inputs)
@@ -160,7 +160,7 @@ def _moved_inputs(op: Op, inputs: tuple[Node, ...] | list[Node]) -> int:
 
 def _sunk(op: Op, inputs: list[Node]) -> Node | None:
     """op(convert(x)) as convert(op(x))."""
-    count, first = _moved_inputs(op, inputs), inputs[0]
+    count, first = moved_inputs(op, inputs), inputs[0]
     if not count or first.op is None:
         return None
     if isinstance(op, Pool):

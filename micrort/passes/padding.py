@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import replace
 
 from micrort.graph import Graph
+from micrort.limits import MAX_WINDOW
 from micrort.ops.conv import Conv
 from micrort.ops.movement import Pad
 from micrort.ops.pool import Pool
-from micrort.window import LARGEST
 
 
 def fuse_padding(graph: Graph) -> None:
@@ -22,7 +22,7 @@ def fuse_padding(graph: Graph) -> None:
         if pad.mode != "constant" or value.data is None or value.item() != 0 or any(map(any, pad.pads[:2])):
             continue
         own = ((0, 0),) * op.window.rank if op.window.padding == "VALID" else op.window.padding
-        if isinstance(own, str) or len(own) != len(pad.pads) - 2 or max(map(max, own + pad.pads)) > LARGEST // 2:
+        if isinstance(own, str) or len(own) != len(pad.pads) - 2 or max(map(max, own + pad.pads)) > MAX_WINDOW // 2:
             continue
         if isinstance(op, Pool):
             if op.function == "max" or op.window.ceil_mode or (any(map(any, own)) and not op.count_padding):

@@ -76,7 +76,7 @@ def test_concat_rescales_only_what_it_must():
 
 def test_add_is_one_step():
     net = Net()
-    assert work(net.check(coded(net, net.Relu(real(net) + real(net, scale=0.5)))))[-1] == "map"
+    assert work(net.check(coded(net, net.Relu(real(net) + real(net, scale=0.5))))) == ["map"]
 
 
 @pytest.mark.parametrize("form", ["scales by input channel", "transposed", "float input"])
@@ -136,3 +136,12 @@ def test_microsoft_operators(operator):
     assert expected.std() > 3
     assert_close(net.run(y), expected, 1 / 255, least_scale=255)
     assert "numpy" not in kinds(net.load(y).plan)
+
+
+def test_inputs_and_outputs_tell_their_scales():
+    net = Net()
+    signed, twice, plain = net.input(IMAGE, np.int8), net.input(IMAGE, np.uint8), net.input(IMAGE, np.uint8)
+    y = real(net, net.Transpose(signed, perm=[0, 1, 2, 3]), 0.5, np.int8(-3)) + real(net, twice) + real(net, twice, 2.0)
+    model = net.load(net.Flatten(coded(net, y + net.Cast(plain, to=1), 4.0, np.int8(9))), y)
+    codings = [(info.scale, info.zero_point) for info in (*model.inputs, *model.outputs)]
+    assert codings == [(0.5, -3), (None, None), (None, None), (4.0, 9), (None, None)]
