@@ -29,7 +29,7 @@ def convolutions(net):
     x = net.conv(net.input((2, 3, 9, 8)), 20, 3, strides=[2, 1], pads=[1, 0, 1, 2])
     y = net.PRelu(net.conv(x, 20, 3, group=20, pads=[1] * 4) + x, net.weights(20, 1, 1))
     grouped = net.HardSwish(net.conv(y, 6, 2, group=2, dilations=[2, 2]))
-    return net.conv(y, 3), net.ConvTranspose(grouped, net.weights(6, 2, 3, 3), strides=[2, 2])
+    return net.conv(y, 2, 3), net.ConvTranspose(grouped, net.weights(6, 2, 3, 3), strides=[2, 2])
 
 
 @recipe
