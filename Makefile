@@ -5,7 +5,7 @@ PYTHON = .venv/bin/python
 INSTALL = $(PYTHON) -m pip install --quiet --disable-pip-version-check
 ENGINE = $(shell find micrort/engine -name '*.p[xy][dix]' -o -name '*.h') tools/engine_build.py setup.py
 # The extension is for this machine, whatever CC a cross build of the library names.
-FOR_HOST = env -u CC -u OPENMP
+FOR_HOST = env -u CC -u CFLAGS -u LDFLAGS -u OPENMP
 
 .PHONY: demo test lint setup clean
 

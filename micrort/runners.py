@@ -18,7 +18,7 @@ if TYPE_CHECKING:
     from micrort.graph import Graph
     from micrort.plan import Plan
 
-MAX_PLANS = 16
+MAX_PLANS = 8
 
 Shortcut = Callable[[Any], dict[str, Array] | None]
 # What a runner is made from: a plan and its tail, a compiler, or the reference backend's graph.

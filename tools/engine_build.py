@@ -52,6 +52,7 @@ HOT_GCC = [
     "--param=max-completely-peel-times=36",
     "--param=max-completely-peeled-insns=2000",
     "-fno-tree-vectorize",
+    *("-fno-unswitch-loops", "-fno-split-loops", "-fno-split-paths"),  # They would copy each tile several times over.
     "-fno-schedule-insns",  # On Arm it loads a whole tile's pixels early, and spills sums to make room.
 ]
 HOT_CLANG = ["-mllvm", "-unroll-threshold=2000", "-fno-vectorize"]
