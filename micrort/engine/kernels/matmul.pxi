@@ -7,6 +7,7 @@ cdef enum:
     MAX_TILE_ROWS = 8   # more would run out of address registers
     VECTOR_VECS = 8     # the tile of a single pixel, wide enough to hide the FMA's latency
     DEPTH_BLOCK = 256   # this much of a panel stays in L1 while the pixels pass
+    UNROLLED = 4
     TAIL_PIXELS = 24
     WIDENED_FLOATS = DEPTH_BLOCK * PANEL
 
@@ -33,18 +34,31 @@ cdef struct Product:
     const float* ahead   # the weights that come next, to fetch meanwhile
 
 
+cdef inline void add_products(vec (*acc)[VECTOR_VECS], const float** x, Py_ssize_t tap, const float* w,
+                              Py_ssize_t panel_stride, int rows, int vecs) noexcept nogil:
+    cdef vec weights[VECTOR_VECS]
+    cdef vec pixel
+    cdef int r, v
+    for v in range(vecs):
+        weights[v] = vload(w + v * LANES // PANEL * panel_stride + v * LANES % PANEL)
+    for r in range(rows):
+        pixel = vsplat(x[r][tap])
+        for v in range(vecs):
+            acc[r][v] = vfma(pixel, weights[v], acc[r][v])
+
+
 cdef inline void tile(const Product* p, Py_ssize_t first, const char* ahead, Py_ssize_t ahead_step, int rows,
                       int vecs, bint gathered) noexcept nogil:
     """`rows` pixels by `vecs` vectors of channels. Pass constants, so that the sums stay in registers."""
     cdef vec acc[MAX_TILE_ROWS][VECTOR_VECS]
-    cdef vec weights[VECTOR_VECS]
     cdef const float* x[MAX_TILE_ROWS]
     cdef const float* w = p.w
-    cdef const int32_t* tap_offsets = p.tap_offsets
-    cdef Py_ssize_t y_stride = p.y_stride, panel_stride = p.panel_stride, k, tap
+    cdef const float* stop = w + p.depth * PANEL
+    cdef const int32_t* taps = p.tap_offsets
+    cdef Py_ssize_t y_stride = p.y_stride, panel_stride = p.panel_stride, k = 0
     cdef float* y = p.y + first * y_stride
-    cdef vec pixel
-    cdef int r, v
+    cdef vec value
+    cdef int r, v, u
     for r in range(rows):
         x[r] = p.x + (p.pixel_offsets[first + r] if gathered else (first + r) * p.x_stride)
     if p.resume:
@@ -53,38 +67,49 @@ cdef inline void tile(const Product* p, Py_ssize_t first, const char* ahead, Py_
                 acc[r][v] = vload(y + r * y_stride + v * LANES)
     else:
         for v in range(vecs):
-            pixel = vload(p.bias + v * LANES) if p.bias else vsplat(0)
+            value = vload(p.bias + v * LANES) if p.bias else vsplat(0)
             for r in range(rows):
-                acc[r][v] = pixel
+                acc[r][v] = value
 
-    for k in range(p.depth):
-        tap = tap_offsets[k] if gathered else k
-        for v in range(vecs):
-            weights[v] = vload(w + v * LANES // PANEL * panel_stride + v * LANES % PANEL)
-        for r in range(rows):
-            pixel = vsplat(x[r][tap])
-            for v in range(vecs):
-                acc[r][v] = vfma(pixel, weights[v], acc[r][v])
-        w += PANEL
+    while rows == tile_rows(vecs) and w + UNROLLED * PANEL <= stop:
+        for u in range(UNROLLED):
+            add_products(acc, x, taps[k + u] if gathered else k + u, w + u * PANEL, panel_stride, rows, vecs)
         if rows > 1:
             prefetch(ahead)
-            ahead += ahead_step
+        k, w, ahead = k + UNROLLED, w + UNROLLED * PANEL, ahead + ahead_step
+    while w < stop:
+        add_products(acc, x, taps[k] if gathered else k, w, panel_stride, rows, vecs)
+        if 1 < rows < tile_rows(vecs):
+            prefetch(ahead)
+            ahead += ahead_step // UNROLLED
+        k, w = k + 1, w + PANEL
 
     if p.residual:
         for r in range(rows):
             for v in range(vecs):
                 acc[r][v] = vadd(acc[r][v], vload(p.residual + (first + r) * p.residual_stride + v * LANES))
-    cdef vec low = vsplat(p.low), high = vsplat(p.high)
+    if p.low != -INFINITY:
+        for r in range(rows):
+            for v in range(vecs):
+                acc[r][v] = vmax(vsplat(p.low), acc[r][v])
+    if p.high != INFINITY:
+        for r in range(rows):
+            for v in range(vecs):
+                acc[r][v] = vmin(vsplat(p.high), acc[r][v])
     for r in range(rows):
         for v in range(vecs):
-            vstore(y + r * y_stride + v * LANES, vclip(acc[r][v], low, high))
+            vstore(y + r * y_stride + v * LANES, acc[r][v])
+
+
+cdef inline int tile_rows(int vecs) noexcept nogil:
+    return min(MAX_TILE_ROWS, ACCUMULATORS // vecs) if vecs < VECTOR_VECS else 1
 
 
 cdef inline void tiles_down(const Product* p, int vecs, bint gathered) noexcept nogil:
     """All pixels of a strip. The last two tiles share what is left, so that neither is short of sums."""
-    cdef int most = min(MAX_TILE_ROWS, ACCUMULATORS // vecs), rows
+    cdef int most = tile_rows(vecs), rows
     cdef Py_ssize_t first = 0, left
-    cdef Py_ssize_t step = PANEL * sizeof(float) * most // max(p.pixels, most)
+    cdef Py_ssize_t step = UNROLLED * PANEL * sizeof(float) * most // <uint32_t>max(p.pixels, most)
     cdef const char* ahead = <const char*>p.ahead
     while first < p.pixels:
         left = p.pixels - first
@@ -98,7 +123,7 @@ cdef inline void tiles_down(const Product* p, int vecs, bint gathered) noexcept 
             rows = 4
             tile(p, first, ahead, step, 4, vecs, gathered)
         first += rows
-        ahead += step * p.depth
+        ahead += step * p.depth // UNROLLED
 
 
 cdef inline void tiles_of_width(const Product* p, int vecs, bint gathered) noexcept nogil:
