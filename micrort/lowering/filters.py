@@ -101,6 +101,9 @@ def emit_filter(
 ) -> None:
     """A convolution. The operands are the images y and x, packed weights [1 or N, …], bias and residual."""
     y, x, w, bias, residual = operands
+    if layout == "depthwise" and y.shape[2] == x.shape[2] == slide.size[1] == 1 and not slide.before[1]:
+        y, x, residual = _as_row(y), _as_row(x), residual and _as_row(residual)
+        slide = Slide(*(pair[::-1] for pair in slide))
     options: dict[str, Any] = {
         "window": slide._asdict(),
         "groups": groups,
@@ -118,6 +121,11 @@ def emit_filter(
         band=slide.band(WINOGRAD_SIDES.get(layout, 1)),
         method="{}x{} {}".format(*slide.size, _method(layout, x, w)).strip(),
     )
+
+
+def _as_row(column: View) -> View:
+    """The depthwise kernel slides along rows."""
+    return tidy(column.transpose((0, 2, 1, 3)))
 
 
 def _method(layout: str, x: View, w: View) -> str:

@@ -14,8 +14,8 @@ cdef inline void copy_elements(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t colum
     cdef Py_ssize_t row, column
     for row in range(rows):
         for column in range(columns):
-            memcpy(y.data + (row * y.down + column * y.across) * width,
-                   x.data + (row * x.down + column * x.across) * width, width)
+            memmove(y.data + (row * y.down + column * y.across) * width,
+                    x.data + (row * x.down + column * x.across) * width, width)
 
 
 cdef void transpose_floats(const float* x, Py_ssize_t x_stride, float* y, Py_ssize_t y_stride, Py_ssize_t rows,
@@ -92,7 +92,7 @@ cdef void copy_any_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns, Py_
         rows, columns = 1, rows * columns
     if x.across == y.across == 1 and columns >= 8:
         for row in range(rows):
-            memcpy(y.data + row * y.down * width, x.data + row * x.down * width, columns * width)
+            memmove(y.data + row * y.down * width, x.data + row * x.down * width, columns * width)
         return
     if columns < min(rows, 8):
         x, y, rows, columns = turned(x), turned(y), columns, rows

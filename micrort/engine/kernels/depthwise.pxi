@@ -60,29 +60,35 @@ cdef inline void slide_tile(const Slide* s, Py_ssize_t first, int pixels, int ta
                 acc[i] = vadd(acc[i], vload_part(x, lanes) if CHEAP_MASKS else vload(x))
                 x += s.residual_stride
         y = s.y + first * y_stride + c
-        weights[0], weights[1] = vsplat(s.low), vsplat(s.high)
+        if s.low != -INFINITY:
+            for i in range(pixels):
+                acc[i] = vmax(vsplat(s.low), acc[i])
+        if s.high != INFINITY:
+            for i in range(pixels):
+                acc[i] = vmin(vsplat(s.high), acc[i])
         for i in range(pixels):
             if CHEAP_MASKS:
-                vstore_part(y, vclip(acc[i], weights[0], weights[1]), lanes)
+                vstore_part(y, acc[i], lanes)
             else:
-                vstore(y, vclip(acc[i], weights[0], weights[1]))
+                vstore(y, acc[i])
             y += y_stride
         c += LANES
 
 
 cdef inline void slide_row(const Slide* s, int taps, int stride) noexcept nogil:
+    """The last two tiles share what is left, so that neither is short of sums."""
     cdef Py_ssize_t first = 0, left
     cdef int pixels
     while first < s.pixels:
         left = s.pixels - first
-        pixels = 7 if left in (7, 14, 21, 28) else 5 if left in (5, 9, 10) else 8 if left >= 8 else min(left, 3)
+        pixels = 8 if left >= 16 else left if left <= 8 else (left + 1) // 2
         if pixels == 8: slide_tile(s, first, 8, taps, stride)
         elif pixels == 7: slide_tile(s, first, 7, taps, stride)
+        elif pixels == 6: slide_tile(s, first, 6, taps, stride)
         elif pixels == 5: slide_tile(s, first, 5, taps, stride)
-        elif left in (2, 4):
-            pixels = 2
-            slide_tile(s, first, 2, taps, stride)
+        elif pixels == 4: slide_tile(s, first, 4, taps, stride)
         elif pixels == 3: slide_tile(s, first, 3, taps, stride)
+        elif pixels == 2: slide_tile(s, first, 2, taps, stride)
         else: slide_tile(s, first, 1, taps, stride)
         first += pixels
 
@@ -166,10 +172,9 @@ cdef void depthwise_plain(const Job* job, const Task* task, Py_ssize_t row, Span
     cdef Py_ssize_t column = 0, origin, pixels, c, left
     cdef Span kx, last
     while column < size_of(job, Y, 2):
-        origin, c = column * window.stride[1] - window.before[1], task.columns.start
+        origin, c, pixels = column * window.stride[1] - window.before[1], task.columns.start, MAX_SLIDE_PIXELS
         kx = taps_inside(window, 1, origin, size_of(job, X, 2))
-        last = taps_inside(window, 1, origin + <Py_ssize_t>(MAX_SLIDE_PIXELS - 1) * window.stride[1], size_of(job, X, 2))
-        pixels = MAX_SLIDE_PIXELS
+        last = taps_inside(window, 1, origin + (pixels - 1) * window.stride[1], size_of(job, X, 2))
         if column + pixels > size_of(job, Y, 2) or kx.start != last.start or kx.stop != last.stop:
             pixels = 1
         while c < task.columns.stop:

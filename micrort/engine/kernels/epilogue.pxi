@@ -25,6 +25,10 @@ cdef inline void finish_channels(const Job* job, const Task* task, float* y, con
     cdef vec slope = load_or_zero(terms, c, lanes), value
     cdef vec scale = load_or_zero(terms, stride_of(job, TERMS, 0) + c, lanes)
     cdef vec shift = load_or_zero(terms, 2 * stride_of(job, TERMS, 0) + c, lanes)
+    if leaks and not rescale and not residual:
+        for pixel in range(pixels):
+            store_some(y + pixel * y_stride + c, vprelu(load_some(y + pixel * y_stride + c, lanes), slope), lanes)
+        return
     for pixel in range(pixels):
         value = load_some(y + pixel * y_stride + c, lanes)
         if leaks:

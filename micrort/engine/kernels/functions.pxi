@@ -31,20 +31,25 @@ cdef inline vec vexp(vec x) noexcept nogil:
     return vmul(vmul(vadd(exp_near_zero(r), vsplat(1)), vto_exponent(half)), vto_exponent(rest))
 
 
-cdef inline vec one_plus_exp2(vec x) noexcept nogil:
-    """1 + 2ˣ, the denominator of every sigmoid, to 2e-7. Infinite from x = 127.5."""
-    x = vclip(x, vsplat(-126), vsplat(128))
+cdef inline vec plus_exp2(float start, vec x) noexcept nogil:
+    """start + 2ˣ, to 2e-7, for x from -127 to 128. The power is zero at the one end and infinite at the other."""
     cdef vec n = vadd(x, exponent_bias())
     cdef vec r = vsub(x, vsub(n, exponent_bias()))
     cdef vec p = vfma(r, vsplat(1.3264727e-3), vsplat(9.6715128e-3))  # minimax on [-½, ½]
     p = vfma(r, p, vsplat(5.5507337e-2))
     p = vfma(r, p, vsplat(2.4022242e-1))
     p = vfma(r, p, vsplat(6.9314698e-1))
-    return vfma(vfma(r, p, vsplat(1)), vto_exponent(n), vsplat(1))
+    return vfma(vfma(r, p, vsplat(1)), vto_exponent(n), vsplat(start))
 
 
 cdef inline vec one_plus_exp(vec x, float factor) noexcept nogil:
-    return one_plus_exp2(vmul(x, vsplat(factor * <float>1.4426950408889634)))
+    """The denominator of every sigmoid."""
+    return plus_exp2(1, vclip(vmul(x, vsplat(factor * <float>1.4426950408889634)), vsplat(-127), vsplat(128)))
+
+
+cdef inline vec exp_of_negative(vec x) noexcept nogil:
+    """Quicker than vexp. Its relative error grows with -x, but only as its result stops mattering beside 1."""
+    return plus_exp2(0, vmax(vsplat(-127), vmul(x, vsplat(1.4426950408889634))))
 
 
 cdef inline vec with_sign_of(vec x, vec magnitude) noexcept nogil:
@@ -68,7 +73,7 @@ cdef inline vec erfc_of_abs(vec x) noexcept nogil:
     p = vfma(t, p, vsplat(1.421413741))
     p = vfma(t, p, vsplat(-0.284496736))
     p = vfma(t, p, vsplat(0.254829592))
-    return vmul(vmul(t, p), vexp(vmul(x, vsub(vsplat(0), x))))
+    return vmul(vmul(t, p), exp_of_negative(vmul(x, vsub(vsplat(0), x))))
 
 
 cdef inline vec verf(vec x) noexcept nogil:

@@ -17,9 +17,9 @@ cdef inline bint locate(const Job* job, const char* index, Py_ssize_t* offset) n
 
 cdef inline void move_element(const char* x, char* y, Py_ssize_t width) noexcept nogil:
     if width == 4:
-        memcpy(y, x, 4)
+        memmove(y, x, 4)
     else:
-        memcpy(y, x, width)
+        memmove(y, x, width)
 
 
 cdef void gather_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:

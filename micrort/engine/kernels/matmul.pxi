@@ -73,16 +73,16 @@ cdef inline void tile(const Product* p, Py_ssize_t first, const char* ahead, Py_
 
     while rows == tile_rows(vecs) and w + UNROLLED * PANEL <= stop:
         for u in range(UNROLLED):
-            add_products(acc, x, taps[k + u] if gathered else k + u, w + u * PANEL, panel_stride, rows, vecs)
-        if rows > 1:
+            add_products(acc, x, taps[u] if gathered else k + u, w + u * PANEL, panel_stride, rows, vecs)
+        if rows > 1 and vecs * LANES >= PANEL:
             prefetch(ahead)
-        k, w, ahead = k + UNROLLED, w + UNROLLED * PANEL, ahead + ahead_step
+        k, taps, w, ahead = k + UNROLLED, taps + UNROLLED * gathered, w + UNROLLED * PANEL, ahead + ahead_step
     while w < stop:
-        add_products(acc, x, taps[k] if gathered else k, w, panel_stride, rows, vecs)
+        add_products(acc, x, taps[0] if gathered else k, w, panel_stride, rows, vecs)
         if 1 < rows < tile_rows(vecs):
             prefetch(ahead)
             ahead += ahead_step // UNROLLED
-        k, w = k + 1, w + PANEL
+        k, taps, w = k + 1, taps + gathered, w + PANEL
 
     if p.residual:
         for r in range(rows):
@@ -170,7 +170,7 @@ cdef void deep_strip(const Product* whole, int vecs) noexcept nogil:
 
 
 cdef inline void whole_strip(const Product* p, int vecs) noexcept nogil:
-    if p.weight_type != T_FLOAT32 or (p.depth > DEPTH_BLOCK * 3 // 2 and p.pixels > MAX_TILE_ROWS):
+    if (p.weight_type != T_FLOAT32 and p.depth) or (p.depth > DEPTH_BLOCK * 3 // 2 and p.pixels > MAX_TILE_ROWS):
         deep_strip(p, vecs)
     else:
         strip(p, vecs)

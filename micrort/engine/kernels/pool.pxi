@@ -2,35 +2,92 @@
 #
 # A window is separable: its rows are first combined into one line in scratch, which is then pooled across.
 
-cdef inline void pool_rows(const float* a, const float* b, const float* c, Py_ssize_t a_stride, Py_ssize_t stride,
-                           float* y, Py_ssize_t pixels, Py_ssize_t channels, int function) noexcept nogil:
-    """y = a and b, and c if it is given. `y` is dense, and may be `a`."""
-    cdef Py_ssize_t pixel, i, left
-    cdef vec value
-    if a_stride == stride == channels:
-        pixels, channels = 1, pixels * channels
-    for pixel in range(pixels):
-        i = 0
-        while i < channels:
-            left = channels - i
-            value = binary(function, load_some(a + pixel * a_stride + i, left), load_some(b + pixel * stride + i, left))
-            if c:
-                value = binary(function, value, load_some(c + pixel * stride + i, left))
-            store_some(y + pixel * channels + i, value, left)
+cdef struct Pooling:
+    # y = (first, pooled with `count` others) · scale, for each pixel. `y` may be `first`.
+    const float* first
+    const float* others[2]
+    float* y
+    Py_ssize_t first_stride, other_stride, y_stride, pixels, channels
+    int count
+    float scale
+
+
+cdef inline vec pooled(const float* a, const float* b, const float* c, Py_ssize_t lanes, vec scale, int count,
+                       int function) noexcept nogil:
+    cdef vec value = load_some(a, lanes)
+    if count > 0:
+        value = binary(function, value, load_some(b, lanes))
+    if count > 1:
+        value = binary(function, value, load_some(c, lanes))
+    return vmul(value, scale) if function == F_ADD else value
+
+
+cdef inline void pool_pixels_by(const Pooling* p, int count, int function) noexcept nogil:
+    cdef Pooling at = p[0]
+    cdef vec scale = vsplat(p.scale)
+    cdef Py_ssize_t i, left
+    if at.first_stride == at.other_stride == at.y_stride == at.channels:
+        at.pixels, at.channels = 1, at.pixels * at.channels
+    while at.pixels:
+        i, left = 0, at.channels % LANES
+        while i + LANES <= at.channels:
+            vstore(at.y + i, pooled(at.first + i, at.others[0] + i, at.others[1] + i, LANES, scale, count, function))
             i += LANES
+        if left:
+            vstore_part(at.y + i, pooled(at.first + i, at.others[0] + i, at.others[1] + i, left, scale, count,
+                                         function), left)
+        at.first, at.y, at.pixels = at.first + at.first_stride, at.y + at.y_stride, at.pixels - 1
+        at.others[0], at.others[1] = at.others[0] + at.other_stride, at.others[1] + at.other_stride
 
 
-cdef inline void pool_codes(const Job* job, const Task* task, Py_ssize_t top, Span ky, int function) noexcept nogil:
-    """The rows of a window of codes as one line of floats, in which they and their sums are exact."""
-    cdef Py_ssize_t channels = task.columns.stop - task.columns.start, width = size_of(job, X, 2), i
-    cdef float* line = <float*>task.scratch
-    cdef float* row = line + width * channels
-    cdef Grid x = Grid(NULL, stride_of(job, X, 2), 1)
-    for i in range(ky.start, ky.stop):
-        x.data = pixel_of(job, task, X, top + i * job.step.options.pool.window.dilation[0], 0, task.columns.start)
-        widen_codes(x, 0, line if i == ky.start else row, channels, width, channels)
-        if i > ky.start:
-            pool_rows(line, row, NULL, channels, channels, line, width, channels, function)
+cdef void pool_pixels(const Pooling* p, int function) noexcept nogil:
+    if p.count == 0: pool_pixels_by(p, 0, F_ADD)
+    elif p.count == 1 and function == F_ADD: pool_pixels_by(p, 1, F_ADD)
+    elif p.count == 1: pool_pixels_by(p, 1, F_MAX)
+    elif function == F_ADD: pool_pixels_by(p, 2, F_ADD)
+    else: pool_pixels_by(p, 2, F_MAX)
+
+
+cdef const float* row_to_pool(const Job* job, const Task* task, Py_ssize_t row, int slot) noexcept nogil:
+    """Codes are widened into that line of scratch. They and their sums are exact in floats."""
+    cdef Py_ssize_t channels = task.columns.stop - task.columns.start, width = size_of(job, X, 2)
+    cdef char* x = pixel_of(job, task, X, row, 0, task.columns.start)
+    if type_of(job, X) == T_FLOAT32:
+        return <const float*>x
+    cdef float* line = <float*>task.scratch + slot * width * channels
+    widen_codes(Grid(x, stride_of(job, X, 2), 1), 0, line, channels, width, channels)
+    return line
+
+
+cdef void pool_down(const Job* job, const Task* task, Py_ssize_t top, Span ky, Pooling* p) noexcept nogil:
+    """Leaves the line in `p.first`."""
+    cdef Py_ssize_t down = job.step.options.pool.window.dilation[0], i = ky.start + 1
+    cdef int n
+    p.first, p.y, p.y_stride = row_to_pool(job, task, top + ky.start * down, 0), <float*>task.scratch, p.channels
+    p.first_stride = p.other_stride = stride_of(job, X, 2) if type_of(job, X) == T_FLOAT32 else p.channels
+    p.pixels, p.scale = size_of(job, X, 2), 1
+    while i < ky.stop:
+        p.count = min(ky.stop - i, 2)
+        for n in range(p.count):
+            p.others[n] = p.others[1] = row_to_pool(job, task, top + (i + n) * down, n + 1)
+        pool_pixels(p, job.step.options.pool.function)
+        p.first, p.first_stride, i = p.y, p.channels, i + 2
+
+
+cdef void pool_across(const Job* job, Pooling* p, Py_ssize_t taps, Py_ssize_t apart, float scale) noexcept nogil:
+    """From the first tap of the first pixel, in `p.first`."""
+    cdef const float* x = p.first
+    cdef Py_ssize_t done = 1
+    p.other_stride = p.first_stride
+    while True:
+        p.count = min(taps - done, 2)
+        p.others[0], p.others[1] = x + min(done, taps - 1) * apart, x + min(done + 1, taps - 1) * apart
+        done += 2
+        p.scale = scale if done >= taps else 1
+        pool_pixels(p, job.step.options.pool.function)
+        if done >= taps:
+            return
+        p.first, p.first_stride = p.y, p.y_stride
 
 
 cdef inline Py_ssize_t counted_taps(const Job* job, int axis, Py_ssize_t origin, Span inside) noexcept nogil:
@@ -42,61 +99,46 @@ cdef inline Py_ssize_t counted_taps(const Job* job, int axis, Py_ssize_t origin,
     return inside.stop - inside.start
 
 
-cdef inline void pool_row(const Job* job, const Task* task, Py_ssize_t row, int function) noexcept nogil:
+cdef void pool_row(const Job* job, const Task* task, Py_ssize_t row, float* y, Py_ssize_t y_stride) noexcept nogil:
+    """The pixels whose windows lie wholly within the row go together, and the others one by one."""
     cdef const Window* window = &job.step.options.pool.window
-    cdef Py_ssize_t top = row * window.stride[0] - window.before[0], down = window.dilation[0]
-    cdef Py_ssize_t first = task.columns.start, channels = task.columns.stop - first, width = size_of(job, X, 2)
-    cdef Py_ssize_t stride = stride_of(job, X, 2), column, origin, i, c, left, across
+    cdef bint is_mean = job.step.options.pool.function == F_ADD
+    cdef Py_ssize_t top = row * window.stride[0] - window.before[0], width = size_of(job, X, 2), column = 0, origin
     cdef Span ky = taps_inside(window, 0, top, size_of(job, X, 1)), kx
-    cdef Py_ssize_t rows = counted_taps(job, 0, top, ky)
-    cdef const float* line = NULL
-    cdef const float* x
-    cdef bint narrows = type_of(job, Y) == T_UINT8
-    cdef float* results = <float*>(task.scratch + 2 * width * channels * sizeof(float) if narrows
-                                   else pixel_of(job, task, Y, row, 0, first))
-    cdef float* y = results
-    cdef vec value, scale
-    i = ky.stop
-    if ky.start < ky.stop and type_of(job, X) == T_UINT8:
-        pool_codes(job, task, top, ky, function)
-        line, stride = <const float*>task.scratch, channels
-    elif ky.start < ky.stop:
-        line, i = row_of(job, task, X, top + ky.start * down) + first, ky.start + 1
-    while i < ky.stop:
-        pool_rows(line, row_of(job, task, X, top + i * down) + first,
-                  row_of(job, task, X, top + (i + 1) * down) + first if i + 1 < ky.stop else NULL,
-                  stride, stride_of(job, X, 2), <float*>task.scratch, width, channels, function)
-        line, stride, i = <const float*>task.scratch, channels, i + 2
-
-    across = stride * window.dilation[1]
-    for column in range(size_of(job, Y, 2)):
+    cdef Pooling line, p
+    cdef float scale = 1
+    line.channels = p.channels = task.columns.stop - task.columns.start
+    if ky.start < ky.stop:
+        pool_down(job, task, top, ky, &line)
+    while column < size_of(job, Y, 2):
         origin = column * window.stride[1] - window.before[1]
         kx = taps_inside(window, 1, origin, width)
-        if not line or kx.start == kx.stop:
-            fill_floats(y, 0 if function == F_ADD or narrows else -INFINITY, channels)
+        p.y, p.y_stride, p.pixels = y + column * y_stride, y_stride, 1
+        if ky.start == ky.stop or kx.start == kx.stop:
+            fill_floats(p.y, 0 if is_mean or type_of(job, Y) == T_UINT8 else -INFINITY, p.channels)
         else:
-            x, c = line + origin * stride + kx.start * across, 0
-            scale = vsplat(<float>1 / (rows * counted_taps(job, 1, origin, kx)) if function == F_ADD else 1)
-            while c < channels:
-                left = channels - c
-                value = load_some(x + c, left)
-                for i in range(1, kx.stop - kx.start):
-                    value = binary(function, value, load_some(x + i * across + c, left))
-                store_some(y + c, vmul(value, scale) if function == F_ADD else value, left)
-                c += LANES
-        y += channels if narrows else stride_of(job, Y, 2)
-    if narrows:
-        narrow_codes(results, Grid(pixel_of(job, task, Y, row, 0, first), stride_of(job, Y, 2), 1), size_of(job, Y, 2),
-                     channels)
+            if kx.stop - kx.start == window.size[1]:
+                p.pixels = min((width - origin - window_extent(window, 1, 1)) // window.stride[1] + 1,
+                               size_of(job, Y, 2) - column)
+            if is_mean:
+                scale = <float>1 / (counted_taps(job, 0, top, ky) * counted_taps(job, 1, origin, kx))
+            p.first = line.first + (origin + kx.start * window.dilation[1]) * line.first_stride
+            p.first_stride = line.first_stride * window.stride[1]
+            pool_across(job, &p, kx.stop - kx.start, line.first_stride * window.dilation[1], scale)
+        column += p.pixels
 
 
 cdef void pool(const Job* job, const Task* task) noexcept nogil:
-    cdef Py_ssize_t row
+    cdef Py_ssize_t channels = task.columns.stop - task.columns.start, row
+    cdef float* results = <float*>task.scratch + 3 * size_of(job, X, 2) * channels
+    cdef Grid y = Grid(NULL, stride_of(job, Y, 2), 1)
     for row in range(task.rows.start, task.rows.stop):
-        if job.step.options.pool.function == F_ADD:
-            pool_row(job, task, row, F_ADD)
+        y.data = pixel_of(job, task, Y, row, 0, task.columns.start)
+        if type_of(job, Y) == T_FLOAT32:
+            pool_row(job, task, row, <float*>y.data, y.down)
         else:
-            pool_row(job, task, row, F_MAX)
+            pool_row(job, task, row, results, channels)
+            narrow_codes(results, y, size_of(job, Y, 2), channels)
 
 
 cdef Span pool_reach(const Job* job, Span rows) noexcept nogil:
@@ -110,5 +152,5 @@ cdef void prepare_pool(Job* job) noexcept nogil:
     job.cycles = element_count(job, Y) * (<double>window.size[0] * window.stride[1] + window.size[1] + 2) / LANES
     cdef Py_ssize_t pixels = size_of(job, X, 2)
     if type_of(job, X) == T_UINT8:
-        pixels = 2 * pixels + size_of(job, Y, 2)
+        pixels = 3 * pixels + size_of(job, Y, 2)
     job.scratch_bytes = pixels * size_of(job, X, 3) * sizeof(float)

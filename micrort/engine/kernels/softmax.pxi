@@ -12,16 +12,17 @@ cdef inline bint softmax_runs_along(const Job* job) noexcept nogil:
 
 
 cdef void softmax_along(const float* x, float* y, Py_ssize_t length, bint logarithm) noexcept nogil:
-    cdef vec greatest = vsplat(reduce_along(F_MAX, x, length, 0)), total = vsplat(0), value
+    cdef vec greatest = vsplat(reduce_along(F_MAX, x, length, 0)), total = vsplat(0), value, power
     cdef Py_ssize_t i = 0
+    while i + LANES <= length and not logarithm:
+        value = exp_of_negative(vsub(vload(x + i), greatest))
+        vstore(y + i, value)
+        total, i = vadd(total, value), i + LANES
     while i < length:
         value = vsub(load_some(x + i, length - i), greatest)
-        if logarithm:
-            store_some(y + i, value, length - i)
-        value = vexp(value)
-        if not logarithm:
-            store_some(y + i, value, length - i)
-        total = vadd(total, value if i + LANES <= length else vselect(first_lanes_of(length - i), value, vsplat(0)))
+        power = exp_of_negative(value)
+        store_some(y + i, value if logarithm else power, length - i)
+        total = vadd(total, power if i + LANES <= length else vselect(first_lanes_of(length - i), power, vsplat(0)))
         i += LANES
     cdef Activation last = Activation(F_AFFINE, 1 / vsum(total), 0)
     if logarithm:
@@ -38,7 +39,7 @@ cdef void softmax_across(float* x, Py_ssize_t length, bint logarithm) noexcept n
         greatest = vmax(greatest, vload(x + i * SOFTMAX_LINES))
     for i in range(length):
         value = vsub(vload(x + i * SOFTMAX_LINES), greatest)
-        power = vexp(value)
+        power = exp_of_negative(value)
         total = vadd(total, power)
         vstore(x + i * SOFTMAX_LINES, value if logarithm else power)
     if logarithm:

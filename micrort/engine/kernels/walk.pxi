@@ -4,6 +4,10 @@
 # walked axis gives the job's columns, and those before it the rows. In a chain, the job's rows are those
 # of axis 1 instead, and the first two axes stay as they are.
 
+cdef enum:
+    SMALL_PLANE = 64  # elements; finding a smaller plane costs more than its work
+
+
 cdef bint continues(const Step* step, int axis) noexcept nogil:
     """Whether every operand runs on evenly from the end of `axis + 1` into `axis`."""
     cdef const Tensor* tensor
@@ -40,6 +44,15 @@ cdef void insert_axis(Step* step, int axis) noexcept nogil:
         tensor.rank += 1
 
 
+cdef void swap_axes(Step* step, int a, int b) noexcept nogil:
+    cdef Tensor* tensor
+    cdef int operand
+    for operand in range(MAX_OPERANDS):
+        tensor = &step.operands[operand]
+        tensor.shape[a], tensor.shape[b] = tensor.shape[b], tensor.shape[a]
+        tensor.strides[a], tensor.strides[b] = tensor.strides[b], tensor.strides[a]
+
+
 cdef void prepare_walk(Job* job, int line_axes) noexcept nogil:
     """Merge what axes can be merged, so that planes are as large as the strides allow."""
     cdef Step* step = &job.step
@@ -54,6 +67,10 @@ cdef void prepare_walk(Job* job, int line_axes) noexcept nogil:
         insert_axis(step, fixed)
 
     job.walked_axes = y.rank - line_axes
+    cdef int down = job.walked_axes - 2
+    for axis in range(down - 1, fixed - 1, -1):
+        if <int64_t>y.shape[down] * y.shape[down + 1] < SMALL_PLANE and y.shape[axis] > y.shape[down]:
+            swap_axes(step, axis, down)
     job.columns.extent = y.shape[job.walked_axes - 1]
     job.columns.grain = 64
     job.block_rows = 1
