@@ -37,11 +37,11 @@ def release_free_memory():
     trim_heap()
 
 
-def encode_step(kind, operands, options):
+def encode_step(kind, operands, options, arena_bytes):
     """A step's record, as a file has it. An operand is None, or (space, ring, type, offset, shape, strides)."""
     cdef Step step
     cdef Tensor* tensor
-    cdef StepHeader header = StepHeader(kind, 0, sizeof(Options))
+    cdef StepHeader header = StepHeader(kind, 0, sizeof(Options), arena_bytes)
     cdef int i, axis
     memset(&step, 0, sizeof(step))
     if len(operands) > MAX_OPERANDS:

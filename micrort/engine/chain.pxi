@@ -71,6 +71,7 @@ cdef void prepare_chain(Job* chain) noexcept nogil:
     """Its steps are prepared already. Bands are as high as the cache allows, since each costs a call per step."""
     cdef int steps = chain.step.options.chain.steps, i
     cdef Py_ssize_t scratch_bytes = 0, band, higher
+    cdef double budget = 0
     chain.samples.extent, chain.rows.extent = chain[steps].samples.extent, chain[steps].rows.extent
     chain.coarse = True
     for i in range(1, steps + 1):
@@ -78,10 +79,13 @@ cdef void prepare_chain(Job* chain) noexcept nogil:
         scratch_bytes = max(scratch_bytes, chain[i].scratch_bytes)
         if chain[i].step.operands[Y].space != S_RING:
             chain.rows.grain = max(chain.rows.grain, chain[i].rows.grain)
+        else:  # Rings that hold most of their tensors would save no memory.
+            budget = max(budget, <double>size_of(chain + i, Y, 1) * stride_of(chain + i, Y, 1)
+                         * item_size(type_of(chain + i, Y)) / 1.5)
     band = chain.rows.grain
     while band < chain.rows.extent:
         higher = band + round_up(band // 4 + 1, chain.rows.grain)
-        if place_rings(chain, higher) > RING_BUDGET:
+        if place_rings(chain, higher) > min(budget, RING_BUDGET):
             break
         band = higher
     chain.block_rows = band

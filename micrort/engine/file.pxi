@@ -33,6 +33,7 @@ cdef struct StepHeader:
     uint32_t kind
     uint16_t operand_count
     uint16_t option_bytes
+    uint64_t arena_bytes
 
 
 cdef struct Text:
@@ -278,7 +279,7 @@ cdef bint read_step(Bytes* rest, Step* step, Problem* problem) noexcept nogil:
         return damaged(problem, "its plan is cut short")
     if header.operand_count > MAX_OPERANDS or header.option_bytes > sizeof(Options):
         return fail(problem, MICRORT_UNSUPPORTED, "the file needs a newer micrort, for a step's operands or options")
-    step.kind = header.kind
+    step.kind, step.arena_bytes = header.kind, header.arena_bytes
     memcpy(step.operands, rest.data + sizeof(header), operand_bytes)
     memcpy(&step.options, rest.data + sizeof(header) + operand_bytes, header.option_bytes)
     rest[0] = Bytes(rest.data + size, rest.size - size)

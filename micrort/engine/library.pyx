@@ -268,11 +268,8 @@ cdef public size_t micrort_context_bytes(const micrort_model* model, size_t thre
     cdef const Model* own = <const Model*>model
     if not model or threads > MICRORT_MAX_THREADS:
         return 0
-    # Each further thread adds what it would to a run with no arena, which keeps this sum in 64 bits.
-    cdef Schedule bare = own.schedule
-    bare.arena_bytes = 0
     cdef uint64_t total = ALIGNMENT + padded(sizeof(Context)) + space_bytes(own) + job_bytes(own, threads)
-    total += own.schedule.arena_bytes + <uint64_t>context_bytes(&bare) * (threads or 1)
+    total += context_bytes(&own.schedule) + <uint64_t>thread_bytes(&own.schedule) * ((threads or 1) - 1)
     return total if total <= SIZE_MAX // 2 else 0
 
 

@@ -52,7 +52,10 @@ METADATA_RECORD = struct.Struct("<IIII")
 def encode(plan: Plan) -> Records:
     steps = b"".join(
         _native.encode_step(
-            KINDS[step.kind], [view and _operand(view) for view in step.operands], _numbered(step.options)
+            KINDS[step.kind],
+            [view and _operand(view) for view in step.operands],
+            _numbered(step.options),
+            step.arena_bytes,
         )
         for step in plan.steps
     )

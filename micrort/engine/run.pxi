@@ -28,9 +28,19 @@ cdef struct Run:
     Py_ssize_t fault    # one more than the number of a step that met a bad index
 
 
+cdef inline Py_ssize_t thread_bytes(const Schedule* schedule) noexcept nogil:
+    return sizeof(Counter) + schedule.scratch_bytes
+
+
 cdef inline Py_ssize_t context_bytes(const Schedule* schedule) noexcept nogil:
-    """A context is the arena, then the counters, then each thread's scratch."""
-    return schedule.arena_bytes + sizeof(Counter) + schedule.threads * (sizeof(Counter) + schedule.scratch_bytes)
+    """A context is the arena, then the counters, then the scratch of each thread but the first."""
+    return schedule.arena_bytes + 2 * sizeof(Counter) + (schedule.threads - 1) * thread_bytes(schedule)
+
+
+cdef inline char* scratch_of(const Run* run, const Job* job, Py_ssize_t worker) noexcept nogil:
+    if worker == 0:
+        return <char*>run.finished - job.scratch_bytes
+    return run.scratch + (worker - 1) * run.schedule.scratch_bytes
 
 
 cdef void start_run(Run* run, const Schedule* schedule, char** spaces, char* context) noexcept nogil:

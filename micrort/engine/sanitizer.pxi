@@ -40,8 +40,9 @@ cdef void confine(const Run* run, const Job* job, Py_ssize_t count) noexcept nog
     cdef const char* arena = run.spaces[<int>S_ARENA]
     cdef Py_ssize_t i, operand
     forbid(arena, run.schedule.arena_bytes)
-    forbid(run.scratch, run.schedule.scratch_bytes)
-    allow(run.scratch, job.scratch_bytes)
+    allow(scratch_of(run, job, 0), job.scratch_bytes)
+    if job.step.kind in (K_GATHER, K_SCATTER):  # Their indices reach beyond their operands' shapes.
+        allow(arena, job.step.arena_bytes)
     for i in range(count):
         for operand in range(MAX_OPERANDS):
             if job[i].step.operands[operand].space == S_ARENA:

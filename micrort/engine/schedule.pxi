@@ -70,8 +70,19 @@ cdef Py_ssize_t prepare_jobs(Schedule* schedule, const char* tables, JobPreparer
         job = &schedule.jobs[i]
         if job.step.kind == K_CHAIN:
             prepare_chain(job)
-        schedule.scratch_bytes = max(schedule.scratch_bytes, round_up(job.scratch_bytes, ALIGNMENT))
+        if not job.chained:
+            job.scratch_bytes = round_up(job.scratch_bytes, ALIGNMENT)
+            schedule.scratch_bytes = max(schedule.scratch_bytes, job.scratch_bytes)
     return -1
+
+
+cdef void make_room_for_scratch(Schedule* schedule) noexcept nogil:
+    """The first thread's is at the end of the arena, which most steps leave unused."""
+    cdef const Job* job
+    cdef Py_ssize_t i
+    for i in range(schedule.count):
+        job = &schedule.jobs[i]
+        schedule.arena_bytes = max(schedule.arena_bytes, round_up(job.step.arena_bytes, ALIGNMENT) + job.scratch_bytes)
 
 
 cdef void divide_jobs(Schedule* schedule, Py_ssize_t threads) noexcept nogil:

@@ -4,7 +4,7 @@
 # A step says what to compute, never how. Numbers are stored in saved plans: add new ones, and new
 # option fields, at the end, with zero meaning what held before.
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint64_t
 
 
 cpdef enum Limit:
@@ -195,6 +195,7 @@ cdef struct FilterOptions:
     #
     #     Y = activation(X * W + BIAS + RESIDUAL) · scale + shift, or with RESIDUAL added last
     #
+    # With a Winograd layout, Y may be the RESIDUAL itself, unless that is added last.
     # W may be float16 or bfloat16 in a K_CONV with L_PANELS. If X is uint8 the step is an integer one, which
     # has a coding in place of the activation, rescaling and RESIDUAL. BIAS is int32 [3 C]: the bias, the sums of
     # each channel's weights, and their zero points. TERMS is float32 [C], or absent if Y is int32 and gets the sums.
@@ -290,5 +291,6 @@ cdef union Options:
 
 cdef struct Step:
     int64_t kind
+    uint64_t arena_bytes  # every tensor that is alive lies below this; in a chain, the chain's own
     Tensor operands[MAX_OPERANDS]
     Options options

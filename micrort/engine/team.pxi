@@ -24,7 +24,7 @@ cdef void run_task(Run* run, const Job* job, Py_ssize_t number, Py_ssize_t worke
         samples = part_of(&job.samples, number // job.columns.parts // job.rows.parts)
         task.rows = part_of(&job.rows, number // job.columns.parts % job.rows.parts)
         task.columns = part_of(&job.columns, number % job.columns.parts)
-    task.scratch = run.scratch + worker * run.schedule.scratch_bytes
+    task.scratch = scratch_of(run, job, worker)
     find_operands(run, job, NULL, &task)
     cdef Py_ssize_t sample
     for sample in range(samples.start, samples.stop):

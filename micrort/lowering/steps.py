@@ -36,6 +36,7 @@ class Step:
     band: Band | None = None
     method: str = ""
     origins: tuple[Origin, ...] = ()
+    arena_bytes: int = 0  # below which all that is alive lies
 
     @property
     def result(self) -> View:

@@ -3,7 +3,8 @@
 A buffer lives from the first step that touches it to the last; a chain counts as one step. Buffers are placed
 one at a time, each at the lowest offset that is clear of those already placed that it lives beside. Taking the
 largest first nearly always reaches the bound, which is the most bytes alive at once. Where it doesn't, those
-that stick out go to the front for another try. A map step writes over an input that dies with it.
+that stick out go to the front for another try. A map step writes over an input that dies with it,
+and a Winograd convolution over such a residual.
 """
 
 from __future__ import annotations
@@ -14,6 +15,7 @@ from itertools import accumulate
 
 import numpy as np
 
+from micrort.lowering.filters import WINOGRAD_SIDES
 from micrort.lowering.steps import ALIGNMENT, Step
 from micrort.lowering.views import Buffer
 from micrort.shapes import round_up
@@ -34,14 +36,19 @@ class Block:
 
 
 def place_buffers(steps: list[Step]) -> int:
-    """Set the offsets, and return the arena's size."""
+    """Set the offsets and each step's share, and return the arena's size."""
     blocks = lifetimes(steps)
     alive = bytes_alive(blocks)
     bound = SLACK * max(alive, default=0)
     size, offsets = min(_attempts(blocks, alive, bound), key=lambda attempt: attempt[0])
+    tops = np.zeros(len(steps), np.int64)
     for block, offset in offsets.items():
+        during = tops[block.first : block.last + 1]
+        np.maximum(during, offset + block.size, out=during)
         for buffer in block.buffers:
             buffer.offset = offset
+    for time, step, _ in moments(steps):
+        step.arena_bytes = int(tops[time])
     return size
 
 
@@ -79,7 +86,7 @@ def lifetimes(steps: list[Step]) -> list[Block]:
             if (buffer := view.buffer).space == "arena":
                 blocks.setdefault(buffer, Block([buffer], round_up(buffer.nbytes, ALIGNMENT), time, time)).last = time
     for time, step, chained in moments(steps):
-        if step.kind == "map" and not chained and (heir := blocks.get(step.result.buffer)) and heir.first == time:
+        if not chained and step.kind != "chain" and (heir := blocks.get(step.result.buffer)) and heir.first == time:
             dying = (blocks[buffer] for buffer in _overwritable(step) if blocks[buffer].last == time)
             if block := next(dying, None):
                 block.buffers.append(step.result.buffer)
@@ -90,9 +97,16 @@ def lifetimes(steps: list[Step]) -> list[Block]:
 def _overwritable(step: Step) -> Iterator[Buffer]:
     """The inputs of which each element is read only where the result's is written."""
     y = step.result
-    for x in step.views[1:]:
+    if step.kind == "conv" and step.options["filter"]["layout"] in WINOGRAD_SIDES:
+        residual, last = step.operands[4], step.options["filter"]["residual_last"]
+        candidates = [residual] if residual and not last else []
+    else:
+        candidates = step.views[1:] if step.kind == "map" else []
+    for x in candidates:
         if x.buffer.space == "arena" and x.buffer.nbytes == y.buffer.nbytes == y.size * y.dtype.itemsize:
             readings = [view for view in step.views[1:] if view.buffer is x.buffer]
+            if step.kind == "conv" and len(readings) > 1:
+                continue
             if x.buffer is not y.buffer and all(view._replace(buffer=y.buffer) == y for view in readings):
                 yield x.buffer
 

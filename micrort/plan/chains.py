@@ -15,10 +15,12 @@ from dataclasses import dataclass, field
 from micrort.lowering.steps import MAX_CHAIN, Step
 from micrort.lowering.views import Buffer, View
 
-RING_BYTES = 256 << 10  # what the engine aims to keep all of a chain's rings within
-CACHED_BYTES = 128 << 10  # a smaller tensor stays in cache anyway
-CYCLES_PER_BYTE_SAVED = 0.15
-CYCLES_PER_CALL = 400
+RING_BYTES = 256 << 10  # what the engine aims to keep all of a chain's rings within, or ⅔ of the largest tensor
+CACHED_BYTES = 32 << 10  # a smaller tensor stays in cache anyway
+CYCLES_PER_BYTE_SAVED = 0.12
+CYCLES_PER_CALL = 1200
+CYCLES_PER_ROW = 300  # in a chain, an elementwise step can't merge its rows
+CYCLES_PER_BARRIER = 5000  # that threads save by not meeting after a step
 CYCLES_PER_WEIGHT_BYTE = 0.04
 MACS_PER_CYCLE = 14
 
@@ -87,7 +89,7 @@ def _runs_ending_at(last: int, steps: list[Step], rings: dict[Buffer, Usage]) ->
     # For each buffer read so far: the rows read per row of the result, and the further rows that windows reach.
     needs: dict[Buffer, tuple[float, float]] = {}
     made: set[Buffer] = set()
-    gain = per_row = fixed = weights = 0.0
+    gain = per_row = fixed = weights = budget = 0.0
     starts_by = last  # the first writer of any ring so far
     for index in range(last, max(last - MAX_CHAIN, -1), -1):
         step, y = steps[index], steps[index].result
@@ -107,13 +109,17 @@ def _runs_ending_at(last: int, steps: list[Step], rings: dict[Buffer, Usage]) ->
             if y.buffer not in made:
                 starts_by, row_bytes = min(starts_by, usage.writers[0]), y.strides[1] * y.dtype.itemsize
                 per_row, fixed = per_row + scale * row_bytes, fixed + halo * row_bytes
-                gain += max(y.buffer.nbytes - CACHED_BYTES, 0) * CYCLES_PER_BYTE_SAVED
+                budget = min(max(budget, y.buffer.nbytes / 1.5), RING_BYTES)
+                if y.buffer.nbytes > CACHED_BYTES:
+                    gain += (y.buffer.nbytes - CACHED_BYTES) * CYCLES_PER_BYTE_SAVED + CYCLES_PER_BARRIER
             gain -= (step.macs / MACS_PER_CYCLE + y.size / 4) * halo / y.shape[1] / 2
         elif y.shape[:2] == outline:
             scale, halo = 1.0, 0.0
         else:
             return
         made.add(y.buffer)
+        if step.kind not in ROW_OPERANDS:
+            gain -= y.shape[0] * y.shape[1] * CYCLES_PER_ROW
         for slot, x in enumerate(step.operands):
             if slot and x is not None:
                 if x.buffer in made:
@@ -124,7 +130,7 @@ def _runs_ending_at(last: int, steps: list[Step], rings: dict[Buffer, Usage]) ->
         if step.kind == "conv" and (w := step.operands[2]):
             weights += w.shape[1] * w.dtype.itemsize
         if index < last and index <= starts_by and per_row:
-            bands = outline[0] * max(outline[1] / max((RING_BYTES - fixed) / per_row, 1) - 1, 0)
+            bands = outline[0] * max(outline[1] / max((budget - fixed) / per_row, 1) - 1, 0)
             spills = min((per_row + fixed + weights) / RING_BYTES, 3)
             calls = (last - index + 1) * CYCLES_PER_CALL + weights * CYCLES_PER_WEIGHT_BYTE * max(spills, 1)
             yield index, gain / max(spills, 1) - bands * calls

@@ -23,10 +23,12 @@ class Step:
     kind: int
     operands: np.recarray
     options: np.ndarray  # as int32
+    arena_bytes: int = 0
 
     def bytes(self):
         options = np.trim_zeros(self.options, "b").tobytes()
-        return struct.pack("<IHH", self.kind, len(self.operands), len(options)) + self.operands.tobytes() + options
+        header = struct.pack("<IHHQ", self.kind, len(self.operands), len(options), self.arena_bytes)
+        return header + self.operands.tobytes() + options
 
 
 class File:
@@ -38,13 +40,13 @@ class File:
         plan = self.sections[b"PLAN"][1]
         (self.arena_bytes, count), at = struct.unpack_from("<QQ", plan), 16
         for _ in range(count):
-            kind, operand_count, option_bytes = struct.unpack_from("<IHH", plan, at)
+            kind, operand_count, option_bytes, arena_bytes = struct.unpack_from("<IHHQ", plan, at)
             operands, options = np.zeros(max(operand_count, 6), OPERAND), np.zeros(128, "<i4")
-            operands[:operand_count] = np.frombuffer(plan, OPERAND, operand_count, at + 8)
-            at += 8 + operand_count * OPERAND.itemsize
+            operands[:operand_count] = np.frombuffer(plan, OPERAND, operand_count, at + 16)
+            at += 16 + operand_count * OPERAND.itemsize
             options[: option_bytes // 4] = np.frombuffer(plan, "<i4", option_bytes // 4, at)
             at += option_bytes
-            self.steps.append(Step(kind, operands.view(np.recarray), options))
+            self.steps.append(Step(kind, operands.view(np.recarray), options, arena_bytes))
 
     def first(self, kind):
         return next(step for step in self.steps if KIND_NAMES[step.kind] == kind)

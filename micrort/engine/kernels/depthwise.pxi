@@ -12,6 +12,7 @@ cdef struct Slide:
     # One output row, or every `dilation`-th pixel of one, which is an undilated row of its own.
     const float* x[MAX_SLIDE_ROWS]  # the input rows that exist
     const float* w                  # at the first of them
+    const float* ahead              # the input row that comes next, to fetch meanwhile, or NULL
     const float* bias
     const float* residual
     float* y
@@ -29,6 +30,7 @@ cdef inline void slide_tile(const Slide* s, Py_ssize_t first, int pixels, int ta
     cdef Py_ssize_t origin = first * stride - s.before, inside = s.width - origin
     cdef Py_ssize_t x_stride = s.x_stride, w_stride = s.w_stride, y_stride = s.y_stride
     cdef Py_ssize_t c = s.channels.start, stop = s.channels.stop, row
+    cdef const float* ahead = moved(s.ahead, first * stride * x_stride)
     cdef const float* x
     cdef const float* w
     cdef float* y
@@ -41,6 +43,10 @@ cdef inline void slide_tile(const Slide* s, Py_ssize_t first, int pixels, int ta
         value = (vload_part(s.bias + c, lanes) if CHEAP_MASKS else vload(s.bias + c)) if s.bias else vsplat(0)
         for i in range(pixels):
             acc[i] = value
+        if ahead:
+            for i in range((pixels * stride * LANES + PANEL - 1) // PANEL):
+                prefetch(ahead + i * PANEL)
+            ahead += pixels * stride * LANES
         w = s.w + c
         for row in range(s.rows):
             for k in range(taps):
@@ -123,6 +129,9 @@ cdef void depthwise_sliding(const Job* job, const Task* task, Py_ssize_t row, Py
     s.width, s.pixels, s.before = size_of(job, X, 2), size_of(job, Y, 2), window.before[1]
     for i in range(s.rows):
         s.x[i] = row_of(job, task, X, top + (ky.start + i) * window.dilation[0])
+    s.ahead = NULL
+    if s.rows and dilation == 1 and not job.rings[X].rows:
+        s.ahead = moved(s.x[s.rows - 1], stride_of(job, X, 1) * window.stride[0])
     for phase in range(min(dilation, size_of(job, Y, 2))):
         if dilation > 1:
             s.width = ceil_div(size_of(job, X, 2) - phase, dilation)

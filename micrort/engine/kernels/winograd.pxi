@@ -46,7 +46,7 @@ cdef inline void transform_tile(const Job* job, const Task* task, Py_ssize_t top
     cdef vec line[6]
     cdef vec done[6]
     cdef const float* row
-    cdef Py_ssize_t channels = size_of(job, X, 3), c = 0
+    cdef Py_ssize_t channels = size_of(job, X, 3), next_tile = side * stride_of(job, X, 2), c = 0
     cdef int n = side + 2, i, j
     for i in range(n):
         row = row_of(job, task, X, top + i) if 0 <= top + i < size_of(job, X, 1) else NULL
@@ -60,6 +60,8 @@ cdef inline void transform_tile(const Job* job, const Task* task, Py_ssize_t top
         for j in range(n):
             for i in range(n):
                 line[i] = vload(pixels[i * n + j] + c)
+                if i >= 2 and j >= 2:
+                    prefetch(pixels[i * n + j] + c + next_tile)
             input_transform(line, 1, done, side)
             for i in range(n):
                 half[i * n + j] = done[i]
@@ -176,15 +178,17 @@ cdef void prepare_winograd(Job* job) noexcept nogil:
     cdef Py_ssize_t side = 2 if job.step.options.filter.layout == L_WINOGRAD2 else 4
     cdef Py_ssize_t positions = (side + 2) * (side + 2), depth = size_of(job, X, 3)
     cdef Py_ssize_t tiles = ceil_div(size_of(job, Y, 1), side) * ceil_div(size_of(job, Y, 2), side)
-    cdef Py_ssize_t tile_bytes = positions * (depth + WINOGRAD_STRIP) * sizeof(float)
+    cdef Py_ssize_t widest = min(round_up(size_of(job, Y, 3), LANES), WINOGRAD_STRIP)
+    cdef Py_ssize_t tile_bytes = positions * (depth + widest) * sizeof(float)
     # Weights that outgrow L2 are read again for each block, so they want large blocks.
     cdef bint heavy = size_of(job, W, 1) * sizeof(float) > L2_BYTES // 2
     divide_image(job, TILE_VECS * LANES)
     job.kernel, job.reach, job.rows.grain = winograd, winograd_reach, side
-    job.block_columns = within(L2_BYTES // (2 if heavy else 4) // tile_bytes // 6 * 6, 30 if heavy else 12, 48)
+    cdef Py_ssize_t least = 30 if heavy else 12 if tiles > 16 else 6  # or a small image's scratch would dwarf it
+    job.block_columns = within(L2_BYTES // (2 if heavy else 8) // tile_bytes // 6 * 6, least, 48)
     job.block_columns = min(job.block_columns, tiles)
     job.cycles = element_count(job, Y) * positions * (depth + 16) / (side * side * 2 * LANES)
     job.columns_first = heavy and tiles * job.samples.extent <= 36
     job.coarse = heavy and tiles <= 128
     job.scratch_bytes = sizeof(float) * (round_up(depth, PANEL) + positions * (
-        position_stride(job.block_columns, depth) + position_stride(job.block_columns, WINOGRAD_STRIP)))
+        position_stride(job.block_columns, depth) + position_stride(job.block_columns, widest)))

@@ -62,10 +62,13 @@ cdef bint check_steps(const Sections* sections, const Schedule* schedule, Proble
     cdef Check c
     cdef ChainCheck chain
     cdef Py_ssize_t i, steps
-    c.sections, c.arena_bytes, c.problem, chain.last = sections, schedule.arena_bytes, problem, -1
+    c.sections, c.problem, chain.last = sections, problem, -1
     for i in range(schedule.count):
         c.step, c.number = &schedule.jobs[i].step, i
+        if i > chain.last:
+            c.arena_bytes = min(c.step.arena_bytes, <uint64_t>schedule.arena_bytes)
         check_step(&c, i <= chain.last)
+        need(&c, c.step.arena_bytes == c.arena_bytes, "claims more of the arena than it can have")
         if i <= chain.last and not problem.status:
             check_link(&c, &chain)
         elif c.step.kind == K_CHAIN:
@@ -123,5 +126,6 @@ cdef bint take_plan(const Sections* sections, double max_tensor_bytes, JobPrepar
     # Kernels find their way through scratch by 32-bit offsets.
     if not 0 <= schedule.scratch_bytes <= min(largest_bytes(), LARGEST_INT32):
         return fail(problem, MICRORT_TOO_LARGE, "a step needs more scratch memory than it can address")
+    make_room_for_scratch(schedule)
     divide_jobs(schedule, 1)
     return True
