@@ -8,9 +8,9 @@ from functools import cache
 
 from micrort.errors import UnsupportedError
 
-# After a run, libgomp's workers spin for about ten milliseconds. This is a third of one: enough to bridge runs
+# After a run, libgomp's workers spin for about ten milliseconds. This is a tenth or two of one: enough to bridge runs
 # that follow at once. It reads its settings as it loads, and the user's own take precedence.
-_ours = {} if {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & set(os.environ) else {"GOMP_SPINCOUNT": "10000"}
+_ours = {} if {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & set(os.environ) else {"GOMP_SPINCOUNT": "4000"}
 os.environ.update(_ours)
 try:
     importlib.import_module("micrort.engine._native")
