@@ -7,13 +7,36 @@ ENGINE = $(shell find micrort/engine -name '*.p[xy][dix]' -o -name '*.h') tools/
 # The extension is for this machine, whatever CC a cross build of the library names.
 FOR_HOST = env -u CC -u CFLAGS -u LDFLAGS -u OPENMP
 
-.PHONY: demo test lint setup clean
+# Copies the sources to build/$(1), and builds the extension there with the variables $(2).
+BUILD_COPY = mkdir -p build/$(1) && rm -rf build/$(1)/micrort build/$(1)/tests \
+	&& cp -Rp micrort models tests tools setup.py pyproject.toml README.md LICENSE build/$(1) && cd build/$(1) \
+	&& rm -f micrort/engine/*.so && $(2) $(CURDIR)/$(PYTHON) setup.py --quiet build_ext --inplace
+SANITIZED = cd build/sanitized && PYTHONPATH=$$PWD ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
+	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" $(CURDIR)/$(PYTHON)
+SANITIZED_TESTS ?= tests/engine tests/ops tests/passes tests/plan $(wildcard tests/test_*values.py tests/test_random*.py)
+SAMPLES ?= $(abspath $(wildcard ../shared/zoo ../shared/cases))
+
+.PHONY: demo test test-avx512 sanitize fuzz lint setup clean
 
 demo: setup
 	$(PYTHON) -m micrort infer models/digits.onnx models/samples/7.png --labels models/labels.txt --top 3
 
 test: .venv/has-test
 	$(PYTHON) -m pytest -q -n auto $(TESTS)
+
+# On a CPU that has only AVX2. SIMDE names the include folder of SIMDe 0.8.2 or later.
+test-avx512: .venv/has-test
+	$(call BUILD_COPY,emulated,MICRORT_SIMDE=$(abspath $(SIMDE)))
+	cd build/emulated && $(CURDIR)/$(PYTHON) -c 'import micrort; assert micrort.isa() == "avx512"'
+	cd build/emulated && $(CURDIR)/$(PYTHON) -m pytest -q -n auto tests/engine
+
+sanitize: .venv/has-test
+	$(call BUILD_COPY,sanitized,CC="gcc -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all")
+	$(SANITIZED) -m pytest -q -n auto --capture=sys $(SANITIZED_TESTS)
+	$(if $(SAMPLES),$(SANITIZED) $(abspath ../shared/bin/check.py) $(SAMPLES))
+
+fuzz: fuzz-mrt .venv/has-test
+	$(PYTHON) tools/fuzz_onnx.py --seconds $(FUZZ_SECONDS)
 
 lint: .venv/has-test .venv/has-lint
 	.venv/bin/ruff check .

@@ -4,6 +4,7 @@ import os
 import shlex
 import sys
 import sysconfig
+from dataclasses import replace
 from pathlib import Path
 
 import numpy
@@ -20,6 +21,8 @@ class BuildEngine(build_ext):
         includes = [sysconfig.get_path("include"), sysconfig.get_path("platinclude"), numpy.get_include()]
         # Not build_temp, which an editable install makes anew each time.
         compiler = Compiler(command, includes, Path("build", "extension"))
+        if any(word.startswith("-fsanitize") for word in command):  # Unrolled, the checks take minutes to compile.
+            compiler = replace(compiler, compact_sets=list(compiler.kernel_sets))
         if not compiler.openmp_flags:
             self.warn("building without OpenMP: models will run on one thread")
         drop_unused = "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections"

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -12,6 +12,7 @@ from micrort import mrt
 from micrort.dtypes import Array
 from micrort.engine import _native
 from micrort.errors import InputError, LimitError, ModelError, UnsupportedError
+from micrort.limits import budget
 from micrort.runners import Contents, compiled, runner_for
 from micrort.saved import SavedPlan
 from micrort.signature import TensorInfo, check_feeds, check_names, check_target_shape, check_targets, describe, quoted
@@ -153,6 +154,7 @@ class Model:
         return f"<micrort.Model {listed(self._inputs)} → {listed(self._outputs)}>"
 
 
+@budget()
 def load(
     source: Source,
     *,
@@ -187,7 +189,7 @@ def load(
         raise InputError(f'weights must be "float16", "bfloat16" or None, not {weights!r}')
     if backend not in ("native", "reference"):
         raise InputError(f'backend must be "native" or "reference", not {backend!r}')
-    if outputs is not None and (isinstance(outputs, str) or not outputs):
+    if outputs is not None and not _is_list_of_names(outputs):
         raise InputError(f"outputs must be a list of tensor names, not {outputs!r}")
     for name, option in (("shapes", shapes), ("constants", constants)):
         if option is not None and not isinstance(option, Mapping):
@@ -207,6 +209,11 @@ def load(
     del prepared, contents
     _native.release_free_memory()
     return model
+
+
+def _is_list_of_names(names: Any) -> bool:
+    listed = isinstance(names, Collection) and not isinstance(names, str) and len(names) > 0
+    return listed and all(isinstance(name, str) for name in names)
 
 
 def _load_compiled(

@@ -31,6 +31,7 @@ def no_shortcut(feeds: Any) -> None:
 
 class Runner(ABC):
     latest: Executable | None = None
+    _contexts: Contexts | None = None
     # Runs feeds that need no checking or conversion, for the latest plan, and gives None for any others.
     shortcut: Shortcut = staticmethod(no_shortcut)
 
@@ -43,8 +44,12 @@ class Runner(ABC):
     @abstractmethod
     def contents(self) -> Contents: ...
 
-    @abstractmethod
-    def trim(self) -> None: ...
+    def free_contexts(self) -> None:
+        if self._contexts:
+            self._contexts.idle.clear()
+
+    def trim(self) -> None:
+        self.free_contexts()
 
 
 class Reference(Runner):
@@ -58,9 +63,6 @@ class Reference(Runner):
 
     def contents(self) -> Contents:
         return self._graph
-
-    def trim(self) -> None:
-        pass
 
 
 class Static(Runner):
@@ -77,12 +79,11 @@ class Static(Runner):
     def contents(self) -> Contents:
         return self._only.saved(), self._only.tail
 
-    def trim(self) -> None:
-        self._contexts.idle.clear()
-
 
 class Dynamic(Runner):
     """A plan for each of the latest few sets of input shapes. Two threads that race to make one both succeed."""
+
+    _contexts: Contexts
 
     def __init__(self, compiler: Compiler, threads: int, contexts: Contexts) -> None:
         contexts.admit(compiler.weights.nbytes)
@@ -106,7 +107,7 @@ class Dynamic(Runner):
     def trim(self) -> None:
         self.latest, self.shortcut = None, no_shortcut
         self._plans.clear()
-        self._contexts.idle.clear()
+        self.free_contexts()
         _native.release_free_memory()
 
 

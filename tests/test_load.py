@@ -126,7 +126,7 @@ def test_outputs_drops_what_is_not_needed_even_if_it_is_unsupported():
         *(({"threads": count}, "threads must be a whole number") for count in (0, -1, 1.5, "2", True)),
         ({"layout": "NCHW"}, 'layout must be "nhwc" or None'),
         ({"backend": "gpu"}, 'backend must be "native" or "reference"'),
-        *(({"outputs": names}, "outputs must be a list") for names in ("mask", [])),
+        *(({"outputs": names}, "outputs must be a list") for names in ("mask", [], 3, [3], [["mask"]])),
         ({"outputs": ["nothing"]}, '"nothing"'),
         ({"shapes": (1, 3, 6, 7)}, "shapes must be a dict"),
         ({"shapes": {"image": (1, 3, 6, 7)}}, 'no input "image"; its inputs are "x"'),

@@ -76,7 +76,7 @@ class InferenceSession:
         finally:
             if not self._keeps_memory:
                 # Not trim(), after which every run would have to plan again.
-                self._model._runner._contexts.idle.clear()  # type: ignore[attr-defined]
+                self._model._runner.free_contexts()
         return [results[name] for name in output_names or self._output_names]
 
     def get_inputs(self) -> list[NodeArg]:
