@@ -41,7 +41,7 @@ fuzz: fuzz-mrt .venv/has-test
 lint: .venv/has-test .venv/has-lint
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	.venv/bin/cython-lint $(shell find micrort -name '*.p[xy][dix]' ! -name '*.pyi')
+	PATH=".venv/bin:$$PATH" cython-lint $$(find micrort -name '*.pyx' -o -name '*.px[di]')
 	.venv/bin/mypy
 
 setup: .venv/has-images

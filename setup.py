@@ -12,7 +12,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, str(Path(__file__).resolve().parent / "tools"))
-from engine_build import Compiler
+from engine_build import Compiler, emulation_flags
 
 
 class BuildEngine(build_ext):
@@ -21,7 +21,8 @@ class BuildEngine(build_ext):
         includes = [sysconfig.get_path("include"), sysconfig.get_path("platinclude"), numpy.get_include()]
         # Not build_temp, which an editable install makes anew each time.
         compiler = Compiler(command, includes, Path("build", "extension"))
-        if any(word.startswith("-fsanitize") for word in command):  # Unrolled, the checks take minutes to compile.
+        if emulation_flags() or any(word.startswith("-fsanitize") for word in command):
+            # Builds for tests, which would take minutes to compile with their tiles unrolled.
             compiler = replace(compiler, compact_sets=list(compiler.kernel_sets))
         if not compiler.openmp_flags:
             self.warn("building without OpenMP: models will run on one thread")

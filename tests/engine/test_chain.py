@@ -63,7 +63,8 @@ def chained(plan):
 
 
 @pytest.mark.parametrize("name", LAYERS)
-def test_each_layer_between_two_others(name):
+def test_each_layer_between_two_others(name, monkeypatch):
+    monkeypatch.setattr("micrort.plan.chains.CYCLES_PER_BYTE_SAVED", 100)  # so that all is chained that can be
     net = Net()
     y = LAYERS[name](net, net.Relu(same(net, net.input((1, 3, 151, 61)), 24, 3)))
     plan = net.check(channels_last(net, net.conv(y, 5)), divided=True)

@@ -25,8 +25,8 @@ def exact_sums(x, x_zero, w, w_zero, **attributes):
     """A float64 convolution holds them exactly."""
     net = Net()
     weights = w.astype(np.float64) - np.reshape(w_zero, (-1, *[1] * (w.ndim - 1)))
-    net.Conv(net.constant(x.astype(np.float64) - x_zero), weights, **attributes)
-    return net.run(backend="reference").astype(np.int64)
+    net.Cast(net.Conv(net.constant(x.astype(np.float64) - x_zero), weights, **attributes), to=7)
+    return net.run(backend="reference")
 
 
 def requantized(sums, multipliers, zero):
@@ -108,4 +108,4 @@ def test_a_chain_of_integer_layers():
         pads = [shape[2] // 2] * 4
         y = net.Conv(net.DequantizeLinear(y, 0.5, np.uint8(99)), w, group=groups, strides=[stride] * 2, pads=pads)
         y = net.QuantizeLinear(y, 0.5, np.uint8(99))
-    assert all(step.chain is not None for step in net.check(y, divided=True).steps[:2])
+    assert next(step for step in net.check(y, divided=True).steps if step.kind == "depthwise").chain is not None

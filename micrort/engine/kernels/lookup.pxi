@@ -11,10 +11,42 @@ cdef void lookup_plane(const Job* job, const Task* task, const Plane* plane) noe
             y[column * y_stride] = table[x[column * x_stride]]
 
 
+cdef void shift_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    """Between int8 and uint8, eight at a time: what a signed model does to its every input and output."""
+    cdef Py_ssize_t columns = plane.columns, row, column
+    cdef uint64_t eight
+    if plane.across[X] != 1 or plane.across[Y] != 1 or columns < 8:
+        lookup_plane(job, task, plane)
+        return
+    cdef const char* x = plane.data[X]
+    cdef char* y = plane.data[Y]
+    for row in range(plane.rows):
+        for column in range(ceil_div(columns, 8)):
+            memcpy(&eight, x + min(8 * column, columns - 8), 8)
+            eight ^= 0x8080808080808080ULL
+            memcpy(y + min(8 * column, columns - 8), &eight, 8)
+        x, y = x + plane.down[X], y + plane.down[Y]
+
+
+cdef bint only_shifts(const Job* job) noexcept nogil:
+    cdef const Tensor* table = &job.step.operands[<int>TABLE]
+    cdef int code
+    for code in range(256):
+        if table.space != S_TABLES or <uint8_t>job.tables[table.offset + code] != code ^ 0x80:
+            return False
+    return True
+
+
+cdef void shift(const Job* job, const Task* task) noexcept nogil:
+    walk(job, task, shift_plane)
+
+
 cdef void lookup(const Job* job, const Task* task) noexcept nogil:
     walk(job, task, lookup_plane)
 
 
 cdef void prepare_lookup(Job* job) noexcept nogil:
     job.kernel, job.cycles = lookup, element_count(job, Y)
+    if only_shifts(job):
+        job.kernel, job.cycles = shift, job.cycles / 6
     prepare_walk(job, 0)
