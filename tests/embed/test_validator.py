@@ -52,6 +52,9 @@ def test_bounds_are_exact(name):
     file = opened(name)
     if file.arena_bytes:
         file.arena_bytes -= 64
+        refused(file, "reaches outside|claims more of the arena")
+        for step in file.steps:
+            step.arena_bytes = min(step.arena_bytes, file.arena_bytes)
         refused(file, "reaches outside")
 
 
@@ -126,7 +129,7 @@ def test_an_unknown_kind_or_operand_asks_for_a_newer_micrort():
 def test_only_steps_that_work_by_rows_are_chained():
     file = opened("lines")
     chain = opened("chain").first("chain")
-    chain.options[0] = 1
+    chain.options[0], chain.arena_bytes = 1, file.first("softmax").arena_bytes
     file.steps.insert([step.kind for step in file.steps].index(KINDS["softmax"]), chain)
     refused(file, "cannot run in a chain")
 

@@ -18,7 +18,8 @@ def dense(net, x, width=1):
     return net.MatMul(x, net.weights(100 * width, x.shape[1]).T)
 
 
-def test_a_line_of_layers_needs_room_for_its_largest_pair():
+def test_a_line_of_layers_needs_room_for_its_largest_pair(monkeypatch):
+    monkeypatch.setattr("micrort.plan.planner.form_chains", list)
     net = Net()
     y = net.input((64, 100))
     for width in [1, 3, 1, 2, 2, 1, 3, 1, 1]:

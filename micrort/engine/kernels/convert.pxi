@@ -8,18 +8,26 @@ cdef inline vec vload_as_floats(const char* x, int type) noexcept nogil:
     return vload_float16(<const uint16_t*>x) if type == T_FLOAT16 else vload_bfloat16(<const uint16_t*>x)
 
 
+cdef inline void widen_vec(const char* x, int type, vec zero, float* y, Py_ssize_t i) noexcept nogil:
+    cdef vec value = vload_as_floats(x + i * item_size(type), type)
+    vstore(y + i, vsub(value, zero) if type == T_UINT8 else value)
+
+
 cdef inline void widen_rows(Grid x, int type, float zero, float* y, Py_ssize_t y_stride, Py_ssize_t rows,
                             Py_ssize_t columns) noexcept nogil:
     """Pass a constant `type`, and rows that are dense and at least a vector long. `zero` is for codes."""
-    cdef Py_ssize_t row, done, i
-    cdef vec value
-    for row in range(rows):
-        done = 0
-        while done < columns:
-            i = min(done, columns - LANES)
-            value = vload_as_floats(x.data + (row * x.down + i) * item_size(type), type)
-            vstore(y + row * y_stride + i, vsub(value, vsplat(zero)) if type == T_UINT8 else value)
-            done += LANES
+    cdef Py_ssize_t whole = columns - columns % (2 * LANES), i
+    cdef const float* stop = y + rows * y_stride
+    while y < stop:
+        i = 0
+        while i < whole:
+            widen_vec(x.data, type, vsplat(zero), y, i)
+            widen_vec(x.data, type, vsplat(zero), y, i + LANES)
+            i += 2 * LANES
+        if i < columns:
+            widen_vec(x.data, type, vsplat(zero), y, min(i, columns - LANES))
+            widen_vec(x.data, type, vsplat(zero), y, columns - LANES)
+        x.data, y = x.data + x.down * item_size(type), y + y_stride
 
 
 cdef void widen_codes(Grid x, float zero, float* y, Py_ssize_t y_stride, Py_ssize_t rows,
