@@ -7,7 +7,7 @@ cdef enum:
     MAX_TILE_ROWS = 8   # more would run out of address registers
     VECTOR_VECS = 8     # the tile of a single pixel, wide enough to hide the FMA's latency
     DEPTH_BLOCK = 256   # this much of a panel stays in L1 while the pixels pass
-    UNROLLED = 4
+    UNROLLED = 2
     TAIL_PIXELS = 24
     WIDENED_FLOATS = DEPTH_BLOCK * PANEL
 
