@@ -67,6 +67,12 @@ cdef Py_ssize_t place_rings(Job* chain, Py_ssize_t band) noexcept nogil:
     return total
 
 
+cdef inline double ring_budget(const Tensor* ring) noexcept nogil:
+    """Rings that hold most of a tensor would save no memory. Codes make high enough bands in less."""
+    return min(<double>ring.shape[1] * ring.strides[1] * item_size(ring.type) / 1.5,
+               RING_BUDGET * (0.6 if ring.type == T_UINT8 else 1))
+
+
 cdef void prepare_chain(Job* chain) noexcept nogil:
     """Its steps are prepared already. Bands are as high as the cache allows, since each costs a call per step."""
     cdef int steps = chain.step.options.chain.steps, i
@@ -79,13 +85,12 @@ cdef void prepare_chain(Job* chain) noexcept nogil:
         scratch_bytes = max(scratch_bytes, chain[i].scratch_bytes)
         if chain[i].step.operands[Y].space != S_RING:
             chain.rows.grain = max(chain.rows.grain, chain[i].rows.grain)
-        else:  # Rings that hold most of their tensors would save no memory.
-            budget = max(budget, <double>size_of(chain + i, Y, 1) * stride_of(chain + i, Y, 1)
-                         * item_size(type_of(chain + i, Y)) / 1.5)
+        else:
+            budget = max(budget, ring_budget(&chain[i].step.operands[Y]))
     band = chain.rows.grain
     while band < chain.rows.extent:
         higher = band + round_up(band // 4 + 1, chain.rows.grain)
-        if place_rings(chain, higher) > min(budget, RING_BUDGET):
+        if place_rings(chain, higher) > budget:
             break
         band = higher
     chain.block_rows = band

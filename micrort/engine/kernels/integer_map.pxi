@@ -1,4 +1,8 @@
-# Elementwise programs on integers and booleans, an element at a time. Overflow wraps; division by zero gives 0.
+# Elementwise programs on integers and booleans, a block at a time. Overflow wraps; division by zero gives 0.
+
+cdef enum:
+    INTEGER_BLOCK = 64
+
 
 cdef int64_t integer_power(int64_t base, int64_t exponent) noexcept nogil:
     cdef uint64_t power = 1, square = base
@@ -40,30 +44,70 @@ cdef int64_t integer_function(int function, int64_t a, int64_t b) noexcept nogil
     return a <= b if function == F_LESS_EQUAL else a
 
 
+cdef void read_integers(const char* x, int type, Py_ssize_t stride, int64_t* y, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i
+    if type == T_INT64:
+        for i in range(count):
+            y[i] = (<const int64_t*>x)[i * stride]
+    elif type == T_INT32:
+        for i in range(count):
+            y[i] = (<const int32_t*>x)[i * stride]
+    else:
+        for i in range(count):
+            y[i] = read_integer(x + i * stride, type)
+
+
+cdef void write_integers(const int64_t* x, char* y, int type, Py_ssize_t stride, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t step = stride * item_size(type), i
+    if type == T_BOOL:
+        for i in range(count):
+            y[i * step] = x[i] != 0
+    else:
+        for i in range(count):
+            write_integer(y + i * step, type, x[i])
+
+
+cdef void run_instruction(const Instruction* instruction, int64_t (*registers)[INTEGER_BLOCK], int64_t* y,
+                          Py_ssize_t count) noexcept nogil:
+    """Equality has a loop of its own, being how exporters spell a one-hot encoding."""
+    cdef int function = instruction.operation.function
+    cdef Py_ssize_t i
+    if function == F_CONSTANT:
+        for i in range(count):
+            y[i] = <int64_t>instruction.operation.alpha
+        return
+    cdef const int64_t* a = registers[instruction.arguments[0]]
+    cdef const int64_t* b = registers[instruction.arguments[1]]
+    if function == F_EQUAL:
+        for i in range(count):
+            y[i] = a[i] == b[i]
+    elif function == F_WHERE:
+        for i in range(count):
+            y[i] = b[i] if a[i] else registers[instruction.arguments[2]][i]
+    else:
+        for i in range(count):
+            y[i] = integer_function(function, a[i], b[i])
+
+
 cdef void integer_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
     cdef const MapOptions* program = &job.step.options.map
-    cdef const Instruction* instruction
-    cdef int64_t registers[<int>MAX_OPERANDS + <int>MAX_INSTRUCTIONS]
-    cdef int64_t a, b, result = 0
-    cdef Py_ssize_t row, column
+    cdef int64_t (*registers)[INTEGER_BLOCK]
+    cdef Py_ssize_t row, column, count
     cdef int i
+    registers = <int64_t (*)[INTEGER_BLOCK]>task.scratch
     for row in range(plane.rows):
-        for column in range(plane.columns):
+        column = 0
+        while column < plane.columns:
+            count = min(plane.columns - column, INTEGER_BLOCK)
             for i in range(1, MAX_OPERANDS):
                 if has(job, i):
-                    registers[i] = read_integer(element_of(job, plane, i, row, column), job.step.operands[i].type)
+                    read_integers(element_of(job, plane, i, row, column), type_of(job, i), plane.across[i],
+                                  registers[i], count)
             for i in range(program.count):
-                instruction = &program.instructions[i]
-                if instruction.operation.function == F_CONSTANT:
-                    result = <int64_t>instruction.operation.alpha
-                else:
-                    a, b = registers[instruction.arguments[0]], registers[instruction.arguments[1]]
-                    if instruction.operation.function == F_WHERE:
-                        result = b if a else registers[instruction.arguments[2]]
-                    else:
-                        result = integer_function(instruction.operation.function, a, b)
-                registers[MAX_OPERANDS + i] = result
-            write_integer(element_of(job, plane, Y, row, column), job.step.operands[Y].type, result)
+                run_instruction(&program.instructions[i], registers, registers[MAX_OPERANDS + i], count)
+            write_integers(registers[MAX_OPERANDS + program.count - 1], element_of(job, plane, Y, row, column),
+                           type_of(job, Y), plane.across[Y], count)
+            column += count
 
 
 cdef void map_integers(const Job* job, const Task* task) noexcept nogil:
@@ -72,5 +116,6 @@ cdef void map_integers(const Job* job, const Task* task) noexcept nogil:
 
 cdef void prepare_integer_map(Job* job) noexcept nogil:
     job.kernel = map_integers
-    job.cycles = element_count(job, Y) * (16 + 8 * job.step.options.map.count)
+    job.cycles = element_count(job, Y) * (4 + 6 * job.step.options.map.count)
+    job.scratch_bytes = (MAX_OPERANDS + job.step.options.map.count) * INTEGER_BLOCK * sizeof(int64_t)
     prepare_walk(job, 0)
