@@ -56,6 +56,8 @@ class Convolving(Filter):
             return repeated
         if self.layout in ("panels", "quads") and x.shape[1] <= MOST_PLANAR_CHANNELS:
             return view
+        if self.layout == "panels" and view.strides[1] == 2 and view.order[-1] == 1 and max(self.window.kernel) == 1:
+            return view  # every other channel, as a channel shuffle leaves them
         return b.dense_along(view, 1)
 
     def emit(self, b: Builder, y: View, x: View, w: View, bias: Node, residual: View | None, slide: Slide) -> None:

@@ -48,3 +48,9 @@ def test_a_reshaped_result_is_made_in_the_callers_array():
     y = net.conv(net.input((2, 3, 6, 7)), 16)
     boxes = net.Reshape(net.Transpose(net.conv(y, 8), perm=[0, 2, 3, 1]), [2, -1, 4])
     assert "copy" not in kinds(net.check(boxes, net.Flatten(net.GlobalAveragePool(y))))
+
+
+def test_a_pointwise_convolution_reads_every_other_channel_in_place():
+    net = Net()
+    y = net.Slice(net.conv(net.input((2, 3, 40, 37)), 48), [1], [48], [1], [2])
+    assert "layout" not in [step.method for step in net.check(net.conv(y, 24)).steps]
