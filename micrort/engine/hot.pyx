@@ -19,6 +19,7 @@ include "kernels/requantize.pxi"
 include "kernels/integer_matmul.pxi"
 include "kernels/conv.pxi"
 include "kernels/winograd.pxi"
+include "kernels/integer_winograd.pxi"
 include "kernels/depthwise.pxi"
 include "kernels/integer_depthwise.pxi"
 include "kernels/lookup.pxi"
@@ -35,6 +36,7 @@ cdef public int micrort_prepare_hot(void* address) noexcept nogil:
     cdef Job* job = <Job*>address
     cdef int64_t kind = job.step.kind
     if kind == K_CONV and job.step.options.filter.layout in (L_WINOGRAD2, L_WINOGRAD4): prepare_winograd(job)
+    elif kind == K_CONV and QUICK_PAIRS and suits_integer_winograd(job): prepare_integer_winograd(job)
     elif kind == K_CONV: prepare_conv(job)
     elif kind == K_DEPTHWISE and is_integer(job): prepare_integer_depthwise(job)
     elif kind == K_DEPTHWISE: prepare_depthwise(job)

@@ -76,3 +76,15 @@ cdef extern from "simd/simd.h" nogil:
     ivec idot(ivec sums, ivec quad, ivec weights)  # adds to each lane its four products
     ivec idot_small(ivec, ivec, ivec)   # the same, for weights of which are_small holds
     bint are_small(const int8_t*)       # of the 64 weights that a panel has for one quad
+
+    # Pairs: an ivec as twice LANES of int16. Only a set that has QUICK_PAIRS defines these.
+    enum:
+        QUICK_PAIRS    # whether pdot does as many products a cycle as idot_small
+
+    ivec pload_codes(const uint8_t*)            # twice LANES of them: of each quad, the even pair and then the odd
+    ivec pload_weights(const int8_t*, bint odd)  # that pair of each lane's quad
+    ivec padd(ivec, ivec)
+    ivec psub(ivec, ivec)
+    ivec pdot(ivec sums, ivec, ivec)            # adds to each lane its two products
+    ivec isub(ivec, ivec)
+    ivec iquarter(ivec)

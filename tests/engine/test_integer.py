@@ -109,3 +109,23 @@ def test_a_chain_of_integer_layers():
         y = net.Conv(net.DequantizeLinear(y, 0.5, np.uint8(99)), w, group=groups, strides=[stride] * 2, pads=pads)
         y = net.QuantizeLinear(y, 0.5, np.uint8(99))
     assert next(step for step in net.check(y, divided=True).steps if step.kind == "depthwise").chain is not None
+
+
+@given(st.data(), st.sampled_from([16, 20, 36, 64]), channels, st.sampled_from(["any", "extreme"]), st.booleans())
+def test_three_by_three_layers_that_winograd_takes(data, inputs, outputs, kind, requantizes):
+    net, pads = Net(), data.draw(st.lists(st.integers(0, 3), min_size=4, max_size=4))
+    x = codes(net, (data.draw(batches), inputs, *(data.draw(st.integers(6, 23)) for _ in "yx")), np.uint8, kind)
+    w, zero, scale = codes(net, (outputs, inputs, 3, 3), np.int8, kind), codes(net, (), np.uint8), np.float32(2**-14)
+    sums = exact_sums(x, zero, w, 0, pads=pads)
+    if requantizes:
+        y = net.QLinearConv(net.input(x), 1.0, zero, w, scale, np.int8(0), 1.0, zero, pads=pads)
+    else:
+        y = net.ConvInteger(net.input(x), w, zero, pads=pads)
+    net.check(y, expected={y.name: requantized(sums, scale, zero) if requantizes else sums.astype(np.int32)})
+
+
+@pytest.mark.parametrize("inputs", [1824, 1828])
+def test_the_largest_sums_of_a_three_by_three_layer(inputs):
+    net = Net()
+    y = net.ConvInteger(net.input(np.full((1, inputs, 6, 6), 255, np.uint8)), np.full((2, inputs, 3, 3), -128, np.int8))
+    net.check(y, expected={y.name: np.full((1, 2, 4, 4), 255 * -128 * 9 * inputs, np.int32)})

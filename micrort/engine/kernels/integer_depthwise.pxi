@@ -21,7 +21,7 @@ cdef void requantize_row(const Job* job, const Task* task, float* sums, Py_ssize
     cdef uint8_t* y
     cdef float* x
     cdef ivec bias[2]
-    cdef ivec codes[2]
+    cdef ivec totals[2]
     cdef vec scale[2]
     cdef int v
     while c + 2 * LANES <= channels.stop and type_of(job, Y) == T_UINT8:
@@ -30,8 +30,8 @@ cdef void requantize_row(const Job* job, const Task* task, float* sums, Py_ssize
             bias[v], scale[v] = integer_term(job, task, 0, c + v * LANES), scales_of(job, task, c + v * LANES)
         for pixel in range(pixels):
             for v in range(2):
-                codes[v] = requantized(iadd(ifrom_floats(vload(x + v * LANES)), bias[v]), scale[v], &bounds)
-            istore_code_pair(y, codes[0], codes[1])
+                totals[v] = iadd(ifrom_floats(vload(x + v * LANES)), bias[v])
+            store_requantized(y, totals, scale, &bounds, 2)
             x, y = x + stride, y + y_stride
         c += 2 * LANES
     rest = c

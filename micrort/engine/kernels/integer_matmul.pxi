@@ -76,13 +76,7 @@ cdef inline void integer_tile(const IntegerStrip* s, Py_ssize_t first, char* y, 
                 istore(<int32_t*>(y + r * y_stride) + v * LANES, acc[r][v])
         return
     for r in range(rows):
-        for v in range(vecs):
-            acc[r][v] = requantized(acc[r][v], s.scale[v], &s.bounds)
-    for r in range(rows):
-        for v in range(vecs // 2):
-            istore_code_pair(<uint8_t*>y + r * y_stride + 2 * v * LANES, acc[r][2 * v], acc[r][2 * v + 1])
-        if vecs % 2:
-            istore_codes(<uint8_t*>y + r * y_stride + (vecs - 1) * LANES, acc[r][vecs - 1])
+        store_requantized(<uint8_t*>y + r * y_stride, acc[r], s.scale, &s.bounds, vecs)
 
 
 cdef inline void integer_tiles(const IntegerStrip* s, Span pixels, int vecs) noexcept nogil:
@@ -180,9 +174,7 @@ cdef void multiply_codes(const Job* job, const Task* task, const Pixels* pixels,
         if sorts or c == channels.start:
             list_quads(&s, sorts)
         for v in range(vecs):
-            s.scale[v] = scales_of(job, task, c + v * LANES)
-            s.start[v] = iadd(integer_term(job, task, 0, c + v * LANES),
-                              imul(integer_term(job, task, 1, c + v * LANES), isplat(CODE_OFFSET - coding.x_zero)))
+            s.start[v], s.scale[v] = starting_sums(job, task, c + v * LANES), scales_of(job, task, c + v * LANES)
         if c + vecs * LANES > channels.stop or window_sums:
             buffered_strip(job, task, &s, Span(c, min(c + vecs * LANES, channels.stop)), vecs, window_sums)
         else:

@@ -21,10 +21,26 @@ cdef inline ivec requantized(ivec sums, vec scale, const Bounds* bounds) noexcep
     return iadd(ifrom_floats(vmin(vmax(vmul(vfrom_ints(sums), scale), bounds.low), bounds.high)), bounds.zero)
 
 
+cdef inline void store_requantized(uint8_t* y, const ivec* sums, const vec* scale, const Bounds* bounds,
+                                   int vecs) noexcept nogil:
+    cdef int v
+    for v in range(vecs // 2):
+        istore_code_pair(y + 2 * v * LANES, requantized(sums[2 * v], scale[2 * v], bounds),
+                         requantized(sums[2 * v + 1], scale[2 * v + 1], bounds))
+    if vecs % 2:
+        istore_codes(y + (vecs - 1) * LANES, requantized(sums[vecs - 1], scale[vecs - 1], bounds))
+
+
 cdef inline ivec integer_term(const Job* job, const Task* task, int row, Py_ssize_t c) noexcept nogil:
     """From channel `c` on: the bias (row 0), the sums of the weights (1) or their zero points (2)."""
     cdef Py_ssize_t channels = size_of(job, Y, 3)
     return ifrom_bits(load_some(<const float*>task.data[BIAS] + row * channels + c, channels - c))
+
+
+cdef inline ivec starting_sums(const Job* job, const Task* task, Py_ssize_t c) noexcept nogil:
+    """The bias, and what makes up for multiplying the codes with their zero point still in them."""
+    cdef ivec offset = isplat(CODE_OFFSET - job.step.options.filter.coding.x_zero)
+    return iadd(integer_term(job, task, 0, c), imul(integer_term(job, task, 1, c), offset))
 
 
 cdef inline vec scales_of(const Job* job, const Task* task, Py_ssize_t c) noexcept nogil:

@@ -1,7 +1,7 @@
 # 3×3 convolution by Winograd's F(2×2) and F(4×4), which take 2.25 and 4 times fewer multiplications.
 #
 # F(4×4) interpolates at 0, ±1/√2, ±√2 and infinity, which loses several times less precision than the usual
-# ±1, ±2. lowering/packing.py holds the matching weight transforms. Tiles are anchored at the image's origin.
+# ±1, ±2. ops/packing.py holds the matching weight transforms. Tiles are anchored at the image's origin.
 #
 # Scratch holds, for a block of tiles, a row of zeros that stands in for padding, the transformed inputs
 # [positions][tiles][C], and the products of one strip of output channels [positions][tiles][strip].
@@ -9,6 +9,39 @@
 cdef enum:
     MAX_POSITIONS = 36
     WINOGRAD_STRIP = MAX_TILE_VECS * LANES
+
+
+cdef struct Corner:
+    # A tile's first pixel of Y.
+    Py_ssize_t top, left
+
+
+ctypedef void (*BlockKernel)(const Job*, const Task*, Span tiles) noexcept nogil
+
+
+cdef inline Py_ssize_t tile_count(const Job* job, int side) noexcept nogil:
+    return ceil_div(size_of(job, Y, 1), side) * ceil_div(size_of(job, Y, 2), side)
+
+
+cdef inline Corner corner_of(const Job* job, uint32_t tile, int side) noexcept nogil:
+    cdef uint32_t across = ceil_div(size_of(job, Y, 2), side)
+    return Corner(tile // across * side, tile % across * side)
+
+
+cdef inline void find_tile_inputs(const Job* job, const Task* task, Corner corner, int n, Py_ssize_t item,
+                                  const char** pixels) noexcept nogil:
+    """Its n × n pixels of X. For padding, that is the row at the start of scratch."""
+    cdef const Window* window = &job.step.options.filter.window
+    cdef Py_ssize_t top = corner.top - window.before[0], left = corner.left - window.before[1]
+    cdef const char* row
+    cdef int i, j
+    for i in range(n):
+        row = task.data[X] + row_offset(job, task, X, top + i) * item if 0 <= top + i < size_of(job, X, 1) else NULL
+        for j in range(n):
+            if row and 0 <= left + j < size_of(job, X, 2):
+                pixels[i * n + j] = row + (left + j) * stride_of(job, X, 2) * item
+            else:
+                pixels[i * n + j] = task.scratch
 
 
 cdef inline void input_transform(const vec* d, int step, vec* t, int side) noexcept nogil:
@@ -39,29 +72,22 @@ cdef inline void output_transform(const vec* m, vec* y, int side) noexcept nogil
     y[3] = vfma(vfma(far_gap, vsplat(8), near_gap), vsplat(0.3535533905932738), m[5])
 
 
-cdef inline void transform_tile(const Job* job, const Task* task, Py_ssize_t top, Py_ssize_t left, float* v,
-                                Py_ssize_t v_stride, int side) noexcept nogil:
-    cdef const float* pixels[MAX_POSITIONS]
+cdef inline void transform_tile(const Job* job, const Task* task, Corner corner, float* v, Py_ssize_t v_stride,
+                                int side) noexcept nogil:
+    cdef const char* pixels[MAX_POSITIONS]
     cdef vec half[MAX_POSITIONS]
     cdef vec line[6]
     cdef vec done[6]
-    cdef const float* row
     cdef Py_ssize_t channels = size_of(job, X, 3), next_tile = side * stride_of(job, X, 2), c = 0
     cdef int n = side + 2, i, j
-    for i in range(n):
-        row = row_of(job, task, X, top + i) if 0 <= top + i < size_of(job, X, 1) else NULL
-        for j in range(n):
-            if row and 0 <= left + j < size_of(job, X, 2):
-                pixels[i * n + j] = row + (left + j) * stride_of(job, X, 2)
-            else:
-                pixels[i * n + j] = <const float*>task.scratch
+    find_tile_inputs(job, task, corner, n, sizeof(float), pixels)
     while c < channels:
         c = min(c, channels - LANES)
         for j in range(n):
             for i in range(n):
-                line[i] = vload(pixels[i * n + j] + c)
+                line[i] = vload(<const float*>pixels[i * n + j] + c)
                 if i >= 2 and j >= 2:
-                    prefetch(pixels[i * n + j] + c + next_tile)
+                    prefetch(<const float*>pixels[i * n + j] + c + next_tile)
             input_transform(line, 1, done, side)
             for i in range(n):
                 half[i * n + j] = done[i]
@@ -72,8 +98,8 @@ cdef inline void transform_tile(const Job* job, const Task* task, Py_ssize_t top
         c += LANES
 
 
-cdef inline void restore_tile(const Job* job, const Task* task, Py_ssize_t top, Py_ssize_t left, const float* m,
-                              Py_ssize_t m_stride, Span channels, int side) noexcept nogil:
+cdef inline void restore_tile(const Job* job, const Task* task, Corner corner, const float* m, Py_ssize_t m_stride,
+                              Span channels, int side) noexcept nogil:
     cdef vec half[4][6]
     cdef vec line[6]
     cdef vec done[4]
@@ -81,7 +107,7 @@ cdef inline void restore_tile(const Job* job, const Task* task, Py_ssize_t top, 
     cdef const float* residual[4]
     cdef vec bias, value, low = vsplat(low_bound(job)), high = vsplat(high_bound(job))
     cdef Py_ssize_t y_stride = stride_of(job, Y, 2), residual_stride = stride_of(job, RESIDUAL, 2)
-    cdef Py_ssize_t columns = size_of(job, Y, 2) - left, c = channels.start, lanes
+    cdef Py_ssize_t top = corner.top, left = corner.left, columns = size_of(job, Y, 2) - left, c = channels.start, lanes
     cdef int n = side + 2, i, j
     for i in range(side):
         y[i], residual[i] = NULL, NULL
@@ -116,19 +142,16 @@ cdef inline Py_ssize_t position_stride(Py_ssize_t tiles, Py_ssize_t channels) no
     return (ceil_div(tiles * channels, PANEL) | 1) * PANEL
 
 
-cdef inline void winograd_block(const Job* job, const Task* task, Span tiles, int side) noexcept nogil:
-    cdef const Window* window = &job.step.options.filter.window
-    cdef uint32_t across = ceil_div(size_of(job, Y, 2), side)
+cdef inline void convolve_tiles(const Job* job, const Task* task, Span tiles, int side) noexcept nogil:
     cdef Py_ssize_t positions = (side + 2) * (side + 2)
-    cdef Py_ssize_t depth = size_of(job, X, 3), count = tiles.stop - tiles.start, t, position, top, left
+    cdef Py_ssize_t depth = size_of(job, X, 3), count = tiles.stop - tiles.start, t, position
     cdef Py_ssize_t v_stride = position_stride(count, depth), m_stride
     cdef float* v = <float*>task.scratch + round_up(depth, PANEL)
     cdef float* m = v + positions * v_stride
     cdef Product p = plain_product(NULL, depth, 0)
     cdef Span channels = Span(task.columns.start, task.columns.start)
     for t in range(count):
-        top, left = <uint32_t>(tiles.start + t) // across * side, <uint32_t>(tiles.start + t) % across * side
-        transform_tile(job, task, top - window.before[0], left - window.before[1], v + t * depth, v_stride, side)
+        transform_tile(job, task, corner_of(job, tiles.start + t, side), v + t * depth, v_stride, side)
 
     p.pixels, p.x_stride, p.panel_stride = count, depth, positions * depth * PANEL
     while channels.stop < task.columns.stop:
@@ -141,8 +164,7 @@ cdef inline void winograd_block(const Job* job, const Task* task, Span tiles, in
             strip(&p, p.y_stride // LANES)
             p.w = p.ahead
         for t in range(count):
-            top, left = <uint32_t>(tiles.start + t) // across * side, <uint32_t>(tiles.start + t) % across * side
-            restore_tile(job, task, top, left, m + t * p.y_stride, m_stride, channels, side)
+            restore_tile(job, task, corner_of(job, tiles.start + t, side), m + t * p.y_stride, m_stride, channels, side)
 
 
 cdef void finish_tiles(const Job* job, const Task* task, Span tiles, Py_ssize_t side) noexcept nogil:
@@ -154,20 +176,26 @@ cdef void finish_tiles(const Job* job, const Task* task, Span tiles, Py_ssize_t 
         t += count
 
 
-cdef void winograd(const Job* job, const Task* task) noexcept nogil:
+cdef void winograd_block(const Job* job, const Task* task, Span tiles) noexcept nogil:
+    if job.rows.grain == 2:
+        convolve_tiles(job, task, tiles, 2)
+    else:
+        convolve_tiles(job, task, tiles, 4)
+    finish_tiles(job, task, tiles, job.rows.grain)
+
+
+cdef void for_each_block(const Job* job, const Task* task, BlockKernel kernel) noexcept nogil:
     cdef Py_ssize_t side = job.rows.grain, across = ceil_div(size_of(job, Y, 2), side)
     cdef Py_ssize_t first = task.rows.start // side * across, stop = ceil_div(task.rows.stop, side) * across
     cdef Py_ssize_t block = min(round_up(even_share(stop - first, job.block_columns), 6), job.block_columns)
-    cdef Span tiles
-    fill_floats(<float*>task.scratch, 0, size_of(job, X, 3))
     while first < stop:
-        tiles = Span(first, min(first + block, stop))
-        if side == 2:
-            winograd_block(job, task, tiles, 2)
-        else:
-            winograd_block(job, task, tiles, 4)
-        finish_tiles(job, task, tiles, side)
+        kernel(job, task, Span(first, min(first + block, stop)))
         first += block
+
+
+cdef void winograd(const Job* job, const Task* task) noexcept nogil:
+    fill_floats(<float*>task.scratch, 0, size_of(job, X, 3))
+    for_each_block(job, task, winograd_block)
 
 
 cdef Span winograd_reach(const Job* job, Span rows) noexcept nogil:
@@ -177,11 +205,11 @@ cdef Span winograd_reach(const Job* job, Span rows) noexcept nogil:
 cdef void prepare_winograd(Job* job) noexcept nogil:
     cdef Py_ssize_t side = 2 if job.step.options.filter.layout == L_WINOGRAD2 else 4
     cdef Py_ssize_t positions = (side + 2) * (side + 2), depth = size_of(job, X, 3)
-    cdef Py_ssize_t tiles = ceil_div(size_of(job, Y, 1), side) * ceil_div(size_of(job, Y, 2), side)
+    cdef Py_ssize_t tiles = tile_count(job, side)
     cdef Py_ssize_t widest = min(round_up(size_of(job, Y, 3), LANES), WINOGRAD_STRIP)
     cdef Py_ssize_t tile_bytes = positions * (depth + widest) * sizeof(float)
     # Weights that outgrow L2 are read again for each block, so they want large blocks.
-    cdef bint heavy = size_of(job, W, 1) * sizeof(float) > L2_BYTES // 2
+    cdef bint heavy = weight_bytes(job) > L2_BYTES // 2
     divide_image(job, TILE_VECS * LANES)
     job.kernel, job.reach, job.rows.grain = winograd, winograd_reach, side
     cdef Py_ssize_t least = 30 if heavy else 12 if tiles > 16 else 6  # or a small image's scratch would dwarf it

@@ -84,3 +84,17 @@ INLINE ivec idot(ivec sums, ivec quad, ivec w) {
 #define idot_small(sums, quad, w) iadd(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(quad, w), _mm256_set1_epi16(1)))
 #define pair_sizes(p) _mm256_abs_epi16(_mm256_maddubs_epi16(_mm256_set1_epi8(1), iload(p)))
 #define are_small(p) !_mm256_movemask_epi8(_mm256_cmpgt_epi16(_mm256_max_epi16(pair_sizes(p), pair_sizes((p) + 32)), _mm256_set1_epi16(128)))
+
+#define QUICK_PAIRS 1
+#define pload_weights(p, odd) _mm256_srai_epi16((odd) ? iload(p) : _mm256_slli_epi16(iload(p), 8), 8)
+#define padd _mm256_add_epi16
+#define psub _mm256_sub_epi16
+#define pdot(sums, a, b) iadd(sums, _mm256_madd_epi16(a, b))
+#define isub _mm256_sub_epi32
+#define iquarter(a) _mm256_srai_epi32(a, 2)
+
+INLINE ivec pload_codes(const uint8_t *p) {
+    const ivec order = _mm256_setr_epi8(0, -1, 2, -1, 1, -1, 3, -1, 4, -1, 6, -1, 5, -1, 7, -1,
+                                        8, -1, 10, -1, 9, -1, 11, -1, 12, -1, 14, -1, 13, -1, 15, -1);
+    return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_16_bytes(p)), order);
+}

@@ -7,3 +7,15 @@
 #define prefetch(p) __builtin_prefetch(p, 0, 2)
 
 #include MICRORT_SIMD
+
+/* Code that is never reached must still compile. */
+#ifndef QUICK_PAIRS
+#define QUICK_PAIRS 0
+#define pload_codes(p) isplat(0)
+#define pload_weights(p, odd) isplat(0)
+#define padd iadd
+#define psub iadd
+#define pdot(sums, a, b) (sums)
+#define isub iadd
+#define iquarter(a) (a)
+#endif
