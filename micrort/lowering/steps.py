@@ -5,17 +5,17 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 from typing import Any
 
+from micrort.engine._native import Limit
 from micrort.graph import Origin
 from micrort.lowering.views import View
 
-# The limits of engine/steps.pxi, which are part of the plan's format.
-MAX_RANK = 6
-MAX_OPERANDS = 6
-MAX_INSTRUCTIONS = 12
-MAX_CHAIN = 24
-PANEL = 16
-QUAD = 4
-ALIGNMENT = 64
+MAX_RANK = int(Limit["MAX_RANK"])
+MAX_OPERANDS = int(Limit["MAX_OPERANDS"])
+MAX_INSTRUCTIONS = int(Limit["MAX_INSTRUCTIONS"])
+MAX_CHAIN = int(Limit["MAX_CHAIN"])
+PANEL = int(Limit["PANEL"])
+QUAD = int(Limit["QUAD"])
+ALIGNMENT = int(Limit["ALIGNMENT"])
 
 
 @dataclass(frozen=True, slots=True)

@@ -5,7 +5,7 @@
 typedef float32x4_t vec;
 typedef uint32x4_t mask;
 typedef int32x4_t ivec;
-enum { LANES = 4, TILE_VECS = 4, MAX_TILE_VECS = 4, CHEAP_MASKS = 0, SQUARE = 4 };
+enum { LANES = 4, TILE_VECS = 4, MAX_TILE_VECS = 4, CHEAP_MASKS = 0 };
 
 #define vload vld1q_f32
 #define vstore vst1q_f32
@@ -52,14 +52,6 @@ INLINE vec vload_every_other(const float *p) {
     return vuzp1q_f32(vload(p), vextq_f32(last, last, 1));
 }
 
-INLINE void transpose_square(const float *x, ptrdiff_t xs, float *y, ptrdiff_t ys) {
-    vec a = vload(x), b = vload(x + xs), c = vload(x + 2 * xs), d = vload(x + 3 * xs);
-    vstore(y, vzip_low(vzip_low(a, c), vzip_low(b, d)));
-    vstore(y + ys, vzip_high(vzip_low(a, c), vzip_low(b, d)));
-    vstore(y + 2 * ys, vzip_low(vzip_high(a, c), vzip_high(b, d)));
-    vstore(y + 3 * ys, vzip_high(vzip_high(a, c), vzip_high(b, d)));
-}
-
 #define iload vld1q_s32
 #define istore vst1q_s32
 #define isplat vdupq_n_s32
@@ -89,3 +81,5 @@ INLINE void istore_code_pair(uint8_t *p, ivec a, ivec b) { vst1_u8(p, narrowed(a
 /* Arm multiplies signed bytes by signed bytes. */
 enum { CODE_OFFSET = 128, SATURATES = 0 };
 INLINE ivec iload_quad(const uint8_t *p) { return (ivec)veorq_u8((uint8x16_t)vdupq_n_u32(load_4_bytes(p)), vdupq_n_u8(128)); }
+
+#include "four_lanes.h"

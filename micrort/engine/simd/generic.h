@@ -5,7 +5,7 @@
 typedef float vec __attribute__((vector_size(16)));
 typedef int32_t mask __attribute__((vector_size(16)));
 typedef uint32_t bits __attribute__((vector_size(16)));
-enum { LANES = 4, ACCUMULATORS = 12, TILE_VECS = 4, MAX_TILE_VECS = 4, CHEAP_MASKS = 0, SQUARE = 4 };
+enum { LANES = 4, ACCUMULATORS = 12, TILE_VECS = 4, MAX_TILE_VECS = 4, CHEAP_MASKS = 0 };
 
 #define vadd(a, b) ((a) + (b))
 #define vsub(a, b) ((a) - (b))
@@ -37,14 +37,6 @@ INLINE vec vround(vec a) { return (vec){rintf(a[0]), rintf(a[1]), rintf(a[2]), r
 INLINE vec vzip_low(vec a, vec b) { return (vec){a[0], b[0], a[1], b[1]}; }
 INLINE vec vzip_high(vec a, vec b) { return (vec){a[2], b[2], a[3], b[3]}; }
 INLINE float vsum(vec a) { return (a[0] + a[2]) + (a[1] + a[3]); }
-
-INLINE void transpose_square(const float *x, ptrdiff_t xs, float *y, ptrdiff_t ys) {
-    vec a = vload(x), b = vload(x + xs), c = vload(x + 2 * xs), d = vload(x + 3 * xs);
-    vstore(y, vzip_low(vzip_low(a, c), vzip_low(b, d)));
-    vstore(y + ys, vzip_high(vzip_low(a, c), vzip_low(b, d)));
-    vstore(y + 2 * ys, vzip_low(vzip_high(a, c), vzip_high(b, d)));
-    vstore(y + 3 * ys, vzip_high(vzip_high(a, c), vzip_high(b, d)));
-}
 
 typedef mask ivec;
 enum { INTEGER_ACCUMULATORS = 8, CODE_OFFSET = 0, SATURATES = 0 };
@@ -82,3 +74,5 @@ INLINE vec vload_float16(const uint16_t *p) {
     vec normal = (vec)((magnitude << 13) + (112 << 23) + ((magnitude >= 0x7C00) & (112 << 23)));
     return (vec)((bits)vselect(magnitude < 0x400, vfrom_ints(magnitude) * 0x1p-24f, normal) | (bits)(half & 0x8000) << 16);
 }
+
+#include "four_lanes.h"
