@@ -10,9 +10,10 @@ import numpy as np
 
 from micrort.dtypes import Array
 from micrort.engine import _native, isa
-from micrort.engine.contexts import Contexts, machine_memory
+from micrort.engine.contexts import Contexts
 from micrort.engine.records import decode_ports, encode
 from micrort.errors import InputError
+from micrort.limits import check_memory, machine_memory
 from micrort.saved import SavedPlan, describe_saved, encode_notes
 from micrort.signature import check_target_shape
 from micrort.summary import PlanInfo, StepInfo, describe_steps, timed
@@ -30,7 +31,7 @@ class Executable:
         self.weight_bytes = self.records.weights.nbytes + self.records.tables.nbytes
         kernel_set, memory = _native.kernel_sets().index(isa()), max(machine_memory(), contexts.max_memory or 0)
         self.program = _native.Program(self.records, self.inputs, self.outputs, threads, kernel_set, contexts, memory)
-        contexts.admit(self.weight_bytes, self.program.context_bytes)
+        check_memory(self.weight_bytes, self.program.context_bytes, contexts.max_memory)
 
     def saved(self) -> SavedPlan:
         return self.plan if isinstance(self.plan, SavedPlan) else SavedPlan(self.records, encode_notes(self._steps()))

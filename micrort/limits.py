@@ -45,7 +45,14 @@ def available_memory(root: Path = Path("/")) -> int:
     return min(limit for limit in limits if limit > 0)
 
 
-_memory = cache(available_memory)
+machine_memory = cache(available_memory)
+
+
+def check_memory(weight_bytes: int, context_bytes: int, max_memory: int | None, at_least: bool = False) -> None:
+    if weight_bytes + context_bytes > (limit := max_memory or machine_memory()):
+        needs = f"{weight_bytes:,} bytes for its weights" + (f" and {context_bytes:,} to run" * bool(context_bytes))
+        allowed = f"max_memory is {limit:,}" if max_memory else f"there are {limit:,} bytes of memory"
+        raise LimitError(f"the model needs {'at least ' * at_least}{needs}, but {allowed}")
 
 
 def check_nesting(depth: int) -> None:
@@ -75,6 +82,7 @@ def check_tensor(shape: Shape, itemsize: int) -> None:
 
 @dataclass
 class _Spent:
+    max_memory: int | None
     nodes: int = 0
     folded: int = 0
     stored: int = 0
@@ -85,9 +93,9 @@ _spent: ContextVar[_Spent | None] = ContextVar("spent", default=None)
 
 
 @contextlib.contextmanager
-def budget() -> Iterator[None]:
+def budget(max_memory: int | None = None) -> Iterator[None]:
     """Inside, nodes and folded bytes add up against their limits. One budget within another is part of it."""
-    token = _spent.set(_spent.get() or _Spent())
+    token = _spent.set(_spent.get() or _Spent(max_memory))
     try:
         yield
     finally:
@@ -105,8 +113,14 @@ def count_stored(size: int) -> None:
     """For bytes about to be read from the model's files."""
     if spent := _spent.get():
         spent.stored += size
-        if spent.stored > 2**20 and spent.stored > _memory():
-            raise LimitError(f"the model's weights are larger than the {_memory():,} bytes of memory")
+        if spent.stored > 2**20 and spent.stored > machine_memory():
+            raise LimitError(f"the model's weights are larger than the {machine_memory():,} bytes of memory")
+
+
+def check_weights(size: int) -> None:
+    """For the bytes that the model is known so far to need for its packed weights."""
+    if spent := _spent.get():
+        check_memory(size, 0, spent.max_memory, at_least=True)
 
 
 def count_folded(size: int) -> None:
@@ -115,8 +129,8 @@ def count_folded(size: int) -> None:
         if spent.folded + size > (limit := MAX_FOLDED_BYTES + FOLDED_PER_STORED_BYTE * spent.stored):
             raise LimitError(f"computing {size:,} bytes takes the model's constants over their limit of {limit:,}")
         spent.folded += size
-    if size > 2**20 and size * WORKING_FACTOR > _memory():
-        raise LimitError(f"computing {size:,} bytes in NumPy would take more than the {_memory():,} bytes of memory")
+    if size > 2**20 and size * WORKING_FACTOR > machine_memory():
+        raise LimitError(f"computing {size:,} bytes in NumPy would take more than all {machine_memory():,} of memory")
 
 
 def count_work(operations: int) -> None:

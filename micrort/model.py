@@ -154,7 +154,6 @@ class Model:
         return f"<micrort.Model {listed(self._inputs)} → {listed(self._outputs)}>"
 
 
-@budget()
 def load(
     source: Source,
     *,
@@ -203,8 +202,9 @@ def load(
 
     from micrort.preparation import prepare
 
-    prepared = prepare(source, shapes or {}, constants or {}, layout, outputs)
-    contents = compiled(prepared.graph, weights) if backend == "native" else prepared.graph
+    with budget(max_memory):
+        prepared = prepare(source, shapes or {}, constants or {}, layout, outputs)
+        contents = compiled(prepared.graph, weights) if backend == "native" else prepared.graph
     model = Model(contents, prepared.inputs, prepared.outputs, prepared.metadata, settings)
     del prepared, contents
     _native.release_free_memory()

@@ -11,6 +11,7 @@ from micrort.engine import _native
 from micrort.engine.contexts import Contexts
 from micrort.errors import UnsupportedError
 from micrort.executable import Executable
+from micrort.limits import check_memory
 from micrort.saved import SavedPlan
 
 if TYPE_CHECKING:
@@ -86,7 +87,7 @@ class Dynamic(Runner):
     _contexts: Contexts
 
     def __init__(self, compiler: Compiler, threads: int, contexts: Contexts) -> None:
-        contexts.admit(compiler.weights.nbytes)
+        check_memory(compiler.weights.nbytes, 0, contexts.max_memory)
         self._compiler, self._threads, self._contexts = compiler, threads, contexts
         self._plans: dict[Hashable, Executable] = {}
 

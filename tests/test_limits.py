@@ -138,3 +138,23 @@ def test_the_memory_of_a_cgroup(tmp_path, files):
 
 def test_the_memory_of_the_machine(tmp_path):
     assert limits.available_memory(tmp_path) == os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE")
+
+
+def test_max_memory_stops_the_packing_of_weights_as_soon_as_it_is_passed():
+    net = Net()
+    y = net.input((1, 64, 2, 2))
+    for _ in range(10):
+        y = net.conv(y, 64)
+    with pytest.raises(
+        LimitError, match=f"at least {3 * 64 * 64 * 4:,} bytes for its weights, but max_memory is 40,000"
+    ):
+        net.load(max_memory=40_000)
+
+
+@pytest.mark.parametrize("operator", ["Neg", "GatherElements"])
+def test_an_axis_beyond_32_bits(operator):
+    net = Net()
+    x = net.input((1,), np.int8, declared=(2**31,))
+    net.node(operator, x, *([[0]] if operator == "GatherElements" else []))
+    with pytest.raises(LimitError, match=f"{operator} .* along one axis"):
+        net.load()

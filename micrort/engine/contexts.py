@@ -2,14 +2,8 @@
 
 from __future__ import annotations
 
-from functools import cache
-
 from micrort.dtypes import Array
-from micrort.errors import LimitError
-from micrort.limits import available_memory
 from micrort.memory import allocate
-
-machine_memory = cache(available_memory)
 
 
 class Contexts:
@@ -21,13 +15,6 @@ class Contexts:
     def __init__(self, max_memory: int | None = None) -> None:
         self.idle: list[Array] = []
         self.max_memory = max_memory
-
-    def admit(self, weight_bytes: int, context_bytes: int = 0) -> None:
-        limit = self.max_memory or machine_memory()
-        if weight_bytes + context_bytes > limit:
-            needs = f"{weight_bytes:,} bytes for its weights" + (f" and {context_bytes:,} to run" * bool(context_bytes))
-            allowed = f"max_memory is {limit:,}" if self.max_memory else f"there are {limit:,} bytes of memory"
-            raise LimitError(f"the model needs {needs}, but {allowed}")
 
     def make(self, size: int) -> Array:
         return allocate(size)

@@ -11,8 +11,10 @@ import numpy as np
 
 from micrort.dtypes import Array, DType, dtype_named, name_of
 from micrort.engine import _native
+from micrort.errors import LimitError
 
 if TYPE_CHECKING:
+    from micrort.lowering.steps import Step
     from micrort.lowering.views import View
     from micrort.plan import Plan
 
@@ -50,18 +52,19 @@ METADATA_RECORD = struct.Struct("<IIII")
 
 
 def encode(plan: Plan) -> Records:
-    steps = b"".join(
-        _native.encode_step(
-            KINDS[step.kind],
-            [view and _operand(view) for view in step.operands],
-            _numbered(step.options),
-            step.arena_bytes,
-        )
-        for step in plan.steps
-    )
+    steps = b"".join(map(_encode_step, plan.steps))
     ports = encode_ports([Port(*port) for port in plan.inputs], [Port(*port) for port in plan.outputs])
     header = struct.pack("<QQ", plan.arena_bytes, len(plan.steps))
     return Records(_block(header + steps), plan.tables, plan.weights, ports)
+
+
+def _encode_step(step: Step) -> bytes:
+    operands = [view and _operand(view) for view in step.operands]
+    try:
+        return _native.encode_step(KINDS[step.kind], operands, _numbered(step.options), step.arena_bytes)
+    except OverflowError:  # A record's sizes have 32 bits.
+        culprit = step.origins[0] if step.origins else "a step"
+        raise LimitError(f"{culprit}: a tensor has more than {2**31 - 1:,} elements along one axis") from None
 
 
 def encode_ports(inputs: Sequence[Port], outputs: Sequence[Port]) -> Array:

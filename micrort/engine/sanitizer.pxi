@@ -41,7 +41,7 @@ cdef void confine(const Run* run, const Job* job, Py_ssize_t count) noexcept nog
     cdef Py_ssize_t i, operand
     forbid(arena, run.schedule.arena_bytes)
     allow(scratch_of(run, job, 0), job.scratch_bytes)
-    if job.step.kind in (K_GATHER, K_SCATTER):  # Their indices reach beyond their operands' shapes.
+    if job.step.kind in (K_GATHER, K_SCATTER, K_LOOKUP):  # Their indices reach beyond their operands' shapes.
         allow(arena, job.step.arena_bytes)
     for i in range(count):
         for operand in range(MAX_OPERANDS):

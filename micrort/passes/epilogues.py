@@ -48,7 +48,8 @@ def _fuse(node: Node, step: Elementwise, position: int) -> Fused | None:
         if step.function == "prelu" and position == 0 and epilogue.is_linear:
             return replace(op, epilogue=replace(epilogue, function="prelu", slope=values)), source.inputs
         terms = _scale_and_shift(step.function, values, position)
-        return _rescaled(op, source.inputs, *terms) if terms else None
+        with np.errstate(over="raise", invalid="raise"):
+            return _rescaled(op, source.inputs, *terms) if terms else None
     if step.function == "add" and not residual and surely_same(source.known_shape, other.known_shape):
         return replace(op, epilogue=replace(epilogue, residual_last=not epilogue.is_linear)), (x, w, bias, other)
     return None
@@ -74,13 +75,16 @@ def _scale_and_shift(function: str, values: Array, position: int) -> tuple[Array
     return terms.get(function) if np.isfinite(values).all() else None
 
 
-def _rescaled(op: Filter, inputs: tuple[Node, ...], scale: Array, shift: Array) -> Fused:
+def _rescaled(op: Filter, inputs: tuple[Node, ...], scale: Array, shift: Array) -> Fused | None:
     (x, w, bias, residual), epilogue = inputs, op.epilogue
     only_shifts = (scale == 1).all()
     weights_can_scale = op.is_plain and w.data is not None and not residual
-    if epilogue.is_linear and bias.data is not None and (only_shifts or weights_can_scale):
-        w = w if only_shifts else constant(op.scaled(w.value, scale))
-        return op, (x, w, constant(bias.data * scale + shift if bias else np.array(shift)), residual)
-    if epilogue.scale is not None:
-        scale, shift = epilogue.scale * scale, epilogue.shift * scale + shift
+    try:
+        if epilogue.is_linear and bias.data is not None and (only_shifts or weights_can_scale):
+            w = w if only_shifts else constant(op.scaled(w.value, scale))
+            return op, (x, w, constant(bias.data * scale + shift if bias else np.array(shift)), residual)
+        if epilogue.scale is not None:
+            scale, shift = epilogue.scale * scale, epilogue.shift * scale + shift
+    except FloatingPointError:  # The constants overflow together, though the model's results may not.
+        return None
     return replace(op, epilogue=replace(epilogue, scale=scale, shift=shift)), inputs

@@ -8,6 +8,7 @@ import numpy as np
 
 from micrort.dtypes import FLOAT32, Array, DType
 from micrort.graph import Graph, Node
+from micrort.limits import check_weights
 from micrort.lowering.builder import without_repeats
 from micrort.lowering.steps import ALIGNMENT
 from micrort.memory import allocate
@@ -27,7 +28,7 @@ def hold_weights_in(graph: Graph, dtype: DType) -> None:
 
 def pack_weights(graph: Graph) -> None:
     """Weights that several nodes share are packed once for each way of reading them."""
-    uses, changed = graph.uses(), False
+    uses, changed, total = graph.uses(), False, 0
     shared: dict[tuple[Node, object], Node] = {}
     for node in graph.nodes:
         op = node.op
@@ -49,6 +50,8 @@ def pack_weights(graph: Graph) -> None:
         changed = True
         if uses[w] == 1:
             del uses[w]  # which frees it before the next is packed
+            if inputs[1].data is not None:
+                check_weights(total := total + without_repeats(inputs[1].data).nbytes)
     if changed:
         graph.sort()
 
@@ -72,6 +75,7 @@ def gather_weights(graph: Graph) -> Array:
             if wanted and source.data is not None and source.data.size > 1:
                 offsets[source] = size
                 size += round_up(without_repeats(source.data).nbytes, ALIGNMENT)
+    check_weights(size)
     block = allocate(size)
     for node, offset in offsets.items():
         distinct = without_repeats(node.value)

@@ -8,7 +8,7 @@ from functools import partial
 from typing import NamedTuple
 
 from micrort.dtypes import Array, DType
-from micrort.errors import LimitError, MicrortError, UnsupportedError
+from micrort.errors import MicrortError, UnsupportedError
 from micrort.graph import Graph, Node
 from micrort.lowering.builder import Builder
 from micrort.lowering.steps import Step
@@ -18,8 +18,6 @@ from micrort.ops.views import Reshaping, Transpose
 from micrort.plan.arena import place_buffers
 from micrort.plan.chains import form_chains
 from micrort.shapes import Shape, is_fixed
-
-MAX_AXIS = 2**31 - 1
 
 
 class Port(NamedTuple):
@@ -57,8 +55,6 @@ def make_plan(graph: Graph, weights: Array) -> Plan:
         b.origins = node.origins
         b.copy(view, b.view(node), "output")
     b.homes.clear()  # They refer to the builder, which would keep the whole graph until a garbage collection.
-    if any(size > MAX_AXIS for step in b.steps for view in step.views for size in view.shape):
-        raise LimitError(f"a tensor has more than {MAX_AXIS:,} elements along one axis")
 
     steps = form_chains(b.steps)
     return Plan(steps, weights, _tables(b), place_buffers(steps), _ports(graph.inputs), _ports(graph.outputs))

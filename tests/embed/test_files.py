@@ -1,6 +1,7 @@
 """Saving and loading .mrt files."""
 
 import os
+import signal
 import struct
 import subprocess
 import sys
@@ -130,6 +131,18 @@ def test_a_save_that_runs_out_of_room_leaves_the_old_file_and_nothing_else(path)
     assert f"File too large: '{path}'" in python(code, path)
     assert path.read_bytes() == before
     assert list(path.parent.iterdir()) == [path]
+
+
+def test_a_save_that_is_killed_leaves_the_old_file(path):
+    before = path.read_bytes()
+    code = """if True:
+        import micrort, resource, signal, sys
+        signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Writing past the limit now kills it.
+        resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
+        resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
+        micrort.load(sys.argv[1]).save(sys.argv[1])"""
+    assert subprocess.run([sys.executable, "-B", "-c", code, path]).returncode == -signal.SIGXFSZ
+    assert path.read_bytes() == before
 
 
 def test_a_folder_or_a_missing_one_is_named(path):

@@ -202,3 +202,17 @@ def test_a_changed_plan_that_passes_stays_within_its_memory(name):
 def test_an_empty_operand_is_no_reason_to_refuse(make):
     net = Net()
     net.check(make(net), threads=(1, 2))
+
+
+@pytest.mark.parametrize("shift", [0, 1, 3, 8])
+def test_a_copy_may_overlap_itself(tmp_path, shift):
+    """No planner writes one, and its result is undefined. The sanitizers check that it does no harm."""
+    net = Net()
+    net.Tile(net.input((4, 40), np.uint8), [1, 2])
+    net.load().save(tmp_path / "copy.mrt")
+    file = File((tmp_path / "copy.mrt").read_bytes())
+    operands = file.first("copy").operands
+    operands[X] = operands[Y]
+    operands.space[[Y, X]], operands.offset[X] = SPACES["arena"], shift
+    file.arena_bytes = file.first("copy").arena_bytes = 1024
+    assert micrort.load(file.bytes())(net.feeds["x"]).shape == (4, 80)

@@ -93,3 +93,11 @@ def test_free_sizes_decide_whether_an_addition_is_a_residual():
     assert work(net.check()) == ["conv"]
     net.feeds["x"] = net.random((1, 4, 1, 5))
     assert work(net.check()) == ["conv", "map"]
+
+
+@pytest.mark.filterwarnings("error")
+def test_a_scale_that_would_overflow_the_weights_is_applied_to_the_sums():
+    net = Net()
+    x = net.input(np.full((1, 2, 3, 3), 1e-30, np.float32))
+    net.Conv(x, np.full((2, 2, 1, 1), 1e30, np.float32)) * 1e30
+    np.testing.assert_allclose(net.run(), 2e30, rtol=1e-6)
