@@ -105,7 +105,7 @@ def test_a_window_that_a_free_dimension_leaves_no_room_for():
     net = Net()
     net.conv(net.input((1, 1, 2), declared=(1, 1, "W")), 1, 3)
     model = net.load()
-    with pytest.raises(InputError, match="a window of 3 does not fit in 2"):
+    with pytest.raises(InputError, match='Conv "conv0": a window of 3 does not fit in 2'):
         model.run(net.feeds)
 
 

@@ -56,6 +56,16 @@ def test_shape_arithmetic_in_types_that_the_engine_lacks():
     net.check_with_ort(net.Reshape(x, net.Cast(halved, to=TensorProto.INT64)))
 
 
+@pytest.mark.parametrize("backend", ["native", "reference"])
+@pytest.mark.parametrize(("dtype", "large"), [(np.float64, 2**53 - 2), (np.uint64, 2**64 - 2)])
+def test_constants_in_types_that_the_engine_lacks_are_exact_but_cannot_be_outputs(dtype, large, backend):
+    net = Net()
+    one = net.constant(np.array([large + 1], dtype)) - [large]
+    assert net.run(net.Cast(one, to=TensorProto.INT32), backend=backend).tolist() == [1]
+    with pytest.raises(UnsupportedError, match=f'output "{one.name}": type {np.dtype(dtype)}'):
+        net.load(one, backend=backend)
+
+
 @pytest.mark.parametrize(
     ("nodes", "words"),
     [

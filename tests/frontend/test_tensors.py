@@ -21,6 +21,11 @@ def test_listed_and_raw_values_of_each_type(number):
         assert read.dtype == array.dtype and read.tolist() == array.tolist()
 
 
+def test_listed_integers_of_all_64_bits():
+    values = [1, 2**64 - 3]
+    assert read_tensor(helper.make_tensor("t", TensorProto.UINT64, [2], values), None).tolist() == values
+
+
 def test_any_byte_but_zero_is_true():
     tensor = TensorProto(data_type=TensorProto.BOOL, dims=[3], raw_data=bytes([0, 2, 255]))
     assert read_tensor(tensor, None).tobytes() == bytes([0, 1, 1])

@@ -2,9 +2,11 @@
 
 import re
 
+import onnx
 import pytest
 from builder import assert_close, run_ort
 
+from micrort import MicrortError
 from micrort.ops.reading import READERS
 from ops.samples import SAMPLES, sample, types_of, versions
 from ops.situations import run_evaluator
@@ -34,6 +36,30 @@ def test_each_version_with_everything_given(opset, schema):
     wanted = expected(net)
     assert_close(net.load().run(net.feeds), wanted)
     assert_close(net.load(backend="reference").run(net.feeds), wanted)
+
+
+def outcome(schema, opset, name, attribute):
+    """With that attribute replaced, or left out if it is None. A default may not suit the rest of the sample."""
+    net = sample(schema, opset)
+    node = net.nodes[-1]
+    others = [own for own in node.attribute if own.name != name]
+    node.ClearField("attribute")
+    node.attribute.extend([*others, *([attribute] if attribute else [])])
+    try:
+        return net.load(backend="reference").run(net.feeds)
+    except MicrortError as error:
+        return str(error)
+
+
+@pytest.mark.parametrize(("opset", "schema"), VERSIONS)
+def test_each_default_is_that_of_its_version(opset, schema):
+    for name, declared in schema.attributes.items():
+        if declared.default_value.type != onnx.AttributeProto.UNDEFINED:
+            left_out, given = (outcome(schema, opset, name, own) for own in (None, declared.default_value))
+            if isinstance(given, str):
+                assert left_out == given, name
+            else:
+                assert_close(left_out, given, 1e-6, name)
 
 
 @pytest.mark.parametrize("operator", [name for name in SAMPLES if name != "Constant"])
