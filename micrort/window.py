@@ -41,6 +41,12 @@ class Window:
     def rank(self) -> int:
         return len(self.kernel)
 
+    @property
+    def may_meet_only_padding(self) -> bool:
+        """By lying wholly in it, or by straddling the input."""
+        wide = not isinstance(self.padding, str) and any(max(p) >= k for p, k in zip(self.padding, self.kernel))
+        return wide or max(self.dilations) > 1
+
     def extent(self, axis: int) -> int:
         """The inputs that the dilated kernel spans."""
         return (self.kernel[axis] - 1) * self.dilations[axis] + 1

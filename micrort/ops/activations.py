@@ -65,6 +65,7 @@ def read_activation(call: Call, x: Node) -> Node:
 
 @reads("Clip")
 def read_clip(call: Call, x: Node, low: Node = ABSENT, high: Node = ABSENT) -> Node:
+    """A bound that is left out is infinite, where ONNX Runtime takes the greatest finite number."""
     need_numbers(x)
     if call.opset < 11:
         need_floats(x)

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from functools import reduce
+from functools import partial, reduce
 
-from micrort.dtypes import FLOAT32, is_floating
+from micrort.dtypes import INT64, is_floating
 from micrort.graph import Node, constant
-from micrort.ops.elementwise import binary, cast, div, unary, where
+from micrort.ops.elementwise import binary, cast, div, in_floats, unary, where
 from micrort.ops.reading import Call, need_all, need_bools, need_floats, need_numbers, need_same_type, reads
 
 
@@ -42,8 +42,11 @@ def read_variadic(call: Call, first: Node, *rest: Node) -> Node:
 
 @reads("Pow")
 def read_pow(call: Call, x: Node, exponent: Node) -> Node:
-    """An integer to a float's power is computed in float32."""
+    """An integer with a float is computed in float32, unless the exponent is a constant whole number."""
     need_numbers(x, exponent)
+    if not is_floating(x.dtype) and exponent.data is not None:
+        whole = cast(exponent, INT64)
+        exponent = whole if (whole.value == exponent.value).all() else exponent
     return binary("pow", x, exponent)
 
 
@@ -63,9 +66,7 @@ def read_signed(call: Call, x: Node) -> Node:
 @reads("Sqrt", "Exp", "Log", "Sin", "Cos", "Atan", "Floor", "Ceil", "Round", "Erf")
 def read_real(call: Call, x: Node) -> Node:
     need_numbers(x)
-    if is_floating(x.dtype):
-        return unary(call.operator.lower(), x)
-    return cast(unary(call.operator.lower(), cast(x, FLOAT32)), x.dtype)
+    return in_floats(partial(unary, call.operator.lower()), x)
 
 
 @reads("Reciprocal")

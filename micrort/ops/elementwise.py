@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from micrort.dtypes import BOOL, FLOAT32, Array, DType, is_floating, widened
+from micrort.dtypes import BOOL, FLOAT32, Array, DType, is_floating, is_half, widened
 from micrort.graph import Node, constant
 from micrort.lowering.builder import Builder
 from micrort.lowering.terms import Term, emit_map, order_for, term
@@ -179,9 +179,11 @@ def unary(function: str, x: Node, alpha: float = 0.0, beta: float = 0.0) -> Node
 
 
 def binary(function: str, x: Node | float, y: Node | float) -> Node:
-    """A number takes the type of the other argument."""
+    """A number takes the type of the other argument, but on the right at least 32 bits, which an epsilon needs."""
     dtype = next(node.dtype for node in (x, y) if isinstance(node, Node))
-    return apply(Elementwise(function), *(node if isinstance(node, Node) else constant(node, dtype) for node in (x, y)))
+    x = x if isinstance(x, Node) else constant(x, dtype)
+    y = y if isinstance(y, Node) else constant(y, FLOAT32 if is_half(dtype) else dtype)
+    return apply(Elementwise(function), x, y)
 
 
 def add(x: Node, y: Node | float) -> Node:
@@ -206,3 +208,13 @@ def where(condition: Node, x: Node, y: Node | float) -> Node:
 
 def cast(x: Node, dtype: DType) -> Node:
     return apply(Cast(dtype), x)
+
+
+def in_floats(function: Callable[[Node], Node], x: Node) -> Node:
+    """Computes in float32 for integers, and for 16-bit constants, whose folding would round at every step.
+
+    Other 16-bit tensors are left to passes/halves.py, which does not round the result either.
+    """
+    if is_floating(x.dtype) and (x.data is None or not is_half(x.dtype)):
+        return function(x)
+    return cast(function(cast(x, FLOAT32)), x.dtype)

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from micrort.dtypes import FLOAT32, Array, is_half, widened
 from micrort.errors import ModelError, UnsupportedError
-from micrort.graph import ABSENT, Node
+from micrort.graph import ABSENT, Node, constant
 from micrort.lowering.builder import Builder
 from micrort.lowering.lines import emit_lines
 from micrort.lowering.terms import order_for
 from micrort.ops.base import Op, apply, compose
-from micrort.ops.elementwise import add, binary, cast, div, mul, sub, unary, where
+from micrort.ops.elementwise import add, binary, cast, div, in_floats, mul, sub, unary, where
 from micrort.ops.pool import pool
 from micrort.ops.reading import Call, need_floats, reads
 from micrort.ops.reduce import p_norm, reduce_over
@@ -95,8 +96,11 @@ def mean_and_inverse_deviation(x: Node, axes: range, epsilon: float) -> tuple[No
 
 
 def standardized(x: Node, axes: range, epsilon: float, scale: Node, bias: Node) -> Node:
-    mean, inverse = mean_and_inverse_deviation(x, axes, epsilon)
-    return add(mul(sub(x, mean), mul(inverse, scale)), bias)
+    def normalize(x: Node) -> Node:
+        mean, inverse = mean_and_inverse_deviation(x, axes, epsilon)
+        return add(mul(sub(x, mean), mul(inverse, scale)), bias)
+
+    return in_floats(normalize, x)
 
 
 @reads("Softmax", "LogSoftmax")
@@ -200,7 +204,7 @@ def read_lp_normalization(call: Call, x: Node) -> Node:
 
     def normalize(x: Node) -> Node:
         norm = p_norm(x, p, lambda x: reduce_over("add", x, [axis]))
-        return div(x, where(binary("less", 0, norm), norm, 1))
+        return div(x, where(binary("equal", norm, 0), constant(1, x.dtype), norm))
 
     return compose(normalize, x, keeps_shape=True)
 
@@ -222,4 +226,4 @@ def read_lrn(call: Call, x: Node) -> Node:
         means = reshape(transpose(pool(lines, "mean", window, count_padding=True), (0, 2, 1)), x.shape)
         return div(x, binary("pow", unary("affine", means, alpha, bias), beta))
 
-    return compose(normalize, x, keeps_shape=True)
+    return compose(partial(in_floats, normalize), x, keeps_shape=True)

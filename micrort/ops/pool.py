@@ -19,7 +19,7 @@ from micrort.lowering.views import channels_last
 from micrort.ops.base import Op, apply, compose
 from micrort.ops.constants import count_up
 from micrort.ops.conv import read_window, taps
-from micrort.ops.elementwise import add, cast, mul
+from micrort.ops.elementwise import add, binary, cast, mul
 from micrort.ops.indexing import gather, gather_elements, scatter_elements
 from micrort.ops.ranking import Rank
 from micrort.ops.reading import Call, need_floats, need_integers, reads
@@ -136,12 +136,14 @@ def read_pool_window(call: Call) -> Window:
 
 @reads("MaxPool")
 def read_max_pool(call: Call, x: Node) -> list[Node]:
-    """Up to three spatial dimensions."""
+    """Up to three spatial dimensions. As in ONNX Runtime, `ceil_mode` applies to VALID padding too, in all pools."""
     window, column_major = read_pool_window(call), call.get("storage_order", False)
     if x.dtype.kind not in "iu" or x.dtype.itemsize > 1:
         need_floats(x)
-    real = x if is_floating(x.dtype) else cast(x, FLOAT32)
-    results = [cast(compose(lambda x: pool(x, "max", window), real), x.dtype)]
+    maxima = compose(lambda x: pool(x, "max", window), x if is_floating(x.dtype) else cast(x, FLOAT32))
+    if not is_floating(x.dtype) and window.may_meet_only_padding:
+        maxima = binary("max", maxima, np.iinfo(x.dtype).min)
+    results = [cast(maxima, x.dtype)]
     if call.output_count > 1:
         results.append(compose(lambda x: positions_of_maxima(x, window, column_major), x, result_type=INT64))
     return results

@@ -14,13 +14,16 @@ from micrort.ops.indexing import gather
 from micrort.ops.reading import Call, need_floats, need_same_type, reads
 from micrort.ops.reduce import reduce_over
 from micrort.ops.views import reshape
-from micrort.shapes import ShapeError, agree, axis_of, ceil_div, with_size
+from micrort.shapes import ShapeError, agree, axis_of, broadcast_to, ceil_div, with_size
 
 
 def spread(values: Node, x: Node, axis: int, block: int = 0) -> Node:
     """A scale or zero point in a shape that broadcasts over `x`."""
     if values.size == 1:
         return reshape(values, ())
+    if not block and values.rank > 1:  # one for each row or column of a batch of matrices
+        broadcast_to(values.shape, x.shape, "a scale or zero point")
+        return values
     axis = axis_of(axis, x.rank)
     if not block:
         agree(values.shape_of_rank(1)[0], x.shape[axis], "the numbers of scales and of channels")
@@ -98,6 +101,8 @@ def read_quantize(call: Call, x: Node, scale: Node, zero: Node = ABSENT) -> Node
     call.ignore("saturate")  # It concerns 8-bit floats alone.
     wanted = call.get("output_dtype", 0)
     zero = zero or constant(0, call.element_type(wanted) if wanted else UINT8)
+    if wanted and call.element_type(wanted) != zero.dtype:
+        raise ModelError(f"output_dtype is {call.element_type(wanted)}, but the zero point is {zero.dtype}")
     return quantize(x, scale, zero, *read_axis_and_block(call))
 
 

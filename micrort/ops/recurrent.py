@@ -158,7 +158,10 @@ def read_activations(call: Call, directions: int) -> Iterator[tuple[Elementwise,
 
 @reads("RNN", "GRU", "LSTM", since=7)
 def read_recurrent(call: Call, x: Node, w: Node, r: Node, *optional: Node) -> list[Node]:
-    """Not the activations ScaledTanh and ThresholdedRelu. `input_forget` needs Sigmoid for the gates."""
+    """Not the activations ScaledTanh and ThresholdedRelu. `input_forget` needs Sigmoid for the gates.
+
+    A sequence of length 0 keeps its initial state, where ONNX Runtime gives zeros.
+    """
     if len(optional) > (5 if call.operator == "LSTM" else 3):
         raise ModelError(f"it has {3 + len(optional)} inputs")
     bias, lengths, hidden, cell, peepholes = (*optional, *[ABSENT] * 5)[:5]

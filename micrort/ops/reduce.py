@@ -9,13 +9,13 @@ from typing import Any
 
 import numpy as np
 
-from micrort.dtypes import BOOL, FLOAT32, Array, DType, is_floating, widened
+from micrort.dtypes import BOOL, INT64, Array, DType, is_floating, widened
 from micrort.graph import ABSENT, Node
 from micrort.lowering.builder import Builder
 from micrort.lowering.lines import emit_lines, emit_reduce
 from micrort.lowering.terms import order_for
 from micrort.ops.base import Op, apply, compose
-from micrort.ops.elementwise import add, binary, cast, div, mul, sub, unary, where
+from micrort.ops.elementwise import add, binary, cast, div, in_floats, mul, sub, unary, where
 from micrort.ops.reading import Call, need_floats, need_numbers, reads
 from micrort.ops.views import squeeze
 from micrort.shapes import Shape, axes_of, axis_of
@@ -93,13 +93,10 @@ class CumSum(Op):
 def reduce_over(function: str, x: Node, axes: Iterable[int], *, keep: bool = True, center: Node = ABSENT) -> Node:
     chosen = axes_of(axes, x.rank)
     if function == "mean" and not is_floating(x.dtype):
-        return div(reduce_over("add", x, chosen, keep=keep), int(math.prod(x.shape[axis] for axis in chosen)))
+        total = reduce_over("add", cast(x, INT64) if x.dtype.itemsize < 8 else x, chosen, keep=keep)
+        return cast(div(total, int(math.prod(x.shape[axis] for axis in chosen))), x.dtype)
     y = apply(Reduce(function, chosen), x, center)
     return y if keep else squeeze(y, *chosen)
-
-
-def in_floats(function: Callable[[Node], Node], x: Node) -> Node:
-    return function(x) if is_floating(x.dtype) else cast(function(cast(x, FLOAT32)), x.dtype)
 
 
 def log_sum_exp(x: Node, axes: tuple[int, ...]) -> Node:
@@ -124,6 +121,7 @@ REDUCTIONS: dict[str, Callable[[Node, tuple[int, ...]], Node]] = {
 
 @reads(*REDUCTIONS)
 def read_reduction(call: Call, x: Node, axes: Node = ABSENT) -> Node:
+    """Roots and logarithms of integers are computed in float32."""
     if call.operator not in ("ReduceMax", "ReduceMin"):
         need_numbers(x)
     keep, none_means_none = call.get("keepdims", True), call.get("noop_with_empty_axes", False)
@@ -137,7 +135,7 @@ def read_reduction(call: Call, x: Node, axes: Node = ABSENT) -> Node:
 
 
 def p_norm(x: Node, p: float, total: Callable[[Node], Node]) -> Node:
-    return binary("pow", total(binary("pow", unary("abs", x), p)), 1 / p)
+    return in_floats(lambda x: binary("pow", total(binary("pow", unary("abs", x), p)), 1 / p), x)
 
 
 @reads("GlobalAveragePool", "GlobalMaxPool")

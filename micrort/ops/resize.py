@@ -125,6 +125,8 @@ class Resize(Op):
     def _stretches(self, x: Node, roi: Node, scales: Node, sizes: Node) -> dict[int, Stretch]:
         axes = axes_of(self.axes, x.rank) or row_major(x.rank)
         own = [int(x.shape[axis]) for axis in axes]
+        if scales and scales.size and sizes and sizes.size:
+            raise ModelError("it has both scales and sizes")
         given = sizes if sizes and sizes.size else scales
         if not given or given.size != len(axes) or not axes:
             raise ShapeError(f"it needs a scale or a size for each of {len(axes)} axes")
@@ -164,7 +166,10 @@ def resample(x: Node, tables: dict[int, Table]) -> Node:
 
 @reads("Resize")
 def read_resize(call: Call, x: Node, roi: Node = ABSENT, scales: Node = ABSENT, sizes: Node = ABSENT) -> Node:
-    """Integers are interpolated in float32, and rounded."""
+    """Integers are interpolated in float32, and rounded. As in ONNX Runtime, `roi` has no bearing on the size.
+
+    Unlike there, a scale too close to 1 to change the size still moves the samples.
+    """
     if call.opset < 11:
         call.refuse(scales, sizes)
         return read_upsample(call, x, roi)

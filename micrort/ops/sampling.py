@@ -25,6 +25,7 @@ from micrort.ops.views import narrow, transpose
 from micrort.shapes import Shape, ShapeError, agree, is_fixed
 
 MAX_SAMPLES = 4096  # along each side of a RoiAlign bin
+MARGIN = 3  # pixels outside the image, from where on all the taps of a GridSample are in the padding
 
 
 @dataclass(frozen=True)
@@ -48,18 +49,21 @@ class GridSampler:
         for taps in product(*axes):
             indices, weights = zip(*taps)
             values, weight = gather_coordinates(pixels, concat(indices, -1), 1), reduce(mul, weights)
-            if self.mode == "nearest":
-                parts.append(where(cast(weight, BOOL), values, 0))
-            else:
-                parts.append(mul(values if is_floating(x.dtype) else cast(values, FLOAT32), weight))
+            if self.mode != "nearest":
+                values = mul(values if is_floating(x.dtype) else cast(values, FLOAT32), weight)
+            # A tap in the padding has read a pixel at the edge, which may be one that no weight makes zero.
+            parts.append(where(cast(weight, BOOL), values, 0) if self.padding == "zeros" else values)
         return transpose(cast(reduce(add, parts), x.dtype), (0, rank + 1, *range(1, rank + 1)))
 
     def _taps(self, coordinate: Node, size: int) -> list[tuple[Node, Node]]:
         """The index and weight of each tap along one axis."""
         at = unary("affine", coordinate, (size - self.align_corners) / 2, (size - 1) / 2)
+        if self.padding != "reflection":
+            at = unary("clip", at, -MARGIN, size - 1 + MARGIN)
+        finite = where(binary("less", unary("abs", at), math.inf), at, -MARGIN)  # Nothing else makes an index.
         if self.mode == "nearest":
-            return [self._tap(unary("round", self._inside(at, size)), constant(1, FLOAT32), size)]
-        first = unary("floor", at)
+            return [self._tap(unary("round", self._inside(finite, size)), constant(1, FLOAT32), size)]
+        first = unary("floor", finite)
         t = sub(at, first)
         weights = {0: sub(1, t), 1: t}
         if self.mode == "cubic":

@@ -42,19 +42,18 @@ class NonMaxSuppression(Selecting):
         return free(), 3
 
     def compute(self, boxes: Array, scores: Array, *limits: Array | None) -> Array:
-        most, overlap, least_score = (
-            default if limit is None or not limit.size else limit.ravel()[0]
-            for limit, default in zip(limits, (0, 0, -np.inf))
-        )
+        most, overlap, least_score = (None if limit is None or not limit.size else limit.flat[0] for limit in limits)
+        most, overlap = most or 0, overlap or 0
         first, second = boxes[..., :2], boxes[..., 2:]
         if self.centered:
             first, second = first - second / 2, first + second / 2
         lows, highs = np.minimum(first, second), np.maximum(first, second)
         chosen = []
         for image, label in np.ndindex(*scores.shape[:2]):
-            candidates = np.flatnonzero(scores[image, label] > least_score)
+            own = scores[image, label]
+            candidates = np.flatnonzero(own >= -np.inf if least_score is None else own > least_score)
             count_work((len(candidates) + 2**15) * (1 + int(min(len(candidates), most) if most > 0 else 0)))
-            candidates = candidates[np.argsort(-scores[image, label, candidates], kind="stable")]
+            candidates = candidates[np.argsort(-own[candidates], kind="stable")]
             chosen += [(image, label, box) for box in suppress(lows[image], highs[image], candidates, most, overlap)]
         return np.array(chosen, np.int64).reshape(-1, 3)
 

@@ -257,6 +257,7 @@ def read_flatten(call: Call, x: Node) -> Node:
 
 @reads("Squeeze")
 def read_squeeze(call: Call, x: Node, axes: Node = ABSENT) -> Node:
+    """As in ONNX Runtime, an empty list of axes means all those of one element."""
     return apply(Squeeze(), x, call.ints_or("axes", axes))
 
 
@@ -278,6 +279,7 @@ def read_transpose(call: Call, x: Node) -> Node:
 def read_slice(
     call: Call, x: Node, starts: Node = ABSENT, stops: Node = ABSENT, axes: Node = ABSENT, steps: Node = ABSENT
 ) -> Node:
+    """Going backwards, the greatest integer as an end gives nothing, where ONNX Runtime gives everything."""
     starts, stops, axes = call.ints_or("starts", starts), call.ints_or("ends", stops), call.ints_or("axes", axes)
     if not (starts and stops):
         raise ModelError("it needs both starts and ends")
@@ -291,6 +293,8 @@ def read_split(call: Call, x: Node, sizes: Node = ABSENT) -> list[Node]:
 
     @lru_cache(maxsize=1)  # All the parts ask in turn, and there may be thousands.
     def bounds(total: int, sizes: Node) -> list[int]:
+        if not sizes and call.opset < 18 and total % count:
+            raise ShapeError(f"{total} elements cannot be split into {count} equal parts")
         each = ceil_div(total, count)
         lengths = sizes.ints() if sizes else [max(min(each, total - i * each), 0) for i in range(count)]
         if len(lengths) != count or sum(lengths) != total or min(lengths) < 0:

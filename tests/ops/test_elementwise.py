@@ -63,6 +63,29 @@ def test_large_integers_stay_exact():
     net.check_with_ort(x + 1, net.Abs(x), net.Max(x, 2**53), net.Equal(x, 2**53), net.Clip(x, -5, 2**53 + 2))
 
 
+def test_small_integers_to_a_float_power():
+    net = Net()
+    x = net.input(np.int32([4097, 9, 0]))
+    net.check_with_ort(net.Pow(x, 2.0), net.Pow(x, 0.5))
+
+
+def test_an_integer_to_a_whole_float_power_is_exact():
+    net = Net()
+    net.Pow(net.input(np.int64([[4097], [-1], [10**6 + 1]])), [2.0, 3.0, -1.0])
+    check_values(net, np.int64([[4097**2, 4097**3, 0], [1, -1, -1], [(10**6 + 1) ** 2, (10**6 + 1) ** 3, 0]]))
+
+
+@pytest.mark.parametrize("fmod", [0, 1])
+def test_remainders_of_zeros_and_infinities(fmod):
+    net = Net(28)
+    x, y = np.float32([[0], [np.inf], [3], [-3], [1e30]]), np.float32([-2, 7, 0, np.inf, -np.inf])
+    net.Mod(net.input(x), net.input(y), fmod=fmod)
+    with np.errstate(invalid="ignore"):
+        expected = np.fmod(x, y) if fmod else np.mod(x, y)
+    for backend in ("native", "reference"):
+        np.testing.assert_array_equal(net.run(backend=backend), expected)
+
+
 def test_floats_between_integer_inputs_and_an_integer_output():
     net = Net()
     net.Cast(net.Sqrt(net.Cast(net.input(np.int32([0, 10, 99])), to=TensorProto.FLOAT)), to=TensorProto.INT32)

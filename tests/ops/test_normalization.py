@@ -50,6 +50,12 @@ def test_an_even_lrn_reaches_further_up():
     check_anywhere(lambda net, x: net.LRN(x, size=4, alpha=0.7), (5, 5, 2, 3), oracle=run_evaluator)
 
 
+def test_nan_spreads_over_all_that_its_norm_divides():
+    net = Net()
+    net.LpNormalization(net.input(np.float32([[np.nan, 1], [0, 0], [3, 4]])))
+    check_values(net, np.float32([[np.nan, np.nan], [0, 0], [0.6, 0.8]]))
+
+
 @pytest.mark.parametrize(
     ("build", "kind", "words"),
     [

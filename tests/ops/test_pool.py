@@ -3,7 +3,7 @@ import pytest
 from builder import Net
 
 from micrort import ModelError, UnsupportedError
-from ops.situations import check_anywhere, check_refused
+from ops.situations import check_anywhere, check_refused, check_values
 
 
 def window(rank):
@@ -44,6 +44,13 @@ def test_unpooling_puts_each_maximum_back(sized):
 def test_maxima_of_bytes():
     net = Net()
     net.check_with_ort(*net.MaxPool(net.input((1, 3, 6, 6), np.int8), outputs=2, **window(2)))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint8])
+def test_the_maximum_of_no_bytes_is_the_lowest(dtype):
+    net = Net()
+    net.MaxPool(net.input(np.array([[[1, 2]]], dtype)), kernel_shape=[2], dilations=[3], pads=[1, 1])
+    check_values(net, np.full((1, 1, 1), np.iinfo(dtype).min, dtype))
 
 
 @pytest.mark.parametrize(

@@ -28,6 +28,12 @@ def test_no_axes_still_square():
     check_values(net, net.feeds["x"] ** 2)
 
 
+def test_a_mean_of_integers_whose_sum_overflows():
+    net = Net()
+    net.ReduceMean(net.input(np.int32([[2**30] * 4, [-3, -4, -3, -4]])), [1], keepdims=0)
+    check_values(net, np.int32([2**30, -3]))
+
+
 @cases(
     running=lambda net, x: [net.CumSum(x, axis, exclusive=axis % 2, reverse=axis // 2) for axis in range(4)],
     extremes=lambda net, x: [net.node(op, x, axis=a, keepdims=0) for op in ("ArgMax", "ArgMin") for a in (1, -1)],

@@ -64,6 +64,7 @@ def test_a_scale_that_leaves_nothing(mode):
     ("build", "words"),
     [
         (lambda net, x: net.Resize(x), "a scale or a size"),
+        (lambda net, x: net.Resize(x, None, [1, 1, 2.0, 2], [2, 6, 3, 3]), "both scales and sizes"),
         (lambda net, x: net.Resize(x, None, [2.0, 2.0]), "each of 4 axes"),
         (lambda net, x: net.Resize(x, None, [1, 1, np.nan, 1]), "cannot be resized"),
         (lambda net, x: net.Resize(x, None, None, [2, 6, -1, 1]), "cannot be resized"),

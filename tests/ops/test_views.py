@@ -50,6 +50,7 @@ def test_a_range_of_large_integers_is_counted_exactly():
     ("build", "words"),
     [
         (lambda net, x: net.Reshape(x, [11, -1]), "cannot be reshaped"),
+        (lambda net, x: net.Reshape(x, [2**62, 4, -1]), "cannot be reshaped"),
         (lambda net, x: net.Reshape(x, [-1, -1]), "not a shape"),
         (lambda net, x: net.Squeeze(x, [1]), "not all of one element"),
         (lambda net, x: net.Squeeze(x, [0], axes=[0]), "both as an attribute and as an input"),
@@ -65,3 +66,7 @@ def test_a_range_of_large_integers_is_counted_exactly():
 )
 def test_wrong_nodes(build, words):
     check_refused(build, ModelError, words)
+
+
+def test_parts_must_be_equal_before_opset_18():
+    check_refused(lambda net, x: net.Split(x, axis=2, outputs=2), ModelError, "5 elements .* 2 equal parts", opset=13)

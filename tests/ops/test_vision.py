@@ -32,6 +32,33 @@ def test_the_nearest_label_is_exact():
     check_values(net, np.int64([[[[2**60 + 1, 3, 0]]]]))
 
 
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+def test_zero_padding_owes_nothing_to_the_pixels_at_the_edge(mode):
+    net = Net()
+    x, grid = np.float32([[[[np.nan, np.inf], [1, 1]]]]), np.float32([[[[-9, -9], [9, -9]]]])
+    net.GridSample(net.input(x), net.input(grid), mode=mode)
+    check_values(net, np.zeros((1, 1, 1, 2), np.float32))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
+@pytest.mark.parametrize(("padding", "expected"), [("zeros", [0, 0]), ("border", [3, 5])])
+def test_a_sample_infinitely_far_away(mode, padding, expected):
+    net = Net()
+    grid = np.float32([[[[-np.inf, 0], [np.inf, 0]]]])
+    net.GridSample(net.input(np.float32([[[[3, 5]]]])), net.input(grid), mode=mode, padding_mode=padding)
+    check_values(net, np.float32([[[expected]]]))
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+@pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
+def test_nan_in_a_grid_spoils_only_its_own_sample(mode, padding):
+    net = Net()
+    grid = np.float32([[[[np.nan, 0], [0.5, 0]]]])
+    net.GridSample(net.input(np.float32([[[[3, 5]]]])), net.input(grid), mode=mode, padding_mode=padding)
+    for backend in ("native", "reference"):
+        assert net.run(backend=backend)[0, 0, 0, 1] == 5
+
+
 @pytest.mark.parametrize("opset", [10, 16])
 @pytest.mark.parametrize("options", [{}, {"sampling_ratio": 2}, {"mode": "max", "sampling_ratio": 2}])
 def test_roi_align(opset, options):
@@ -59,6 +86,13 @@ def test_suppression_and_what_follows_it(least_score):
         return [chosen, net.Gather(boxes, net.Gather(chosen, 2, axis=1), axis=1)]
 
     check_anywhere(build, (2, 6, 2, 2))
+
+
+def test_with_no_threshold_even_the_lowest_score_counts():
+    net = Net()
+    boxes, scores = np.float32([[[0, 0, 1, 1], [2, 2, 3, 3]]]), np.float32([[[-np.inf, 1]]])
+    net.NonMaxSuppression(net.input(boxes), net.input(scores), [5], [0.5])
+    check_values(net, np.int64([[0, 0, 1], [0, 0, 0]]))
 
 
 def test_non_zero():
