@@ -9,6 +9,8 @@ from typing import Any
 from micrort.errors import InputError, ModelError
 from micrort.frontend.protos import Message, messages
 
+Source = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto
+
 MAX_FILE_BYTES = 2**31 - 1  # of any protobuf message
 
 GIT_LFS = b"version https://git-lfs"
@@ -37,7 +39,7 @@ FLATBUFFERS = {
 }
 
 
-def parse(source: Any) -> tuple[Message, Path | None]:
+def parse(source: Source) -> tuple[Message, Path | None]:
     """The model, and the folder that its external data is in."""
     if type(source).__name__ == "ModelProto":
         return _checked(source, "the model"), None

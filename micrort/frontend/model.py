@@ -2,25 +2,21 @@
 
 from __future__ import annotations
 
-import os
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Any
 
 from micrort.dtypes import FLOAT32
 from micrort.errors import InputError, MicrortError, ModelError, UnsupportedError
-from micrort.frontend.files import parse
+from micrort.frontend.fields import Declared, declared_shape, domain_of, initializers_of, metadata_of
+from micrort.frontend.files import Source, parse
 from micrort.frontend.protos import Message
-from micrort.frontend.scopes import Context, Scope, domain_of, initializers_of
+from micrort.frontend.scopes import Context, Scope
 from micrort.frontend.tensors import element_type
 from micrort.graph import Graph, Node
 from micrort.limits import budget, check_tensor
 from micrort.ops.base import failure
 from micrort.shapes import free
-
-Source = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto
-Declared = tuple[int | str | None, ...] | None  # a shape as the file states it; None if not even its rank
 
 
 @dataclass
@@ -55,14 +51,9 @@ def read_model(source: Source, outputs: Sequence[str] | None = None) -> Translat
     if outputs is not None:
         used = result.uses()
         result.inputs = {name: node for name, node in inputs.items() if node in used}
-    shapes = {value.name: _declared(value) for value in (*graph.output, *graph.input)}
-    metadata = {_text(entry.key): _text(entry.value) for entry in model.metadata_props}
+    shapes = {value.name: declared_shape(value) for value in (*graph.output, *graph.input)}
+    metadata = metadata_of(model)
     return Translation(result, shapes, metadata, context.unsupported)
-
-
-def _text(value: str | bytes) -> str:
-    """Protobuf gives a string that is not UTF-8 as bytes."""
-    return value if isinstance(value, str) else value.decode(errors="replace")
 
 
 def _check_names(graph: Message) -> None:
@@ -74,20 +65,11 @@ def _check_names(graph: Message) -> None:
             raise ModelError(f'input "{name}" is declared {count} times')
 
 
-def _declared(value: Message) -> Declared:
-    if not value.type.tensor_type.HasField("shape"):
-        return None
-    return tuple(
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else _text(dim.dim_param).strip("?") or None
-        for dim in value.type.tensor_type.shape.dim
-    )
-
-
 def _input(value: Message, context: Context) -> Node:
     try:
         if (kind := value.type.WhichOneof("value")) not in ("tensor_type", None):
             raise UnsupportedError(f"a {kind.removesuffix('_type')}")
-        dtype, declared = element_type(value.type.tensor_type.elem_type), _declared(value)
+        dtype, declared = element_type(value.type.tensor_type.elem_type), declared_shape(value)
         node = Node(dtype, None if declared is None else tuple(s if isinstance(s, int) else free() for s in declared))
         check_tensor(node.known_shape or (), dtype.itemsize)
     except UnsupportedError as error:

@@ -6,10 +6,9 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from micrort.frontend.files import parse
-from micrort.frontend.model import Declared, Source, _declared, _text
+from micrort.frontend.fields import Declared, declared_shape, initializers_of, metadata_of, origin_of, text_of
+from micrort.frontend.files import Source, parse
 from micrort.frontend.protos import Message, messages
-from micrort.frontend.scopes import origin_of
 from micrort.graph import Origin
 
 
@@ -51,20 +50,20 @@ class Outline:
 def read_header(source: Source) -> Header:
     model, _ = parse(source)
     texts = model.producer_name, model.graph.name, model.domain, model.doc_string, model.graph.doc_string
-    producer, name, domain, description, graph_description = map(_text, texts)
+    producer, name, domain, description, graph_description = map(text_of, texts)
     return Header(producer, name, domain, description, graph_description, model.model_version)
 
 
 def read_outline(source: Source) -> Outline:
     model, _ = parse(source)
     graph = model.graph
-    given = {tensor.name for tensor in graph.initializer}
+    given = {name for name, _ in initializers_of(graph)}
     return Outline(
         [_port(value) for value in graph.input if value.name not in given],
         [_port(value) for value in graph.output],
         [Entry(origin_of(node), tuple(_read_by(node)), tuple(filter(None, node.output))) for node in graph.node],
         {_type_name(tensor.data_type) for tensor in graph.initializer},
-        {_text(entry.key): _text(entry.value) for entry in model.metadata_props},
+        metadata_of(model),
     )
 
 
@@ -88,7 +87,7 @@ def _read_by(node: Message) -> Iterator[str]:
 def _port(value: Message) -> Port:
     kind = (value.type.WhichOneof("value") or "tensor").removesuffix("_type")
     element = _type_name(value.type.tensor_type.elem_type) if kind == "tensor" else kind
-    return Port(_text(value.name), element, _declared(value))
+    return Port(text_of(value.name), element, declared_shape(value))
 
 
 def _type_name(code: int) -> str:

@@ -13,20 +13,17 @@ from typing import Any
 import micrort.ops  # noqa: F401
 from micrort.dtypes import FLOAT32
 from micrort.errors import LimitError, MicrortError, ModelError, UnsupportedError
+from micrort.frontend.fields import domain_of, initializers_of, origin_of
 from micrort.frontend.functions import standard_body
 from micrort.frontend.protos import Message
 from micrort.frontend.tensors import element_type, read_tensor
-from micrort.graph import ABSENT, Node, Origin, constant
+from micrort.graph import ABSENT, Node, constant
 from micrort.limits import check_nesting, count_node
 from micrort.ops.base import apply, credit, failure
 from micrort.ops.constants import Select
 from micrort.ops.reading import READERS, Call, need_bools
 
 ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 6: "floats", 7: "ints", 8: "strings", 11: "sparse_tensor"}
-
-
-def domain_of(message: Message) -> str:
-    return "" if message.domain == "ai.onnx" else str(message.domain)
 
 
 @dataclass
@@ -208,14 +205,6 @@ class Scope:
                 "the operator is not implemented" + (f" (domain {node.domain})" if domain_of(node) else "")
             )
         return results
-
-
-def origin_of(node: Message) -> Origin:
-    return Origin(str(node.op_type), str(node.name or next(filter(None, node.output), "")))
-
-
-def initializers_of(graph: Message) -> list[tuple[str, Message]]:
-    return [(t.name, t) for t in graph.initializer] + [(t.values.name, t) for t in graph.sparse_initializer]
 
 
 def outer_names(graph: Message, depth: int) -> list[str]:
