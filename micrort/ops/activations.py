@@ -13,7 +13,7 @@ from micrort.ops.reading import Call, need_floats, need_numbers, need_same_type,
 from micrort.ops.views import reshape
 from micrort.shapes import broadcast_to
 
-# By ONNX's name: the function, and its default parameters. The last two exist only inside recurrent cells.
+# By ONNX's name: the function, and its default parameters. Recurrent cells and fused operators use these too.
 NAMED = {
     "Relu": ("clip", ()),
     "Sigmoid": ("sigmoid", ()),
@@ -53,7 +53,7 @@ def fused_activation(call: Call, x: Node, parameters: tuple[float, ...]) -> Node
     return apply(activation_named(name, *parameters), x) if name else x
 
 
-@reads(*list(NAMED)[:-2])
+@reads(*(name for name in NAMED if name not in ("Affine", "Clip")))  # One is no operator, and the other has inputs.
 def read_activation(call: Call, x: Node) -> Node:
     need_numbers(x)
     if call.operator == "Relu" and not is_floating(x.dtype):

@@ -157,6 +157,13 @@ def read_average_pool(call: Call, x: Node) -> Node:
     return compose(lambda x: pool(x, "mean", window, count_padding), x)
 
 
+@reads("GlobalAveragePool", "GlobalMaxPool")
+def read_global_pool(call: Call, x: Node) -> Node:
+    need_floats(x)
+    function = "max" if call.operator == "GlobalMaxPool" else "mean"
+    return compose(lambda x: reduce_over(function, x, range(2, x.rank)), x)
+
+
 def read_exponent(call: Call) -> int:
     if (p := call.get("p", 2)) < 1:
         raise ModelError(f"p is {p}")

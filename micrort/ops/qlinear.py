@@ -15,19 +15,19 @@ from micrort.ops.base import compose
 from micrort.ops.elementwise import cast, mul
 from micrort.ops.matmul import matmul, read_gemm
 from micrort.ops.quantization import dequantize, quantize
-from micrort.ops.reading import READERS, Call, reads
+from micrort.ops.reading import READERS, Call, need_all, reads
 from micrort.ops.views import reshape, transpose
 
 MICROSOFT = "com.microsoft"
 
 
-def in_floats(call: Call, inputs: Sequence[Node], opset: int = 13) -> Node:
+def read_standard(call: Call, inputs: Sequence[Node], opset: int = 13) -> Node:
     """The standard operator that this one is named after."""
     operator = call.operator.removeprefix("QLinear")
     return READERS["", operator].read(replace(call, operator=operator, opset=opset), inputs)[0]
 
 
-def like(x: Node, y: Node, scale: Node, zero: Node) -> Node:
+def quantize_like(x: Node, y: Node, scale: Node, zero: Node) -> Node:
     """`y` as codes, of the type of `x` if there is no zero point to tell."""
     return quantize(y, scale, zero or constant(0, x.dtype))
 
@@ -52,7 +52,7 @@ def read_qlinear_conv(
 ) -> Node:
     """It runs in float32 unless all but the first input are constants."""
     inputs = [dequantize(x, x_scale, x_zero), dequantize(w, w_scale, w_zero, 0), real_bias(bias, x_scale, w_scale)]
-    return quantize(in_floats(call, inputs), y_scale, y_zero)
+    return quantize(read_standard(call, inputs), y_scale, y_zero)
 
 
 @reads("QLinearMatMul")
@@ -81,7 +81,7 @@ def read_qgemm(
     x_scale = mul(x_scale, call.get("alpha", 1.0))  # which applies to the bias as well
     real = dequantize(x, x_scale, x_zero), dequantize(w, w_scale, w_zero, 1), real_bias(bias, x_scale, w_scale)
     y = read_gemm(call, *real)
-    return like(x, y, y_scale, y_zero) if y_scale else y
+    return quantize_like(x, y, y_scale, y_zero) if y_scale else y
 
 
 @reads("QLinearAdd", "QLinearMul", domain=MICROSOFT)
@@ -96,8 +96,10 @@ def read_qlinear_binary(
     y_scale: Node = ABSENT,
     y_zero: Node = ABSENT,
 ) -> Node:
-    need_given(b, b_scale, y_scale)
-    return like(a, in_floats(call, [dequantize(a, a_scale, a_zero), dequantize(b, b_scale, b_zero)]), y_scale, y_zero)
+    need_all(b, b_scale, y_scale)
+    return quantize_like(
+        a, read_standard(call, [dequantize(a, a_scale, a_zero), dequantize(b, b_scale, b_zero)]), y_scale, y_zero
+    )
 
 
 @reads("QLinearConcat", domain=MICROSOFT)
@@ -105,7 +107,7 @@ def read_qlinear_concat(call: Call, y_scale: Node, y_zero: Node, *parts: Node) -
     if len(parts) % 3:
         raise ModelError("each tensor needs a scale and a zero point")
     inputs = list(map(dequantize, parts[0::3], parts[1::3], parts[2::3]))
-    return quantize(in_floats(call, inputs), y_scale, y_zero)
+    return quantize(read_standard(call, inputs), y_scale, y_zero)
 
 
 @reads(
@@ -115,19 +117,14 @@ def read_qlinear_concat(call: Call, y_scale: Node, y_zero: Node, *parts: Node) -
 def read_qlinear_unary(
     call: Call, x: Node, x_scale: Node, x_zero: Node = ABSENT, y_scale: Node = ABSENT, y_zero: Node = ABSENT
 ) -> Node:
-    need_given(y_scale)
+    need_all(y_scale)
     real, channels_last = dequantize(x, x_scale, x_zero), call.get("channels_last", False)
     if call.operator == "QLinearSoftmax":
         call.unread.setdefault("axis", -1)
     real = turned(real, lambda rank: (0, rank - 1, *range(1, rank - 1))) if channels_last else real
-    y = in_floats(call, [real], call.get("opset", 13))
-    return like(x, turned(y, lambda rank: (0, *range(2, rank), 1)) if channels_last else y, y_scale, y_zero)
+    y = read_standard(call, [real], call.get("opset", 13))
+    return quantize_like(x, turned(y, lambda rank: (0, *range(2, rank), 1)) if channels_last else y, y_scale, y_zero)
 
 
 def turned(x: Node, axes: Callable[[int], Sequence[int]]) -> Node:
     return compose(lambda x: transpose(x, axes(x.rank)), x)
-
-
-def need_given(*nodes: Node) -> None:
-    if not all(nodes):
-        raise ModelError("an input or a scale is missing")

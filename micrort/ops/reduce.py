@@ -16,7 +16,7 @@ from micrort.lowering.lines import emit_lines, emit_reduce
 from micrort.lowering.terms import order_for
 from micrort.ops.base import Op, apply, compose
 from micrort.ops.elementwise import add, binary, cast, div, in_floats, mul, sub, unary, where
-from micrort.ops.reading import Call, need_floats, need_numbers, reads
+from micrort.ops.reading import Call, need_numbers, reads
 from micrort.ops.views import squeeze
 from micrort.shapes import Shape, axes_of, axis_of
 
@@ -136,13 +136,6 @@ def read_reduction(call: Call, x: Node, axes: Node = ABSENT) -> Node:
 
 def p_norm(x: Node, p: float, total: Callable[[Node], Node]) -> Node:
     return in_floats(lambda x: binary("pow", total(binary("pow", unary("abs", x), p)), 1 / p), x)
-
-
-@reads("GlobalAveragePool", "GlobalMaxPool")
-def read_global_pool(call: Call, x: Node) -> Node:
-    need_floats(x)
-    function = "max" if call.operator == "GlobalMaxPool" else "mean"
-    return compose(lambda x: reduce_over(function, x, range(2, x.rank)), x)
 
 
 @reads("CumSum")
