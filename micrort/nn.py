@@ -24,7 +24,8 @@ from micrort.ops.conv import conv
 from micrort.ops.conv_transpose import conv_transpose
 from micrort.ops.elementwise import cast
 from micrort.ops.pool import pool
-from micrort.ops.views import reshape, transpose
+from micrort.ops.reshaping import reshape
+from micrort.ops.views import transpose
 from micrort.passes.layout import TO_CHANNELS_FIRST, TO_CHANNELS_LAST
 from micrort.reference import evaluate
 from micrort.shapes import Shape

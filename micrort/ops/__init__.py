@@ -17,6 +17,7 @@ from micrort.ops import (  # noqa: F401
     ranking,
     recurrent,
     reduce,
+    reshaping,
     resize,
     sampling,
     selection,

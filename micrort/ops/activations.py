@@ -10,7 +10,7 @@ from micrort.graph import ABSENT, Node, constant
 from micrort.ops.base import apply
 from micrort.ops.elementwise import Elementwise, binary, mul, unary, where
 from micrort.ops.reading import Call, need_floats, need_numbers, need_same_type, reads
-from micrort.ops.views import reshape
+from micrort.ops.reshaping import reshape
 from micrort.shapes import broadcast_to
 
 # By ONNX's name: the function, and its default parameters. Recurrent cells and fused operators use these too.

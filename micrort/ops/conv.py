@@ -24,7 +24,8 @@ from micrort.ops.filter import Filter
 from micrort.ops.movement import pad
 from micrort.ops.packing import direct_layout, pack, winograd_layout
 from micrort.ops.reading import Call, need_floats, need_same_type, reads
-from micrort.ops.views import narrow, reshape, squeeze, transpose
+from micrort.ops.reshaping import reshape, squeeze
+from micrort.ops.views import narrow, transpose
 from micrort.shapes import Shape, ShapeError, Undecided, agree
 from micrort.window import Window
 

@@ -25,7 +25,8 @@ from micrort.ops.conv import Convolving, kernel_of, read_groups, read_window, su
 from micrort.ops.movement import concat, pad
 from micrort.ops.packing import direct_layout, pack
 from micrort.ops.reading import Call, reads
-from micrort.ops.views import narrow, reshape, transpose, unsqueeze
+from micrort.ops.reshaping import reshape, unsqueeze
+from micrort.ops.views import narrow, transpose
 from micrort.shapes import Shape, ShapeError, Undecided, with_size
 from micrort.window import Window
 

@@ -21,7 +21,8 @@ from micrort.ops.base import Op, apply, compose
 from micrort.ops.elementwise import binary, cast, div, sub
 from micrort.ops.reading import Call, need_integers, need_numbers, need_same_type, reads
 from micrort.ops.reduce import UFUNCS
-from micrort.ops.views import expand, narrow, squeeze, unsqueeze
+from micrort.ops.reshaping import squeeze, unsqueeze
+from micrort.ops.views import expand, narrow
 from micrort.shapes import Shape, ShapeError, agree, axis_of, is_fixed, is_free
 
 

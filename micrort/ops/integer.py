@@ -24,7 +24,8 @@ from micrort.ops.packing import pack, pack_quads
 from micrort.ops.pool import Pool
 from micrort.ops.reading import Call, need_same_type, reads
 from micrort.ops.reduce import reduce_over
-from micrort.ops.views import expand, reshape, transpose, unsqueeze
+from micrort.ops.reshaping import reshape, unsqueeze
+from micrort.ops.views import expand, transpose
 from micrort.shapes import Shape, Undecided, agree
 from micrort.window import Window
 

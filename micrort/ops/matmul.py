@@ -19,7 +19,8 @@ from micrort.ops.filter import Filter
 from micrort.ops.packing import Panels
 from micrort.ops.reading import Call, need_numbers, need_same_type, reads
 from micrort.ops.reduce import reduce_over
-from micrort.ops.views import squeeze, transpose, unsqueeze
+from micrort.ops.reshaping import squeeze, unsqueeze
+from micrort.ops.views import transpose
 from micrort.shapes import Shape, ShapeError, Undecided, agree, broadcast, broadcast_to
 
 

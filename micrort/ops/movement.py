@@ -19,7 +19,8 @@ from micrort.ops.base import Op, apply, compose
 from micrort.ops.constants import count_up
 from micrort.ops.elementwise import binary, where
 from micrort.ops.reading import Call, need_all, need_same_type, reads
-from micrort.ops.views import narrow, reshape
+from micrort.ops.reshaping import reshape
+from micrort.ops.views import expand, narrow
 from micrort.shapes import Shape, ShapeError, agree, axes_of, axis_of, is_free, with_size
 from micrort.window import Pads
 
@@ -194,7 +195,7 @@ def read_pad(call: Call, x: Node, amounts: Node = ABSENT, value: Node = ABSENT, 
         raise ModelError("it has no pads")
     need_same_type(x, value)
 
-    def expand(x: Node, amounts: Node, value: Node, axes: Node) -> Node:
+    def padded(x: Node, amounts: Node, value: Node, axes: Node) -> Node:
         numbers = amounts.ints()
         half = len(numbers) // 2
         rank = x.rank if axes else half
@@ -205,7 +206,7 @@ def read_pad(call: Call, x: Node, amounts: Node = ABSENT, value: Node = ABSENT, 
         x.shape_of_rank(rank)
         return pad(x, [pairs.get(axis, (0, 0)) for axis in range(rank)], value if value.size else ABSENT, mode)
 
-    return compose(expand, x, amounts, value, axes, static=[1, 3])
+    return compose(padded, x, amounts, value, axes, static=[1, 3])
 
 
 @reads("DepthToSpace", "SpaceToDepth")
@@ -215,12 +216,25 @@ def read_blocks(call: Call, x: Node) -> Node:
     return apply(Blocks(block, call.operator == "DepthToSpace", call.choice("mode", "DCR", "CRD") == "CRD"), x)
 
 
+@reads("Tile", since=6)
+def read_tile(call: Call, x: Node, repeats: Node) -> Node:
+    def tile(x: Node, repeats: Node) -> Node:
+        if repeats.size != x.rank:
+            raise ShapeError(f"{repeats.size} repeats for {x.rank} dimensions")
+        pairs = list(zip(repeats.ints(), x.shape))
+        spread = [[size] if times == 1 else [times, size] for times, size in pairs]
+        x = reshape(x, [size for axes in spread for size in (*[1] * (len(axes) - 1), axes[-1])])
+        return reshape(expand(x, [size for axes in spread for size in axes]), [times * size for times, size in pairs])
+
+    return compose(tile, x, repeats, static=[1])
+
+
 @reads("Trilu")
 def read_trilu(call: Call, x: Node, diagonal: Node = ABSENT) -> Node:
     """`k` must be known while planning."""
     upper = call.get("upper", True)
 
-    def expand(x: Node, diagonal: Node) -> Node:
+    def triangle(x: Node, diagonal: Node) -> Node:
         if x.rank < 2:
             raise ShapeError(f"shape {x.shape} is not a matrix")
         rows, columns = map(int, x.shape[-2:])
@@ -228,4 +242,4 @@ def read_trilu(call: Call, x: Node, diagonal: Node = ABSENT) -> Node:
         pair = reshape(count_up(k, k + rows), (rows, 1)), count_up(0, columns)
         return where(binary("less_equal", *(pair if upper else pair[::-1])), x, 0)
 
-    return compose(expand, x, diagonal, static=[1], keeps_shape=True)
+    return compose(triangle, x, diagonal, static=[1], keeps_shape=True)

@@ -20,7 +20,8 @@ from micrort.ops.elementwise import add, binary, cast, div, in_floats, mul, sub,
 from micrort.ops.pool import pool
 from micrort.ops.reading import Call, need_floats, reads
 from micrort.ops.reduce import p_norm, reduce_over
-from micrort.ops.views import Flatten, expand, reshape, transpose, unsqueeze
+from micrort.ops.reshaping import Flatten, reshape, unsqueeze
+from micrort.ops.views import expand, transpose
 from micrort.shapes import Shape, ShapeError, agree, axis_of, broadcast_to, is_fixed
 from micrort.window import Window
 

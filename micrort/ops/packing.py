@@ -17,7 +17,8 @@ from micrort.lowering.filters import WINOGRAD_SIDES
 from micrort.lowering.steps import PANEL, QUAD
 from micrort.ops.base import Op, apply
 from micrort.ops.movement import pad
-from micrort.ops.views import reshape, transpose
+from micrort.ops.reshaping import reshape
+from micrort.ops.views import transpose
 from micrort.shapes import Shape, ceil_div, is_fixed, round_up
 from micrort.window import Window
 

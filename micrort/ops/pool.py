@@ -24,7 +24,8 @@ from micrort.ops.indexing import gather, gather_elements, scatter_elements
 from micrort.ops.ranking import Rank
 from micrort.ops.reading import Call, need_floats, need_integers, reads
 from micrort.ops.reduce import p_norm, reduce_over
-from micrort.ops.views import expand, reshape, transpose
+from micrort.ops.reshaping import reshape
+from micrort.ops.views import expand, transpose
 from micrort.shapes import Shape, ShapeError
 from micrort.window import Window
 

@@ -16,7 +16,8 @@ from micrort.ops.elementwise import cast, mul
 from micrort.ops.matmul import matmul, read_gemm
 from micrort.ops.quantization import dequantize, quantize
 from micrort.ops.reading import READERS, Call, need_all, reads
-from micrort.ops.views import reshape, transpose
+from micrort.ops.reshaping import reshape
+from micrort.ops.views import transpose
 
 MICROSOFT = "com.microsoft"
 

@@ -13,7 +13,7 @@ from micrort.ops.elementwise import add, binary, cast, div, mul, sub, unary, whe
 from micrort.ops.indexing import gather
 from micrort.ops.reading import Call, need_floats, need_same_type, reads
 from micrort.ops.reduce import reduce_over
-from micrort.ops.views import reshape
+from micrort.ops.reshaping import reshape
 from micrort.shapes import ShapeError, agree, axis_of, broadcast_to, ceil_div, with_size
 
 

@@ -14,7 +14,7 @@ from micrort.lowering.lines import emit_lines
 from micrort.ops.base import Op, apply, compose
 from micrort.ops.indexing import gather_elements
 from micrort.ops.reading import Call, reads
-from micrort.ops.views import squeeze
+from micrort.ops.reshaping import squeeze
 from micrort.shapes import Shape, ShapeError, axis_of, is_free, with_size
 
 

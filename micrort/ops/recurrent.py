@@ -23,7 +23,8 @@ from micrort.ops.matmul import matmul
 from micrort.ops.movement import concat
 from micrort.ops.packing import Panels
 from micrort.ops.reading import Call, need_floats, need_integers, need_same_type, reads
-from micrort.ops.views import Reshape, Slice, narrow, reshape, squeeze, transpose
+from micrort.ops.reshaping import Reshape, reshape, squeeze
+from micrort.ops.views import Slice, narrow, transpose
 from micrort.shapes import Shape, ShapeError, agree
 
 GATES = {"rnn": 1, "gru": 3, "gru_reset_last": 3, "lstm": 4}

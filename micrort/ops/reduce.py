@@ -17,7 +17,7 @@ from micrort.lowering.terms import order_for
 from micrort.ops.base import Op, apply, compose
 from micrort.ops.elementwise import add, binary, cast, div, in_floats, mul, sub, unary, where
 from micrort.ops.reading import Call, need_numbers, reads
-from micrort.ops.views import squeeze
+from micrort.ops.reshaping import squeeze
 from micrort.shapes import Shape, axes_of, axis_of
 
 UFUNCS: dict[str, np.ufunc] = {"add": np.add, "mean": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}

@@ -24,7 +24,8 @@ from micrort.ops.matmul import MatMul
 from micrort.ops.movement import Blocks, Concat, Pad
 from micrort.ops.pool import Pool
 from micrort.ops.reduce import Reduce
-from micrort.ops.views import Expand, Narrow, Reshaping, Slice, Transpose
+from micrort.ops.reshaping import Reshaping
+from micrort.ops.views import Expand, Narrow, Slice, Transpose
 from micrort.passes.epilogues import by_channel
 from micrort.passes.patterns import function_of
 from micrort.passes.rebuild import reapply, rebuild

@@ -14,7 +14,8 @@ from micrort.lowering.builder import Builder
 from micrort.lowering.steps import Step
 from micrort.lowering.views import Buffer, Order, View, dense_strides, row_major
 from micrort.memory import allocate
-from micrort.ops.views import Reshaping, Transpose
+from micrort.ops.reshaping import Reshaping
+from micrort.ops.views import Transpose
 from micrort.plan.arena import place_buffers
 from micrort.plan.chains import form_chains
 from micrort.shapes import Shape, is_fixed
