@@ -23,7 +23,8 @@ from micrort.ops.matmul import matmul
 from micrort.ops.movement import concat
 from micrort.ops.packing import Panels
 from micrort.ops.reading import Call, need_floats, need_integers, need_same_type, reads
-from micrort.ops.views import Reshape, Slice, narrow, reshape, squeeze, transpose
+from micrort.ops.reshaping import Reshape, reshape, squeeze
+from micrort.ops.views import Slice, narrow, transpose
 from micrort.shapes import Shape, ShapeError, agree
 
 GATES = {"rnn": 1, "gru": 3, "gru_reset_last": 3, "lstm": 4}
@@ -158,7 +159,10 @@ def read_activations(call: Call, directions: int) -> Iterator[tuple[Elementwise,
 
 @reads("RNN", "GRU", "LSTM", since=7)
 def read_recurrent(call: Call, x: Node, w: Node, r: Node, *optional: Node) -> list[Node]:
-    """Not the activations ScaledTanh and ThresholdedRelu. `input_forget` needs Sigmoid for the gates."""
+    """Not the activations ScaledTanh and ThresholdedRelu. `input_forget` needs Sigmoid for the gates.
+
+    A sequence of length 0 keeps its initial state, where ONNX Runtime gives zeros.
+    """
     if len(optional) > (5 if call.operator == "LSTM" else 3):
         raise ModelError(f"it has {3 + len(optional)} inputs")
     bias, lengths, hidden, cell, peepholes = (*optional, *[ABSENT] * 5)[:5]
