@@ -66,7 +66,7 @@ cdef struct Context:
 
 
 cdef micrort_status report(const Problem* problem, micrort_error* error) noexcept nogil:
-    if problem.status and error and error.size >= sizeof(micrort_error):
+    if problem.status and error and error.size >= sizeof(error.size) + sizeof(error.message):
         memcpy(error.message, problem.message, problem.length + 1)
     return problem.status
 
@@ -75,13 +75,17 @@ cdef bint misuse(Problem* problem, const char* text) noexcept nogil:
     return fail(problem, MICRORT_BAD_ARGUMENT, text)
 
 
+cdef inline bint is_struct_size(size_t size) noexcept nogil:
+    return sizeof(size_t) <= size <= 4096 and size % sizeof(size_t) == 0
+
+
 cdef bint read_options(const void* given, void* own, size_t own_size, Problem* problem) noexcept nogil:
     """A caller's struct may be shorter or longer than this version's. The fields that either lacks are zero."""
     cdef size_t given_size = (<const size_t*>given)[0] if given else 0
     memset(own, 0, own_size)
     if not given:
         return True
-    if given_size < sizeof(size_t) or given_size % sizeof(size_t) or given_size > 4096:
+    if not is_struct_size(given_size):
         return misuse(problem, "the options' size field is not set")
     if given_size > own_size and not all_zero(given, own_size, given_size):
         return fail(problem, MICRORT_UNSUPPORTED, "the options use a field that this version lacks")
@@ -201,12 +205,15 @@ cdef public size_t micrort_output_count(const micrort_model* model) noexcept nog
 
 
 cdef micrort_status describe_port(Bytes ports, size_t index, micrort_tensor_info* info) noexcept nogil:
+    """A caller's struct may be shorter or longer than this version's. The fields that both have are filled."""
     cdef const PortRecord* port = port_at(ports, index)
-    if not info or info.size < sizeof(micrort_tensor_info):
+    cdef micrort_tensor_info own
+    if not info or not is_struct_size(info.size):
         return MICRORT_BAD_ARGUMENT
-    info.name, info.shape, info.rank = port_name(ports, index), port_shape(ports, index), port.rank
-    info.bytes, info.type = port_bytes(ports, index), port.type
-    info.zero_point, info.scale = port.zero_point, port.scale
+    memset(&own, 0, sizeof(own))
+    own.size, own.name, own.shape, own.rank = info.size, port_name(ports, index), port_shape(ports, index), port.rank
+    own.bytes, own.type, own.zero_point, own.scale = port_bytes(ports, index), port.type, port.zero_point, port.scale
+    memcpy(info, &own, min(own.size, sizeof(own)))
     return MICRORT_OK
 
 

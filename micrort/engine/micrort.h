@@ -21,7 +21,11 @@
  *
  *     micrort_error error = {.size = sizeof error};
  *
- * Pointers to options and to errors may be NULL.
+ * The library touches only the fields that both it and the program know. An option that it doesn't know must be
+ * zero, or the call gives MICRORT_UNSUPPORTED. Pointers to options and to errors may be NULL.
+ *
+ * Later versions only add to this header, so a program goes on working with them, rebuilt or not. The wording of
+ * messages and the amounts of memory may change: test the status, and ask for the sizes at run time.
  */
 #ifndef MICRORT_H
 #define MICRORT_H

@@ -84,6 +84,11 @@ static void describing(void) {
     assert(info.rank == 4 && !memcmp(info.shape, (int64_t[]){1, 16, 32, 32}, 32) && info.bytes == sizeof sums);
     assert(micrort_input_info(model, 2, &info) && micrort_output_info(model, 2, &info));
     assert(micrort_input_info(model, 0, NULL) && micrort_input_info(model, 0, &(micrort_tensor_info){.size = 0}));
+    micrort_tensor_info older = {.size = offsetof(micrort_tensor_info, bytes), .bytes = 7};
+    assert(!micrort_input_info(model, 0, &older) && older.rank == 4 && older.bytes == 7 && older.scale == 0);
+    struct { micrort_tensor_info known; size_t later; } newer = {{.size = sizeof newer}, 7};
+    assert(!micrort_input_info(model, 0, &newer.known) && newer.known.scale == 0.5);
+    assert(newer.known.size == sizeof newer && newer.later == 7);
     assert(micrort_find_input(model, "where") == 1 && micrort_find_output(model, "picked") == 1);
     assert(micrort_find_input(model, "sums") == -1 && micrort_find_output(model, NULL) == -1);
     assert(!strcmp(micrort_metadata_key(model, 0), "labels") && !micrort_metadata_key(model, 1));
