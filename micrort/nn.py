@@ -28,6 +28,7 @@ from micrort.ops.views import reshape, transpose
 from micrort.passes.layout import TO_CHANNELS_FIRST, TO_CHANNELS_LAST
 from micrort.reference import evaluate
 from micrort.shapes import Shape
+from micrort.signature import view_as_array
 from micrort.threads import thread_count
 from micrort.window import Pads, Window
 
@@ -217,9 +218,7 @@ def _arrays(**values: Any) -> dict[str, Array]:
 
 def _array(name: str, value: Any) -> Array:
     try:
-        if hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
-            value = np.from_dlpack(value)
-        array = np.asarray(value, FLOAT32 if isinstance(value, list | tuple) else None)
+        array = np.asarray(value, FLOAT32) if isinstance(value, list | tuple) else view_as_array(value)
     except (ValueError, TypeError, RuntimeError, BufferError) as error:
         raise InputError(f"{name} cannot be read as an array: {error}") from None
     dtype = array.dtype if array.dtype.isnative else array.dtype.newbyteorder("=")

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -11,6 +11,8 @@ import numpy as np
 from micrort.dtypes import Array, DType, is_floating
 from micrort.errors import InputError
 from micrort.shapes import Shape
+
+DeclaredShape = Sequence[int | str | None]  # a name or None is a free dimension
 
 
 @dataclass(frozen=True)
@@ -24,13 +26,14 @@ class TensorInfo:
     zero_point: int | None = None
 
 
-def describe(shape: Sequence[int | str | None]) -> str:
-    return (
-        "(" + ", ".join("?" if size is None else str(size) for size in shape) + ("," if len(shape) == 1 else "") + ")"
-    )
+def describe(shape: DeclaredShape | None) -> str:
+    if shape is None:
+        return "(...)"
+    sizes = ", ".join("?" if size is None else str(size) for size in shape)
+    return f"({sizes},)" if len(shape) == 1 else f"({sizes})"
 
 
-def quoted(names: Collection[str]) -> str:
+def quoted(names: Iterable[str]) -> str:
     return ", ".join(f'"{name}"' for name in names) or "none"
 
 
@@ -39,7 +42,7 @@ def check_names(given: Collection[str], known: Collection[str], what: str) -> No
         raise InputError(f"the model has no {what} {quoted(unknown)}; its {what}s are {quoted(known)}")
 
 
-def admits(declared: Sequence[int | str | None], shape: Sequence[int]) -> bool:
+def admits(declared: DeclaredShape, shape: Sequence[int]) -> bool:
     return len(declared) == len(shape) and all(not isinstance(a, int) or a == b for a, b in zip(declared, shape))
 
 
@@ -56,15 +59,19 @@ def check_shape(info: TensorInfo, shape: Shape, layout: str | None = None) -> No
     raise InputError(message)
 
 
+def view_as_array(value: Any) -> Array:
+    """Through the array, buffer or DLPack protocol."""
+    only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    return np.from_dlpack(value) if only_dlpack else np.asarray(value)
+
+
 def as_array(info: TensorInfo, value: Any) -> Array:
     """Dense and aligned, copied if need be. An array is never cast; lists and numbers take the declared type."""
     try:
         if isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic):
             array = _from_numbers(value, info.dtype)
-        elif hasattr(value, "__dlpack__") and not hasattr(value, "__array__"):
-            array = np.from_dlpack(value)
         else:
-            array = np.asarray(value)
+            array = view_as_array(value)
     except (ValueError, TypeError, OverflowError, RuntimeError, BufferError) as error:
         raise InputError(f'input "{info.name}" cannot be read as {info.dtype}: {error}') from None
     if array.dtype.newbyteorder("=") != info.dtype:

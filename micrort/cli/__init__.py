@@ -48,10 +48,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return Status.INTERRUPTED
     except BrokenPipeError:
-        _drop_unwritable_output()
         return Status.PIPE_CLOSED
     except (CommandError, micrort.MicrortError, OSError, MemoryError) as error:
-        _drop_unwritable_output()
         terminal.error(explain(error))
         return Status.ERROR
     except Exception as error:
@@ -61,6 +59,8 @@ def main(argv: Sequence[str] | None = None) -> int:
             f"{type(error).__name__}: {error}\nThis is a bug in micrort. Set MICRORT_TRACEBACK=1 to see where it is."
         )
         return Status.ERROR
+    finally:
+        _drop_unwritable_output()
 
 
 def _dispatch(argv: Sequence[str] | None) -> int:
@@ -69,6 +69,7 @@ def _dispatch(argv: Sequence[str] | None) -> int:
         description="Run ONNX convolutional networks on the CPU.",
         epilog=EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
+        allow_abbrev=False,
     )
     parser.add_argument("--version", action="version", version=_version())
     commands = parser.add_subparsers(title="commands", metavar="COMMAND")

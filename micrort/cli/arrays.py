@@ -10,7 +10,8 @@ from numpy.typing import ArrayLike
 
 from micrort import TensorInfo
 from micrort.cli.errors import BadFileError
-from micrort.cli.tensors import Array, Shape, quoted, shape_text
+from micrort.dtypes import Array
+from micrort.signature import admits, describe, quoted
 
 SUFFIXES = {".npy", ".npz"}
 SIGNATURES = (b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")  # .npy, a zip archive, an empty zip archive
@@ -52,7 +53,7 @@ def _load(file: BinaryIO, names: list[str]) -> list[Array]:
             raise BadFileError("is a zip archive, but not an .npz: it holds more than arrays")
         keys = content.files if len(content.files) == len(names) == 1 else names
         if missing := [key for key in keys if key not in content.files]:
-            raise BadFileError(f"has no array named {quoted(missing)}. It holds {quoted(content.files) or 'nothing'}.")
+            raise BadFileError(f"has no array named {quoted(missing)}. It holds {quoted(content.files)}.")
         return [content[key] for key in keys]
 
 
@@ -62,27 +63,21 @@ def _reshape(array: Array, info: TensorInfo) -> Array:
         return array
     as_saved_or_batched = (array.shape, (1, *array.shape))
     for shape in as_saved_or_batched:
-        if _fits(shape, info.shape):
+        if admits(info.shape, shape):
             return array.reshape(shape)
     for shape in as_saved_or_batched:
-        if _fits(shape, [size for size in info.shape if size != 1]):
+        if admits([size for size in info.shape if size != 1], shape):
             return np.expand_dims(array.reshape(shape), [axis for axis, size in enumerate(info.shape) if size == 1])
     if array.size == 1 and not info.shape:
         return array.reshape(())
 
-    message = f'has shape {shape_text(array.shape)}, but input "{info.name}" takes {shape_text(info.shape)}.'
+    message = f'has shape {describe(array.shape)}, but input "{info.name}" takes {describe(info.shape)}.'
     if array.ndim >= 3:
         *batch, first, middle, last = array.shape
         for order, moved in (("last", (last, first, middle)), ("first", (middle, last, first))):
-            if _fits((*(batch or [1]), *moved), info.shape):
+            if admits(info.shape, (*(batch or [1]), *moved)):
                 raise BadFileError(f"{message} It looks channels-{order}: transpose it before saving.")
     raise BadFileError(message)
-
-
-def _fits(shape: Sequence[int], declared: Shape) -> bool:
-    return len(shape) == len(declared) and all(
-        size == wanted or not isinstance(wanted, int) for size, wanted in zip(shape, declared, strict=True)
-    )
 
 
 def _cast(array: Array, info: TensorInfo) -> Array:

@@ -14,14 +14,16 @@ from typing import Any
 import micrort
 from micrort import StepInfo
 from micrort.cli import options, saving, terminal
-from micrort.cli.errors import CommandError, Status
+from micrort.cli.errors import BadFileError, CommandError, Status
+from micrort.cli.feeds import Feeds
 from micrort.cli.loading import add_model_options, require_onnx
 from micrort.cli.peer import import_onnxruntime
 from micrort.cli.preprocess import add_picture_options
-from micrort.cli.samples import Feeds, Samples
+from micrort.cli.samples import Samples
 from micrort.cli.tables import (
     STEP_HEADINGS,
     bytes_text,
+    plan_totals,
     print_table,
     seconds_text,
     short_name,
@@ -70,7 +72,10 @@ def run(args: argparse.Namespace) -> Status:
         raise CommandError(f"bench times one input, but {len(samples.files)} files were given")
     if args.trace:
         saving.refuse_overwriting([args.trace], [Path(args.model), *samples.files])
-    ((_, feeds),) = samples
+    try:
+        feeds, _ = samples.run(samples.files[0] if samples.files else None)
+    except BadFileError as error:
+        raise CommandError(f"{samples.files[0]}: {error}") from error
     runtimes = ["micrort", *filter(None, [args.against])]
     timings = {}
     for done, runtime in enumerate(runtimes):
@@ -85,8 +90,7 @@ def run(args: argparse.Namespace) -> Status:
             file.write(json.dumps({"traceEvents": list(_trace_events(steps, Path(args.model).name))}).encode())
     threads = thread_count(args.threads) if _native.OPENMP else 1
     if args.json:
-        record = {"model": args.model, "isa": micrort.isa(), "threads": threads}
-        record |= {key: value for key, value in vars(plan).items() if key != "steps"}
+        record = {"model": args.model, "isa": micrort.isa(), "threads": threads, **plan_totals(plan)}
         record |= {runtime: vars(timing) for runtime, timing in timings.items()}
         print(json.dumps(record | ({"steps": list(map(step_record, steps))} if args.profile else {})))
         return Status.OK
@@ -100,7 +104,6 @@ def run(args: argparse.Namespace) -> Status:
 
 def _profile(model: micrort.Model, feeds: Feeds, runs: int) -> list[StepInfo]:
     """Each step with its median time."""
-    model.run(feeds)
     by_step = zip(*(model.profile(feeds) for _ in range(runs)))
     return [replace(same[0], seconds=statistics.median(step.seconds or 0 for step in same)) for same in by_step]
 

@@ -5,6 +5,7 @@ from __future__ import annotations
 import argparse
 import json
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -12,11 +13,12 @@ from typing import TYPE_CHECKING, Any
 import micrort
 from micrort.cli import options, terminal
 from micrort.cli.departure import Departure, distance, first_departure
-from micrort.cli.errors import CommandError, Status
+from micrort.cli.errors import FILE_ERRORS, CommandError, Status, report_bad_file
+from micrort.cli.feeds import Feeds
 from micrort.cli.loading import Recipe, add_model_options, require_onnx
 from micrort.cli.peer import Peer
 from micrort.cli.preprocess import add_picture_options
-from micrort.cli.samples import Feeds, Samples
+from micrort.cli.samples import Samples
 from micrort.cli.tables import print_table
 
 if TYPE_CHECKING:
@@ -63,21 +65,34 @@ def run(args: argparse.Namespace) -> Status:
     require_onnx(args.model, "it has no graph to check against")
     samples, outline = Samples(args), read_outline(args.model)
     tolerance = args.tolerance or _default_tolerance(outline, args.weights)
-    oracle, failures = _oracle(args.against, samples.recipe), 0
-    for done, (file, feeds) in enumerate(samples):
-        with terminal.progress(done, len(samples.files)):
-            actual, expected = samples.model.run(feeds), oracle.run(feeds)
-            distances = {name: distance(array, expected[name]) for name, array in actual.items()}
-            failed = [name for name, apart in distances.items() if apart > tolerance]
-            departure = _locate(outline, samples.recipe, args.against, feeds, failed, tolerance) if failed else None
-        failures += bool(failed)
-        verdict = Verdict(file, distances, not failed, departure)
-        if args.json:
-            print(json.dumps(_record(verdict, args.against, tolerance)))
+    oracle, status = _oracle(args.against, samples.recipe), Status.OK
+
+    def judge(file: Path | None) -> Verdict:
+        feeds, actual = samples.run(file)
+        expected = oracle.run(feeds)
+        distances = {name: distance(array, expected[name]) for name, array in actual.items()}
+        failed = [name for name, apart in distances.items() if apart > tolerance]
+        departure = _locate(outline, samples.recipe, args.against, feeds, failed, tolerance) if failed else None
+        return Verdict(file, distances, not failed, departure)
+
+    files: Sequence[Path | None] = samples.files or [None]
+    for done, file in enumerate(files):
+        try:
+            with terminal.progress(done, len(files)):
+                verdict = judge(file)
+        except FILE_ERRORS as error:
+            if file is None:
+                raise
+            status = Status.ERROR
+            report_bad_file(file, error, args.json)
         else:
-            _print_text(verdict, args.against, tolerance)
+            status = max(status, Status.OK if verdict.passed else Status.CHECK_FAILED)
+            if args.json:
+                print(json.dumps(_record(verdict, args.against, tolerance)))
+            else:
+                _print_text(verdict, args.against, tolerance)
         terminal.flush()
-    return Status.CHECK_FAILED if failures else Status.OK
+    return status
 
 
 def _default_tolerance(outline: Outline, weights: str | None) -> float:

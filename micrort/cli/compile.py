@@ -9,7 +9,7 @@ from pathlib import Path
 from micrort.cli import options, saving
 from micrort.cli.errors import CommandError, Status
 from micrort.cli.loading import add_model_options, ask_for_shapes, load_with_batch_of_one, recipe_from
-from micrort.cli.tables import bytes_text
+from micrort.cli.tables import bytes_text, plan_totals
 from micrort.cli.terminal import printable
 
 EPILOG = """\
@@ -27,28 +27,26 @@ def add_parser(commands: options.Commands) -> None:
     )
     usage = "MODEL -o FILE.mrt"
     parser = options.add_command(commands, "compile", run, "save a model as an .mrt file", usage, description, EPILOG)
-    parser.add_argument("-o", "--output", metavar="FILE", type=Path, required=True, help="the file to write")
+    parser.add_argument("-o", "--output", metavar="PATH", required=True, help="the file to write, or its folder")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
     add_model_options(parser, without=["--threads"])
 
 
 def run(args: argparse.Namespace) -> Status:
-    target = args.output / f"{Path(args.model).stem}.mrt" if args.output.is_dir() else args.output
+    target = Path(args.output)
+    if saving.names_a_folder(args.output):
+        target /= f"{Path(args.model).stem}.mrt"
     saving.refuse_overwriting([target], [Path(args.model)])
     _, model = load_with_batch_of_one(recipe_from(args))
     if message := ask_for_shapes(model.inputs):
         raise CommandError(message)
-    target.parent.mkdir(parents=True, exist_ok=True)
-    model.save(target)
+    with saving.writing_to(target):
+        model.save(target)
 
     plan, size = model.plan, target.stat().st_size
     assert plan
     if args.json:
-        print(
-            json.dumps(
-                {"model": args.model, "saved": str(target), "bytes": size, **vars(plan), "steps": len(plan.steps)}
-            )
-        )
+        print(json.dumps({"model": args.model, "saved": str(target), "bytes": size, **plan_totals(plan)}))
     else:
         arena = bytes_text(plan.arena_bytes)
         print(f"{printable(str(target))}: {bytes_text(size)}, {len(plan.steps)} steps, needs an arena of {arena}")

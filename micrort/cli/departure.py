@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
-from micrort.cli.tensors import Array
+from micrort.dtypes import Array
 
 if TYPE_CHECKING:
     from micrort.frontend.outline import Entry

@@ -2,7 +2,12 @@
 
 from __future__ import annotations
 
+import json
 from enum import IntEnum
+from pathlib import Path
+
+from micrort import MicrortError
+from micrort.cli import terminal
 
 
 class Status(IntEnum):
@@ -22,6 +27,10 @@ class BadFileError(CommandError):
     """One input file is at fault, and the others may be fine. Whoever reports it names the file."""
 
 
+# What may end the run on one file, and leave the next to succeed.
+FILE_ERRORS = (BadFileError, MicrortError, MemoryError)
+
+
 def explain(error: BaseException) -> str:
     """The message for an expected failure, without Python's decoration."""
     if isinstance(error, MemoryError):
@@ -29,3 +38,9 @@ def explain(error: BaseException) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: {error.strerror}" if error.filename else error.strerror
     return str(error)
+
+
+def report_bad_file(file: Path, error: BaseException, as_json: bool) -> None:
+    terminal.error(f"{file}: {explain(error)}")
+    if as_json:
+        print(json.dumps({"input": str(file), "error": explain(error)}))

@@ -6,15 +6,21 @@ import io
 import os
 import re
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
-from micrort import TensorInfo
+from micrort import InputError, LimitError, Model, TensorInfo
 from micrort.cli import arrays, pictures, terminal
 from micrort.cli.errors import BadFileError, CommandError
-from micrort.cli.preprocess import Preprocessing, to_tensor
-from micrort.cli.tensors import Array, quoted
+from micrort.cli.preprocess import Preprocessing, picture_slot, to_tensor
+from micrort.dtypes import Array
+from micrort.signature import describe, quoted
+
+Feeds = dict[str, Array]
+
+USUAL_GRAIN = 32  # Five halvings: what the sides of most detectors' and segmenters' inputs must divide by.
 
 
 @dataclass(frozen=True)
@@ -51,26 +57,44 @@ def find_sources(arguments: Sequence[str], inputs: Sequence[TensorInfo]) -> Sour
     return Sources(files, named, many=len(plain) > 1 or os.path.isdir(plain[0]))
 
 
-class FeedReader:
-    """Makes a run's feeds from one file, and from the named files that every run shares."""
+class Feeder:
+    """Runs a model on one file at a time, together with the named files that every run shares."""
 
-    def __init__(self, inputs: Sequence[TensorInfo], named: dict[str, Path], preprocessing: Preprocessing) -> None:
+    def __init__(self, model: Model, named: dict[str, Path], preprocessing: Preprocessing) -> None:
         self.saw_picture = False
-        self._preprocessing = preprocessing
-        self._unnamed = [info for info in inputs if info.name not in named]
-        self._shared: dict[str, Array] = {}
-        for info in inputs:
+        self._model, self._preprocessing = model, preprocessing
+        self._unnamed = [info for info in model.inputs if info.name not in named]
+        self._shared: Feeds = {}
+        for info in model.inputs:
             if path := named.get(info.name):
                 try:
                     self._shared |= self._read(path, [info])
                 except BadFileError as error:
                     raise CommandError(f"{path}: {error}") from error
 
-    def feeds(self, path: Path, grain: int = 1) -> dict[str, Array]:
+    def run(self, path: Path) -> tuple[Feeds, dict[str, Array]]:
+        """The feeds and the outputs. Only a run shows whether the model can take a picture at its own size."""
+        feeds = self._feeds(path)
+        try:
+            return feeds, self._model.run(feeds)
+        except (InputError, LimitError) as error:
+            slots = filter(None, map(picture_slot, self._model.inputs))
+            if not self.saw_picture or not any(None in (slot.width, slot.height) for slot in slots):
+                raise
+            if not self._preprocessing.size and isinstance(error, InputError):
+                with suppress(InputError):
+                    feeds = self._feeds(path, USUAL_GRAIN)
+                    outputs = self._model.run(feeds)
+                    shapes = ", ".join(describe(array.shape) for array in feeds.values())
+                    terminal.note(f"{path}: the model can't take this picture's own size, so it was given {shapes}")
+                    return feeds, outputs
+            raise BadFileError(f"{error}\nTry another --size: many models need sides that divide by 32.") from error
+
+    def _feeds(self, path: Path, grain: int = 1) -> Feeds:
         """A picture's free sides are rounded to multiples of `grain`."""
         return self._shared | self._read(path, self._unnamed, grain)
 
-    def _read(self, path: Path, inputs: Sequence[TensorInfo], grain: int = 1) -> dict[str, Array]:
+    def _read(self, path: Path, inputs: Sequence[TensorInfo], grain: int = 1) -> Feeds:
         """Tell arrays from pictures by content, since extensions are often wrong."""
         try:
             with _open_seekable(path) as file:

@@ -5,22 +5,18 @@ from __future__ import annotations
 import argparse
 import json
 import sys
-from contextlib import suppress
 from pathlib import Path
 
 import micrort
 from micrort.cli import options, pictures, results, saving, terminal
-from micrort.cli.errors import BadFileError, CommandError, Status, explain
-from micrort.cli.feeds import FeedReader, find_sources
+from micrort.cli.errors import FILE_ERRORS, CommandError, Status, report_bad_file
+from micrort.cli.feeds import Feeder, find_sources
 from micrort.cli.labels import read_labels
-from micrort.cli.loading import add_model_options, recipe_from
+from micrort.cli.loading import add_model_options, is_compiled, recipe_from
 from micrort.cli.postprocess import to_pixels
-from micrort.cli.preprocess import Preprocessing, add_picture_options, picture_slot, preprocessing_from
-from micrort.cli.tensors import Array, shape_text
-
-Arrays = dict[str, Array]
-
-USUAL_GRAIN = 32  # Five halvings: what the sides of most detectors' and segmenters' inputs must divide by.
+from micrort.cli.preprocess import Preprocessing, add_picture_options, preprocessing_from
+from micrort.dtypes import Array
+from micrort.signature import check_names
 
 EPILOG = """\
 examples:
@@ -60,26 +56,25 @@ def run(args: argparse.Namespace) -> Status:
         raise CommandError("--format needs -o, to say where to save")
     preprocessing = preprocessing_from(args)
     labels = read_labels(args.labels) if args.labels else None
-    model = recipe_from(args).load()
+    model, shown = _load(args)
     sources = find_sources(args.inputs, model.inputs)
     targets = saving.destinations(args.output, args.format, sources.files, sources.many) if args.output else {}
     saving.refuse_overwriting(targets.values(), [*sources.files, *sources.named.values()])
-    reader = FeedReader(model.inputs, sources.named, preprocessing)
+    feeder = Feeder(model, sources.named, preprocessing)
 
     failures = 0
     for done, file in enumerate(sources.files):
         try:
             with terminal.progress(done, len(sources.files)):
-                feeds, outputs = _run_model(model, reader, file, bool(args.size))
+                feeds, outputs = feeder.run(file)
+                outputs = {info.name: outputs[info.name] for info in shown}
                 batches = {len(array) for array in feeds.values() if array.ndim}
-                summaries = results.summarise(outputs, model.outputs, labels, args.top, batches)
+                summaries = results.summarise(outputs, shown, labels, args.top, batches)
                 if targets:
                     _save(outputs, targets[file], args)
-        except (BadFileError, micrort.MicrortError, MemoryError) as error:
+        except FILE_ERRORS as error:
             failures += 1
-            terminal.error(f"{file}: {explain(error)}")
-            if args.json:
-                print(json.dumps({"input": str(file), "error": explain(error)}))
+            report_bad_file(file, error, args.json)
         else:
             if args.json:
                 saved = {"saved": str(targets[file])} if targets else {}
@@ -88,33 +83,25 @@ def run(args: argparse.Namespace) -> Status:
                 _print_text(summaries, heading=file if sources.many else None)
         terminal.flush()
 
-    if preprocessing != Preprocessing() and not reader.saw_picture and not failures:
+    if preprocessing != Preprocessing() and not feeder.saw_picture and not failures:
         terminal.note("arrays are fed as they are: --mean, --std, --resize, --size and --bgr are for pictures")
     if failures and sources.many:
         terminal.error(f"{failures} of {len(sources.files)} files failed")
     return Status.ERROR if failures else Status.OK
 
 
-def _run_model(model: micrort.Model, reader: FeedReader, file: Path, size_given: bool) -> tuple[Arrays, Arrays]:
-    """The feeds and the outputs."""
-    feeds = reader.feeds(file)
-    try:
-        return feeds, model.run(feeds)
-    except (micrort.InputError, micrort.LimitError) as error:
-        slots = filter(None, map(picture_slot, model.inputs))
-        if not reader.saw_picture or not any(None in (slot.width, slot.height) for slot in slots):
-            raise
-        if not size_given and isinstance(error, micrort.InputError):
-            with suppress(micrort.InputError):
-                feeds = reader.feeds(file, USUAL_GRAIN)
-                outputs = model.run(feeds)
-                shapes = ", ".join(shape_text(array.shape) for array in feeds.values())
-                terminal.note(f"{file}: the model can't take this picture's own size, so it was given {shapes}")
-                return feeds, outputs
-        raise BadFileError(f"{error}\nTry another --size: many models need sides that divide by 32.") from error
+def _load(args: argparse.Namespace) -> tuple[micrort.Model, list[micrort.TensorInfo]]:
+    """The model, and the outputs to show. A compiled one has settled what it computes, so --select only picks."""
+    if not args.outputs or not is_compiled(args.model):
+        model = recipe_from(args).load()
+        return model, list(model.outputs)
+    model = recipe_from(argparse.Namespace(**{**vars(args), "outputs": None})).load()
+    outputs = {info.name: info for info in model.outputs}
+    check_names(args.outputs, outputs, "output")
+    return model, [outputs[name] for name in dict.fromkeys(args.outputs)]
 
 
-def _save(outputs: Arrays, target: Path, args: argparse.Namespace) -> None:
+def _save(outputs: dict[str, Array], target: Path, args: argparse.Namespace) -> None:
     if target.suffix.lower() == ".png":
         pixels = to_pixels(outputs, args.range, args.bgr)
         with saving.replacing(target) as file:

@@ -11,7 +11,7 @@ from micrort.cli.errors import Status
 from micrort.cli.loading import add_model_options
 from micrort.cli.page import render_page
 from micrort.cli.survey import Survey, survey
-from micrort.cli.tables import STEP_HEADINGS, print_table, short_name, step_cells, step_record
+from micrort.cli.tables import STEP_HEADINGS, plan_totals, print_table, short_name, step_cells, step_record
 
 EPILOG = """\
 examples:
@@ -54,7 +54,7 @@ def _record(found: Survey) -> dict[str, object]:
         "outputs": [vars(tensor) for tensor in found.outputs],
         "metadata": found.metadata,
         "unsupported": found.unsupported,
-        "plan": found.plan and {**vars(found.plan), "steps": list(map(step_record, found.plan.steps))},
+        "plan": found.plan and {**plan_totals(found.plan), "steps": list(map(step_record, found.plan.steps))},
     }
 
 

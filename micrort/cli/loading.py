@@ -14,8 +14,8 @@ import micrort
 from micrort import TensorInfo, mrt
 from micrort.cli import arrays, options, terminal
 from micrort.cli.errors import BadFileError, CommandError
-from micrort.cli.tensors import Shape, quoted, shape_text
 from micrort.engine import _native
+from micrort.signature import DeclaredShape, describe, quoted
 
 BATCH_NAMES = ("n", "b", "batch", "batch_size", "batchsize")
 
@@ -72,8 +72,12 @@ def recipe_from(args: argparse.Namespace) -> Recipe:
     return replace(recipe, shapes=shapes, constants=constants)
 
 
+def is_compiled(path: str) -> bool:
+    return mrt.find(path) is not None
+
+
 def require_onnx(path: str, consequence: str) -> None:
-    if mrt.find(path) is not None:
+    if is_compiled(path):
         raise CommandError(f"{path} is compiled, so {consequence}. Give the ONNX file that it was made from.")
 
 
@@ -106,11 +110,11 @@ def ask_for_shapes(inputs: Sequence[TensorInfo]) -> str | None:
         batch = _batch_axes(info.shape or (), ())
         sizes = (n if isinstance(n, int) else 1 if axis in batch else "SIZE" for axis, n in enumerate(info.shape or ()))
         option = f"--shape {info.name}={','.join(map(str, sizes)) or 'SIZE,SIZE,...'}"
-        lines.append(f'input "{info.name}" has the free shape {shape_text(info.shape)}. Fix it with {option}')
+        lines.append(f'input "{info.name}" has the free shape {describe(info.shape)}. Fix it with {option}')
     return "\n".join(lines) or None
 
 
-def _batch_axes(shape: Shape, known: Collection[object]) -> list[int]:
+def _batch_axes(shape: DeclaredShape, known: Collection[object]) -> list[int]:
     """The free axes that are named like a batch, or else the first of several."""
     named = [
         a for a, size in enumerate(shape) if isinstance(size, str) and (size.lower() in BATCH_NAMES or size in known)

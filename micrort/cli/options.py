@@ -23,6 +23,7 @@ def add_command(
         description=fill(about, 78),
         epilog=epilog,
         formatter_class=RawDescriptionHelpFormatter,
+        allow_abbrev=False,  # or a new option could break a script that shortens an old one
     )
     parser.set_defaults(run=run, parser=parser)
     parser.add_argument("model", metavar="MODEL", help="an .onnx or .mrt file")

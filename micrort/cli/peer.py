@@ -10,7 +10,7 @@ from typing import Any
 
 from micrort.cli.errors import CommandError
 from micrort.cli.loading import Recipe
-from micrort.cli.tensors import Array
+from micrort.dtypes import Array
 from micrort.threads import thread_count
 
 

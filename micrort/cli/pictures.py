@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, BinaryIO
 import numpy as np
 
 from micrort.cli.errors import BadFileError, CommandError
-from micrort.cli.tensors import Array
+from micrort.dtypes import Array
 
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture

@@ -5,7 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from micrort.cli.errors import BadFileError, CommandError
-from micrort.cli.tensors import Array, quoted, shape_text
+from micrort.dtypes import Array
+from micrort.signature import describe, quoted
 
 # The values that models use for black and white.
 USUAL_RANGES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 255.0))
@@ -28,7 +29,7 @@ def to_pixels(outputs: dict[str, Array], black_white: tuple[float, float] | None
 def _sole_picture(outputs: dict[str, Array]) -> Array:
     names = [name for name, array in outputs.items() if _is_picture_shaped(array)]
     if not names:
-        shapes = ", ".join(f'"{name}" {shape_text(array.shape)}' for name, array in outputs.items())
+        shapes = ", ".join(f'"{name}" {describe(array.shape)}' for name, array in outputs.items())
         raise CommandError(f"no output is shaped like a picture: there is only {shapes}. Save an .npz instead.")
     if len(names) > 1:
         raise CommandError(f"{quoted(names)} could each be the picture. Choose one with --select.")

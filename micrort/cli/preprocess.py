@@ -11,7 +11,8 @@ import numpy as np
 from micrort import TensorInfo
 from micrort.cli import options, pictures, terminal
 from micrort.cli.errors import BadFileError, CommandError
-from micrort.cli.tensors import Array, shape_text
+from micrort.dtypes import Array
+from micrort.signature import describe
 
 if TYPE_CHECKING:
     from PIL.Image import Image as Picture
@@ -74,7 +75,7 @@ def to_tensor(picture: Picture, info: TensorInfo, how: Preprocessing, grain: int
     slot = picture_slot(info)
     if slot is None:
         raise BadFileError(
-            f'is a picture, but input "{info.name}" takes {shape_text(info.shape)}, '
+            f'is a picture, but input "{info.name}" takes {describe(info.shape)}, '
             "which isn't one picture of 1 or 3 channels. Give it an .npy file."
         )
     width, height = _target_size(picture.size, slot, how.size, grain)

@@ -12,8 +12,9 @@ import numpy as np
 from micrort import TensorInfo
 from micrort.cli.errors import CommandError
 from micrort.cli.labels import Labels
-from micrort.cli.tensors import Array, shape_text
 from micrort.cli.terminal import BOLD, printable, styled
+from micrort.dtypes import Array
+from micrort.signature import describe
 
 DEFAULT_TOP = 5
 MAX_JSON_VALUES = 4096  # room for an embedding; anything larger belongs in an .npz
@@ -47,7 +48,7 @@ def summarise(
 
 def as_text(summaries: dict[str, Summary]) -> Iterator[str]:
     for name, summary in summaries.items():
-        heading = f"{printable(name)}: {summary['dtype']} {shape_text(summary['shape'])}"
+        heading = f"{printable(name)}: {summary['dtype']} {describe(summary['shape'])}"
         if "top" not in summary:
             yield f"{heading}  {_statistics_text(summary)}".rstrip()
             continue
@@ -65,7 +66,7 @@ def _classes_to_rank(
     """The outputs to show as rankings, each with a label, or None, for every class."""
     counts = {name: count for name, array in outputs.items() if (count := _class_count(array.shape))}
     if not counts and (labels or top):
-        shapes = ", ".join(f'"{name}" {shape_text(array.shape)}' for name, array in outputs.items())
+        shapes = ", ".join(f'"{name}" {describe(array.shape)}' for name, array in outputs.items())
         raise CommandError(f"--labels and --top need an output with a score for each class, but there is only {shapes}")
     if labels:
         labelled = {name: names for name, count in counts.items() if (names := labels.for_classes(count))}

@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
 
 import micrort
 from micrort.cli import terminal
-from micrort.cli.errors import BadFileError, CommandError
-from micrort.cli.feeds import FeedReader, find_sources
+from micrort.cli.errors import CommandError
+from micrort.cli.feeds import Feeder, Feeds, find_sources
 from micrort.cli.loading import Recipe, ask_for_shapes, load_with_batch_of_one, recipe_from
 from micrort.cli.preprocess import preprocessing_from
-from micrort.cli.tensors import Array, quoted
-
-Feeds = dict[str, Array]
+from micrort.dtypes import Array
+from micrort.signature import quoted
 
 
 class Samples:
@@ -27,20 +25,18 @@ class Samples:
             self.model = self.recipe.load()
             sources = find_sources(args.inputs, self.model.inputs)
             self.files = sources.files
-            self._reader = FeedReader(self.model.inputs, sources.named, preprocessing_from(args))
+            self._feeder = Feeder(self.model, sources.named, preprocessing_from(args))
         else:
             self.recipe, self.model = load_with_batch_of_one(self.recipe)
             if message := ask_for_shapes(self.model.inputs):
                 raise CommandError(f"{message}\nOr give a file to run on, in place of random input.")
 
-    def __iter__(self) -> Iterator[tuple[Path | None, Feeds]]:
-        if not self.files:
-            yield None, random_feeds(self.model)
-        for file in self.files:
-            try:
-                yield file, self._reader.feeds(file)
-            except BadFileError as error:
-                raise CommandError(f"{file}: {error}") from error
+    def run(self, file: Path | None) -> tuple[Feeds, dict[str, Array]]:
+        """The feeds and the outputs, for one of `files`, or for random input if there are none."""
+        if file:
+            return self._feeder.run(file)
+        feeds = random_feeds(self.model)
+        return feeds, self.model.run(feeds)
 
 
 def random_feeds(model: micrort.Model) -> Feeds:

@@ -15,7 +15,7 @@ from typing import BinaryIO
 import numpy as np
 
 from micrort.cli.errors import CommandError
-from micrort.cli.tensors import Array
+from micrort.dtypes import Array
 
 FORMATS = ("npz", "png")
 
@@ -24,7 +24,7 @@ def destinations(output: str, file_format: str | None, files: Sequence[Path], ma
     """The file that each input's results go to."""
     path = Path(output)
     named_format = path.suffix.lower().removeprefix(".")
-    if output.endswith(("/", os.sep)) or path.is_dir() or (many and named_format not in FORMATS):
+    if names_a_folder(output) or (many and named_format not in FORMATS):
         if path.exists() and not path.is_dir():
             raise CommandError(f"with many inputs -o names a folder, but {output} is a file")
         return {file: path / f"{stem}.{file_format or 'npz'}" for file, stem in _distinct_stems(files).items()}
@@ -44,13 +44,32 @@ def refuse_overwriting(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
             raise CommandError(f"saving to {target} would overwrite an input. Give -o another place.")
 
 
+def names_a_folder(output: str) -> bool:
+    return output.endswith(("/", os.sep)) or os.path.isdir(output)
+
+
+@contextmanager
+def writing_to(path: Path) -> Iterator[None]:
+    """Make the folder for `path`, and name it in any failure of the block."""
+    try:
+        path.parent.mkdir(parents=True, exist_ok=True)
+        yield
+    except BrokenPipeError:
+        raise
+    except OSError as error:
+        raise CommandError(f"can't write {path}: {error.strerror or error}") from error
+
+
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `path` only once the block has succeeded."""
-    target = Path(os.path.realpath(path))
-    draft = target.with_name(f".micrort-{secrets.token_hex(6)}.tmp")
-    try:
-        target.parent.mkdir(parents=True, exist_ok=True)
+    with writing_to(path):
+        if path.exists() and not path.is_file():  # A device or a pipe must stay what it is.
+            with path.open("wb") as file:
+                yield file
+            return
+        target = Path(os.path.realpath(path))
+        draft = target.with_name(f".micrort-{secrets.token_hex(6)}.tmp")
         try:
             with draft.open("xb") as file:
                 if target.is_file():
@@ -61,8 +80,6 @@ def replacing(path: Path) -> Iterator[BinaryIO]:
             draft.replace(target)
         finally:
             draft.unlink(missing_ok=True)
-    except OSError as error:
-        raise CommandError(f"can't write {path}: {error.strerror or error}") from error
 
 
 def write_npz(arrays: dict[str, Array], file: BinaryIO) -> None:

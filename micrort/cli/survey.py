@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING
 import micrort
 from micrort.cli.loading import ask_for_shapes, load_with_batch_of_one, recipe_from
 from micrort.cli.tables import bytes_text, count_text
-from micrort.cli.tensors import Shape, shape_text
 from micrort.saved import SavedPlan
+from micrort.signature import DeclaredShape, describe
 
 if TYPE_CHECKING:
     from micrort.lowering.steps import Step
@@ -23,7 +23,7 @@ class Tensor:
 
     name: str
     dtype: str
-    shape: Shape | None
+    shape: DeclaredShape | None
     scale: float | None = None
     zero_point: int | None = None
 
@@ -52,7 +52,7 @@ class Survey:
 
     def tensor_rows(self) -> list[tuple[str, ...]]:
         return [
-            (role, t.name, t.dtype, shape_text(t.shape), f"scale {t.scale:.6g}, zero {t.zero_point}" if t.scale else "")
+            (role, t.name, t.dtype, describe(t.shape), f"scale {t.scale:.6g}, zero {t.zero_point}" if t.scale else "")
             for role, tensors in (("input", self.inputs), ("output", self.outputs))
             for t in tensors
         ]

@@ -1,4 +1,4 @@
-"""Columns and units, for text that people read."""
+"""Showing plans and their steps: columns and units for people, and records for JSON."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from itertools import groupby
 from typing import Any
 
-from micrort import StepInfo
+from micrort import PlanInfo, StepInfo
 from micrort.cli.terminal import BOLD, printable, styled
 
 STEP_HEADINGS = ("#", "chain", "step", "operators", "result", "MACs", "moves")
@@ -81,3 +81,13 @@ def step_cells(number: int, step: StepInfo) -> tuple[object, ...]:
 
 def step_record(step: StepInfo) -> dict[str, Any]:
     return {key: value for key, value in vars(step).items() if key != "seconds" or value is not None}
+
+
+def plan_totals(plan: PlanInfo) -> dict[str, int]:
+    """As every command's JSON gives them."""
+    return {
+        "step_count": len(plan.steps),
+        "arena_bytes": plan.arena_bytes,
+        "weight_bytes": plan.weight_bytes,
+        "macs": plan.macs,
+    }

@@ -7,7 +7,7 @@ import shutil
 import sys
 import unicodedata
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import TextIO
 
 BOLD, RED, YELLOW = "1", "1;31", "1;33"
@@ -61,7 +61,9 @@ def _tell(kind: str, message: str) -> None:
     # Later lines are indented, so a name with a line break in it can't pass for a message of its own.
     text = "\n  ".join(printable(line) for line in message.split("\n"))
     wipe = "\r\x1b[K" if _is_terminal(sys.stderr) else ""  # any progress bar
-    print(f"{wipe}micrort: {kind}: {text}", file=sys.stderr)
+    if sys.stderr:
+        with suppress(OSError):  # A log that is full or closed must change neither the results nor the exit status.
+            print(f"{wipe}micrort: {kind}: {text}", file=sys.stderr)
 
 
 def _is_terminal(stream: TextIO | None) -> bool:

@@ -15,9 +15,9 @@ import numpy as np
 
 import micrort
 from micrort.cli.errors import CommandError
+from micrort.cli.feeds import Feeds
 from micrort.cli.loading import Recipe
 from micrort.cli.peer import Peer, import_onnxruntime
-from micrort.cli.samples import Feeds
 
 FEWEST_RUNS = 5
 WARM_UP_SHARE = 0.1

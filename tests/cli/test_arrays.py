@@ -96,7 +96,7 @@ def test_other_zip_archives(refusal):
 
 def test_picture_options_leave_arrays_alone_and_say_so(infer):
     result = infer(identity([1]), save_array("x.npy", [3]), "--mean", "0.5")
-    assert result.out == "y: float32 (1)  3\n"
+    assert result.out == "y: float32 (1,)  3\n"
     assert "arrays are fed as they are" in result.err
 
 

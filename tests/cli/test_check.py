@@ -4,6 +4,7 @@ import numpy as np
 import onnx
 import pytest
 from builder import Net
+from PIL import Image
 
 from micrort.cli.departure import distance
 from micrort.lowering.builder import Builder
@@ -73,6 +74,21 @@ def test_each_file_has_a_verdict(check, faulty_pool):
     ]
     assert result.records[1]["departure"]["distance"] == pytest.approx(5 / 9)
     assert check(model, "ones.npy", "--tolerance", 0.6).status == 0
+
+
+def test_a_bad_file_is_reported_and_the_others_go_on(check, faulty_pool):
+    result = check(classifier(), "missing.npy", save_array("x.npy", np.ones((3, 16, 16))), "--json")
+    bad, good = result.records
+    assert (result.status, set(bad), good["passed"]) == (2, {"input", "error"}, False)
+
+
+@pytest.mark.parametrize("command", [["check"], ["bench", "--runs=1"]])
+def test_a_picture_is_sized_as_for_infer(cli, command):
+    net = Net()
+    x = net.input((1, 3, 32, 32), declared=(1, 3, "H", "W"))
+    Image.new("RGB", (33, 31), "red").save("odd.png")
+    result = cli(*command, saved(net, net.SpaceToDepth(x, blocksize=2)), "odd.png")
+    assert (result.status, "was given (1, 3, 32, 32)" in result.err) == (0, True), result.err
 
 
 def test_options_reach_both_sides(check):

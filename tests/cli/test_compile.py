@@ -7,7 +7,7 @@ import pytest
 
 import micrort
 
-from .tiny_models import classifier, reshaper, save_array
+from .tiny_models import classifier, reshaper, save_array, sum_and_product
 
 X = np.random.default_rng(0).random((1, 3, 16, 16), np.float32)
 
@@ -37,6 +37,19 @@ def test_a_refusal_names_the_option_and_writes_nothing(cli, model, option):
     result = cli("compile", model(), "-o", "model.mrt")
     assert (result.status, result.out, option in result.err) == (2, "", True)
     assert [path.name for path in Path().iterdir()] == ["model.onnx"]
+
+
+def test_a_slash_names_a_folder(cli):
+    assert cli("compile", classifier(), "-o", "new/").out.startswith("new/model.mrt: ")
+
+
+def test_select_picks_among_the_outputs_of_a_compiled_model(cli, infer, refusal):
+    cli("compile", sum_and_product([1]), "-o", "model.mrt")
+    arguments = ["model.mrt", f"a={save_array('x.npy', [3])}", "b=x.npy", "--select"]
+    assert list(infer(*arguments, "product", "--json", "-o", "y.npz").records[0]["outputs"]) == ["product"]
+    with np.load("y.npz") as saved:
+        assert saved.files == ["product"]
+    assert 'its outputs are "sum", "product"' in refusal(*arguments, "inner")
 
 
 def test_it_never_replaces_the_model(cli):

@@ -7,13 +7,13 @@ import pytest
 
 import micrort
 
-from .tiny_models import identity, save_array
+from .tiny_models import classifier, identity, save_array
 
 
-def run_process(*arguments, stdout=subprocess.PIPE, stdin=None, **environment):
+def run_process(*arguments, stdout=subprocess.PIPE, stderr=subprocess.PIPE, stdin=None, **environment):
     environment = {**os.environ, "PYTHONPATH": str(Path(micrort.__file__).parent.parent), **environment}
     command = [sys.executable, "-m", "micrort", *arguments]
-    return subprocess.run(command, input=stdin, stdout=stdout, stderr=subprocess.PIPE, env=environment, timeout=60)
+    return subprocess.run(command, input=stdin, stdout=stdout, stderr=stderr, env=environment, timeout=60)
 
 
 def fail_to_load(monkeypatch, error):
@@ -87,6 +87,44 @@ def test_closed_pipe_is_quiet():
     with open(writing, "wb") as pipe:
         result = run_process("infer", identity([1, 2]), save_array("x.npy", [[1, 2]]), stdout=pipe)
     assert (result.returncode, result.stderr) == (141, b"")
+
+
+@pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
+def test_a_full_disk():
+    arguments = ["infer", identity([1, 2]), "missing.npy", save_array("x.npy", [[1, 2]])]
+    with open("/dev/full", "wb") as full:
+        no_results, no_log = run_process(*arguments, stdout=full), run_process(*arguments, stderr=full)
+    assert (no_results.returncode, no_results.stderr.endswith(b"No space left on device\n")) == (2, True)
+    assert (no_log.returncode, b"2.0000  class 1" in no_log.stdout) == (2, True)
+
+
+def test_messages_never_go_among_the_results(cli, monkeypatch):
+    monkeypatch.setattr(sys, "stderr", None)
+    result = cli("inspect", "missing.onnx")
+    assert (result.status, result.out) == (2, "")
+
+
+@pytest.mark.parametrize("arguments", [["--vers"], ["inspect", "model.onnx", "--js"]])
+def test_options_cannot_be_shortened(cli, arguments):
+    assert "unrecognized arguments" in cli(*arguments).err
+
+
+def test_the_json_has_the_keys_that_the_manual_gives(cli):
+    totals = {"step_count", "arena_bytes", "weight_bytes", "macs"}
+    step = {"kind", "method", "name", "operators", "shape", "macs", "bytes", "chain"}
+    inspected, timed, checked, compiled = (
+        cli(*arguments, classifier(), "--json").records[0]
+        for arguments in (["inspect"], ["bench", "--runs=1", "--profile"], ["check"], ["compile", "-o", "model.mrt"])
+    )
+    assert set(inspected) == {"model", "inputs", "outputs", "metadata", "unsupported", "plan"}
+    assert set(inspected["inputs"][0]) == {"name", "dtype", "shape", "scale", "zero_point"}
+    assert (set(inspected["plan"]), set(inspected["plan"]["steps"][0])) == ({*totals, "steps"}, step)
+    assert set(timed) == {"model", "isa", "threads", *totals, "micrort", "steps"}
+    assert set(timed["steps"][0]) == {*step, "seconds"}
+    assert set(timed["micrort"]) == {"version", "runs", "seconds", "peak_bytes"}
+    assert set(timed["micrort"]["seconds"]) == {"load", "first", "min", "median", "p90", "p99", "max"}
+    assert set(checked) == {"input", "against", "tolerance", "passed", "distances", "departure"}
+    assert set(compiled) == {"model", "saved", "bytes", *totals}
 
 
 def test_piped_input_and_ascii_output():

@@ -169,4 +169,4 @@ def test_only_pictures_need_pillow(infer, refusal, monkeypatch):
     for module in ("PIL", "PIL.Image"):
         monkeypatch.setitem(sys.modules, module, None)
     assert "pip install pillow" in refusal(identity([1, 3, 4, 6]), "x.png")
-    assert infer(identity([1]), save_array("x.npy", [3])).out == "y: float32 (1)  3\n"
+    assert infer(identity([1]), save_array("x.npy", [3])).out == "y: float32 (1,)  3\n"

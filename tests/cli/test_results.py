@@ -44,7 +44,7 @@ def test_other_outputs_are_summarised(infer):
 
 def test_select(infer):
     x = save_array("x.npy", [3])
-    assert infer(sum_and_product([1]), f"a={x}", f"b={x}", "--select", "product").out == "product: float32 (1)  9\n"
+    assert infer(sum_and_product([1]), f"a={x}", f"b={x}", "--select", "product").out == "product: float32 (1,)  9\n"
 
 
 def test_top_needs_scores(refusal):
@@ -54,7 +54,7 @@ def test_top_needs_scores(refusal):
 
 def test_names_cannot_drive_the_terminal(infer):
     model = identity([1], output="\x1b]0;title\x07\n")
-    assert infer(model, save_array("x.npy", [3])).out == "\\x1b]0;title\\x07\\n: float32 (1)  3\n"
+    assert infer(model, save_array("x.npy", [3])).out == "\\x1b]0;title\\x07\\n: float32 (1,)  3\n"
 
 
 def test_quantized_scores_are_shown_as_real_numbers():

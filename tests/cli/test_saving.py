@@ -110,3 +110,15 @@ def test_a_failed_write_leaves_the_old_file(cli, monkeypatch, failure, status):
     assert cli("infer", identity([1]), save_array("x.npy", [3]), "-o", "out.npz").status == status
     assert Path("out.npz").read_text() == "old"
     assert sorted(os.listdir()) == ["model.onnx", "out.npz", "x.npy"]
+
+
+@pytest.mark.parametrize(
+    "command", [["inspect", "--html"], ["bench", "--runs=1", "--trace"], ["compile", "-o"], ["infer", "x.npy", "-o"]]
+)
+def test_a_pipe_is_written_to_and_not_replaced(cli, command):
+    save_array("x.npy", [3])
+    os.mkfifo("pipe.npz")
+    with open(os.open("pipe.npz", os.O_RDONLY | os.O_NONBLOCK), "rb") as pipe:
+        assert cli(command[0], identity([1]), *command[1:], "pipe.npz").status == 0
+        assert pipe.read()
+    assert Path("pipe.npz").is_fifo()
