@@ -1,4 +1,7 @@
-"""micrort: a small, fast CPU runtime for convolutional networks in ONNX."""
+"""micrort: a small, fast CPU runtime for convolutional networks in ONNX.
+
+What `dir(micrort)` lists is public, and lasts. The submodules other than `nn` and `backend` are not.
+"""
 
 import importlib
 from typing import TYPE_CHECKING
@@ -26,6 +29,7 @@ __all__ = [
     "load",
 ]
 
+_SUBMODULES = ("backend", "nn")
 _SESSION_NAMES = (
     *("InferenceSession", "SessionOptions", "RunOptions", "NodeArg", "ModelMetadata", "install_as_onnxruntime"),
     *("ExecutionMode", "ExecutionOrder", "GraphOptimizationLevel"),
@@ -42,11 +46,11 @@ else:
 
     def __getattr__(name):
         """What not everyone needs is imported on its first use."""
-        if name in ("backend", "nn"):
+        if name in _SUBMODULES:
             return importlib.import_module(f"{__name__}.{name}")
         if name in _SESSION_NAMES:
             return getattr(importlib.import_module(f"{__name__}.session"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():
-        return sorted({*globals(), "backend", "nn", *_SESSION_NAMES})
+        return [*__all__, *_SESSION_NAMES, *_SUBMODULES]

@@ -46,8 +46,12 @@ def _versions() -> str:
 
 
 def _unpack(versions: str, stream: bytes, weights: Array) -> Any:
+    """Older pickles call this too, by name and before anything else of ours, and must get as far as the refusal."""
     if versions != _versions():
-        raise UnsupportedError(f"this model was pickled by {versions}, not {_versions()}; Model.save is for keeping")
+        raise UnsupportedError(
+            f"this model was pickled by {versions}, but this is {_versions()}. A pickle opens only in the "
+            "versions that made it. Load the ONNX file again, or keep models as .mrt files, with Model.save."
+        )
     return _Unpacker(io.BytesIO(stream), aligned_copy(weights)).load()
 
 

@@ -1,5 +1,6 @@
 """The examples of the pages on the command line, the Python API and ONNX Runtime run, and print what they show."""
 
+import dataclasses
 import os
 import re
 import shlex
@@ -58,3 +59,14 @@ sys.exit(failed or not attempted)
     command = [sys.executable, "-c", script, ROOT / "docs" / page]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_every_public_name_is_in_the_manual():
+    manual = "".join((ROOT / "docs" / page).read_text("utf-8") for page in ("python.md", "onnxruntime.md"))
+    assert all(hasattr(micrort, name) for name in dir(micrort))
+    names = [*dir(micrort), *micrort.nn.__all__, *micrort.backend.__all__]
+    for kind in (micrort.Model, micrort.InferenceSession):
+        names += [name for name in vars(kind) if not name.startswith("_")]
+    for record in (micrort.TensorInfo, micrort.PlanInfo, micrort.StepInfo, micrort.NodeArg, micrort.ModelMetadata):
+        names += [field.name for field in dataclasses.fields(record)]
+    assert [name for name in names if not re.search(rf"[`.]{name}\b", manual)] == []

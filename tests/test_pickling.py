@@ -90,6 +90,13 @@ def test_random_graphs_come_back(seed):
         assert_same(again(model).run(feeds), model.run(feeds))
 
 
+def test_another_version_refuses_a_pickle(monkeypatch):
+    pickled = pickle.dumps(convolutions().load())
+    monkeypatch.setattr(micrort, "__version__", "99.0")
+    with pytest.raises(micrort.UnsupportedError, match=r"but this is micrort 99\.0 .* Model\.save"):
+        pickle.loads(pickled)
+
+
 def test_copies_share_the_model():
     model = convolutions().load()
     assert copy.deepcopy({"model": model})["model"] is copy.copy(model) is model

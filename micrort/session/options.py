@@ -27,7 +27,7 @@ class ExecutionOrder(IntEnum):
     MEMORY_EFFICIENT = 2
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class SessionOptions:
     intra_op_num_threads: int = 0  # 0 is micrort's default
     enable_cpu_mem_arena: bool = True  # False gives a run's memory back when it ends
@@ -63,7 +63,7 @@ class SessionOptions:
         self._dimensions[name] = size
 
 
-@dataclass(slots=True)
+@dataclass(slots=True, kw_only=True)
 class RunOptions:
     terminate: bool = False  # refuses runs that have not begun
     only_execute_path_to_fetches: bool = False
