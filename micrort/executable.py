@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
+from micrort.describing import describe_steps, timed
 from micrort.dtypes import Array
 from micrort.engine import _native, isa
 from micrort.engine.contexts import Contexts
@@ -16,7 +17,7 @@ from micrort.errors import InputError
 from micrort.limits import check_memory, machine_memory
 from micrort.saved import SavedPlan, describe_saved, encode_notes
 from micrort.signature import check_target_shape
-from micrort.summary import PlanInfo, StepInfo, describe_steps, timed
+from micrort.summary import PlanInfo, StepInfo
 
 if TYPE_CHECKING:
     from micrort.graph import Graph

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-import contextlib
 import mmap
 import os
 import stat
 import struct
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 import numpy as np
 
+from micrort.atomic import replacement
 from micrort.dtypes import Array
 from micrort.engine import _native
 from micrort.engine.records import Port, Records, decode_ports, encode_metadata, encode_ports
@@ -93,7 +93,11 @@ def write(path: str | os.PathLike[str], model: Compiled) -> None:
         Section(b"TABL", True, records.tables),
         Section(b"WGHT", True, records.weights),
     ]
-    _replace(os.fspath(path), pieces(sections))
+    try:
+        with replacement(path) as file:
+            file.writelines(block.data for block in pieces(sections))
+    except OSError as error:  # which may name the draft
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
 
 
 def pieces(sections: Sequence[Section]) -> list[Array]:
@@ -113,32 +117,3 @@ def pieces(sections: Sequence[Section]) -> list[Array]:
 def _padded(data: Array) -> Array:
     fits = data.size % ALIGNMENT == 0 and data.ctypes.data % ALIGNMENT == 0
     return data if fits else aligned_copy(data, data.size + -data.size % ALIGNMENT)
-
-
-def _replace(path: str, blocks: Sequence[Array]) -> None:
-    """Through a new file beside it, so that a full disk or a kill leaves the old one whole, and mapped ones too."""
-    try:
-        if os.path.exists(path) and not os.path.isfile(path):  # A device or a pipe must stay what it is.
-            with open(path, "wb") as file:
-                file.writelines(block.data for block in blocks)
-            return
-        with _draft_of(os.path.realpath(path)) as draft, open(draft, "xb") as file:
-            file.writelines(block.data for block in blocks)
-            file.flush()
-            os.fsync(file.fileno())
-    except OSError as error:
-        raise OSError(error.errno, error.strerror, path) from None
-
-
-@contextlib.contextmanager
-def _draft_of(target: str) -> Iterator[str]:
-    draft = os.path.join(os.path.dirname(target), f".micrort-{os.urandom(8).hex()}.tmp")
-    try:
-        yield draft
-        with contextlib.suppress(OSError):
-            os.chmod(draft, stat.S_IMODE(os.stat(target).st_mode))
-        os.replace(draft, target)
-    except BaseException:
-        with contextlib.suppress(OSError):
-            os.unlink(draft)
-        raise

@@ -24,9 +24,10 @@ SECTIONS = {
     "Activations": ("activations",),
     "Arithmetic and logic": ("arithmetic",),
     "Reductions": ("reduce", "ranking"),
-    "Shapes and constants": ("views", "constants"),
+    "Shapes and constants": ("views", "reshaping", "constants"),
     "Movement and indexing": ("movement", "indexing"),
     "Resizing, sampling and selection": ("resize", "sampling", "selection"),
+    "Quantization": ("quantization", "integer", "qlinear"),
     "Sequences and branches": ("recurrent", "scopes"),
 }
 
@@ -36,6 +37,7 @@ INTRODUCTION = f"""\
 <!-- Written by tools/operators_page.py. Edit that, or a reader's docstring, and run it again. -->
 
 micrort runs the operators below in every opset from 7 on, and in older ones where the operator has not changed since.
+An opset newer than 29 is read as 29.
 Each takes all the attributes and inputs that ONNX gives it, except as noted. Functions in the model are inlined. So
 is any other operator that ONNX defines by a function body, if that body needs only these.
 

@@ -3,8 +3,6 @@
 from __future__ import annotations
 
 import os
-import secrets
-import shutil
 import zipfile
 from collections import Counter
 from collections.abc import Iterable, Iterator, Sequence
@@ -14,6 +12,7 @@ from typing import BinaryIO
 
 import numpy as np
 
+from micrort.atomic import replacement
 from micrort.cli.errors import CommandError
 from micrort.dtypes import Array
 
@@ -63,23 +62,8 @@ def writing_to(path: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
     """A file to write, which takes the place of `path` only once the block has succeeded."""
-    with writing_to(path):
-        if path.exists() and not path.is_file():  # A device or a pipe must stay what it is.
-            with path.open("wb") as file:
-                yield file
-            return
-        target = Path(os.path.realpath(path))
-        draft = target.with_name(f".micrort-{secrets.token_hex(6)}.tmp")
-        try:
-            with draft.open("xb") as file:
-                if target.is_file():
-                    shutil.copymode(target, draft)
-                yield file
-                file.flush()
-                os.fsync(file.fileno())
-            draft.replace(target)
-        finally:
-            draft.unlink(missing_ok=True)
+    with writing_to(path), replacement(path) as file:
+        yield file
 
 
 def write_npz(arrays: dict[str, Array], file: BinaryIO) -> None:

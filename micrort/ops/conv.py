@@ -3,15 +3,14 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial, reduce
-from typing import Any
 
 import numpy as np
 
 from micrort.dtypes import FLOAT32, Array, widened
-from micrort.errors import ModelError, UnsupportedError
+from micrort.errors import ModelError
 from micrort.graph import ABSENT, Node
 from micrort.limits import count_folded, count_work
 from micrort.lowering.builder import Builder
@@ -25,6 +24,7 @@ from micrort.ops.movement import pad
 from micrort.ops.packing import direct_layout, pack, winograd_layout
 from micrort.ops.reading import Call, need_floats, need_same_type, reads
 from micrort.ops.reshaping import reshape, squeeze
+from micrort.ops.sliding import read_window, taps
 from micrort.ops.views import narrow, transpose
 from micrort.shapes import Shape, ShapeError, Undecided, agree
 from micrort.window import Window
@@ -122,13 +122,6 @@ class Conv(Convolving):
         self.emit(b, target, source, b.view(w), bias, added, Slide.of(self.window, x.shape[2:]))
 
 
-def taps(window: Window, counts: Sequence[int]) -> Iterator[tuple[Any, Any]]:
-    """NumPy indices of each tap of the kernel, and of the positions that it meets in so many steps."""
-    for tap in np.ndindex(*window.kernel):
-        axes = zip(tap, window.dilations, window.strides, counts)
-        yield (..., *tap), (..., *(slice(k * d, k * d + count * stride, stride) for k, d, stride, count in axes))
-
-
 def with_bias(y: Array, bias: Array | None) -> Array:
     return y if bias is None else y + widened(bias).reshape(-1, *[1] * (y.ndim - 2))
 
@@ -154,27 +147,6 @@ def sum_over_depth(x: Node, w: Node, bias: Node, depth: Window, count: int, plan
     return transpose(reshape(total, (batch, count, *total.shape[1:])), (0, 2, 1, 3, 4))
 
 
-def read_window(call: Call, *, ceil_mode: bool = False) -> Callable[[Sequence[int]], Window]:
-    """The window, given the kernel, which may be known only once the weights are."""
-    declared, strides, dilations, pads = map(call.ints, ("kernel_shape", "strides", "dilations", "pads"))
-    rule = call.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")
-
-    def window(kernel: Sequence[int]) -> Window:
-        kernel = tuple(map(int, kernel)) or declared
-        if declared and declared != kernel:
-            raise ModelError(f"kernel_shape is {list(declared)}, but the weights have {list(kernel)}")
-        rank = len(kernel)
-        if rank > 3:
-            raise UnsupportedError(f"{rank} spatial dimensions")
-        if not rank or len(pads) not in (0, 2 * rank):
-            raise ModelError(f"a kernel of {list(kernel)} does not go with pads {list(pads)}")
-        explicit = tuple(zip(pads[:rank], pads[rank:])) or ((0, 0),) * rank
-        padding = explicit if rule in ("NOTSET", "") else rule
-        return Window(kernel, strides or (1,) * rank, dilations or (1,) * rank, padding, ceil_mode)
-
-    return window
-
-
 def read_groups(call: Call, x: Node, w: Node, bias: Node) -> int:
     need_floats(x)
     need_same_type(x, w, bias)
@@ -191,7 +163,7 @@ def kernel_of(w: Node) -> Shape:
 
 @reads("Conv")
 def read_conv(call: Call, x: Node, w: Node, bias: Node = ABSENT) -> Node:
-    """Up to three spatial dimensions."""
+    """Up to three spatial dimensions. Here and in pools, an `auto_pad` of SAME overrides `pads`."""
     window, groups = read_window(call), read_groups(call, x, w, bias)
     return compose(lambda x, w, bias: conv(x, w, bias, window(kernel_of(w)), groups), x, w, bias)
 

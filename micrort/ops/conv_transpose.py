@@ -21,11 +21,12 @@ from micrort.lowering.builder import Builder
 from micrort.lowering.filters import Slide
 from micrort.lowering.views import channels_last
 from micrort.ops.base import apply, compose
-from micrort.ops.conv import Convolving, kernel_of, read_groups, read_window, sum_over_depth, taps, with_bias
+from micrort.ops.conv import Convolving, kernel_of, read_groups, sum_over_depth, with_bias
 from micrort.ops.movement import concat, pad
 from micrort.ops.packing import direct_layout, pack
 from micrort.ops.reading import Call, reads
 from micrort.ops.reshaping import reshape, unsqueeze
+from micrort.ops.sliding import read_window, taps
 from micrort.ops.views import narrow, transpose
 from micrort.shapes import Shape, ShapeError, Undecided, with_size
 from micrort.window import Window

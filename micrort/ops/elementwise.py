@@ -210,6 +210,10 @@ def cast(x: Node, dtype: DType) -> Node:
     return apply(Cast(dtype), x)
 
 
+def precise(x: Node) -> Node:
+    return cast(x, FLOAT32) if is_half(x.dtype) else x
+
+
 def in_floats(function: Callable[[Node], Node], x: Node) -> Node:
     """Computes in float32 for integers, and for 16-bit constants, whose folding would round at every step.
 

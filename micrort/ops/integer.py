@@ -16,7 +16,7 @@ from micrort.lowering.builder import Builder
 from micrort.lowering.filters import Coding, Epilogue
 from micrort.ops.base import Op, apply, compose
 from micrort.ops.codes import is_codes, shifted_to
-from micrort.ops.conv import Conv, kernel_of, read_window
+from micrort.ops.conv import Conv, kernel_of
 from micrort.ops.elementwise import cast, mul, sub, unary
 from micrort.ops.matmul import MatMul, matmul
 from micrort.ops.movement import concat, pad
@@ -25,6 +25,7 @@ from micrort.ops.pool import Pool
 from micrort.ops.reading import Call, need_same_type, reads
 from micrort.ops.reduce import reduce_over
 from micrort.ops.reshaping import reshape, unsqueeze
+from micrort.ops.sliding import read_window
 from micrort.ops.views import expand, transpose
 from micrort.shapes import Shape, Undecided, agree
 from micrort.window import Window

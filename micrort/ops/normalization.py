@@ -9,14 +9,14 @@ from typing import Any
 
 import numpy as np
 
-from micrort.dtypes import FLOAT32, Array, is_half, widened
+from micrort.dtypes import Array, widened
 from micrort.errors import ModelError, UnsupportedError
 from micrort.graph import ABSENT, Node, constant
 from micrort.lowering.builder import Builder
 from micrort.lowering.lines import emit_lines
 from micrort.lowering.terms import order_for
 from micrort.ops.base import Op, apply, compose
-from micrort.ops.elementwise import add, binary, cast, div, in_floats, mul, sub, unary, where
+from micrort.ops.elementwise import add, binary, cast, div, in_floats, mul, precise, sub, unary, where
 from micrort.ops.pool import pool
 from micrort.ops.reading import Call, need_floats, reads
 from micrort.ops.reduce import p_norm, reduce_over
@@ -85,10 +85,6 @@ def by_channel(values: Node, x: Node) -> Node:
         "the channels of the input and of its parameters",
     )
     return unsqueeze(values, *range(1, x.rank - 1))
-
-
-def precise(x: Node) -> Node:
-    return cast(x, FLOAT32) if is_half(x.dtype) else x
 
 
 def mean_and_inverse_deviation(x: Node, axes: range, epsilon: float) -> tuple[Node, Node]:

@@ -18,13 +18,13 @@ from micrort.lowering.filters import Slide, as_image
 from micrort.lowering.views import channels_last
 from micrort.ops.base import Op, apply, compose
 from micrort.ops.constants import count_up
-from micrort.ops.conv import read_window, taps
 from micrort.ops.elementwise import add, binary, cast, mul
 from micrort.ops.indexing import gather, gather_elements, scatter_elements
 from micrort.ops.ranking import Rank
 from micrort.ops.reading import Call, need_floats, need_integers, reads
 from micrort.ops.reduce import p_norm, reduce_over
 from micrort.ops.reshaping import reshape
+from micrort.ops.sliding import read_window, taps
 from micrort.ops.views import expand, transpose
 from micrort.shapes import Shape, ShapeError
 from micrort.window import Window

@@ -12,6 +12,8 @@ from micrort.ops.base import apply
 from micrort.ops.elementwise import Elementwise
 from micrort.passes.patterns import function_of, near, product_of, with_number
 
+HIGHEST_GATE = 2**20  # a clip to more stands for no bound, and the inverse of the largest float is flushed to zero
+
 
 class Gate(NamedTuple):
     """x · gate = gain · activation(x)"""
@@ -56,7 +58,7 @@ def _gate_of(node: Node, uses: Counter[Node]) -> Gate | None:
         return Gate(x, Elementwise("swish", slope))
     if function == "hard_sigmoid":
         return Gate(argument, Elementwise("hard_swish", op.alpha, op.beta))
-    if function == "clip" and op.alpha == 0 < op.beta < math.inf and (shifted := with_number(argument, "add")):
+    if function == "clip" and op.alpha == 0 < op.beta < HIGHEST_GATE and (shifted := with_number(argument, "add")):
         return Gate(shifted[0], Elementwise("hard_swish", 1 / op.beta, shifted[1] / op.beta), op.beta)
     if function == "tanh" and function_of(argument) == "softplus":
         return Gate(argument.inputs[0], Elementwise("mish"))

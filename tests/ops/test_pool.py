@@ -2,6 +2,7 @@ import numpy as np
 import pytest
 from builder import Net
 
+import micrort
 from micrort import ModelError, UnsupportedError
 from ops.situations import check_anywhere, check_refused, check_values
 
@@ -66,3 +67,10 @@ def test_the_maximum_of_no_bytes_is_the_lowest(dtype):
 )
 def test_wrong_nodes(build, kind, words):
     check_refused(build, kind, words)
+
+
+def test_pads_that_contradict_valid():
+    net = Net()
+    net.MaxPool(net.input((1, 1, 4, 4)), kernel_shape=[2, 2], auto_pad="VALID", pads=[1] * 4)
+    with pytest.raises(micrort.ModelError, match="auto_pad is VALID"):
+        net.load()

@@ -1,5 +1,6 @@
 import math
 
+import numpy as np
 import pytest
 from builder import Net, kinds
 
@@ -64,3 +65,10 @@ def test_a_gate_that_is_wanted_too_is_still_made():
     net, x = after_conv()
     gate = net.Sigmoid(x)
     net.check(x * gate, gate)
+
+
+def test_a_clip_to_the_largest_float_is_no_gate():
+    net = Net()
+    x = net.input(np.float32([-4, -1, 2]))
+    x * net.Clip(x + 3, 0.0, np.finfo(np.float32).max)
+    assert net.run().tolist() == [0, -2, 10]
