@@ -158,3 +158,18 @@ def test_an_axis_beyond_32_bits(operator):
     net.node(operator, x, *([[0]] if operator == "GatherElements" else []))
     with pytest.raises(LimitError, match=f"{operator} .* along one axis"):
         net.load()
+
+
+@pytest.mark.skipif(sys.platform != "linux" or "LD_PRELOAD" in os.environ, reason="needs a cap on the address space")
+def test_an_output_that_the_system_refuses():
+    net = Net()
+    net.Expand(net.input((1,)), [2**28])
+    code = """if True:
+        import micrort, resource, sys
+        resource.setrlimit(resource.RLIMIT_AS, (2**30, 2**30))
+        try:
+            micrort.load(sys.stdin.buffer.read(), threads=1)([1.0])
+        except micrort.LimitError:
+            sys.exit(7)"""
+    data, env = net.proto().SerializeToString(), os.environ | {"OPENBLAS_NUM_THREADS": "1"}
+    assert subprocess.run([sys.executable, "-c", code], input=data, env=env).returncode == 7

@@ -296,4 +296,7 @@ cdef extern from "numpy/arrayobject.h":
 
 cdef new_array(const Port* port, dtype):
     Py_INCREF(dtype)
-    return PyArray_Empty(port.rank, port.shape, <void*>dtype, 0)
+    try:
+        return PyArray_Empty(port.rank, port.shape, <void*>dtype, 0)
+    except MemoryError as error:
+        raise LimitError(f"there is not enough memory for an output: {error}") from None
