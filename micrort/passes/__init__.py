@@ -12,7 +12,7 @@ from micrort.passes.activations import recognise_activations
 from micrort.passes.epilogues import fuse_epilogues
 from micrort.passes.formulas import fuse_elementwise
 from micrort.passes.integers import keep_codes
-from micrort.passes.joins import rejoin_splits
+from micrort.passes.joins import extend_concats, rejoin_splits
 from micrort.passes.norms import recognise_layer_norms
 from micrort.passes.padding import fuse_padding
 from micrort.passes.weights import pack_weights
@@ -22,7 +22,7 @@ Pass = Callable[[Graph], None]
 
 FUSIONS: list[Pass] = [fuse_padding, keep_codes, fuse_epilogues, upsample_by_blocks, pack_weights]
 ONCE: list[Pass] = [recognise_activations, recognise_layer_norms, recognise_dilation, *FUSIONS]
-PER_SHAPE: list[Pass] = [*FUSIONS, rejoin_splits, fuse_elementwise]
+PER_SHAPE: list[Pass] = [*FUSIONS, rejoin_splits, extend_concats, fuse_elementwise]
 
 
 def run_passes(graph: Graph, passes: Sequence[Pass]) -> None:

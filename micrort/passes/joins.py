@@ -1,4 +1,4 @@
-"""Where a Concat puts the parts of a Split back side by side, it takes the whole, which can then be made in place."""
+"""Where a Concat has parts that already lie side by side, it takes the whole, which can then be made in place."""
 
 from __future__ import annotations
 
@@ -6,6 +6,21 @@ from micrort.graph import Graph, Node
 from micrort.ops.base import credit
 from micrort.ops.movement import Concat
 from micrort.ops.views import Narrow, narrow
+
+
+def extend_concats(graph: Graph) -> None:
+    """A dense block joins all earlier results at every layer. Each join becomes the one before and the new part."""
+    latest: dict[tuple[Node, int], tuple[Node, tuple[Node, ...]]] = {}  # by first part and axis, with all its parts
+    changed = False
+    for node in graph.nodes:
+        if isinstance(node.op, Concat):
+            key, parts = (node.inputs[0], node.op.axis % node.rank), node.inputs
+            earlier, shared = latest.get(key, (node, parts))
+            if len(shared) < len(parts) and parts[: len(shared)] == shared:
+                node.inputs, changed = (earlier, *parts[len(shared) :]), True
+            latest[key] = node, parts
+    if changed:
+        graph.sort()
 
 
 def rejoin_splits(graph: Graph) -> None:
