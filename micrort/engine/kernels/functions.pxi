@@ -1,6 +1,10 @@
-# The elementwise functions, on one vector and over rows of floats. NaN passes through all but F_QUANTIZE.
+# The elementwise functions, on vectors. NaN passes through all but F_QUANTIZE.
 
 from libc.math cimport atanf, cosf, expf, fabsf, fmodf, log1pf, logf, powf, sinf
+
+
+cdef enum:
+    ABREAST = 4
 
 
 cdef inline vec vclip(vec x, vec low, vec high) noexcept nogil:
@@ -31,25 +35,75 @@ cdef inline vec vexp(vec x) noexcept nogil:
     return vmul(vmul(vadd(exp_near_zero(r), vsplat(1)), vto_exponent(half)), vto_exponent(rest))
 
 
+cdef inline void plus_exp2_each(float start, vec* x, int count) noexcept nogil:
+    """start + 2ˣ, to 2e-7, for x from -127 to 128. The power is zero at the one end and infinite at the other.
+
+    Each operation waits for the one before, so a CPU keeps its units busy only if several vectors go abreast.
+    """
+    cdef float[5] terms = [9.6715128e-3, 5.5507337e-2, 2.4022242e-1, 6.9314698e-1, 1]  # minimax on [-½, ½]
+    cdef vec n[ABREAST]
+    cdef vec p[ABREAST]
+    cdef int v, term
+    for v in range(count):
+        n[v], p[v] = vadd(x[v], exponent_bias()), vsplat(1.3264727e-3)
+    for v in range(count):
+        x[v] = vsub(x[v], vsub(n[v], exponent_bias()))
+    for term in range(5):
+        for v in range(count):
+            p[v] = vfma(x[v], p[v], vsplat(terms[term]))
+    for v in range(count):
+        x[v] = vfma(p[v], vto_exponent(n[v]), vsplat(start))
+
+
 cdef inline vec plus_exp2(float start, vec x) noexcept nogil:
-    """start + 2ˣ, to 2e-7, for x from -127 to 128. The power is zero at the one end and infinite at the other."""
-    cdef vec n = vadd(x, exponent_bias())
-    cdef vec r = vsub(x, vsub(n, exponent_bias()))
-    cdef vec p = vfma(r, vsplat(1.3264727e-3), vsplat(9.6715128e-3))  # minimax on [-½, ½]
-    p = vfma(r, p, vsplat(5.5507337e-2))
-    p = vfma(r, p, vsplat(2.4022242e-1))
-    p = vfma(r, p, vsplat(6.9314698e-1))
-    return vfma(vfma(r, p, vsplat(1)), vto_exponent(n), vsplat(start))
+    plus_exp2_each(start, &x, 1)
+    return x
 
 
-cdef inline vec one_plus_exp(vec x, float factor) noexcept nogil:
-    """The denominator of every sigmoid."""
-    return plus_exp2(1, vclip(vmul(x, vsplat(factor * <float>1.4426950408889634)), vsplat(-127), vsplat(128)))
+cdef inline vec in_base_two(vec x, float factor) noexcept nogil:
+    return vclip(vmul(x, vsplat(factor * <float>1.4426950408889634)), vsplat(-127), vsplat(128))
+
+
+cdef inline vec negative_in_base_two(vec x) noexcept nogil:
+    return vmax(vsplat(-127), vmul(x, vsplat(1.4426950408889634)))
 
 
 cdef inline vec exp_of_negative(vec x) noexcept nogil:
     """Quicker than vexp. Its relative error grows with -x, but only as its result stops mattering beside 1."""
-    return plus_exp2(0, vmax(vsplat(-127), vmul(x, vsplat(1.4426950408889634))))
+    return plus_exp2(0, negative_in_base_two(x))
+
+
+cdef inline vec log2_of_normal_tail(vec x) noexcept nogil:
+    """Of the chance that a standard normal exceeds |x|. It is fitted so that x times that chance is good to 1e-7."""
+    cdef vec a = vabs(x), p = vfma(a, vsplat(3.08019898e-5), vsplat(-7.46442755e-4))
+    p = vfma(a, p, vsplat(7.99462183e-3))
+    p = vfma(a, p, vsplat(-5.32566944e-2))
+    p = vfma(a, p, vsplat(-4.58908474e-1))
+    p = vfma(a, p, vsplat(-1.15114748))
+    return vselect(vless(a, vsplat(6)), vfma(a, p, vsplat(-1)), vsplat(-127))
+
+
+cdef inline bint is_gate(int function) noexcept nogil:
+    return function in (F_SIGMOID, F_SWISH, F_GELU, F_GELU_TANH)
+
+
+cdef inline void gate_each(int function, vec* x, float alpha, int count) noexcept nogil:
+    """The activations that networks spend time in, which each take one power of two."""
+    cdef vec t[ABREAST]
+    cdef int v
+    for v in range(count):
+        if function == F_GELU:
+            t[v] = log2_of_normal_tail(x[v])
+        elif function == F_GELU_TANH:
+            t[v] = in_base_two(vmul(x[v], vfma(vmul(x[v], x[v]), vsplat(0.044715), vsplat(1))), -1.5957691216057308)
+        else:
+            t[v] = in_base_two(x[v], -alpha if function == F_SWISH else -1)
+    plus_exp2_each(function != F_GELU, t, count)
+    for v in range(count):
+        if function == F_GELU:
+            x[v] = vmul(x[v], vselect(vless(x[v], vsplat(0)), t[v], vsub(vsplat(1), t[v])))
+        else:
+            x[v] = vdiv(vsplat(1) if function == F_SIGMOID else x[v], t[v])
 
 
 cdef inline vec with_sign_of(vec x, vec magnitude) noexcept nogil:
@@ -62,7 +116,7 @@ cdef inline vec vtanh(vec x) noexcept nogil:
     cdef vec p = vfma(square, vsplat(62.0 / 2835), vsplat(-17.0 / 315))
     p = vfma(square, p, vsplat(2.0 / 15))
     p = vfma(square, p, vsplat(-1.0 / 3))
-    cdef vec far = vsub(vsplat(1), vdiv(vsplat(2), one_plus_exp(x, 2)))
+    cdef vec far = vsub(vsplat(1), vdiv(vsplat(2), plus_exp2(1, in_base_two(x, 2))))
     return vselect(vless(square, vsplat(0.1)), vfma(vmul(x, square), p, x), far)
 
 
@@ -100,20 +154,14 @@ cdef inline vec unary(int function, vec x, float alpha, float beta) noexcept nog
         return vclip(x, vsplat(alpha), vsplat(beta))
     if function == F_LEAKY_RELU:
         return vprelu(x, vsplat(alpha))
-    if function == F_SIGMOID:
-        return vdiv(vsplat(1), one_plus_exp(x, -1))
-    if function == F_SWISH:
-        return vdiv(x, one_plus_exp(x, -alpha))
+    if is_gate(function):
+        gate_each(function, &x, alpha, 1)
+        return x
     if function == F_HARD_SIGMOID or function == F_HARD_SWISH:
         t = vclip(vfma(x, vsplat(alpha), vsplat(beta)), vsplat(0), vsplat(1))
         return t if function == F_HARD_SIGMOID else vmul(x, t)
     if function == F_TANH:
         return vtanh(x)
-    if function == F_GELU:
-        t = vmul(erfc_of_abs(vmul(x, vsplat(0.7071067811865476))), vsplat(0.5))
-        return vmul(x, vselect(vless(x, vsplat(0)), t, vsub(vsplat(1), t)))
-    if function == F_GELU_TANH:
-        return vdiv(x, one_plus_exp(vmul(x, vfma(vmul(x, x), vsplat(0.044715), vsplat(1))), -1.5957691216057308))
     if function == F_MISH:  # tanh(log(1 + e)) = n / (n + 2), where n = e (e + 2)
         t = vexp(vmin(vsplat(20), x))
         t = vmul(t, vadd(t, vsplat(2)))
@@ -187,83 +235,3 @@ cdef float rare_function(int function, float a, float b) noexcept nogil:
         return powf(a, b)
     a = fmodf(a, b)
     return a + b if function == F_MOD and a != 0 and (a < 0) != (b < 0) else a
-
-
-cdef struct Rows:
-    # Rows of floats to run a function over; `y` may be either argument.
-    const float* a
-    const float* b
-    float* y
-    Py_ssize_t count, length, stride
-
-
-cdef inline void over_rows(int function, const Activation* parameters, const Rows* rows) noexcept nogil:
-    cdef float alpha = parameters.alpha, beta = parameters.beta
-    cdef Py_ssize_t length = rows.length, stride = rows.stride, row, i, stop
-    cdef const float* a = rows.a
-    cdef const float* b = rows.b
-    cdef float* y = rows.y
-    for row in range(rows.count):
-        i, stop = row * stride, row * stride + length
-        while i + LANES <= stop:
-            vstore(y + i, unary(function, vload(a + i), alpha, beta) if function < F_ADD
-                   else binary(function, vload(a + i), vload(b + i)))
-            i += LANES
-        if i < stop:
-            vstore_part(y + i, unary(function, vload_part(a + i, stop - i), alpha, beta) if function < F_ADD
-                        else binary(function, vload_part(a + i, stop - i), vload_part(b + i, stop - i)), stop - i)
-
-
-cdef void apply(const Activation* f, const Rows* rows) noexcept nogil:
-    """Any function of one or two arguments. Each branch is a loop of its own."""
-    cdef Py_ssize_t row, i
-    if f.function == F_IDENTITY: over_rows(F_IDENTITY, f, rows)
-    elif f.function == F_CLIP: over_rows(F_CLIP, f, rows)
-    elif f.function == F_LEAKY_RELU: over_rows(F_LEAKY_RELU, f, rows)
-    elif f.function == F_SIGMOID: over_rows(F_SIGMOID, f, rows)
-    elif f.function == F_HARD_SIGMOID: over_rows(F_HARD_SIGMOID, f, rows)
-    elif f.function == F_SWISH: over_rows(F_SWISH, f, rows)
-    elif f.function == F_HARD_SWISH: over_rows(F_HARD_SWISH, f, rows)
-    elif f.function == F_TANH: over_rows(F_TANH, f, rows)
-    elif f.function == F_GELU: over_rows(F_GELU, f, rows)
-    elif f.function == F_GELU_TANH: over_rows(F_GELU_TANH, f, rows)
-    elif f.function == F_MISH: over_rows(F_MISH, f, rows)
-    elif f.function == F_ELU: over_rows(F_ELU, f, rows)
-    elif f.function == F_SOFTSIGN: over_rows(F_SOFTSIGN, f, rows)
-    elif f.function == F_AFFINE: over_rows(F_AFFINE, f, rows)
-    elif f.function == F_DEQUANTIZE: over_rows(F_DEQUANTIZE, f, rows)
-    elif f.function == F_QUANTIZE: over_rows(F_QUANTIZE, f, rows)
-    elif f.function == F_ABS: over_rows(F_ABS, f, rows)
-    elif f.function == F_NEG: over_rows(F_NEG, f, rows)
-    elif f.function == F_SIGN: over_rows(F_SIGN, f, rows)
-    elif f.function == F_SQRT: over_rows(F_SQRT, f, rows)
-    elif f.function == F_EXP: over_rows(F_EXP, f, rows)
-    elif f.function == F_ERF: over_rows(F_ERF, f, rows)
-    elif f.function == F_FLOOR: over_rows(F_FLOOR, f, rows)
-    elif f.function == F_CEIL: over_rows(F_CEIL, f, rows)
-    elif f.function == F_ROUND: over_rows(F_ROUND, f, rows)
-    elif f.function == F_ADD: over_rows(F_ADD, f, rows)
-    elif f.function == F_SUB: over_rows(F_SUB, f, rows)
-    elif f.function == F_MUL: over_rows(F_MUL, f, rows)
-    elif f.function == F_DIV: over_rows(F_DIV, f, rows)
-    elif f.function == F_MIN: over_rows(F_MIN, f, rows)
-    elif f.function == F_MAX: over_rows(F_MAX, f, rows)
-    elif f.function == F_PRELU: over_rows(F_PRELU, f, rows)
-    elif f.function == F_EQUAL: over_rows(F_EQUAL, f, rows)
-    elif f.function == F_LESS: over_rows(F_LESS, f, rows)
-    elif f.function == F_LESS_EQUAL: over_rows(F_LESS_EQUAL, f, rows)
-    else:
-        for row in range(rows.count):
-            for i in range(row * rows.stride, row * rows.stride + rows.length):
-                rows.y[i] = rare_function(f.function, rows.a[i], rows.b[i])
-
-
-cdef inline void apply_flat(const Activation* f, const float* a, const float* b, float* y,
-                            Py_ssize_t length) noexcept nogil:
-    cdef Rows rows = Rows(a, b, y, 1, length, 0)
-    apply(f, &rows)
-
-
-cdef inline void combine(int function, const float* a, const float* b, float* y, Py_ssize_t length) noexcept nogil:
-    cdef Activation f = Activation(function, 0, 0)
-    apply_flat(&f, a, b, y, length)

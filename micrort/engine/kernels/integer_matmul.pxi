@@ -83,7 +83,8 @@ cdef inline void integer_tiles(const IntegerStrip* s, Span pixels, int vecs) noe
     cdef int rows = min(MAX_TILE_ROWS, INTEGER_ACCUMULATORS // vecs)
     cdef Py_ssize_t first = pixels.start, fetched = 0, wanted = 0
     cdef Py_ssize_t share = ceil_div(s.quads * ceil_div(vecs * LANES, PANEL) * rows, pixels.stop - pixels.start)
-    while first + rows <= pixels.stop:
+    while pixels.stop - first > 1 and pixels.stop - pixels.start >= rows:
+        first = min(first, pixels.stop - rows)  # The last tile overlaps its neighbour.
         wanted += share
         while fetched < wanted:
             prefetch(s.ahead + fetched * QUAD_BYTES)

@@ -3,17 +3,21 @@
 # Vectors run along the line if it is dense, and otherwise across neighbouring lines, which must then be.
 
 cdef enum:
-    SQUARED_DEVIATION = -1  # stands in for a Function
+    # These stand in for a Function.
+    SQUARED_DEVIATION = -1
+    GREATEST_NUMBER = -2  # F_MAX, but quicker because it passes over NaN
 
 
 cdef inline float neutral(int function) noexcept nogil:
-    return INFINITY if function == F_MIN else -INFINITY if function == F_MAX else 1 if function == F_MUL else 0
+    if function in (F_MAX, GREATEST_NUMBER):
+        return -INFINITY
+    return INFINITY if function == F_MIN else 1 if function == F_MUL else 0
 
 
 cdef inline vec take_in(int function, vec total, vec x, vec center) noexcept nogil:
     if function == SQUARED_DEVIATION:
         return vfma(vsub(x, center), vsub(x, center), total)
-    return binary(function, total, x)
+    return vmax(x, total) if function == GREATEST_NUMBER else binary(function, total, x)
 
 
 cdef inline mask first_lanes_of(Py_ssize_t count) noexcept nogil:
@@ -27,7 +31,7 @@ cdef inline mask first_lanes_of(Py_ssize_t count) noexcept nogil:
 cdef inline float reduce_along(int function, const float* x, Py_ssize_t length, float center) noexcept nogil:
     cdef vec totals[4]
     cdef float lanes[LANES]
-    cdef int join = F_ADD if function == SQUARED_DEVIATION else function, v
+    cdef int join = F_ADD if function == SQUARED_DEVIATION else F_MAX if function == GREATEST_NUMBER else function, v
     cdef Py_ssize_t i = 0
     for v in range(4):
         totals[v] = vsplat(neutral(function))
@@ -50,6 +54,8 @@ cdef inline float reduce_along(int function, const float* x, Py_ssize_t length, 
     for v in range(1, LANES):
         if join == F_MUL:
             lanes[0] *= lanes[v]
+        elif function == GREATEST_NUMBER:
+            lanes[0] = max(lanes[0], lanes[v])
         elif lanes[v] != lanes[v] or (lanes[v] > lanes[0] if join == F_MAX else lanes[v] < lanes[0]):
             lanes[0] = lanes[v]
     return lanes[0]

@@ -12,12 +12,17 @@ cdef inline bint softmax_runs_along(const Job* job) noexcept nogil:
 
 
 cdef void softmax_along(const float* x, float* y, Py_ssize_t length, bint logarithm) noexcept nogil:
-    cdef vec greatest = vsplat(reduce_along(F_MAX, x, length, 0)), total = vsplat(0), value, power
+    cdef vec greatest = vsplat(reduce_along(GREATEST_NUMBER, x, length, 0)), total = vsplat(0), value, power
     cdef Py_ssize_t i = 0
-    while i + LANES <= length and not logarithm:
-        value = exp_of_negative(vsub(vload(x + i), greatest))
-        vstore(y + i, value)
-        total, i = vadd(total, value), i + LANES
+    cdef vec powers[ABREAST]
+    cdef int v
+    while i + ABREAST * LANES <= length and not logarithm:
+        for v in range(ABREAST):
+            powers[v] = negative_in_base_two(vsub(vload(x + i + v * LANES), greatest))
+        plus_exp2_each(0, powers, ABREAST)
+        for v in range(ABREAST):
+            vstore(y + i, powers[v])
+            total, i = vadd(total, powers[v]), i + LANES
     while i < length:
         value = vsub(load_some(x + i, length - i), greatest)
         power = exp_of_negative(value)
