@@ -14,6 +14,7 @@ from micrort.ops.codes import Dequantized
 from micrort.ops.conv import Conv
 from micrort.ops.conv_transpose import ConvTranspose
 from micrort.ops.movement import Blocks
+from micrort.shapes import is_fixed
 from micrort.window import Window
 
 FEW_OUTPUTS = 8  # fewer leave a vector partly empty
@@ -62,9 +63,12 @@ def upsample_by_blocks(graph: Graph) -> None:
 
 def _tiles_with_few_channels(node: Node) -> bool:
     op = node.op
-    if not isinstance(op, ConvTranspose) or op.unpacked or op.groups > 1 or op.wanted or any(op.extra):
+    if not isinstance(op, ConvTranspose) or op.unpacked or op.groups > 1 or any(op.extra):
         return False
-    (_, w, bias, residual), side = node.inputs, op.window.kernel[0]
-    tilings = [Window((side, side), (side, side), (1, 1), padding) for padding in ("VALID", ((0, 0), (0, 0)))]
+    (x, w, bias, residual), side = node.inputs, op.window.kernel[0]
+    paddings = ("VALID", "SAME_UPPER", "SAME_LOWER", ((0, 0), (0, 0)))
+    tiles = op.window in [Window((side, side), (side, side), (1, 1), padding) for padding in paddings]
+    sizes = x.shape_of_rank(node.rank)[2:]
+    uncut = not op.wanted or (is_fixed(sizes) and op.wanted == tuple(side * size for size in sizes))
     known = w.data is not None and bias.data is not None and not residual
-    return known and side > 1 and op.window in tilings and w.shape[1] < FEW_OUTPUTS
+    return known and side > 1 and tiles and uncut and w.shape[1] < FEW_OUTPUTS

@@ -64,3 +64,10 @@ def test_threads_never_race_to_scatter_onto_one_place():
     net = Net()
     places = net.input(net.rng.integers(0, 4, (3000, 100)))
     net.check(net.ScatterElements(net.input((4, 100)), places, net.input(places.shape), reduction="add"))
+
+
+@pytest.mark.parametrize("times", [2, 3, 4])
+@pytest.mark.parametrize("count", [7, 16, 37])
+def test_each_element_repeated(count, times):
+    net = Net()
+    net.check(net.Expand(net.input((count, 1)), [count, times]), tolerance=0)

@@ -26,3 +26,14 @@ def test_a_tiling_transposed_convolution_is_one_product(channels, side):
     y = net.ConvTranspose(x, net.weights(24, channels, side, side), net.random(channels), strides=[side] * 2)
     plan = net.check(net.PRelu(y, net.random(by_channel)) * net.random(by_channel))
     assert [step.kind for step in plan.steps if step.kind != "copy"] == ["conv"]
+
+
+@pytest.mark.parametrize("declared", [..., (1, 8, "H", "W"), None])
+@pytest.mark.parametrize(
+    "padding", [{"auto_pad": "SAME_UPPER"}, {"output_shape": [10, 14]}, {"output_shape": [9, 14]}], ids=str
+)
+def test_a_tiling_as_tensorflow_writes_it(padding, declared):
+    net = Net()
+    net.ConvTranspose(net.input((1, 8, 5, 7), declared=declared), net.weights(8, 1, 2, 2), strides=[2, 2], **padding)
+    products = sum(step.kind == "conv" for step in net.check().steps)
+    assert declared is not ... or products == (4 if padding == {"output_shape": [9, 14]} else 1)

@@ -52,7 +52,7 @@ cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels*
     p.residual = moved(early_residual(job, task, pixels.row), pixels.column * p.residual_stride + channels.start)
     p.bias, p.low, p.high = moved(<const float*>task.data[BIAS], channels.start), low_bound(job), high_bound(job)
     if job.step.options.filter.layout == L_LINES:
-        multiply_lines(&p, filter_taps(job))
+        multiply_lines(&p, &job.step.options.filter.window)
     else:
         multiply(&p)
 

@@ -43,6 +43,23 @@ cdef inline void zip_floats(const float* a, const float* b, float* y, Py_ssize_t
         done += LANES
 
 
+cdef inline void repeat_floats(const float* x, float* y, Py_ssize_t count, int times) noexcept nogil:
+    """Each one twice or four times."""
+    cdef Py_ssize_t done = 0, i
+    cdef vec twice[2]
+    cdef int half
+    while done < count:
+        i = min(done, count - LANES)
+        twice[0], twice[1] = vzip_low(vload(x + i), vload(x + i)), vzip_high(vload(x + i), vload(x + i))
+        for half in range(2):
+            if times == 2:
+                vstore(y + 2 * i + half * LANES, twice[half])
+            else:
+                vstore(y + 4 * i + 2 * half * LANES, vzip_low(twice[half], twice[half]))
+                vstore(y + 4 * i + (2 * half + 1) * LANES, vzip_high(twice[half], twice[half]))
+        done += LANES
+
+
 cdef inline void unzip_floats(const float* x, float* y, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t done = 0, i
     while done < count:
@@ -67,6 +84,8 @@ cdef void copy_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noexcep
             rows, columns = 1, rows * columns
         for row in range(rows):
             copy_floats(source + row * x.down, target + row * y.down, columns)
+    elif y.across == x.down == 1 and x.across == 0 and y.down == columns and columns in (2, 4) and rows >= LANES:
+        repeat_floats(source, target, rows, columns)
     elif y.across == 1 and x.across == 0:
         for row in range(rows):
             fill_floats(target + row * y.down, source[row * x.down], columns)
