@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from numbers import Integral
 from pathlib import Path
 
+from micrort.engine import _native
 from micrort.errors import InputError
 
 MAX_THREADS = 256
@@ -24,7 +25,7 @@ def thread_count(requested: int | None) -> int:
 
 def available_cores() -> int:
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min([cores, *map(math.ceil, cpu_quotas())]))
+    return max(1, min([_native.bound_cores() or cores, *map(math.ceil, cpu_quotas())]))
 
 
 def cpu_quotas(root: Path = Path("/")) -> Iterator[float]:
@@ -40,7 +41,10 @@ def cgroup_folders(controller: str, root: Path = Path("/")) -> Iterator[Path]:
         _, controllers, group = [*line.split(":", 2), "", ""][:3]
         if not controllers or controller in controllers.split(","):
             own = Path(group.lstrip("/"))
-            yield from (root / "sys/fs/cgroup" / controllers / folder for folder in (own, *own.parents))
+            # Version 1 may list two controllers in another order than their mount's name, which each has a link to.
+            mount = root / "sys/fs/cgroup" / controllers
+            mount = mount if mount.exists() else root / "sys/fs/cgroup" / controller
+            yield from (mount / folder for folder in (own, *own.parents))
 
 
 def _words(path: Path, separator: str | None = None) -> list[str]:

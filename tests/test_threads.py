@@ -1,3 +1,7 @@
+import os
+import subprocess
+import sys
+
 import pytest
 
 from micrort import threads
@@ -29,6 +33,9 @@ def test_cores_are_limited_by_affinity_and_quota(monkeypatch, quotas, count):
             [2],
             id="v1 container",
         ),
+        pytest.param(
+            "4:cpuacct,cpu:/", {"cpu/cpu.cfs_quota_us": "300", "cpu/cpu.cfs_period_us": "100"}, [3], id="v1 by its link"
+        ),
         pytest.param("4:cpu:/", {"cpu/cpu.cfs_quota_us": "-1", "cpu/cpu.cfs_period_us": "100000"}, [], id="v1 none"),
         pytest.param("nonsense", {"cpu.max": "1 0"}, [], id="nonsense"),
     ],
@@ -38,3 +45,23 @@ def test_quotas_of_either_version(tmp_path, membership, files, quotas):
         (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
         (tmp_path / name).write_text(text + "\n")
     assert list(threads.cpu_quotas(tmp_path)) == quotas
+
+
+def python(code, **variables):
+    command = [sys.executable, "-c", code]
+    return subprocess.run(command, env=os.environ | variables, check=True, capture_output=True, timeout=120).stdout
+
+
+def test_binding_threads_to_cores_keeps_their_number():
+    code = "from micrort import threads; print(threads.available_cores())"
+    assert python(code, OMP_PROC_BIND="true") == python(code, OMP_PROC_BIND="false")
+
+
+def test_a_run_is_right_when_openmp_gives_fewer_threads_than_asked():
+    code = f"""if True:
+        import sys
+        sys.path.append({os.path.dirname(__file__)!r})
+        from builder import Net
+        net = Net()
+        print(net.check(net.conv(net.input((1, 32, 64, 64)), 32, 3), threads=(1, 4), divided=True).macs)"""
+    assert int(python(code, OMP_THREAD_LIMIT="1")) == 62 * 62 * 32 * 32 * 9

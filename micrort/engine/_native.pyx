@@ -29,6 +29,11 @@ def kernel_sets():
         names.append(name.decode())
 
 
+def bound_cores():
+    """Told to bind its threads, OpenMP pins the first to one core as it loads. This is how many it had, or else 0."""
+    return cores_if_bound()
+
+
 def before_fork():
     dismiss_workers()
 

@@ -31,7 +31,8 @@ static inline int64_t nanoseconds(void) {
 #define set_float_state _mm_setcsr
 #define relax_cpu _mm_pause
 
-/* A feature counts only if the operating system saves its registers, which XCR0 tells. */
+/* A feature counts only if the operating system saves its registers, which XCR0 tells.
+ * macOS sets the bits for AVX-512 only after its first use, so it gets the avx2 set. */
 static inline int x86_has(unsigned leaf7_ebx, unsigned leaf7_ecx, unsigned saved_state) {
     const unsigned leaf1_ecx = bit_OSXSAVE | bit_AVX | bit_FMA | bit_F16C;
     unsigned a, b, c, d;
@@ -90,8 +91,10 @@ static inline void set_float_state(uint32_t state) { __asm__ volatile("vmsr fpsc
 #ifdef _OPENMP
 #include <omp.h>
 #define HAS_OPENMP 1
+#define cores_if_bound() (omp_get_proc_bind() == omp_proc_bind_false ? 0 : omp_get_num_procs())
 #else
 #define HAS_OPENMP 0
+#define cores_if_bound() 0
 #endif
 
 /* libgomp hangs in a forked child unless the forking thread's workers were dismissed first. */

@@ -18,5 +18,6 @@ cdef extern from "platform.h" nogil:
         KERNEL_FLOAT_STATE
     uint64_t float_state()
     void set_float_state(uint64_t)
+    int cores_if_bound()
     void dismiss_workers()
     void trim_heap()
