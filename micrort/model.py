@@ -14,7 +14,6 @@ from micrort.engine import _native
 from micrort.errors import InputError, LimitError, ModelError, UnsupportedError
 from micrort.limits import budget
 from micrort.runners import Contents, compiled, runner_for
-from micrort.saved import SavedPlan
 from micrort.signature import TensorInfo, check_feeds, check_names, check_target_shape, check_targets, describe, quoted
 from micrort.summary import PlanInfo, StepInfo
 from micrort.threads import thread_count
@@ -104,33 +103,9 @@ class Model:
         """
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"save takes a path, not {type(path).__name__}")
-        mrt.write(path, mrt.Compiled(self._only_plan(), self._inputs, self._outputs, self._metadata))
-
-    def _only_plan(self) -> SavedPlan:
-        from micrort.graph import Graph
-
-        contents = self._runner.contents()
-        if isinstance(contents, Graph):
-            raise UnsupportedError('the reference backend has no plan to save; load the model with backend="native"')
-        if tail := contents[1] if isinstance(contents, tuple) else contents.tail:
-            node = next((node for node in tail.nodes if node.op and node.op.shapes_by_data), tail.nodes[0])
-            raise UnsupportedError(
-                f"cannot save a model that needs NumPy: the shape of {node.label} depends on data. "
-                "Name the tensors that lead to it in outputs=[…] (--outputs), and do the rest yourself"
-            )
-        if isinstance(contents, tuple):
-            assert isinstance(contents[0], SavedPlan)
-            return contents[0]
-        reasons = [
-            f'input "{info.name}" decides a shape or a branch; '
-            f'fix its value with constants={{"{info.name}": …}} (--constant)'
-            if info.name in contents.deciding
-            else f'input "{info.name}" has free dimensions {describe(info.shape or [None])}; '
-            f'fix them with shapes={{"{info.name}": …}} (--shape)'
-            for info in self._inputs
-            if info.name in contents.deciding or info.shape is None or not all(isinstance(n, int) for n in info.shape)
-        ]
-        raise UnsupportedError("cannot save this model:\n  " + "\n  ".join(reasons))
+        mrt.write(
+            path, mrt.Compiled(self._runner.plan_to_save(self._inputs), self._inputs, self._outputs, self._metadata)
+        )
 
     def trim(self) -> None:
         """Give back idle contexts and cached plans. They are made again when needed."""

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, TypeAlias
 
 from micrort.dtypes import Array, dtype_named
@@ -13,6 +13,7 @@ from micrort.errors import UnsupportedError
 from micrort.executable import Executable
 from micrort.limits import check_memory
 from micrort.saved import SavedPlan
+from micrort.signature import TensorInfo, describe
 
 if TYPE_CHECKING:
     from micrort.compiler import Compiler
@@ -45,6 +46,10 @@ class Runner(ABC):
     @abstractmethod
     def contents(self) -> Contents: ...
 
+    @abstractmethod
+    def plan_to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan:
+        """The one plan that serves every run, or else an error that says how to get one."""
+
     def free_contexts(self) -> None:
         if self._contexts:
             self._contexts.idle.clear()
@@ -65,6 +70,9 @@ class Reference(Runner):
     def contents(self) -> Contents:
         return self._graph
 
+    def plan_to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan:
+        raise UnsupportedError('the reference backend has no plan to save; load the model with backend="native"')
+
 
 class Static(Runner):
     """One plan, and nothing of the graph."""
@@ -79,6 +87,10 @@ class Static(Runner):
 
     def contents(self) -> Contents:
         return self._only.saved(), self._only.tail
+
+    def plan_to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan:
+        _refuse_to_save(self._only.tail)
+        return self._only.saved()
 
 
 class Dynamic(Runner):
@@ -105,11 +117,32 @@ class Dynamic(Runner):
     def contents(self) -> Contents:
         return self._compiler
 
+    def plan_to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan:
+        _refuse_to_save(self._compiler.tail)
+        reasons = []
+        for info in inputs:
+            if info.name in self._compiler.deciding:
+                remedy = f'fix its value with constants={{"{info.name}": …}} (--constant)'
+                reasons.append(f'input "{info.name}" decides a shape or a branch; {remedy}')
+            elif info.shape is None or not all(isinstance(size, int) for size in info.shape):
+                remedy = f'fix them with shapes={{"{info.name}": …}} (--shape)'
+                reasons.append(f'input "{info.name}" has free dimensions {describe(info.shape or [None])}; {remedy}')
+        raise UnsupportedError("cannot save this model:\n  " + "\n  ".join(reasons))
+
     def trim(self) -> None:
         self.latest, self.shortcut = None, no_shortcut
         self._plans.clear()
         self.free_contexts()
         _native.release_free_memory()
+
+
+def _refuse_to_save(tail: Graph | None) -> None:
+    if tail:
+        node = next((node for node in tail.nodes if node.op and node.op.shapes_by_data), tail.nodes[0])
+        raise UnsupportedError(
+            f"cannot save a model that needs NumPy: the shape of {node.label} depends on data. "
+            "Name the tensors that lead to it in outputs=[…] (--outputs), and do the rest yourself"
+        )
 
 
 def compiled(graph: Graph, weights: str | None) -> Contents:

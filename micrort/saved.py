@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import TYPE_CHECKING, Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -11,17 +11,13 @@ from micrort.dtypes import Array
 from micrort.engine.records import KIND_NAMES, Records
 from micrort.summary import StepInfo
 
-if TYPE_CHECKING:
-    from micrort.lowering.steps import Step
-
 # The fields of StepInfo that only the planner knows, each with an example of its type.
 NOTED: dict[str, Any] = {"method": "", "name": "", "operators": ("",), "shape": (0,), "macs": 0, "bytes": 0}
 
 
-class SavedPlan:
-    def __init__(self, records: Records, notes: Array) -> None:
-        self.records, self.notes = records, notes
-        self.steps: list[Step] = []  # The planner's own are gone.
+class SavedPlan(NamedTuple):
+    records: Records
+    notes: Array
 
 
 def encode_notes(steps: Sequence[StepInfo]) -> Array:
