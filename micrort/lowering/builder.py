@@ -10,8 +10,8 @@ made there at once if the orders agree, and the later copy finds nothing to do.
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
-from typing import Any
+from collections.abc import Sequence
+from typing import Any, NamedTuple
 
 import numpy as np
 
@@ -21,13 +21,18 @@ from micrort.lowering.steps import ALIGNMENT, MAX_RANK, Band, Step
 from micrort.lowering.views import Buffer, Order, View, dense_strides, row_major
 from micrort.shapes import Shape, round_up
 
-Home = Callable[[Order], View]
+
+class Part(NamedTuple):
+    """A place within a later node's result."""
+
+    whole: Node
+    corner: Shape
 
 
 class Builder:
     def __init__(self, weights: Array) -> None:
         self.steps: list[Step] = []
-        self.homes: dict[Node, Home] = {}
+        self.homes: dict[Node, View | Part] = {}
         self.tables: list[tuple[int, Array]] = []
         self.table_bytes = 0
         self.origins: tuple[Origin, ...] = ()
@@ -47,11 +52,18 @@ class Builder:
 
     def output(self, node: Node, order: Order | None = None) -> View:
         """Room for a node's result, in the given order or else row-major."""
-        if node not in self._views:
-            order = row_major(node.rank) if order is None else order
-            home = self.homes[node](order) if node in self.homes else None
+        order = row_major(node.rank) if order is None else order
+        unplaced, outer = [], node  # Homes may nest thousands deep.
+        while outer not in self._views:
+            unplaced.append(outer)
+            if not isinstance(home := self.homes.get(outer), Part):
+                break
+            outer = home.whole
+        for part in reversed(unplaced):
+            if isinstance(home := self.homes.get(part), Part):
+                home = self._views[home.whole].box(home.corner, part.shape)
             fits = home is not None and home.follows(order)
-            self._views[node] = home if home is not None and fits else self.temporary(node.shape, node.dtype, order)
+            self._views[part] = home if home is not None and fits else self.temporary(part.shape, part.dtype, order)
         return self._views[node]
 
     def temporary(self, shape: Shape, dtype: DType = FLOAT32, order: Order | None = None) -> View:

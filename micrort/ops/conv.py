@@ -21,7 +21,7 @@ from micrort.ops.base import apply, compose
 from micrort.ops.elementwise import add
 from micrort.ops.filter import Filter
 from micrort.ops.movement import pad
-from micrort.ops.packing import direct_layout, pack, winograd_layout
+from micrort.ops.packing import LARGEST_WINOGRAD_WEIGHT, direct_layout, pack, winograd_layout
 from micrort.ops.reading import Call, need_floats, need_same_type, reads
 from micrort.ops.reshaping import reshape, squeeze
 from micrort.ops.sliding import read_window, taps
@@ -109,7 +109,9 @@ class Conv(Convolving):
         w = node.inputs[1]
         layout = direct_layout(w.shape[0], w.shape[1], self.groups, math.prod(w.shape[2:]))
         if layout == "panels" and self.groups == 1 and w.data is not None and self.weight_type == FLOAT32:
-            return winograd_layout(w.shape[0], w.shape[1], self.window, node.known_shape) or layout
+            quicker = winograd_layout(w.shape[0], w.shape[1], self.window, node.known_shape)
+            if quicker and -LARGEST_WINOGRAD_WEIGHT < w.data.min() <= w.data.max() < LARGEST_WINOGRAD_WEIGHT:
+                return quicker
         return layout
 
     def pack(self, w: Node) -> Node:

@@ -23,6 +23,7 @@ from micrort.shapes import Shape, ceil_div, is_fixed, round_up
 from micrort.window import Window
 
 MOST_LINES = 4
+LARGEST_WINOGRAD_WEIGHT = 1e30  # so that its transform cannot overflow
 
 # What the choice of a layout assumes: a core with eight lanes, in cycles. Plans are portable, so the real CPU
 # has no say.

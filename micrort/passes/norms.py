@@ -4,9 +4,12 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+import numpy as np
+
 from micrort.dtypes import FLOAT32
 from micrort.graph import ABSENT, Graph, Node, constant
 from micrort.ops.base import apply, credit
+from micrort.ops.elementwise import mul
 from micrort.ops.normalization import LayerNorm
 from micrort.ops.reduce import Reduce
 from micrort.ops.views import Transpose, transpose
@@ -65,5 +68,7 @@ def _absorb(node: Node, norm: Node, term: Node) -> bool:
     if function_of(node) == "add":
         node.become(norm.op, x, scale, term, absorbing=[norm])
     elif scale.data is not None:
-        node.become(norm.op, x, constant(scale.data * term.data), ABSENT, absorbing=[norm])
+        product = mul(scale, term)
+        if np.isfinite(product.value).all():
+            node.become(norm.op, x, product, ABSENT, absorbing=[norm])
     return node.op is norm.op

@@ -30,6 +30,11 @@ def near(a: float, b: float) -> bool:
     return math.isclose(a, b, rel_tol=2e-7)
 
 
+def _is_moderate(coefficient: float) -> bool:
+    """Whether float32 holds it and its inverse."""
+    return 1e-30 < abs(coefficient) < 1e30
+
+
 class Product(NamedTuple):
     coefficient: float
     factors: list[Node]
@@ -43,10 +48,10 @@ def product_of(root: Node, uses: Counter[Node]) -> Product:
     while stack:
         node = stack.pop()
         inner = len(parts) < 4 and (node is root or uses[node] == 1)
-        if inner and (scaled := with_number(node, "mul")):
+        if inner and (scaled := with_number(node, "mul")) and _is_moderate(coefficient * scaled[1]):
             coefficient *= scaled[1]
             stack.append(scaled[0])
-        elif inner and (divided := with_number(node, "div")) and divided[1]:
+        elif inner and (divided := with_number(node, "div")) and _is_moderate(divided[1] / coefficient):
             coefficient /= divided[1]
             stack.append(divided[0])
         elif inner and function_of(node) == "mul":

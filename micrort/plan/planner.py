@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import NamedTuple
 
 from micrort.dtypes import Array, DType
 from micrort.errors import MicrortError, UnsupportedError
 from micrort.graph import Graph, Node
-from micrort.lowering.builder import Builder
+from micrort.lowering.builder import Builder, Part
 from micrort.lowering.steps import Step
-from micrort.lowering.views import Buffer, Order, View, dense_strides, row_major
+from micrort.lowering.views import Buffer, View, dense_strides, row_major
 from micrort.memory import allocate
 from micrort.ops.reshaping import Reshaping
 from micrort.ops.views import Transpose
@@ -55,7 +54,6 @@ def make_plan(graph: Graph, weights: Array) -> Plan:
     for node, view in results:
         b.origins = node.origins
         b.copy(view, b.view(node), "output")
-    b.homes.clear()  # They refer to the builder, which would keep the whole graph until a garbage collection.
 
     steps = form_chains(b.steps)
     return Plan(steps, weights, _tables(b), place_buffers(steps), _ports(graph.inputs), _ports(graph.outputs))
@@ -77,11 +75,11 @@ def _find_homes(b: Builder, graph: Graph, results: list[tuple[Node, View]]) -> N
     """A node's home is the first found: the caller's buffer, or else its place in the last node that holds it."""
     for node, view in results:
         for source, place in _seen_through(node, view):
-            b.homes.setdefault(source, partial(lambda view, order: view, place))
+            b.homes.setdefault(source, place)
     for node in reversed(graph.nodes):
         assert node.op is not None
         for index, corner in node.op.offsets(node).items():
-            b.homes.setdefault(node.inputs[index], partial(_part_of, b, node, corner, node.inputs[index].shape))
+            b.homes.setdefault(node.inputs[index], Part(node, corner))
 
 
 def _seen_through(node: Node, view: View | None) -> Iterator[tuple[Node, View]]:
@@ -95,10 +93,6 @@ def _seen_through(node: Node, view: View | None) -> Iterator[tuple[Node, View]]:
         else:
             return
         node = node.inputs[0]
-
-
-def _part_of(b: Builder, whole: Node, corner: Shape, shape: Shape, order: Order) -> View:
-    return b.output(whole, order).box(corner, shape)
 
 
 def _port_view(node: Node, number: int) -> View:

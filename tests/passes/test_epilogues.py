@@ -101,3 +101,18 @@ def test_a_scale_that_would_overflow_the_weights_is_applied_to_the_sums():
     x = net.input(np.full((1, 2, 3, 3), 1e-30, np.float32))
     net.Conv(x, np.full((2, 2, 1, 1), 1e30, np.float32)) * 1e30
     np.testing.assert_allclose(net.run(), 2e30, rtol=1e-6)
+
+
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize(
+    "make",
+    [
+        lambda net, x: net.Conv(x * 1e-30, np.full((16, 16, 3, 3), 3e38, np.float32)),
+        lambda net, x: net.LayerNormalization(x * 1e-30, np.full(12, 1e30, np.float32)) * np.full(12, 1e10, np.float32),
+        lambda net, x: x * 1e-30 * 1e25 * 1e25 * net.Sigmoid(x),
+        lambda net, x: (y := x * 1e-30) * net.Sigmoid(y) * 1e25 * 1e25,
+    ],
+)
+def test_other_constants_that_would_overflow_together(make):
+    net = Net()
+    net.check(make(net, net.input((1, 16, 12, 12))))

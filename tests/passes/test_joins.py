@@ -37,3 +37,11 @@ def test_joins_that_start_alike_and_then_differ():
     a, b, c = (net.Relu(net.input((2, 2))) for _ in range(3))
     orders = [(a, b), (a, b, c), (a, c, b, a), (a, c, b, a), (a, c)]
     net.check(*(net.Concat(*parts, axis=axis) for parts in orders for axis in (0, -1)))
+
+
+def test_joins_nested_a_thousand_deep():
+    net = Net()
+    y = x = net.input((1, 2))
+    for _ in range(1000):
+        y = net.Concat(y, net.Neg(x), axis=1)
+    net.check(y, threads=(1,))
