@@ -216,3 +216,13 @@ def test_a_copy_may_overlap_itself(tmp_path, shift):
     operands.space[[Y, X]], operands.offset[X] = SPACES["arena"], shift
     file.arena_bytes = file.first("copy").arena_bytes = 1024
     assert micrort.load(file.bytes())(net.feeds["x"]).shape == (4, 80)
+
+
+@pytest.mark.parametrize(("name", "kind", "slots"), [("indexing", "scatter", [Y, X, W]), ("lines", "reduce", [X])])
+def test_a_step_may_not_repeat_one_element_for_ever(monkeypatch, name, kind, slots):
+    monkeypatch.setattr("micrort.executable.machine_memory", lambda: 2**24)
+    file = opened(name)
+    operands = file.first(kind).operands
+    last = operands["rank"][X] - 1
+    operands["shape"][slots, last], operands["strides"][slots, last] = 2**31 - 1, 0
+    refused(file, "repeats its elements", micrort.LimitError)

@@ -97,3 +97,11 @@ def test_with_no_threshold_even_the_lowest_score_counts():
 
 def test_non_zero():
     check_anywhere(lambda net, x: net.GatherND(x, net.Transpose(net.NonZero(net.Greater(x, 1.0)))))
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_wild_boxes_lie_all_but_wholly_outside(mode):
+    net = Net()
+    boxes = np.tile(np.float32([-1e9, -1e9, 1e9, 1e9]), (20, 1))
+    net.RoiAlign(net.input((1, 64, 4, 4)), boxes, np.zeros(20, np.int64), output_height=7, output_width=7, mode=mode)
+    assert not net.run().any()

@@ -43,25 +43,41 @@ cdef Neighbours neighbours_of(const Bins* bins, Py_ssize_t bin, Py_ssize_t sampl
     return around
 
 
-cdef void pool_bin(const Job* job, const float* x, const Bins* down, const Bins* across, Py_ssize_t row,
-                   Py_ssize_t column, float* y) noexcept nogil:
+cdef inline bint is_outside(const Neighbours* around) noexcept nogil:
+    return around.weight[0] == around.weight[1] == 0
+
+
+cdef void take_sample(const Job* job, const float* x, const Neighbours* rows, const Neighbours* columns,
+                      Py_ssize_t count, float* y) noexcept nogil:
     """As ONNX defines it, the maximum is over each weighted corner and not over their sum."""
-    cdef Py_ssize_t channels = size_of(job, Y, 3), count = down.samples * across.samples, sample, corner, c
     cdef bint averages = job.step.options.roi.function == F_ADD
-    cdef Neighbours rows, columns
+    cdef Py_ssize_t corner, c
     cdef const float* pixel
     cdef float weight
-    for c in range(channels):
+    for corner in range(4):
+        pixel = x + rows.index[corner // 2] * stride_of(job, X, 1) + columns.index[corner % 2] * stride_of(job, X, 2)
+        weight = rows.weight[corner // 2] * columns.weight[corner % 2] / (count if averages else 1)
+        for c in range(size_of(job, Y, 3)):
+            y[c] = y[c] + weight * pixel[c] if averages else max(y[c], weight * pixel[c])
+
+
+cdef void pool_bin(const Job* job, const float* x, const Bins* down, const Bins* across, Py_ssize_t row,
+                   Py_ssize_t column, float* y) noexcept nogil:
+    """Samples outside the image count as zero but cost next to nothing, since a wild box has millions."""
+    cdef Py_ssize_t count = down.samples * across.samples, taken = 0, i, j, c
+    cdef bint averages = job.step.options.roi.function == F_ADD
+    cdef Neighbours rows, columns
+    for c in range(size_of(job, Y, 3)):
         y[c] = 0 if averages or count == 0 else -INFINITY
-    for sample in range(count):
-        rows = neighbours_of(down, row, sample // across.samples)
-        columns = neighbours_of(across, column, sample % across.samples)
-        for corner in range(4):
-            pixel = x + rows.index[corner // 2] * stride_of(job, X, 1)
-            pixel += columns.index[corner % 2] * stride_of(job, X, 2)
-            weight = rows.weight[corner // 2] * columns.weight[corner % 2] / (count if averages else 1)
-            for c in range(channels):
-                y[c] = y[c] + weight * pixel[c] if averages else max(y[c], weight * pixel[c])
+    for i in range(down.samples):
+        rows = neighbours_of(down, row, i)
+        for j in range(0 if is_outside(&rows) else across.samples):
+            columns = neighbours_of(across, column, j)
+            if not is_outside(&columns):
+                take_sample(job, x, &rows, &columns, count, y)
+                taken += 1
+    for c in range(size_of(job, Y, 3) if taken < count and not averages else 0):
+        y[c] = max(y[c], 0)
 
 
 cdef void roi_align(const Job* job, const Task* task) noexcept nogil:

@@ -25,7 +25,7 @@ cdef struct Extent:
 
 cdef struct Check:
     const Sections* sections
-    double arena_bytes
+    double arena_bytes, max_tensor_bytes
     Problem* problem
     # The step at hand.
     const Step* step
@@ -200,6 +200,8 @@ cdef void check_bounds(Check* c, int slot) noexcept nogil:
     need_of(c, slot, 0 <= tensor.offset <= room if extent.unread
             else tensor.offset >= extent.below * width and tensor.offset + (extent.above + 1) * width <= room,
             "reaches outside its memory")
-    # This keeps the count of results, and so the time, in proportion to the memory.
+    # These keep the count of results, and of the elements that go into few results, in proportion to the memory.
+    if slot == X and c.step.kind in (K_SCATTER, K_REDUCE, K_SCAN, K_TOP_K) and stored > max(room, c.max_tensor_bytes):
+        refuse(c, MICRORT_TOO_LARGE, slot, "repeats its elements beyond the limit for a tensor")
     if c.uses[slot] & WRITTEN and c.step.kind != K_SCATTER:
         need_of(c, slot, stored <= extent.below + extent.above + 1, "is written, but overlaps itself")

@@ -58,11 +58,12 @@ cdef void check_step(Check* c, bint chained) noexcept nogil:
         check_resize_indices(c, COLUMN_INDICES, False)
 
 
-cdef bint check_steps(const Sections* sections, const Schedule* schedule, Problem* problem) noexcept nogil:
+cdef bint check_steps(const Sections* sections, const Schedule* schedule, double max_tensor_bytes,
+                      Problem* problem) noexcept nogil:
     cdef Check c
     cdef ChainCheck chain
     cdef Py_ssize_t i, steps
-    c.sections, c.problem, chain.last = sections, problem, -1
+    c.sections, c.max_tensor_bytes, c.problem, chain.last = sections, max_tensor_bytes, problem, -1
     for i in range(schedule.count):
         c.step, c.number = &schedule.jobs[i].step, i
         if i > chain.last:
@@ -115,7 +116,7 @@ cdef bint take_plan(const Sections* sections, double max_tensor_bytes, JobPrepar
             return False
     if rest.size:
         return damaged(problem, "its plan goes on after its last step")
-    if not check_steps(sections, schedule, problem):
+    if not check_steps(sections, schedule, max_tensor_bytes, problem):
         return False
 
     for i in range(schedule.count):
