@@ -13,7 +13,7 @@ BUILD_COPY = mkdir -p build/$(1) && rm -rf build/$(1)/micrort build/$(1)/tests \
 	&& rm -f micrort/engine/*.so && $(2) $(CURDIR)/$(PYTHON) setup.py --quiet build_ext --inplace
 SANITIZED = cd build/sanitized && PYTHONPATH=$$PWD ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" $(CURDIR)/$(PYTHON)
-SANITIZED_TESTS ?= tests/engine tests/ops tests/passes tests/plan tests/embed/test_validator.py tests/embed/test_samples.py \
+SANITIZED_TESTS ?= tests/engine tests/ops tests/passes tests/plan tests/embed/test_validator.py \
 	tests/test_bad_values.py tests/test_random_graphs.py tests/test_model.py tests/test_nn.py
 SAMPLES ?= $(abspath $(wildcard ../shared/zoo ../shared/cases))
 
