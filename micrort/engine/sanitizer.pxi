@@ -41,9 +41,10 @@ cdef void confine(const Run* run, const Job* job, Py_ssize_t count) noexcept nog
     cdef Py_ssize_t i, operand
     forbid(arena, run.schedule.arena_bytes)
     allow(scratch_of(run, job, 0), job.scratch_bytes)
-    if job.step.kind in (K_GATHER, K_SCATTER, K_LOOKUP):  # Their indices reach beyond their operands' shapes.
-        allow(arena, job.step.arena_bytes)
     for i in range(count):
+        if job[i].step.kind in (K_GATHER, K_SCATTER, K_LOOKUP):  # Their indices decide what they touch.
+            allow(arena, job[i].step.arena_bytes)
+            continue
         for operand in range(MAX_OPERANDS):
             if job[i].step.operands[operand].space == S_ARENA:
                 allow_operand(arena, &job[i].step.operands[operand])

@@ -53,3 +53,10 @@ def test_an_image_that_is_all_padding(shape):
     x = net.Pad(net.input(shape), [0, 0, 9, 9] * 2)
     outputs = net.conv(x, 32, 3), net.conv(x, 2, 3), net.conv(x, 4), net.conv(x, 20, 3, group=20)
     net.check(*outputs, net.AveragePool(x, kernel_shape=[3, 3]))
+
+
+@pytest.mark.parametrize("height", [5, 6, 11])
+def test_few_outputs_of_all_padding_read_no_stale_scratch(height):
+    net = Net()
+    y = net.conv(net.Pad(net.input((1, 20, height, 0)), [0, 0, 9, 9] * 2), 2, 3)
+    net.check(y, threads=(1, 1))

@@ -100,7 +100,7 @@ cdef inline Patch staged_patch(const Job* job, char* data) noexcept nogil:
     cdef const Window* window = &job.step.options.filter.window
     cdef Py_ssize_t height = window_extent(window, 0, job.block_rows)
     cdef Py_ssize_t width = window_extent(window, 1, job.block_columns), channels = size_of(job, X, 3)
-    if stride_of(job, X, 3) == 1 or is_integer(job):
+    if stride_of(job, X, 3) == 1 or job.step.options.filter.layout != L_PANELS:  # Only panels take any strides.
         return Patch(data, width * channels, channels, 1)
     return Patch(data, width, 1, height * width)
 
