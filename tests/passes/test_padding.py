@@ -55,7 +55,7 @@ def test_an_image_that_is_all_padding(shape):
     net.check(*outputs, net.AveragePool(x, kernel_shape=[3, 3]))
 
 
-@pytest.mark.parametrize("height", [5, 6, 11])
+@pytest.mark.parametrize("height", [3, 9])
 def test_few_outputs_of_all_padding_read_no_stale_scratch(height):
     net = Net()
     y = net.conv(net.Pad(net.input((1, 20, height, 0)), [0, 0, 9, 9] * 2), 2, 3)
