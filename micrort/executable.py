@@ -18,6 +18,7 @@ from micrort.limits import check_memory, machine_memory
 from micrort.saved import SavedPlan, describe_saved, encode_notes
 from micrort.signature import check_target_shape
 from micrort.summary import PlanInfo, StepInfo
+from micrort.threads import reachable_cores
 
 if TYPE_CHECKING:
     from micrort.graph import Graph
@@ -31,6 +32,7 @@ class Executable:
         self.inputs, self.outputs = decode_ports(self.records.ports)
         self.weight_bytes = self.records.weights.nbytes + self.records.tables.nbytes
         kernel_set, memory = _native.kernel_sets().index(isa()), max(machine_memory(), contexts.max_memory or 0)
+        threads = min(threads, reachable_cores())
         self.program = _native.Program(self.records, self.inputs, self.outputs, threads, kernel_set, contexts, memory)
         check_memory(self.weight_bytes, self.program.context_bytes, contexts.max_memory)
 

@@ -23,9 +23,14 @@ def thread_count(requested: int | None) -> int:
     return min(int(requested), MAX_THREADS)
 
 
-def available_cores() -> int:
+def reachable_cores() -> int:
+    """More threads than these would only wait for one another."""
     cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return max(1, min([_native.bound_cores() or cores, *map(math.ceil, cpu_quotas())]))
+    return _native.bound_cores() or cores
+
+
+def available_cores() -> int:
+    return max(1, min([reachable_cores(), *map(math.ceil, cpu_quotas())]))
 
 
 def cpu_quotas(root: Path = Path("/")) -> Iterator[float]:

@@ -31,6 +31,9 @@ from micrort.engine.contexts import Contexts
 KERNEL_SETS = _native.kernel_sets()
 TOLERANCE = 2e-5  # of the largest expected magnitude
 
+# Tests divide work among more threads than the machine may have cores.
+mock.patch("micrort.executable.reachable_cores", lambda: 256).start()
+
 _LIBC = ctypes.CDLL(None)
 
 

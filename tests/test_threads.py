@@ -3,6 +3,7 @@ import subprocess
 import sys
 
 import pytest
+from builder import Net, executable
 
 from micrort import threads
 
@@ -65,3 +66,10 @@ def test_a_run_is_right_when_openmp_gives_fewer_threads_than_asked():
         net = Net()
         print(net.check(net.conv(net.input((1, 32, 64, 64)), 32, 3), threads=(1, 4), divided=True).macs)"""
     assert int(python(code, OMP_THREAD_LIMIT="1")) == 62 * 62 * 32 * 32 * 9
+
+
+def test_no_more_threads_run_than_there_are_cores(monkeypatch):
+    monkeypatch.setattr("micrort.executable.reachable_cores", lambda: 2)
+    net = Net()
+    net.conv(net.input((1, 32, 64, 64)), 32, 3)
+    assert executable(net.load(threads=8)).program.threads <= 2
