@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from builder import Net
 
-from micrort import InputError
+from micrort import InputError, LimitError
 from ops.situations import check_anywhere, check_values
 
 
@@ -105,3 +105,10 @@ def test_wild_boxes_lie_all_but_wholly_outside(mode):
     boxes = np.tile(np.float32([-1e9, -1e9, 1e9, 1e9]), (20, 1))
     net.RoiAlign(net.input((1, 64, 4, 4)), boxes, np.zeros(20, np.int64), output_height=7, output_width=7, mode=mode)
     assert not net.run().any()
+
+
+def test_a_sampling_ratio_that_would_take_hours():
+    net = Net()
+    net.RoiAlign(net.input((1, 3, 4, 4)), [[0.0, 0, 1, 1]], [0], sampling_ratio=4096)
+    with pytest.raises(LimitError, match="too many samples"):
+        net.load()

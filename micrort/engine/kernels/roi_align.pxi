@@ -26,7 +26,7 @@ cdef Bins bins_of(const Job* job, float low, float high, int axis) noexcept nogi
         size = 1
     size /= size_of(job, Y, axis)
     cdef Py_ssize_t samples = MAX_BIN_SAMPLES if size > MAX_BIN_SAMPLES else <Py_ssize_t>ceilf(size) if size > 0 else 0
-    return Bins(start, size, min(options.samples, MAX_BIN_SAMPLES) or samples, size_of(job, X, axis))
+    return Bins(start, size, options.samples or samples, size_of(job, X, axis))
 
 
 cdef Neighbours neighbours_of(const Bins* bins, Py_ssize_t bin, Py_ssize_t sample) noexcept nogil:

@@ -4,6 +4,7 @@ cdef enum:
     LARGEST_INT32 = 0x7fffffff
     MOST_LINES = 4             # output channels of L_LINES
     MOST_INTEGER_TAPS = 256    # of a depthwise step
+    MOST_FIXED_SAMPLES = 32    # along each side of a RoiAlign bin, whatever its size
     SCRATCH_PER_ELEMENT = 256  # bytes that a kernel may keep for each element of a line
 
 
@@ -289,6 +290,8 @@ cdef void check_roi_align(Check* c) noexcept nogil:
     cdef const RoiOptions* options = &c.step.options.roi
     takes(c, "roi_align", sizeof(RoiOptions))
     knows_options(c, options.function in (F_MAX, F_ADD) and options.samples >= 0 and is_flag(options.half_pixel))
+    if options.samples > MOST_FIXED_SAMPLES:
+        refuse(c, MICRORT_TOO_LARGE, -1, "takes too many samples of each bin")
     shaped(c, Y, T_FLOAT32, DENSE, ANY, ANY, ANY, ANY)
     shaped(c, X, T_FLOAT32, DENSE | (0 if size(c, X, 0) else MAY_BE_EMPTY), ANY, ANY, ANY, size(c, Y, 3))
     shaped(c, INDICES, T_INT64, 0, size(c, Y, 0))
