@@ -157,7 +157,7 @@ def read_grid_sample(call: Call, x: Node, grid: Node) -> Node:
 
 @reads("RoiAlign")
 def read_roi_align(call: Call, x: Node, boxes: Node, images: Node) -> Node:
-    """At most 4,096 samples along each side of a bin."""
+    """`sampling_ratio` is at most 32. Without one, it takes at most 4,096 samples along each side of a bin."""
     need_floats(x, boxes)
     need_integers(images)
     transforms = ("half_pixel", "output_half_pixel")[:: 1 if call.opset >= 16 else -1]
