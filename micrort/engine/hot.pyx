@@ -13,16 +13,20 @@ include "kernels/apply.pxi"
 include "kernels/copy.pxi"
 include "kernels/convert.pxi"
 include "kernels/map.pxi"
+include "kernels/code_sum.pxi"
 include "kernels/matmul.pxi"
+include "kernels/narrow.pxi"
 include "kernels/lines.pxi"
 include "kernels/epilogue.pxi"
 include "kernels/requantize.pxi"
 include "kernels/integer_matmul.pxi"
 include "kernels/conv.pxi"
+include "kernels/planar.pxi"
 include "kernels/winograd.pxi"
 include "kernels/integer_winograd.pxi"
 include "kernels/depthwise.pxi"
 include "kernels/integer_depthwise.pxi"
+include "kernels/quad_depthwise.pxi"
 include "kernels/lookup.pxi"
 include "kernels/pool.pxi"
 include "kernels/resize.pxi"
@@ -38,13 +42,15 @@ cdef public int micrort_prepare_hot(void* address) noexcept nogil:
     cdef int64_t kind = job.step.kind
     if kind == K_CONV and job.step.options.filter.layout in (L_WINOGRAD2, L_WINOGRAD4): prepare_winograd(job)
     elif kind == K_CONV and QUICK_PAIRS and suits_integer_winograd(job): prepare_integer_winograd(job)
+    elif kind == K_CONV and WIDE and suits_planar(job): prepare_planar(job)
     elif kind == K_CONV: prepare_conv(job)
+    elif kind == K_DEPTHWISE and QUICK_DOTS and suits_quad_depthwise(job): prepare_quad_depthwise(job)
     elif kind == K_DEPTHWISE and is_integer(job): prepare_integer_depthwise(job)
     elif kind == K_DEPTHWISE: prepare_depthwise(job)
     elif kind == K_POOL: prepare_pool(job)
     elif kind == K_RESIZE: prepare_resize(job)
     elif kind == K_COPY: prepare_copy(job)
-    elif kind == K_MAP: prepare_map(job)
+    elif kind == K_MAP: prepare_any_map(job)
     elif kind == K_LOOKUP: prepare_lookup(job)
     elif kind == K_REDUCE: prepare_reduce(job)
     elif kind == K_SOFTMAX: prepare_softmax(job)

@@ -49,6 +49,16 @@ cdef extern from "simd/simd.h" nogil:
     void transpose_square(const float*, Py_ssize_t, float*, Py_ssize_t)
 
     void prefetch(const void*)
+    const void* afresh(const void*)  # the same pointer, but the compiler can't keep what it read there in registers
+
+    # Only a set whose vectors are WIDE, as a whole panel, defines these.
+    enum:
+        WIDE
+
+    vec vsplat_pair(const float*)  # p[0], p[1], p[0], p[1], …
+    vec vadd_pairs(vec, vec)       # a[0] + a[1], a[2] + a[3], … and then the same of b
+    vec vload_every_third(const float*)
+    void vstore_halves(float*, float*, vec, int)  # the first 1 to LANES / 2 floats of each half
 
     # Integers. An ivec is LANES of int32, and a code is a uint8.
     ctypedef struct ivec:
@@ -70,12 +80,22 @@ cdef extern from "simd/simd.h" nogil:
     ivec iload_codes(const uint8_t*)    # LANES of them
     void istore_codes(uint8_t*, ivec)   # of lanes that are in 0 … 255
     void istore_code_pair(uint8_t*, ivec, ivec)
+    void zip_three_codes(const char* x, Py_ssize_t n, char*)  # x[0], x[n], x[2 n], x[1], …; sixteen of each
 
     ivec iload_quad(const uint8_t*)     # four codes, the same in every lane
     ivec iload_weights(const int8_t*)   # four for each lane
     ivec idot(ivec sums, ivec quad, ivec weights)  # adds to each lane its four products
     ivec idot_small(ivec, ivec, ivec)   # the same, for weights of which are_small holds
     bint are_small(const int8_t*)       # of the 64 weights that a panel has for one quad
+
+    # Only a set that has QUICK_DOTS, and so CHEAP_MASKS, defines these.
+    enum:
+        QUICK_DOTS     # whether idot is one instruction
+
+    # The first `count` lanes of up to four ivecs, plus each int16 of `zero`, clipped to each byte of `low` … 255.
+    void istore_packed(uint8_t*, const ivec*, int vecs, int count, ivec zero, ivec low)
+    # Up to 4 LANES codes of four rows, as quads. It stores whole ivecs.
+    void interleave_codes(const char** rows, int32_t*, int count)
 
     # Pairs: an ivec as twice LANES of int16. Only a set that has QUICK_PAIRS defines these.
     enum:

@@ -33,6 +33,8 @@ EMULATED void *copy_lanes(void *to, const void *from, uint64_t mask, size_t widt
 #define _mm512_mask_loadu_ps(others, mask, p) load_lanes(__m512, 4, others, mask, p)
 #undef _mm512_mask_storeu_ps
 #define _mm512_mask_storeu_ps(p, mask, a) store_lanes(4, p, mask, a)
+#undef _mm256_mask_storeu_ps
+#define _mm256_mask_storeu_ps(p, mask, a) store_lanes(4, p, mask, a)
 #undef _mm512_maskz_loadu_epi32
 #define _mm512_maskz_loadu_epi32(mask, p) load_lanes(__m512i, 4, {0}, mask, p)
 #undef _mm512_mask_loadu_epi32

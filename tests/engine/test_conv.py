@@ -23,6 +23,23 @@ def test_few_input_channels(data, inputs, outputs):
     check_conv(data.draw, inputs, outputs)
 
 
+@given(st.data(), st.integers(1, 4), st.integers(1, 25), st.integers(1, 2), st.integers(14, 140))
+def test_first_layers(data, inputs, outputs, stride, width):
+    net, kernel = Net(), each(data.draw, 2, [3, 1, 2, 5, 7, 16, 17])
+    pads = [data.draw(st.integers(0, size)) for size in kernel * 2]
+    x = data.draw(
+        images(net, (data.draw(batches), inputs, kernel[0] + data.draw(st.integers(0, 9)), kernel[1] + width))
+    )
+    strides = [data.draw(st.sampled_from([stride, 1, 4])), stride]
+    y = net.conv(x, outputs, kernel, strides=strides, pads=pads, bias=data.draw(st.booleans()))
+    net.check(data.draw(epilogues(net, y)))
+
+
+@given(st.data(), st.sampled_from([2, 6, 8, 16, 24, 70]), st.integers(1, 25))
+def test_narrow_layers(data, inputs, outputs):
+    check_conv(data.draw, inputs, outputs)
+
+
 @given(st.data(), st.integers(16, 70), st.integers(1, 4))
 def test_few_output_channels(data, inputs, outputs):
     check_conv(data.draw, inputs, outputs)

@@ -6,7 +6,7 @@ from builder import Net, kinds, methods
 from hypothesis import given
 from hypothesis import strategies as st
 
-from .geometry import batches, channels, ranks, windows
+from .geometry import batches, channels, each, ranks, sides, windows
 
 TYPES = st.sampled_from([np.uint8, np.int8])
 
@@ -72,6 +72,42 @@ def test_requantized_convolution(case):
     y = net.QLinearConv(source, x_scale, x_zero, w, w_scale, w_zero, y_scale, y_zero, bias, **attributes)
     multipliers = (x_scale * w_scale / y_scale).reshape(-1, *[1] * (x.ndim - 2))
     assert "map" not in kinds(net.check(y, expected={y.name: requantized(sums, multipliers, y_zero)}))
+
+
+@given(st.data(), channels.filter(lambda count: count > 1), st.integers(1, 2), sides, sides, st.integers(-1, 1))
+def test_depthwise_as_networks_use_it(data, count, stride, height, width, last_zero):
+    """A zero point in the last channel alone takes its weights just beyond a byte."""
+    net, kernel = Net(), each(data.draw, 2, [3, 3, 2, 4, 5, 8, 9])
+    x = codes(net, (data.draw(batches), height + 1, width + 1, count), np.uint8)
+    w = codes(net, (count, 1, *kernel), np.int8, data.draw(st.sampled_from(["any", "extreme"])))
+    w_zero, zero = np.array([0] * (count - 1) + [last_zero], np.int8), codes(net, (), np.uint8)
+    scale = np.full(count, data.draw(st.sampled_from([2.0**-8, 2.0**20])), np.float32)
+    attributes = {"group": count, "strides": [stride] * 2, "pads": [size // 2 for size in kernel] * 2}
+    source = net.Transpose(net.input(x), perm=[0, 3, 1, 2])
+    y = net.QLinearConv(source, 1.0, zero, w, scale, w_zero, 1.0, zero, **attributes)
+    sums = exact_sums(np.moveaxis(x, 3, 1), zero, w, w_zero, **attributes)
+    net.check(y, expected={y.name: requantized(sums, scale[0], zero)})
+
+
+@given(st.data(), channels, sides, st.booleans(), st.booleans())
+def test_residual_sums(data, count, length, clips, has_gaps):
+    net = Net(seed=data.draw(st.integers(0, 99)))
+    a, b = codes(net, (length, count + has_gaps), np.uint8), codes(net, (length, count), np.uint8)
+    scales, zeros = net.rng.uniform(0.01, 0.03, 3).astype(np.float32), codes(net, 3, np.uint8)
+    y = net.DequantizeLinear(net.Slice(net.input(a), [0], [count], [1]), scales[0], zeros[0])
+    y += net.DequantizeLinear(net.input(b), scales[1], zeros[1])
+    y = net.QuantizeLinear(net.Clip(y, -0.5, 1.5) if clips else y, scales[2], zeros[2])
+    total = (a[:, :count] - np.float32(zeros[0])) * scales[0] + (b - np.float32(zeros[1])) * scales[1]
+    expected = np.rint((total.clip(-0.5, 1.5) if clips else total) / scales[2]) + zeros[2]
+    net.check(y, expected={y.name: expected.clip(0, 255).astype(np.uint8)})
+
+
+@pytest.mark.parametrize("width", [15, 16, 17, 47])
+def test_a_picture_that_comes_channels_first(width):
+    net = Net()
+    x, w = codes(net, (2, 3, 5, width), np.uint8), codes(net, (8, 3, 3, 3), np.int8)
+    y = net.ConvInteger(net.input(x), w, pads=[1] * 4)
+    net.check(y, expected={y.name: exact_sums(x, 0, w, 0, pads=[1] * 4).astype(np.int32)})
 
 
 @pytest.mark.parametrize("pair", [(64, 64), (64, 65), (-64, -64), (-64, -65), (127, 1), (127, 2), (-128, -128)])

@@ -40,9 +40,17 @@ cdef inline bint reads_whole_quads(const Job* job) noexcept nogil:
     return not is_integer(job) or (stride_of(job, X, 3) == 1 and group_inputs(job) % QUAD == 0)
 
 
+cdef inline bint is_narrow(const Job* job) noexcept nogil:
+    """The step decides, and not the task, since it changes the order of the sums."""
+    return (WIDE and size_of(job, Y, 3) <= MAX_HALVES * HALF * <Py_ssize_t>job.step.options.filter.groups
+            and group_inputs(job) % 2 == 0 and stride_of(job, X, 3) == 1 and type_of(job, W) == T_FLOAT32
+            and size_of(job, Y, 1) * size_of(job, Y, 2) >= MAX_TILE_ROWS)
+
+
 cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels* pixels, Py_ssize_t panel,
                                  Span channels) noexcept nogil:
-    cdef Product p = plain_product(weights_of(job, task), job.depth, channels.stop - channels.start)
+    cdef Product p
+    start_product(&p, weights_of(job, task), job.depth, channels.stop - channels.start)
     p.x, p.x_stride, p.pixels = <const float*>pixels.x, pixels.stride, pixels.count
     p.pixel_offsets, p.tap_offsets = pixels.offsets, pixels.taps
     p.weight_type, p.widened = type_of(job, W), <float*>task.scratch
@@ -53,26 +61,28 @@ cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels*
     p.bias, p.low, p.high = moved(<const float*>task.data[BIAS], channels.start), low_bound(job), high_bound(job)
     if job.step.options.filter.layout == L_LINES:
         multiply_lines(&p, &job.step.options.filter.window)
+    elif is_narrow(job):
+        multiply_narrow(&p)
     else:
         multiply(&p)
 
 
-cdef void convolve_pixels(const Job* job, const Task* task, const Pixels* whole) noexcept nogil:
+cdef void convolve_pixels(const Job* job, const Task* task, Pixels* pixels) noexcept nogil:
     """The task's channels of these pixels, group by group."""
     cdef uint32_t outputs = <uint32_t>size_of(job, Y, 3) // job.step.options.filter.groups, group
     cdef Span channels = Span(task.columns.start, task.columns.start)
-    cdef Pixels pixels = whole[0]
+    cdef const char* x = pixels.x
     cdef Py_ssize_t panel
     while channels.stop < task.columns.stop:
         group = <uint32_t>channels.stop // outputs
         channels = Span(channels.stop, min(task.columns.stop, <Py_ssize_t>(group + 1) * outputs))
         panel = group * ceil_div(outputs, PANEL) + (channels.start - group * outputs) // PANEL
         if group:
-            pixels.x = whole.x + group * group_inputs(job) * whole.channel_stride * item_size(type_of(job, X))
+            pixels.x = x + group * group_inputs(job) * pixels.channel_stride * item_size(type_of(job, X))
         if is_integer(job):
-            multiply_codes(job, task, &pixels, job.depth, panel, channels)
+            multiply_codes(job, task, pixels, job.depth, panel, channels)
         else:
-            multiply_floats(job, task, &pixels, panel, channels)
+            multiply_floats(job, task, pixels, panel, channels)
     finish(job, task, pixels.row, pixels.column, pixels.count, task.columns)
 
 

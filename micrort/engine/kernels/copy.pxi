@@ -60,11 +60,12 @@ cdef inline void repeat_floats(const float* x, float* y, Py_ssize_t count, int t
         done += LANES
 
 
-cdef inline void unzip_floats(const float* x, float* y, Py_ssize_t count) noexcept nogil:
+cdef inline void unzip_floats(const float* x, float* y, Py_ssize_t count, int step) noexcept nogil:
+    """Every other one or, where vectors are WIDE, every third."""
     cdef Py_ssize_t done = 0, i
     while done < count:
         i = min(done, count - LANES)
-        vstore(y + i, vload_every_other(x + 2 * i))
+        vstore(y + i, vload_every_other(x + 2 * i) if step == 2 else vload_every_third(x + 3 * i))
         done += LANES
 
 
@@ -91,7 +92,10 @@ cdef void copy_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noexcep
             fill_floats(target + row * y.down, source[row * x.down], columns)
     elif y.across == 1 and x.across == 2 and columns >= LANES:
         for row in range(rows):
-            unzip_floats(source + row * x.down, target + row * y.down, columns)
+            unzip_floats(source + row * x.down, target + row * y.down, columns, 2)
+    elif WIDE and y.across == 1 and x.across == 3 and columns >= LANES:
+        for row in range(rows):
+            unzip_floats(source + row * x.down, target + row * y.down, columns, 3)
     elif y.across == 1 and x.down == 1 and min(rows, columns) >= SQUARE:
         transpose_floats(source, x.across, target, y.down, rows, columns)
     elif y.across == 1 and x.down == 1 and columns == 2 and y.down == 2 and rows >= LANES:
@@ -112,6 +116,10 @@ cdef void copy_any_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns, Py_
     if x.across == y.across == 1 and columns >= 8:
         for row in range(rows):
             memmove(y.data + row * y.down * width, x.data + row * x.down * width, columns * width)
+        return
+    if width == x.down == y.across == 1 and columns == y.down == 3 and rows >= 16:  # a picture, made channels-last
+        for row in range(ceil_div(rows, 16)):
+            zip_three_codes(x.data + min(16 * row, rows - 16), x.across, y.data + 3 * min(16 * row, rows - 16))
         return
     if columns < min(rows, 8):
         x, y, rows, columns = turned(x), turned(y), columns, rows

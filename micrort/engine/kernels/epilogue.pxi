@@ -16,12 +16,12 @@ cdef inline float high_bound(const Job* job) noexcept nogil:
 
 
 cdef inline void finish_channels(const Job* job, const Task* task, float* y, const float* residual, Py_ssize_t pixels,
-                                 Py_ssize_t c, Py_ssize_t lanes) noexcept nogil:
-    """One vector of channels through all the pixels, so that its terms are loaded once."""
+                                 Py_ssize_t step, Py_ssize_t c, Py_ssize_t lanes) noexcept nogil:
+    """One vector of channels through pixels that are `step` apart, so that its terms are loaded once."""
     cdef const FilterOptions* options = &job.step.options.filter
     cdef const float* terms = <const float*>task.data[TERMS]
     cdef bint leaks = options.activation.function == F_PRELU, rescale = options.rescale
-    cdef Py_ssize_t y_stride = stride_of(job, Y, 2), residual_stride = stride_of(job, RESIDUAL, 2), pixel
+    cdef Py_ssize_t y_stride = step * stride_of(job, Y, 2), residual_stride = step * stride_of(job, RESIDUAL, 2), pixel
     cdef vec slope = load_or_zero(terms, c, lanes), value
     cdef vec scale = load_or_zero(terms, stride_of(job, TERMS, 0) + c, lanes)
     cdef vec shift = load_or_zero(terms, 2 * stride_of(job, TERMS, 0) + c, lanes)
@@ -38,6 +38,15 @@ cdef inline void finish_channels(const Job* job, const Task* task, float* y, con
         if residual:
             value = vadd(value, load_some(residual + pixel * residual_stride + c, lanes))
         store_some(y + pixel * y_stride + c, value, lanes)
+
+
+cdef inline void finish_last_channels(const Job* job, const Task* task, float* y, const float* residual,
+                                      Py_ssize_t pixels, Py_ssize_t c, Py_ssize_t lanes) noexcept nogil:
+    """A partial load waits for a partial store less than a vector away, so narrow pixels are taken in turns."""
+    cdef Py_ssize_t turns = ceil_div(LANES, max(stride_of(job, Y, 2), 1)), turn
+    for turn in range(min(turns, pixels)):
+        finish_channels(job, task, y + turn * stride_of(job, Y, 2), moved(residual, turn * stride_of(job, RESIDUAL, 2)),
+                        ceil_div(pixels - turn, turns), turns, c, lanes)
 
 
 cdef void finish(const Job* job, const Task* task, Py_ssize_t row, Py_ssize_t column, Py_ssize_t pixels,
@@ -67,9 +76,9 @@ cdef void finish(const Job* job, const Task* task, Py_ssize_t row, Py_ssize_t co
         c = channels.start
         while by_channel and c < channels.stop:
             if c + LANES <= channels.stop:
-                finish_channels(job, task, y, residual, count, c, LANES)
+                finish_channels(job, task, y, residual, count, 1, c, LANES)
             else:
-                finish_channels(job, task, y, residual, count, c, channels.stop - c)
+                finish_last_channels(job, task, y, residual, count, c, channels.stop - c)
             c += LANES
         first += count
 

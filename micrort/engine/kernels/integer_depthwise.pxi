@@ -31,7 +31,7 @@ cdef void requantize_row(const Job* job, const Task* task, float* sums, Py_ssize
         for pixel in range(pixels):
             for v in range(2):
                 totals[v] = iadd(ifrom_floats(vload(x + v * LANES)), bias[v])
-            store_requantized(y, totals, scale, &bounds, 2)
+            store_requantized(y, totals, scale, &bounds, 2, 2 * LANES)
             x, y = x + stride, y + y_stride
         c += 2 * LANES
     rest = c

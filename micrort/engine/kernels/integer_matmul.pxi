@@ -33,6 +33,7 @@ cdef struct IntegerStrip:
     Py_ssize_t quads, small_quads
     char* y                # codes, or else the sums themselves
     Py_ssize_t y_stride
+    int channels
     bint requantizes
 
 
@@ -60,7 +61,7 @@ cdef inline void integer_tile(const IntegerStrip* s, Py_ssize_t first, char* y, 
     cdef ivec acc[MAX_TILE_ROWS][TILE_VECS]
     cdef const uint8_t* x[MAX_TILE_ROWS]
     cdef const Pixels* pixels = s.pixels
-    cdef Py_ssize_t y_stride = s.y_stride
+    cdef vec scale[TILE_VECS]
     cdef int r, v
     for r in range(rows):
         x[r] = <const uint8_t*>pixels.x + (pixels.offsets[first + r] if pixels.offsets else (first + r) * pixels.stride)
@@ -70,13 +71,21 @@ cdef inline void integer_tile(const IntegerStrip* s, Py_ssize_t first, char* y, 
         add_quads(s, acc, x, Span(0, s.small_quads), rows, vecs, True)
     add_quads(s, acc, x, Span(s.small_quads if SATURATES else 0, s.quads), rows, vecs, False)
 
+    s = <const IntegerStrip*>afresh(s)
+    cdef Py_ssize_t y_stride = s.y_stride
     if not s.requantizes:
         for r in range(rows):
             for v in range(vecs):
-                istore(<int32_t*>(y + r * y_stride) + v * LANES, acc[r][v])
+                istore(<int32_t*>y + v * LANES, acc[r][v])
+            y += y_stride
         return
+    cdef Bounds bounds = s.bounds
+    cdef int channels = s.channels
+    for v in range(vecs):
+        scale[v] = s.scale[v]
     for r in range(rows):
-        store_requantized(<uint8_t*>y + r * y_stride, acc[r], s.scale, &s.bounds, vecs)
+        store_requantized(<uint8_t*>y, acc[r], scale, &bounds, vecs, channels)
+        y += y_stride
 
 
 cdef inline void integer_tiles(const IntegerStrip* s, Span pixels, int vecs) noexcept nogil:
@@ -132,7 +141,7 @@ cdef void sum_windows(const Job* job, const Task* task, IntegerStrip* s, int32_t
 
 cdef void buffered_strip(const Job* job, const Task* task, IntegerStrip* s, Span channels, int vecs,
                          const int32_t* window_sums) noexcept nogil:
-    """For all but whole vectors of codes from weights with no zero points."""
+    """For weights with zero points, and for a last vector that tiles can't store in part."""
     cdef int32_t sums[TAIL_PIXELS * TILE_VECS * LANES]
     cdef int32_t* at
     cdef Py_ssize_t first = 0, count, pixel, v
@@ -176,8 +185,9 @@ cdef void multiply_codes(const Job* job, const Task* task, const Pixels* pixels,
             list_quads(&s, sorts)
         for v in range(vecs):
             s.start[v], s.scale[v] = starting_sums(job, task, c + v * LANES), scales_of(job, task, c + v * LANES)
-        if c + vecs * LANES > channels.stop or window_sums:
-            buffered_strip(job, task, &s, Span(c, min(c + vecs * LANES, channels.stop)), vecs, window_sums)
+        s.channels = min(channels.stop - c, vecs * LANES)
+        if window_sums or (s.channels < vecs * LANES and not (QUICK_DOTS and type_of(job, Y) == T_UINT8)):
+            buffered_strip(job, task, &s, Span(c, c + s.channels), vecs, window_sums)
         else:
             s.y, s.requantizes = pixel_of(job, task, Y, pixels.row, pixels.column, c), type_of(job, Y) == T_UINT8
             s.y_stride = stride_of(job, Y, 2) * item_size(type_of(job, Y))

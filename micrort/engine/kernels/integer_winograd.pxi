@@ -153,7 +153,8 @@ cdef void restore_panel(const Job* job, const Task* task, Span tiles, const int3
                 store_sums(job, task, <const int32_t*>sums[2 * i], PANEL, y, columns, channels)
                 continue
             for j in range(columns):
-                store_requantized(<uint8_t*>y + j * stride_of(job, Y, 2), sums[2 * i + j], scale, &bounds, PANEL_VECS)
+                store_requantized(<uint8_t*>y + j * stride_of(job, Y, 2), sums[2 * i + j], scale, &bounds,
+                                  PANEL_VECS, PANEL)
 
 
 cdef void integer_winograd_block(const Job* job, const Task* task, Span tiles) noexcept nogil:

@@ -54,15 +54,14 @@ cdef inline void lines_down(const Product* p, Py_ssize_t taps, int lines) noexce
         first += rows
 
 
-cdef void multiply_lines(const Product* whole, const Window* window) noexcept nogil:
+cdef void multiply_lines(Product* p, const Window* window) noexcept nogil:
     """A row of the window counts as one tap where its pixels and weights both run on without a gap."""
-    cdef Product p = whole[0]
     cdef Py_ssize_t taps = window.size[0], row = p.depth // taps, channels = row // window.size[1]
     cdef const int32_t* offsets = p.tap_offsets
     if offsets == NULL or row == 0 or channels % PANEL != 0 or offsets[row - 1] - offsets[0] != row - 1:
         taps *= window.size[1]
     p.depth //= taps
-    if p.channels == 1: lines_down(&p, taps, 1)
-    elif p.channels == 2: lines_down(&p, taps, 2)
-    elif p.channels == 3: lines_down(&p, taps, 3)
-    else: lines_down(&p, taps, 4)
+    if p.channels == 1: lines_down(p, taps, 1)
+    elif p.channels == 2: lines_down(p, taps, 2)
+    elif p.channels == 3: lines_down(p, taps, 3)
+    else: lines_down(p, taps, 4)

@@ -31,6 +31,7 @@ cdef struct Product:
     Py_ssize_t pixels, depth, channels
     float low, high
     bint resume          # start from y, which holds the sums of an earlier depth block
+    int last_lanes       # the channels in a strip's last vector, where masks are cheap
     const float* ahead   # the weights that come next, to fetch meanwhile
 
 
@@ -47,34 +48,74 @@ cdef inline void add_products(vec (*acc)[VECTOR_VECS], const float** x, Py_ssize
             acc[r][v] = vfma(pixel, weights[v], acc[r][v])
 
 
-cdef inline void tile(const Product* p, Py_ssize_t first, const char* ahead, Py_ssize_t ahead_step, int rows,
-                      int vecs, bint gathered) noexcept nogil:
+cdef inline vec load_in_strip(const float* x, int v, int vecs, int last_lanes) noexcept nogil:
+    return vload_part(x + v * LANES, last_lanes) if CHEAP_MASKS and v == vecs - 1 else vload(x + v * LANES)
+
+
+cdef inline void store_in_strip(float* y, vec value, int v, int vecs, int last_lanes) noexcept nogil:
+    if CHEAP_MASKS and v == vecs - 1:
+        vstore_part(y + v * LANES, value, last_lanes)
+    else:
+        vstore(y + v * LANES, value)
+
+
+cdef inline void store_tile(const Product* p, Py_ssize_t first, vec (*acc)[VECTOR_VECS], int last_lanes, int rows,
+                            int vecs) noexcept nogil:
+    cdef const float* residual
+    cdef int r, v
+    p = <const Product*>afresh(p)
+    if p.residual:
+        residual = p.residual + first * p.residual_stride
+        for r in range(rows):
+            for v in range(vecs):
+                acc[r][v] = vadd(acc[r][v], load_in_strip(residual, v, vecs, last_lanes))
+            residual += p.residual_stride
+    if p.low != -INFINITY:
+        for r in range(rows):
+            for v in range(vecs):
+                acc[r][v] = vmax(vsplat(p.low), acc[r][v])
+    if p.high != INFINITY:
+        for r in range(rows):
+            for v in range(vecs):
+                acc[r][v] = vmin(vsplat(p.high), acc[r][v])
+    cdef Py_ssize_t y_stride = p.y_stride
+    cdef float* y = p.y + first * y_stride
+    for r in range(rows):
+        for v in range(vecs):
+            store_in_strip(y, acc[r][v], v, vecs, last_lanes)
+        y += y_stride
+
+
+cdef inline void tile(const Product* p, Py_ssize_t first, const char* ahead, Py_ssize_t ahead_step, int last_lanes,
+                      int rows, int vecs, bint gathered) noexcept nogil:
     """`rows` pixels by `vecs` vectors of channels. Pass constants, so that the sums stay in registers."""
     cdef vec acc[MAX_TILE_ROWS][VECTOR_VECS]
     cdef const float* x[MAX_TILE_ROWS]
     cdef const float* w = p.w
     cdef const float* stop = w + p.depth * PANEL
     cdef const int32_t* taps = p.tap_offsets
-    cdef Py_ssize_t y_stride = p.y_stride, panel_stride = p.panel_stride, k = 0
-    cdef float* y = p.y + first * y_stride
+    cdef Py_ssize_t panel_stride = p.panel_stride, k = 0
+    cdef float* y
     cdef vec value
     cdef int r, v, u
-    for r in range(rows):
-        x[r] = p.x + (p.pixel_offsets[first + r] if gathered else (first + r) * p.x_stride)
     if p.resume:
+        y = p.y + first * p.y_stride
         for r in range(rows):
             for v in range(vecs):
-                acc[r][v] = vload(y + r * y_stride + v * LANES)
+                acc[r][v] = load_in_strip(y, v, vecs, last_lanes)
+            y += p.y_stride
     else:
         for v in range(vecs):
-            value = vload(p.bias + v * LANES) if p.bias else vsplat(0)
+            value = load_in_strip(p.bias, v, vecs, last_lanes) if p.bias else vsplat(0)
             for r in range(rows):
                 acc[r][v] = value
+    for r in range(rows):
+        x[r] = p.x + (p.pixel_offsets[first + r] if gathered else (first + r) * p.x_stride)
 
     while rows == tile_rows(vecs) and w + UNROLLED * PANEL <= stop:
         for u in range(UNROLLED):
             add_products(acc, x, taps[u] if gathered else k + u, w + u * PANEL, panel_stride, rows, vecs)
-        if rows > 1 and vecs * LANES >= PANEL:
+        if rows > 1 and vecs > 1 and vecs * LANES >= PANEL:
             prefetch(ahead)
         k, taps, w, ahead = k + UNROLLED, taps + UNROLLED * gathered, w + UNROLLED * PANEL, ahead + ahead_step
     while w < stop:
@@ -84,21 +125,7 @@ cdef inline void tile(const Product* p, Py_ssize_t first, const char* ahead, Py_
             ahead += ahead_step // UNROLLED
         k, taps, w = k + 1, taps + gathered, w + PANEL
 
-    if p.residual:
-        for r in range(rows):
-            for v in range(vecs):
-                acc[r][v] = vadd(acc[r][v], vload(p.residual + (first + r) * p.residual_stride + v * LANES))
-    if p.low != -INFINITY:
-        for r in range(rows):
-            for v in range(vecs):
-                acc[r][v] = vmax(vsplat(p.low), acc[r][v])
-    if p.high != INFINITY:
-        for r in range(rows):
-            for v in range(vecs):
-                acc[r][v] = vmin(vsplat(p.high), acc[r][v])
-    for r in range(rows):
-        for v in range(vecs):
-            vstore(y + r * y_stride + v * LANES, acc[r][v])
+    store_tile(p, first, acc, last_lanes, rows, vecs)
 
 
 cdef inline int tile_rows(int vecs) noexcept nogil:
@@ -106,24 +133,30 @@ cdef inline int tile_rows(int vecs) noexcept nogil:
 
 
 cdef inline void tiles_down(const Product* p, int vecs, bint gathered) noexcept nogil:
-    """All pixels of a strip. The last two tiles share what is left, so that neither is short of sums."""
-    cdef int most = tile_rows(vecs), rows
+    """All pixels of a strip. The last two tiles share what is left, so that neither is short of sums.
+
+    Meanwhile they fetch the weights that come next, each tile a piece of one panel.
+    """
+    cdef int most = tile_rows(vecs), panels = max(vecs * LANES // PANEL, 1), lanes = p.last_lanes, panel = 0, rows
     cdef Py_ssize_t first = 0, left
-    cdef Py_ssize_t step = UNROLLED * PANEL * sizeof(float) * most // <uint32_t>max(p.pixels, most)
-    cdef const char* ahead = <const char*>p.ahead
+    cdef uint32_t pieces = max(<uint32_t>(p.pixels + most - 1) // (most * panels), 1)
+    cdef Py_ssize_t step = <uint32_t>(UNROLLED * PANEL * sizeof(float)) // pieces
+    cdef const char* piece = <const char*>p.ahead
+    cdef const char* ahead
     while first < p.pixels:
-        left = p.pixels - first
+        left, ahead = p.pixels - first, piece + panel * p.panel_stride * sizeof(float)
         rows = most if left >= 2 * most - 2 else left if left <= most else (left + 1) // 2
-        if rows == most: tile(p, first, ahead, step, most, vecs, gathered)
-        elif rows == 1: tile(p, first, ahead, step, 1, vecs, gathered)
-        elif rows == 2: tile(p, first, ahead, step, 2, vecs, gathered)
-        elif rows == 3 and most > 3: tile(p, first, ahead, step, 3, vecs, gathered)
-        elif rows == 5 and most > 5: tile(p, first, ahead, step, 5, vecs, gathered)
+        if rows == most: tile(p, first, ahead, step, lanes, most, vecs, gathered)
+        elif rows == 1: tile(p, first, ahead, step, lanes, 1, vecs, gathered)
+        elif rows == 2: tile(p, first, ahead, step, lanes, 2, vecs, gathered)
+        elif rows == 3 and most > 3: tile(p, first, ahead, step, lanes, 3, vecs, gathered)
+        elif rows == 5 and most > 5: tile(p, first, ahead, step, lanes, 5, vecs, gathered)
         elif most > 4:
             rows = 4
-            tile(p, first, ahead, step, 4, vecs, gathered)
-        first += rows
-        ahead += step * p.depth // UNROLLED
+            tile(p, first, ahead, step, lanes, 4, vecs, gathered)
+        first, panel = first + rows, panel + 1
+        if panel == panels:
+            piece, panel = piece + step * p.depth // UNROLLED, 0
 
 
 cdef inline void tiles_of_width(const Product* p, int vecs, bint gathered) noexcept nogil:
@@ -135,7 +168,7 @@ cdef inline void tiles_of_width(const Product* p, int vecs, bint gathered) noexc
 
 cdef void strip(const Product* p, int vecs) noexcept nogil:
     if vecs == VECTOR_VECS:
-        tile(p, 0, NULL, 0, 1, VECTOR_VECS, False)
+        tile(p, 0, NULL, 0, LANES, 1, VECTOR_VECS, False)
     elif p.tap_offsets:
         tiles_of_width(p, vecs, True)
     else:
@@ -221,28 +254,37 @@ cdef inline int strip_vecs(Py_ssize_t channels) noexcept nogil:
     return TILE_VECS - 1 if LANES == PANEL and vecs == TILE_VECS + 1 else TILE_VECS
 
 
-cdef void multiply(const Product* whole) noexcept nogil:
-    """Strip by strip, so that one strip's weights serve every pixel before the next are loaded."""
-    cdef Product p = whole[0]
-    cdef Py_ssize_t c = 0, left
+cdef inline void move_product(Product* p, Py_ssize_t channels) noexcept nogil:
+    p.y, p.bias, p.residual = p.y + channels, moved(p.bias, channels), moved(p.residual, channels)
+
+
+cdef void multiply(Product* p) noexcept nogil:
+    """Strip by strip, so that one strip's weights serve every pixel before the next are loaded.
+
+    The product is moved along and then put back. Copying it would wait for all stores under way to finish.
+    """
+    cdef const float* w = p.w
+    cdef const float* ahead = p.ahead
+    cdef Py_ssize_t c = 0, left, width
     cdef int vecs
-    while c < whole.channels:
-        left = whole.channels - c
+    while c < p.channels:
+        left = p.channels - c
         vecs = VECTOR_VECS if p.pixels == 1 and left >= VECTOR_VECS * LANES and not p.tap_offsets else strip_vecs(left)
-        p.w, p.y = weights_after(whole, c // PANEL * p.panel_stride), whole.y + c
-        p.bias, p.residual = moved(whole.bias, c), moved(whole.residual, c)
-        c += vecs * LANES
-        p.ahead = weights_after(whole, c // PANEL * p.panel_stride) if c < whole.channels else whole.ahead
-        if c > whole.channels:
-            ragged_strip(&p, vecs, left)
+        width = min(vecs * LANES, left)
+        p.ahead = weights_after(p, width // PANEL * p.panel_stride) if width < left else ahead
+        p.last_lanes = width - (vecs - 1) * LANES
+        if p.last_lanes < LANES and not CHEAP_MASKS:
+            ragged_strip(p, vecs, left)
         else:
-            whole_strip(&p, vecs)
+            whole_strip(p, vecs)
+        p.w, c = p.ahead, c + width
+        move_product(p, width)
+    p.w = w
+    move_product(p, -c)
 
 
-cdef inline Product plain_product(const float* w, Py_ssize_t depth, Py_ssize_t channels) noexcept nogil:
-    """A product with no bias, residual or bounds. The caller sets x, y and the pixels."""
-    cdef Product p
-    memset(&p, 0, sizeof(p))
+cdef inline void start_product(Product* p, const float* w, Py_ssize_t depth, Py_ssize_t channels) noexcept nogil:
+    """With no tables, bias, residual or bounds. The caller sets x, y and the pixels."""
+    memset(p, 0, sizeof(Product))
     p.w, p.ahead, p.depth, p.channels, p.panel_stride = w, w, depth, channels, depth * PANEL
-    p.weight_type, p.low, p.high = T_FLOAT32, -INFINITY, INFINITY
-    return p
+    p.weight_type, p.low, p.high, p.last_lanes = T_FLOAT32, -INFINITY, INFINITY, LANES

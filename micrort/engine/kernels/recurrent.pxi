@@ -67,7 +67,7 @@ cdef void gru_cell(const Job* job, const Task* task, const float* x, float* gate
         combine(F_MUL, candidate, reset, candidate, size)
     else:
         combine(F_MUL, hidden, reset, reset, size)
-        p = plain_product(weights_of(job, task) + 2 * line * size, size, line)
+        start_product(&p, weights_of(job, task) + 2 * line * size, size, line)
         p.x, p.y, p.pixels = reset, candidate, 1
         multiply(&p)
     combine(F_ADD, candidate, x + 2 * size, candidate, size)
@@ -110,7 +110,8 @@ cdef void advance_sequence(const Job* job, const Task* task, Py_ssize_t sequence
 cdef void recur(const Job* job, const Task* task) noexcept nogil:
     cdef int cell = job.step.options.recurrent.cell
     cdef Py_ssize_t size = size_of(job, Y, 3), line = round_up(size, PANEL), first = task.rows.start, tick, i
-    cdef Product p = plain_product(weights_of(job, task), size, (2 if cell == C_GRU else gate_count(cell)) * line)
+    cdef Product p
+    start_product(&p, weights_of(job, task), size, (2 if cell == C_GRU else gate_count(cell)) * line)
     p.y, p.y_stride, p.x_stride = <float*>task.scratch, gate_count(cell) * line, stride_of(job, STATE, 2)
     while first < task.rows.stop:
         p.x, p.pixels = moment_of(job, task, STATE, 0, first), min(task.rows.stop - first, RECURRENT_BLOCK)

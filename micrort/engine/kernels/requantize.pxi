@@ -4,6 +4,7 @@ cdef struct Bounds:
     # Of a rounded result before its zero point is added.
     vec low, high
     ivec zero
+    ivec zero_words, low_bytes  # for istore_packed
 
 
 cdef inline bint is_integer(const Job* job) noexcept nogil:
@@ -14,6 +15,9 @@ cdef inline Bounds bounds_of(const Coding* coding) noexcept nogil:
     cdef Bounds bounds
     bounds.low, bounds.high = vsplat(coding.low - coding.y_zero), vsplat(coding.high - coding.y_zero)
     bounds.zero = isplat(coding.y_zero)
+    if QUICK_DOTS:
+        bounds.zero_words = isplat(coding.y_zero * 0x10001)
+        bounds.low_bytes = isplat(<uint32_t>min(coding.low, coding.high) * 0x1010101U)
     return bounds
 
 
@@ -22,8 +26,15 @@ cdef inline ivec requantized(ivec sums, vec scale, const Bounds* bounds) noexcep
 
 
 cdef inline void store_requantized(uint8_t* y, const ivec* sums, const vec* scale, const Bounds* bounds,
-                                   int vecs) noexcept nogil:
+                                   int vecs, int count) noexcept nogil:
+    """Pass a constant `vecs`, of at most four. Only with QUICK_DOTS may the `count` of codes be short of those."""
+    cdef ivec rounded[4]
     cdef int v
+    if QUICK_DOTS:
+        for v in range(vecs):
+            rounded[v] = ifrom_floats(vmin(bounds.high, vmul(vfrom_ints(sums[v]), scale[v])))
+        istore_packed(y, rounded, vecs, count, bounds.zero_words, bounds.low_bytes)
+        return
     for v in range(vecs // 2):
         istore_code_pair(y + 2 * v * LANES, requantized(sums[2 * v], scale[2 * v], bounds),
                          requantized(sums[2 * v + 1], scale[2 * v + 1], bounds))

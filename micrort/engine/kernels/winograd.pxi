@@ -148,11 +148,12 @@ cdef inline void convolve_tiles(const Job* job, const Task* task, Span tiles, in
     cdef Py_ssize_t v_stride = position_stride(count, depth), m_stride
     cdef float* v = <float*>task.scratch + round_up(depth, PANEL)
     cdef float* m = v + positions * v_stride
-    cdef Product p = plain_product(NULL, depth, 0)
+    cdef Product p
     cdef Span channels = Span(task.columns.start, task.columns.start)
     for t in range(count):
         transform_tile(job, task, corner_of(job, tiles.start + t, side), v + t * depth, v_stride, side)
 
+    start_product(&p, NULL, depth, size_of(job, Y, 3))
     p.pixels, p.x_stride, p.panel_stride = count, depth, positions * depth * PANEL
     while channels.stop < task.columns.stop:
         p.y_stride = strip_vecs(task.columns.stop - channels.stop) * LANES
@@ -161,7 +162,10 @@ cdef inline void convolve_tiles(const Job* job, const Task* task, Span tiles, in
         p.w = weights_of(job, task) + channels.start // PANEL * p.panel_stride
         for position in range(positions):
             p.x, p.y, p.ahead = v + position * v_stride, m + position * m_stride, p.w + depth * PANEL
-            strip(&p, p.y_stride // LANES)
+            if is_narrow(job):
+                multiply_narrow(&p)
+            else:
+                strip(&p, p.y_stride // LANES)
             p.w = p.ahead
         for t in range(count):
             restore_tile(job, task, corner_of(job, tiles.start + t, side), m + t * p.y_stride, m_stride, channels, side)
@@ -184,10 +188,16 @@ cdef void winograd_block(const Job* job, const Task* task, Span tiles) noexcept 
     finish_tiles(job, task, tiles, job.rows.grain)
 
 
+cdef inline Py_ssize_t tile_grain(const Job* job) noexcept nogil:
+    """Blocks are multiples of this, to fill the product's tiles."""
+    return MAX_TILE_ROWS if WIDE and size_of(job, Y, 3) < TILE_VECS * LANES else 6
+
+
 cdef void for_each_block(const Job* job, const Task* task, BlockKernel kernel) noexcept nogil:
     cdef Py_ssize_t side = job.rows.grain, across = ceil_div(size_of(job, Y, 2), side)
     cdef Py_ssize_t first = task.rows.start // side * across, stop = ceil_div(task.rows.stop, side) * across
-    cdef Py_ssize_t block = min(round_up(even_share(stop - first, job.block_columns), 6), job.block_columns)
+    cdef Py_ssize_t most = job.block_columns
+    cdef Py_ssize_t block = min(round_up(even_share(stop - first, most), tile_grain(job)), most)
     while first < stop:
         kernel(job, task, Span(first, min(first + block, stop)))
         first += block
@@ -212,8 +222,9 @@ cdef void prepare_winograd(Job* job) noexcept nogil:
     cdef bint heavy = weight_bytes(job) > L2_BYTES // 2
     divide_image(job, TILE_VECS * LANES)
     job.kernel, job.reach, job.rows.grain = winograd, winograd_reach, side
-    cdef Py_ssize_t least = 30 if heavy else 12 if tiles > 16 else 6  # or a small image's scratch would dwarf it
-    job.block_columns = within(L2_BYTES // (2 if heavy else 8) // tile_bytes // 6 * 6, least, 48)
+    cdef Py_ssize_t grain = tile_grain(job)
+    cdef Py_ssize_t least = 5 if heavy else 2 if tiles > 16 else 1  # or a small image's scratch would dwarf it
+    job.block_columns = within(L2_BYTES // (2 if heavy else 8) // tile_bytes // grain, least, 48 // grain) * grain
     job.block_columns = min(job.block_columns, tiles)
     job.cycles = element_count(job, Y) * positions * (depth + 16) / (side * side * 2 * LANES)
     job.columns_first = heavy and tiles * job.samples.extent <= 36

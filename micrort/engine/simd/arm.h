@@ -78,6 +78,12 @@ INLINE void istore_codes(uint8_t *p, ivec a) {
 
 INLINE void istore_code_pair(uint8_t *p, ivec a, ivec b) { vst1_u8(p, narrowed(a, b)); }
 
+INLINE void zip_three_codes(const char *x, ptrdiff_t stride, char *y) {
+    const uint8_t *codes = (const uint8_t *)x;
+    uint8x16x3_t planes = {{vld1q_u8(codes), vld1q_u8(codes + stride), vld1q_u8(codes + 2 * stride)}};
+    vst3q_u8((uint8_t *)y, planes);
+}
+
 /* Arm multiplies signed bytes by signed bytes. */
 enum { CODE_OFFSET = 128, SATURATES = 0 };
 INLINE ivec iload_quad(const uint8_t *p) { return (ivec)veorq_u8((uint8x16_t)vdupq_n_u32(load_4_bytes(p)), vdupq_n_u8(128)); }

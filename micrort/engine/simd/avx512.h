@@ -38,6 +38,24 @@ INLINE vec vload_every_other(const float *p) {
     return pick_lanes(vload(p), vload(p + 15), 0, 2, 4, 6, 8, 10, 12, 14, 17, 19, 21, 23, 25, 27, 29, 31);
 }
 
+#define WIDE 1
+#define vadd_pairs(a, b) vadd(pick_lanes(a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30), \
+                              pick_lanes(a, b, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31))
+
+INLINE vec vsplat_pair(const float *p) { double pair; memcpy(&pair, p, 8); return _mm512_castpd_ps(_mm512_set1_pd(pair)); }
+
+INLINE vec vload_every_third(const float *p) {
+    vec eleven = pick_lanes(vload(p), vload(p + 16), 0, 3, 6, 9, 12, 15, 18, 21, 24, 27, 30, 0, 0, 0, 0, 0);
+    return pick_lanes(eleven, vload(p + 30), 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 19, 22, 25, 28, 31);
+}
+
+INLINE void vstore_halves(float *p, float *q, vec a, int n) {
+    __m256 high = _mm512_extractf32x8_ps(a, 1);
+    __asm__("" : "+v"(high)); /* Or GCC would extract straight to memory, which faults even on lanes that are masked off. */
+    _mm256_mask_storeu_ps(p, first_lanes(n), _mm512_castps512_ps256(a));
+    _mm256_mask_storeu_ps(q, first_lanes(n), high);
+}
+
 INLINE float vsum(vec a) { return sum_of_eight(_mm256_add_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps(a, 1))); }
 
 typedef __m512i ivec;
@@ -59,3 +77,30 @@ enum { INTEGER_ACCUMULATORS = 24, CODE_OFFSET = 0, SATURATES = 0 };
 #define idot _mm512_dpbusd_epi32
 #define idot_small idot
 #define are_small(p) 1
+
+#define QUICK_DOTS 1
+
+/* Packing and unpacking work within each 16 bytes. This deals codes out to those, four at a time, or gathers them. */
+#define dealt(a) _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), a)
+#define first_bytes(n) (~0ull >> (64 - (n)))
+#define load_dealt_codes(p, n) dealt(_mm512_maskz_loadu_epi8(first_bytes(n), p))
+
+INLINE void istore_packed(uint8_t *p, const ivec *a, int vecs, int n, ivec zero, ivec low) {
+    ivec first = _mm512_adds_epi16(_mm512_packs_epi32(a[0], a[vecs > 1]), zero);
+    ivec second = vecs > 2 ? _mm512_adds_epi16(_mm512_packs_epi32(a[2], a[vecs - 1]), zero) : first;
+    ivec codes = dealt(_mm512_max_epu8(_mm512_packus_epi16(first, second), low));
+    if (vecs == 1) _mm_mask_storeu_epi8(p, first_bytes(n), _mm512_castsi512_si128(codes));
+    else if (vecs == 2) _mm256_mask_storeu_epi8(p, first_bytes(n), _mm512_castsi512_si256(codes));
+    else _mm512_mask_storeu_epi8(p, first_bytes(n), codes);
+}
+
+INLINE void interleave_codes(const char **rows, int32_t *y, int n) {
+    ivec a = load_dealt_codes(rows[0], n), b = load_dealt_codes(rows[1], n);
+    ivec c = load_dealt_codes(rows[2], n), d = load_dealt_codes(rows[3], n);
+    ivec ab = _mm512_unpacklo_epi8(a, b), cd = _mm512_unpacklo_epi8(c, d);
+    istore(y, _mm512_unpacklo_epi16(ab, cd));
+    if (n > LANES) istore(y + LANES, _mm512_unpackhi_epi16(ab, cd));
+    ab = _mm512_unpackhi_epi8(a, b), cd = _mm512_unpackhi_epi8(c, d);
+    if (n > 2 * LANES) istore(y + 2 * LANES, _mm512_unpacklo_epi16(ab, cd));
+    if (n > 3 * LANES) istore(y + 3 * LANES, _mm512_unpackhi_epi16(ab, cd));
+}

@@ -58,6 +58,9 @@ INLINE ivec isplat(int32_t x) { return (ivec){x, x, x, x}; }
 INLINE ivec ifrom_floats(vec a) { return (ivec){lrintf(a[0]), lrintf(a[1]), lrintf(a[2]), lrintf(a[3])}; }
 INLINE ivec iload_codes(const uint8_t *p) { return (ivec){p[0], p[1], p[2], p[3]}; }
 INLINE void istore_codes(uint8_t *p, ivec a) { p[0] = a[0], p[1] = a[1], p[2] = a[2], p[3] = a[3]; }
+INLINE void zip_three_codes(const char *x, ptrdiff_t stride, char *y) {
+    for (const char *stop = x + 16; x < stop; x++, y += 3) y[0] = x[0], y[1] = x[stride], y[2] = x[2 * stride];
+}
 
 /* A code times a weight fits 16 bits, and every CPU with vectors can multiply those. */
 typedef int16_t words __attribute__((vector_size(16)));

@@ -5,10 +5,25 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define prefetch(p) __builtin_prefetch(p, 0, 2)
+INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); return p; }
 
 #include MICRORT_SIMD
 
 /* Code that is never reached must still compile. */
+#ifndef WIDE
+#define WIDE 0
+#define vsplat_pair vload
+#define vadd_pairs vadd
+#define vload_every_third vload
+#define vstore_halves(p, q, a, n)
+#endif
+
+#ifndef QUICK_DOTS
+#define QUICK_DOTS 0
+#define istore_packed(p, a, vecs, n, zero, low)
+#define interleave_codes(rows, y, n)
+#endif
+
 #ifndef QUICK_PAIRS
 #define QUICK_PAIRS 0
 #define pload_codes(p) isplat(0)

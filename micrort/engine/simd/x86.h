@@ -38,3 +38,17 @@ INLINE void transpose_square(const float *x, ptrdiff_t xs, float *y, ptrdiff_t y
     transpose_half(x, xs, y, ys);
     transpose_half(x + 4, xs, y + 4 * ys, ys);
 }
+
+/* Byte i of a part comes from this place of a plane, if from that plane at all. */
+#define zipped_from(plane, part, i) ((16 * part + i) % 3 == plane ? (16 * part + i) / 3 : -1)
+#define four_zipped_from(plane, part, i) \
+    zipped_from(plane, part, i), zipped_from(plane, part, i + 1), zipped_from(plane, part, i + 2), zipped_from(plane, part, i + 3)
+#define spread(a, plane, part) _mm_shuffle_epi8(a, _mm_setr_epi8(four_zipped_from(plane, part, 0), four_zipped_from(plane, part, 4), \
+                                                                 four_zipped_from(plane, part, 8), four_zipped_from(plane, part, 12)))
+
+INLINE void zip_three_codes(const char *x, ptrdiff_t stride, char *y) {
+    __m128i a = load_16_bytes(x), b = load_16_bytes(x + stride), c = load_16_bytes(x + 2 * stride);
+    _mm_storeu_si128((__m128i *)y, spread(a, 0, 0) | spread(b, 1, 0) | spread(c, 2, 0));
+    _mm_storeu_si128((__m128i *)(y + 16), spread(a, 0, 1) | spread(b, 1, 1) | spread(c, 2, 1));
+    _mm_storeu_si128((__m128i *)(y + 32), spread(a, 0, 2) | spread(b, 1, 2) | spread(c, 2, 2));
+}
