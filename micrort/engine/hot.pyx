@@ -23,6 +23,7 @@ include "kernels/integer_matmul.pxi"
 include "kernels/conv.pxi"
 include "kernels/planar.pxi"
 include "kernels/winograd.pxi"
+include "kernels/line_winograd.pxi"
 include "kernels/integer_winograd.pxi"
 include "kernels/depthwise.pxi"
 include "kernels/integer_depthwise.pxi"
@@ -42,6 +43,7 @@ cdef public int micrort_prepare_hot(void* address) noexcept nogil:
     cdef int64_t kind = job.step.kind
     if kind == K_CONV and job.step.options.filter.layout in (L_WINOGRAD2, L_WINOGRAD4): prepare_winograd(job)
     elif kind == K_CONV and QUICK_PAIRS and suits_integer_winograd(job): prepare_integer_winograd(job)
+    elif kind == K_CONV and suits_line_winograd(job): prepare_line_winograd(job)
     elif kind == K_CONV and WIDE and suits_planar(job): prepare_planar(job)
     elif kind == K_CONV: prepare_conv(job)
     elif kind == K_DEPTHWISE and QUICK_DOTS and suits_quad_depthwise(job): prepare_quad_depthwise(job)

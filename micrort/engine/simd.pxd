@@ -88,6 +88,7 @@ cdef extern from "simd/simd.h" nogil:
     ivec idot_small(ivec, ivec, ivec)   # the same, for weights of which are_small holds
     bint are_small(const int8_t*)       # of the 64 weights that a panel has for one quad
 
+    ivec iadd_pairs(ivec, ivec)
     # Only a set that has QUICK_DOTS, and so CHEAP_MASKS, defines these.
     enum:
         QUICK_DOTS     # whether idot is one instruction

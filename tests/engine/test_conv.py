@@ -77,6 +77,22 @@ def test_winograd_sizes(data, inputs, outputs, height, width, pads):
     net.check(data.draw(epilogues(net, net.conv(x, outputs, 3, pads=pads))))
 
 
+@given(st.data(), st.integers(32, 70), st.integers(32, 90), st.integers(96, 700), st.sampled_from([1, 1, 2, 3, 8, 32]))
+def test_lines_that_winograd_takes(data, inputs, outputs, length, dilation):
+    net, pads = Net(), [data.draw(st.integers(0, 2 * dilation + 1)) for _ in "ab"]
+    x = data.draw(images(net, (data.draw(batches), inputs, length + 2 * dilation)))
+    net.check(data.draw(epilogues(net, net.conv(x, outputs, 3, pads=pads, dilations=[dilation]))))
+
+
+@pytest.mark.parametrize("dilations", [(1, 2, 4), (3, 2, 5), (32, 1, 7)])
+def test_a_chain_of_such_lines(dilations):
+    net = Net()
+    y = net.input((1, 32, 6001))
+    for dilation in dilations:
+        y = net.Tanh(net.conv(y, 32, 3, pads=[2 * dilation, 0], dilations=[dilation])) + y
+    assert any(step.chain is not None for step in net.check(y, divided=True).steps)
+
+
 @pytest.mark.parametrize(("method", "count", "side"), [("winograd4", 48, 50), ("winograd2", 256, 6)])
 def test_both_forms_of_winograd_are_reached(method, count, side):
     net = Net()

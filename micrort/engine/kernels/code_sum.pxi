@@ -64,4 +64,4 @@ cdef bint is_code_sum(const Job* job) noexcept nogil:
 cdef void prepare_any_map(Job* job) noexcept nogil:
     prepare_map(job)
     if is_code_sum(job):
-        job.kernel, job.cycles = code_sum, job.cycles / 3
+        job.kernel = code_sum

@@ -35,25 +35,60 @@ cdef struct IntegerStrip:
     Py_ssize_t y_stride
     int channels
     bint requantizes
+    bint has_pairs         # of quads, side by side in x
 
 
-cdef inline void add_quads(const IntegerStrip* s, ivec (*acc)[TILE_VECS], const uint8_t** x, Span quads, int rows,
-                           int vecs, bint small) noexcept nogil:
+cdef inline void add_quad(ivec (*acc)[TILE_VECS], const uint8_t** x, Py_ssize_t tap, const int8_t* w,
+                          Py_ssize_t panel_stride, int rows, int vecs, bint small) noexcept nogil:
     cdef ivec weights[TILE_VECS]
     cdef ivec quad
+    cdef int r, v
+    for v in range(vecs):
+        weights[v] = iload_weights(w + v * LANES // PANEL * panel_stride + v * LANES % PANEL * QUAD)
+    for r in range(rows):
+        quad = iload_quad(x[r] + tap)
+        for v in range(vecs):
+            acc[r][v] = idot_small(acc[r][v], quad, weights[v]) if small else idot(acc[r][v], quad, weights[v])
+
+
+cdef inline void add_sorted_quads(const IntegerStrip* s, ivec (*acc)[TILE_VECS], const uint8_t** x, Span quads,
+                                  int rows, int vecs, bint small) noexcept nogil:
     cdef const QuadPlace* place = s.places + quads.start
     cdef const QuadPlace* stop = s.places + quads.stop
-    cdef const int8_t* w = s.w
-    cdef Py_ssize_t panel_stride = s.panel_stride
-    cdef int r, v
     while place < stop:
-        for v in range(vecs):
-            weights[v] = iload_weights(w + place.w + v * LANES // PANEL * panel_stride + v * LANES % PANEL * QUAD)
-        for r in range(rows):
-            quad = iload_quad(x[r] + place.x)
-            for v in range(vecs):
-                acc[r][v] = idot_small(acc[r][v], quad, weights[v]) if small else idot(acc[r][v], quad, weights[v])
+        add_quad(acc, x, place.x, s.w + place.w, s.panel_stride, rows, vecs, small)
         place += 1
+
+
+cdef inline void add_quads(const IntegerStrip* s, ivec (*acc)[TILE_VECS], const uint8_t** x, int rows,
+                           int vecs) noexcept nogil:
+    cdef const int32_t* taps = s.pixels.taps
+    cdef const int8_t* w = s.w
+    cdef Py_ssize_t k
+    for k in range(s.quads):
+        add_quad(acc, x, taps[k] if taps else k * QUAD, w, s.panel_stride, rows, vecs, False)
+        w += QUAD_BYTES
+
+
+cdef inline void add_quad_pairs(const IntegerStrip* s, ivec (*acc)[TILE_VECS], const uint8_t** x,
+                                int rows) noexcept nogil:
+    """For one vector of channels, with half the loads, as in narrow.pxi."""
+    cdef const int32_t* taps = s.pixels.taps
+    cdef const float* w = <const float*>s.w
+    cdef ivec halves[MAX_TILE_ROWS][2]
+    cdef ivec low, high, quads
+    cdef Py_ssize_t k = 0
+    cdef int r
+    for r in range(rows):
+        halves[r][0] = halves[r][1] = isplat(0)
+    while k < s.quads:
+        low, high = ifrom_bits(vzip_low(vload(w), vload(w + PANEL))), ifrom_bits(vzip_high(vload(w), vload(w + PANEL)))
+        for r in range(rows):
+            quads = ifrom_bits(vsplat_pair(<const float*>(x[r] + (taps[k] if taps else k * QUAD))))
+            halves[r][0], halves[r][1] = idot(halves[r][0], quads, low), idot(halves[r][1], quads, high)
+        k, w = k + 2, w + 2 * PANEL
+    for r in range(rows):
+        acc[r][0] = iadd(acc[r][0], iadd_pairs(halves[r][0], halves[r][1]))
 
 
 cdef inline void integer_tile(const IntegerStrip* s, Py_ssize_t first, char* y, int rows, int vecs) noexcept nogil:
@@ -62,14 +97,19 @@ cdef inline void integer_tile(const IntegerStrip* s, Py_ssize_t first, char* y, 
     cdef const uint8_t* x[MAX_TILE_ROWS]
     cdef const Pixels* pixels = s.pixels
     cdef vec scale[TILE_VECS]
+    cdef ivec together[TILE_VECS]
     cdef int r, v
     for r in range(rows):
         x[r] = <const uint8_t*>pixels.x + (pixels.offsets[first + r] if pixels.offsets else (first + r) * pixels.stride)
         for v in range(vecs):
             acc[r][v] = s.start[v]
     if SATURATES:
-        add_quads(s, acc, x, Span(0, s.small_quads), rows, vecs, True)
-    add_quads(s, acc, x, Span(s.small_quads if SATURATES else 0, s.quads), rows, vecs, False)
+        add_sorted_quads(s, acc, x, Span(0, s.small_quads), rows, vecs, True)
+        add_sorted_quads(s, acc, x, Span(s.small_quads, s.quads), rows, vecs, False)
+    elif WIDE and vecs == 1 and s.has_pairs:
+        add_quad_pairs(s, acc, x, rows)
+    else:
+        add_quads(s, acc, x, rows, vecs)
 
     s = <const IntegerStrip*>afresh(s)
     cdef Py_ssize_t y_stride = s.y_stride
@@ -81,8 +121,15 @@ cdef inline void integer_tile(const IntegerStrip* s, Py_ssize_t first, char* y, 
         return
     cdef Bounds bounds = s.bounds
     cdef int channels = s.channels
-    for v in range(vecs):
-        scale[v] = s.scale[v]
+    for v in range(TILE_VECS):
+        scale[v] = s.scale[v % vecs]
+    if QUICK_DOTS and vecs <= 2 and rows == MAX_TILE_ROWS and y_stride == channels == vecs * LANES:
+        for r in range(rows * vecs // TILE_VECS):  # Pixels with no gaps between them are stored several at once.
+            for v in range(TILE_VECS):
+                together[v] = acc[(r * TILE_VECS + v) // vecs][v % vecs]
+            store_requantized(<uint8_t*>y, together, scale, &bounds, TILE_VECS, TILE_VECS * LANES)
+            y += TILE_VECS * LANES
+        return
     for r in range(rows):
         store_requantized(<uint8_t*>y, acc[r], scale, &bounds, vecs, channels)
         y += y_stride
@@ -118,7 +165,7 @@ cdef void list_quads(IntegerStrip* s, bint sorts) noexcept nogil:
     cdef QuadPlace* places = s.places
     cdef Py_ssize_t small = 0, large = s.quads, k
     cdef bint is_small
-    for k in range(s.quads):
+    for k in range(s.quads if SATURATES else 0):
         is_small = not sorts or are_small(s.w + k * QUAD_BYTES)
         places[small] = places[large - 1] = QuadPlace(taps[k] if taps else k * QUAD, k * QUAD_BYTES)
         small, large = small + is_small, large - (not is_small)
@@ -175,6 +222,7 @@ cdef void multiply_codes(const Job* job, const Task* task, const Pixels* pixels,
     cdef int vecs, v
     s.pixels, s.places, s.quads, s.panel_stride = pixels, <QuadPlace*>task.scratch, quads, quads * QUAD_BYTES
     s.bounds = bounds_of(coding)
+    s.has_pairs = quads >= 8 and size_of(job, X, 3) % (2 * QUAD * job.step.options.filter.groups) == 0
     if window_sums:
         sum_windows(job, task, &s, window_sums)
     while c < channels.stop:

@@ -179,5 +179,5 @@ cdef void prepare_quad_depthwise(Job* job) noexcept nogil:
     cdef Py_ssize_t lines = quad_lines(job) * quad_line_stride(job, min(size_of(job, Y, 3), QUAD_BLOCK))
     cdef Py_ssize_t scratch_bytes = QUAD_BLOCK + (quad_terms(job) * QUAD_BLOCK + lines) * sizeof(int32_t)
     prepare_integer_depthwise(job)
-    job.kernel, job.cycles, job.columns.grain = quad_depthwise, job.cycles / 3, QUAD_BLOCK
+    job.kernel, job.columns.grain = quad_depthwise, QUAD_BLOCK
     job.scratch_bytes = max(job.scratch_bytes, scratch_bytes)

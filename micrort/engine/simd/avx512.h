@@ -39,8 +39,10 @@ INLINE vec vload_every_other(const float *p) {
 }
 
 #define WIDE 1
-#define vadd_pairs(a, b) vadd(pick_lanes(a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30), \
-                              pick_lanes(a, b, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31))
+#define even_lanes(a, b) pick_lanes(a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30)
+#define odd_lanes(a, b) pick_lanes(a, b, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31)
+#define vadd_pairs(a, b) vadd(even_lanes(a, b), odd_lanes(a, b))
+#define iadd_pairs(a, b) iadd((ivec)even_lanes((vec)(a), (vec)(b)), (ivec)odd_lanes((vec)(a), (vec)(b)))
 
 INLINE vec vsplat_pair(const float *p) { double pair; memcpy(&pair, p, 8); return _mm512_castpd_ps(_mm512_set1_pd(pair)); }
 
@@ -74,9 +76,18 @@ enum { INTEGER_ACCUMULATORS = 24, CODE_OFFSET = 0, SATURATES = 0 };
 #define istore_code_pair(p, a, b) (istore_codes(p, a), istore_codes((p) + LANES, b))
 #define iload_quad(p) isplat(load_4_bytes(p))
 #define iload_weights iload
-#define idot _mm512_dpbusd_epi32
 #define idot_small idot
 #define are_small(p) 1
+
+#ifdef MICRORT_EMULATION_HEADER
+#define idot _mm512_dpbusd_epi32
+#else
+/* Given the intrinsic, GCC copies the sums to other registers and back at each step. */
+INLINE ivec idot(ivec sums, ivec quad, ivec w) {
+    __asm__("vpdpbusd %2, %1, %0" : "+v"(sums) : "v"(quad), "v"(w));
+    return sums;
+}
+#endif
 
 #define QUICK_DOTS 1
 

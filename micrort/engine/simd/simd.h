@@ -14,6 +14,7 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define WIDE 0
 #define vsplat_pair vload
 #define vadd_pairs vadd
+#define iadd_pairs iadd
 #define vload_every_third vload
 #define vstore_halves(p, q, a, n)
 #endif

@@ -1,0 +1,156 @@
+# 1-D convolution with three taps by Winograd's F(4), which takes half the multiplications.
+#
+# A line is a column of pixels. A tile is four of them, a dilation apart, so tiles interleave in stretches of four
+# dilations, anchored at the line's start. The weights stay L_PANELS, and each block of tiles transforms them anew.
+#
+# Scratch holds a row of zeros that stands in for padding, the transformed inputs [6][tiles][C], and for one strip
+# of output channels its weights [6][panels][C][16] and its products [6][tiles][strip].
+
+cdef enum:
+    LINE_POSITIONS = 6
+    LINE_BLOCK = 48          # tiles; with fewer, transforming the weights would cost too much
+    MOST_LINE_INPUTS = 2048  # which take 5 MB of scratch
+
+
+cdef inline Py_ssize_t first_row_of(const Job* job, uint32_t tile) noexcept nogil:
+    cdef uint32_t dilation = job.step.options.filter.window.dilation[0]
+    return <Py_ssize_t>(tile // dilation) * job.rows.grain + tile % dilation
+
+
+cdef inline void transform_line_tile(const Job* job, const Task* task, Py_ssize_t top, float* v,
+                                     Py_ssize_t v_stride) noexcept nogil:
+    cdef const Window* window = &job.step.options.filter.window
+    cdef Py_ssize_t channels = size_of(job, X, 3), c = 0, row
+    cdef const float* pixels[LINE_POSITIONS]
+    cdef vec line[LINE_POSITIONS]
+    cdef vec done[LINE_POSITIONS]
+    cdef int i
+    for i in range(LINE_POSITIONS):
+        row = top - window.before[0] + i * window.dilation[0]
+        pixels[i] = row_of(job, task, X, row) if 0 <= row < size_of(job, X, 1) else <float*>task.scratch
+    while c < channels:
+        c = min(c, channels - LANES)
+        for i in range(LINE_POSITIONS):
+            line[i] = vload(pixels[i] + c)
+        input_transform(line, 1, done, 4)
+        for i in range(LINE_POSITIONS):
+            vstore(v + i * v_stride + c, done[i])
+        c += LANES
+
+
+cdef void transform_line_weights(const float* w, Py_ssize_t depth, float* u, Py_ssize_t u_stride) noexcept nogil:
+    """Of one panel, at the points of winograd.pxi."""
+    cdef const float* stop = w + depth * PANEL
+    cdef vec first, middle, last, even
+    while w < stop:
+        first, middle, last = vload(w), vload(w + depth * PANEL), vload(w + 2 * depth * PANEL)
+        vstore(u, first)
+        even = vfma(last, vsplat(-1.0 / 3), vmul(first, vsplat(-2.0 / 3)))
+        vstore(u + u_stride, vfma(middle, vsplat(-0.4714045207910317), even))
+        vstore(u + 2 * u_stride, vfma(middle, vsplat(0.4714045207910317), even))
+        even = vfma(last, vsplat(1.0 / 3), vmul(first, vsplat(1.0 / 6)))
+        vstore(u + 3 * u_stride, vfma(middle, vsplat(0.23570226039551584), even))
+        vstore(u + 4 * u_stride, vfma(middle, vsplat(-0.23570226039551584), even))
+        vstore(u + 5 * u_stride, last)
+        w, u = w + LANES, u + LANES
+
+
+cdef inline void restore_line_tile(const Job* job, const Task* task, Py_ssize_t top, const float* m,
+                                   Py_ssize_t m_stride, Span channels) noexcept nogil:
+    cdef vec line[LINE_POSITIONS]
+    cdef vec done[4]
+    cdef float* y[4]
+    cdef const float* residual[4]
+    cdef vec bias, value, low = vsplat(low_bound(job)), high = vsplat(high_bound(job))
+    cdef Py_ssize_t c = channels.start, row
+    cdef int i
+    for i in range(4):
+        y[i], residual[i], row = NULL, NULL, top + i * job.step.options.filter.window.dilation[0]
+        if task.rows.start <= row < task.rows.stop:
+            y[i], residual[i] = row_of(job, task, Y, row), early_residual(job, task, row)
+    while c < channels.stop:
+        bias = load_or_zero(<const float*>task.data[BIAS], c, channels.stop - c)
+        for i in range(LINE_POSITIONS):
+            line[i] = vload(m + i * m_stride)
+        output_transform(line, done, 4)
+        for i in range(4):
+            value = vadd(done[i], bias)
+            if residual[i]:
+                value = vadd(value, load_some(residual[i] + c, channels.stop - c))
+            if y[i]:
+                store_some(y[i] + c, vclip(value, low, high), channels.stop - c)
+        c, m = c + LANES, m + LANES
+
+
+cdef inline Py_ssize_t line_weights_stride(const Job* job) noexcept nogil:
+    return position_stride(size_of(job, X, 3), round_up(min(size_of(job, Y, 3), WINOGRAD_STRIP), PANEL))
+
+
+cdef void convolve_line_tiles(const Job* job, const Task* task, Span tiles) noexcept nogil:
+    cdef Py_ssize_t depth = size_of(job, X, 3), count = tiles.stop - tiles.start, t, panel, position
+    cdef Py_ssize_t v_stride = position_stride(count, depth), u_stride = line_weights_stride(job), m_stride
+    cdef float* v = <float*>task.scratch + round_up(depth, PANEL)
+    cdef float* u = v + LINE_POSITIONS * v_stride
+    cdef float* m = u + LINE_POSITIONS * u_stride
+    cdef Span channels = Span(task.columns.start, task.columns.start)
+    cdef Py_ssize_t tops[LINE_BLOCK]
+    cdef Product p
+    for t in range(count):
+        tops[t] = first_row_of(job, tiles.start + t)
+        transform_line_tile(job, task, tops[t], v + t * depth, v_stride)
+
+    start_product(&p, u, depth, 0)
+    p.pixels, p.x_stride = count, depth
+    while channels.stop < task.columns.stop:
+        p.y_stride = strip_vecs(task.columns.stop - channels.stop) * LANES
+        channels = Span(channels.stop, min(channels.stop + p.y_stride, task.columns.stop))
+        m_stride = position_stride(count, p.y_stride)
+        for panel in range(ceil_div(p.y_stride, PANEL)):
+            transform_line_weights(weights_of(job, task) + (channels.start // PANEL + panel) * 3 * p.panel_stride,
+                                   depth, u + panel * p.panel_stride, u_stride)
+        for position in range(LINE_POSITIONS):
+            p.x, p.w, p.y = v + position * v_stride, u + position * u_stride, m + position * m_stride
+            strip(&p, p.y_stride // LANES)
+        for t in range(count):
+            restore_line_tile(job, task, tops[t], m + t * p.y_stride, m_stride, channels)
+
+
+cdef void line_winograd(const Job* job, const Task* task) noexcept nogil:
+    cdef Py_ssize_t grain = job.rows.grain, first = task.rows.start // grain * grain // 4
+    cdef Py_ssize_t stop = round_up(task.rows.stop, grain) // 4, finished = task.rows.start, made, rows
+    cdef Py_ssize_t block = round_up(even_share(stop - first, LINE_BLOCK), LINE_BLOCK // 2)
+    fill_floats(<float*>task.scratch, 0, size_of(job, X, 3))
+    while first < stop:
+        convolve_line_tiles(job, task, Span(first, min(first + block, stop)))
+        first += block
+        made = min(4 * first // grain * grain, task.rows.stop)
+        while finished < made:
+            rows = even_output_rows(job, finished, made - finished)
+            finish(job, task, finished, 0, rows, task.columns)
+            finished += rows
+
+
+cdef Span line_winograd_reach(const Job* job, Span rows) noexcept nogil:
+    return filter_reach(job, Span(rows.start // job.rows.grain * job.rows.grain, round_up(rows.stop, job.rows.grain)))
+
+
+cdef bint suits_line_winograd(const Job* job) noexcept nogil:
+    """The last stretch is computed whole, so a line must have several."""
+    cdef const FilterOptions* options = &job.step.options.filter
+    cdef const Window* window = &options.window
+    return (options.layout == L_PANELS and type_of(job, W) == T_FLOAT32 and options.groups == 1
+            and window.size[0] == 3 and window.size[1] == window.stride[0] == 1 and window.before[1] == 0
+            and size_of(job, X, 2) == size_of(job, Y, 2) == stride_of(job, X, 3) == 1
+            and 2 * PANEL <= size_of(job, X, 3) <= MOST_LINE_INPUTS and size_of(job, Y, 3) >= 2 * PANEL
+            and size_of(job, Y, 1) >= max(2 * LINE_BLOCK, 16 * <Py_ssize_t>window.dilation[0]))
+
+
+cdef void prepare_line_winograd(Job* job) noexcept nogil:
+    cdef Py_ssize_t depth = size_of(job, X, 3), widest = min(round_up(size_of(job, Y, 3), LANES), WINOGRAD_STRIP)
+    divide_image(job, TILE_VECS * LANES)
+    job.kernel, job.reach = line_winograd, line_winograd_reach
+    job.rows.grain = 4 * job.step.options.filter.window.dilation[0]
+    job.cycles = element_count(job, Y) * 1.5 * (depth + 16) / (2 * LANES)
+    job.columns_first = job.coarse = size_of(job, Y, 1) * job.samples.extent < size_of(job, Y, 3)
+    job.scratch_bytes = sizeof(float) * (round_up(depth, PANEL) + LINE_POSITIONS * (
+        position_stride(LINE_BLOCK, depth) + line_weights_stride(job) + position_stride(LINE_BLOCK, widest)))
