@@ -20,7 +20,7 @@ example: lib
 	$(PYTHON) -c 'from PIL import Image; Image.open("models/samples/7.png").save("$(BUILD)/7.pgm")'
 	$(BUILD)/bin/classify $(BUILD)/digits.mrt $(BUILD)/7.pgm
 
-# Needs aarch64-linux-gnu-gcc, arm-linux-gnueabihf-gcc and qemu-user.
+# Needs aarch64-linux-gnu-gcc, arm-linux-gnueabihf-gcc and qemu-user. ARM_GRAPHS is how many random graphs to try.
 test-arm: .venv/has-test
 	MICRORT_TEST_ARM=1 $(PYTHON) -m pytest -q -n auto tests/embed/test_arm.py
 

@@ -51,15 +51,6 @@ cdef extern from "simd/simd.h" nogil:
     void prefetch(const void*)
     const void* afresh(const void*)  # the same pointer, but the compiler can't keep what it read there in registers
 
-    # Only a set whose vectors are WIDE, as a whole panel, defines these.
-    enum:
-        WIDE
-
-    vec vsplat_pair(const float*)  # p[0], p[1], p[0], p[1], …
-    vec vadd_pairs(vec, vec)       # a[0] + a[1], a[2] + a[3], … and then the same of b
-    vec vload_every_third(const float*)
-    void vstore_halves(float*, float*, vec, int)  # the first 1 to LANES / 2 floats of each half
-
     # Integers. An ivec is LANES of int32, and a code is a uint8.
     ctypedef struct ivec:
         pass
@@ -88,10 +79,19 @@ cdef extern from "simd/simd.h" nogil:
     ivec idot_small(ivec, ivec, ivec)   # the same, for weights of which are_small holds
     bint are_small(const int8_t*)       # of the 64 weights that a panel has for one quad
 
-    ivec iadd_pairs(ivec, ivec)
-    # Only a set that has QUICK_DOTS, and so CHEAP_MASKS, defines these.
+    # Only a set that is WIDE, and has CHEAP_MASKS, defines these.
     enum:
-        QUICK_DOTS     # whether idot is one instruction
+        WIDE           # whether a vec holds a whole panel
+
+    vec vsplat_pair(const float*)  # p[0], p[1], p[0], p[1], …
+    vec vadd_pairs(vec, vec)       # a[0] + a[1], a[2] + a[3], … and then the same of b
+    ivec iadd_pairs(ivec, ivec)
+    vec vload_every_third(const float*)
+    void vstore_halves(float*, float*, vec, int)  # the first 1 to LANES / 2 floats of each half
+
+    # Only a set that has QUICK_DOTS defines these.
+    enum:
+        QUICK_DOTS     # whether idot is one instruction, and codes can be stored under a mask
 
     # The first `count` lanes of up to four ivecs, plus each int16 of `zero`, clipped to each byte of `low` … 255.
     void istore_packed(uint8_t*, const ivec*, int vecs, int count, ivec zero, ivec low)

@@ -40,6 +40,14 @@ def winograd(net):
 
 
 @recipe
+def thin_layers(net):
+    """Those that some CPUs have a kernel apart for."""
+    first = net.Relu(net.conv(net.input((1, 3, 5, 37)), 12, 3, strides=[2, 2], pads=[1] * 4))
+    line = net.conv(net.input((1, 32, 1)) + net.input((1, 1, 100)), 32, 3, dilations=[2], pads=[4, 0])
+    return net.conv(net.conv(first, 8), 2, 3, pads=[1] * 4), net.conv(line, 1)
+
+
+@recipe
 def chain(net):
     x = net.Resize(net.input((2, 4, 6, 5)), None, np.float32([1, 1, 16, 16]), mode="linear")
     y = net.conv(net.Relu(net.conv(x, 24)), 24, 3, group=24, pads=[1] * 4)
@@ -148,6 +156,19 @@ def integers(net):
     extremes = net.input(net.rng.choice(np.uint8([0, 255]), (1, 8, 3, 5)))
     sums = net.ConvInteger(extremes, net.rng.choice(np.int8([-128, 127]), (18, 4, 2, 2)), zero, np.int8(3), group=2)
     return coded(net.Tanh(real(pooled, 2.0**-6)), 0.01), real(coded(wide + wide * 2)), sums
+
+
+@recipe
+def thin_integer_layers(net):
+    zero = np.uint8(100)
+
+    def layer(x, *shape, **attributes):
+        w = net.random(shape, np.int8)
+        return net.QLinearConv(x, 1.0, zero, w, 2.0**-8, np.int8(0), 1.0, zero, pads=[1] * 4, **attributes)
+
+    x = layer(net.input((1, 3, 4, 19), np.uint8), 16, 3, 3, 3)
+    y = layer(layer(x, 16, 1, 3, 3, group=16), 16, 16, 3, 3)
+    return (net.QuantizeLinear(net.DequantizeLinear(x, 0.5, zero) + net.DequantizeLinear(y, 0.25, zero), 1.0, zero),)
 
 
 def read(name):

@@ -2,11 +2,12 @@
 
 import os
 from dataclasses import replace
+from functools import cache
 
 import numpy as np
 import pytest
 from builder import assert_close, assert_same
-from random_graphs import RandomGraph, assert_agree
+from random_graphs import assert_agree, graph_of
 
 import micrort
 
@@ -22,13 +23,19 @@ BOARDS = {
     "max": ("aarch64-linux-gnu", "qemu-aarch64", "neondot"),
     "cortex-a7": ("arm-linux-gnueabihf", "qemu-arm", "generic"),
 }
+GRAPHS = range(int(os.environ.get("ARM_GRAPHS", "200")))
 
 
-@pytest.fixture(scope="module", params=BOARDS)
-def board(request):
-    target, emulator, _ = BOARDS[request.param]
+@cache
+def board_with(cpu):
+    target, emulator, _ = BOARDS[cpu]
     need(f"{target}-gcc", emulator)
-    return replace(build(f"{target}-gcc"), emulator=(emulator, "-L", f"/usr/{target}", "-cpu", request.param))
+    return replace(build(f"{target}-gcc"), emulator=(emulator, "-L", f"/usr/{target}", "-cpu", cpu))
+
+
+@pytest.fixture(params=BOARDS)
+def board(request):
+    return board_with(request.param)
 
 
 def test_the_best_kernel_set_is_chosen(board):
@@ -54,13 +61,15 @@ def test_the_embedded_model(board, tmp_path):
     assert_close(board.run(tmp_path / "digits.mrt", feeds, expected, threads=2, mode="lent"), expected)
 
 
-@pytest.mark.parametrize("seed", range(60))
-def test_random_graphs(board, seed, tmp_path):
-    graph = RandomGraph(seed)
-    proto, feeds = graph.net.proto(*graph.outputs), graph.net.feeds
-    micrort.load(proto, shapes={name: x.shape for name, x in feeds.items()}).save(tmp_path / "graph.mrt")
-    expected = micrort.load(proto, backend="reference").run(feeds)
-    assert_agree(board.run(tmp_path / "graph.mrt", feeds, expected), expected, "Arm")
+@pytest.mark.parametrize("seeds", [GRAPHS[first : first + 20] for first in GRAPHS[::20]], ids=str)
+def test_random_graphs(seeds, tmp_path):
+    for seed in seeds:
+        graph = graph_of(seed)
+        proto, feeds = graph.net.proto(*graph.outputs), graph.net.feeds
+        micrort.load(proto, shapes={name: x.shape for name, x in feeds.items()}).save(tmp_path / "graph.mrt")
+        expected = micrort.load(proto, backend="reference").run(feeds)
+        for cpu in BOARDS:
+            assert_agree(board_with(cpu).run(tmp_path / "graph.mrt", feeds, expected), expected, f"{seed} on {cpu}")
 
 
 @pytest.mark.parametrize(("tools", "kilobytes"), [("aarch64-linux-gnu-", 400), ("", 800)])

@@ -60,14 +60,16 @@ cdef inline void add_sorted_quads(const IntegerStrip* s, ivec (*acc)[TILE_VECS],
         place += 1
 
 
-cdef inline void add_quads(const IntegerStrip* s, ivec (*acc)[TILE_VECS], const uint8_t** x, int rows,
-                           int vecs) noexcept nogil:
+cdef inline void add_quads(const IntegerStrip* s, ivec (*acc)[TILE_VECS], const uint8_t** x, const char* ahead,
+                           Py_ssize_t ahead_step, int rows, int vecs) noexcept nogil:
     cdef const int32_t* taps = s.pixels.taps
     cdef const int8_t* w = s.w
     cdef Py_ssize_t k
     for k in range(s.quads):
         add_quad(acc, x, taps[k] if taps else k * QUAD, w, s.panel_stride, rows, vecs, False)
-        w += QUAD_BYTES
+        if rows > 1 and vecs > 1:
+            prefetch(ahead)
+        w, ahead = w + QUAD_BYTES, ahead + ahead_step
 
 
 cdef inline void add_quad_pairs(const IntegerStrip* s, ivec (*acc)[TILE_VECS], const uint8_t** x,
@@ -91,7 +93,8 @@ cdef inline void add_quad_pairs(const IntegerStrip* s, ivec (*acc)[TILE_VECS], c
         acc[r][0] = iadd(acc[r][0], iadd_pairs(halves[r][0], halves[r][1]))
 
 
-cdef inline void integer_tile(const IntegerStrip* s, Py_ssize_t first, char* y, int rows, int vecs) noexcept nogil:
+cdef inline void integer_tile(const IntegerStrip* s, Py_ssize_t first, char* y, const char* ahead,
+                              Py_ssize_t ahead_step, int rows, int vecs) noexcept nogil:
     """`rows` pixels by `vecs` vectors of channels. Pass constants, so that the sums stay in registers."""
     cdef ivec acc[MAX_TILE_ROWS][TILE_VECS]
     cdef const uint8_t* x[MAX_TILE_ROWS]
@@ -109,7 +112,7 @@ cdef inline void integer_tile(const IntegerStrip* s, Py_ssize_t first, char* y, 
     elif WIDE and vecs == 1 and s.has_pairs:
         add_quad_pairs(s, acc, x, rows)
     else:
-        add_quads(s, acc, x, rows, vecs)
+        add_quads(s, acc, x, ahead, ahead_step, rows, vecs)
 
     s = <const IntegerStrip*>afresh(s)
     cdef Py_ssize_t y_stride = s.y_stride
@@ -136,19 +139,19 @@ cdef inline void integer_tile(const IntegerStrip* s, Py_ssize_t first, char* y, 
 
 
 cdef inline void integer_tiles(const IntegerStrip* s, Span pixels, int vecs) noexcept nogil:
+    """Each tile fetches its share of the next strip's weights: as it goes or, if it sorts its quads, beforehand."""
     cdef int rows = min(MAX_TILE_ROWS, INTEGER_ACCUMULATORS // vecs)
-    cdef Py_ssize_t first = pixels.start, fetched = 0, wanted = 0
-    cdef Py_ssize_t share = ceil_div(s.quads * ceil_div(vecs * LANES, PANEL) * rows, pixels.stop - pixels.start)
-    while pixels.stop - first > 1 and pixels.stop - pixels.start >= rows:
+    cdef Py_ssize_t first = pixels.start, count = pixels.stop - pixels.start, line
+    cdef Py_ssize_t step = <uint32_t>(ceil_div(vecs * LANES, PANEL) * QUAD_BYTES * rows) // <uint32_t>count + 1
+    cdef const char* ahead = s.ahead
+    while pixels.stop - first > 1 and count >= rows:
         first = min(first, pixels.stop - rows)  # The last tile overlaps its neighbour.
-        wanted += share
-        while fetched < wanted:
-            prefetch(s.ahead + fetched * QUAD_BYTES)
-            fetched += 1
-        integer_tile(s, first, s.y + (first - pixels.start) * s.y_stride, rows, vecs)
-        first += rows
+        for line in range(ceil_div(step * s.quads, QUAD_BYTES) if SATURATES else 0):
+            prefetch(ahead + line * QUAD_BYTES)
+        integer_tile(s, first, s.y + (first - pixels.start) * s.y_stride, ahead, step, rows, vecs)
+        first, ahead = first + rows, ahead + step * s.quads
     while first < pixels.stop:
-        integer_tile(s, first, s.y + (first - pixels.start) * s.y_stride, 1, vecs)
+        integer_tile(s, first, s.y + (first - pixels.start) * s.y_stride, NULL, 0, 1, vecs)
         first += 1
 
 

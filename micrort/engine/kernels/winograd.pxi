@@ -72,69 +72,98 @@ cdef inline void output_transform(const vec* m, vec* y, int side) noexcept nogil
     y[3] = vfma(vfma(far_gap, vsplat(8), near_gap), vsplat(0.3535533905932738), m[5])
 
 
-cdef inline void transform_tile(const Job* job, const Task* task, Corner corner, float* v, Py_ssize_t v_stride,
-                                int side) noexcept nogil:
-    cdef const char* pixels[MAX_POSITIONS]
+cdef inline void transform_vector(const char** pixels, Py_ssize_t at, Py_ssize_t next_tile, float* v,
+                                  Py_ssize_t v_stride, int side) noexcept nogil:
     cdef vec half[MAX_POSITIONS]
     cdef vec line[6]
     cdef vec done[6]
-    cdef Py_ssize_t channels = size_of(job, X, 3), next_tile = side * stride_of(job, X, 2), c = 0
     cdef int n = side + 2, i, j
-    find_tile_inputs(job, task, corner, n, sizeof(float), pixels)
-    while c < channels:
-        c = min(c, channels - LANES)
-        for j in range(n):
-            for i in range(n):
-                line[i] = vload(<const float*>pixels[i * n + j] + c)
-                if i >= 2 and j >= 2:
-                    prefetch(<const float*>pixels[i * n + j] + c + next_tile)
-            input_transform(line, 1, done, side)
-            for i in range(n):
-                half[i * n + j] = done[i]
+    for j in range(n):
         for i in range(n):
-            input_transform(half + i * n, 1, done, side)
-            for j in range(n):
-                vstore(v + (i * n + j) * v_stride + c, done[j])
-        c += LANES
+            line[i] = vload(<const float*>pixels[i * n + j] + at)
+            if i >= 2 and j >= 2:
+                prefetch(<const float*>pixels[i * n + j] + at + next_tile)
+        input_transform(line, 1, done, side)
+        for i in range(n):
+            half[i * n + j] = done[i]
+    v = <float*>afresh(v)
+    for i in range(n):
+        input_transform(half + i * n, 1, done, side)
+        for j in range(n):
+            vstore(v, done[j])
+            v += v_stride
 
 
-cdef inline void restore_tile(const Job* job, const Task* task, Corner corner, const float* m, Py_ssize_t m_stride,
-                              Span channels, int side) noexcept nogil:
+cdef inline Py_ssize_t transform_run(const Job* job, const Task* task, Span tiles, float* v, Py_ssize_t v_stride,
+                                     int side) noexcept nogil:
+    """The first of these tiles, and those after it that like it touch no padding. Returns how many."""
+    cdef const Window* window = &job.step.options.filter.window
+    cdef const char* pixels[MAX_POSITIONS]
+    cdef Corner corner = corner_of(job, tiles.start, side)
+    cdef Py_ssize_t channels = size_of(job, X, 3), next_tile = side * stride_of(job, X, 2), count = 1, t, c
+    cdef Py_ssize_t top = corner.top - window.before[0], left = corner.left - window.before[1]
+    if 0 <= top <= size_of(job, X, 1) - side - 2 and left >= 0:
+        count = min((size_of(job, X, 2) - left - 2) // side, ceil_div(size_of(job, Y, 2) - corner.left, side))
+        count = within(count, 1, tiles.stop - tiles.start)
+    find_tile_inputs(job, task, corner, side + 2, sizeof(float), pixels)
+    for t in range(count):
+        c = 0
+        while c < channels:
+            c = min(c, channels - LANES)
+            transform_vector(pixels, t * next_tile + c, next_tile, v + t * channels + c, v_stride, side)
+            c += LANES
+    return count
+
+
+cdef inline void restore_vector(const float* m, Py_ssize_t m_stride, vec (*tile)[4], int side) noexcept nogil:
     cdef vec half[4][6]
     cdef vec line[6]
     cdef vec done[4]
+    cdef const float* at
+    cdef int n = side + 2, i, j
+    for j in range(n):
+        at = <const float*>afresh(m + j * m_stride)
+        for i in range(n):
+            line[i] = vload(at)
+            at += n * m_stride
+        output_transform(line, done, side)
+        for i in range(side):
+            half[i][j] = done[i]
+    for i in range(side):
+        output_transform(half[i], tile[i], side)
+
+
+cdef inline Py_ssize_t restore_run(const Job* job, const Task* task, Span tiles, const float* m, Py_ssize_t m_stride,
+                                   Span channels, int side) noexcept nogil:
+    """Those of these tiles that are in the first one's row. Returns how many."""
+    cdef vec tile[4][4]
     cdef float* y[4]
     cdef const float* residual[4]
     cdef vec bias, value, low = vsplat(low_bound(job)), high = vsplat(high_bound(job))
-    cdef Py_ssize_t y_stride = stride_of(job, Y, 2), residual_stride = stride_of(job, RESIDUAL, 2)
-    cdef Py_ssize_t top = corner.top, left = corner.left, columns = size_of(job, Y, 2) - left, c = channels.start, lanes
-    cdef int n = side + 2, i, j
+    cdef Corner corner = corner_of(job, tiles.start, side)
+    cdef Py_ssize_t y_stride = stride_of(job, Y, 2), residual_stride = stride_of(job, RESIDUAL, 2), left = corner.left
+    cdef Py_ssize_t count = min(tiles.stop - tiles.start, ceil_div(size_of(job, Y, 2) - left, side)), columns, c, lanes
+    cdef int i, j
     for i in range(side):
         y[i], residual[i] = NULL, NULL
-        if top + i < task.rows.stop:
-            y[i] = row_of(job, task, Y, top + i) + left * y_stride
-            residual[i] = moved(early_residual(job, task, top + i), left * residual_stride)
-    while c < channels.stop:
-        lanes = channels.stop - c
-        bias = load_or_zero(<const float*>task.data[BIAS], c, lanes)
-        for j in range(n):
-            for i in range(n):
-                line[i] = vload(m + (i * n + j) * m_stride)
-            output_transform(line, done, side)
+        if corner.top + i < task.rows.stop:
+            y[i], residual[i] = row_of(job, task, Y, corner.top + i), early_residual(job, task, corner.top + i)
+    while left < corner.left + count * side:
+        c, columns = channels.start, size_of(job, Y, 2) - left
+        while c < channels.stop:
+            lanes = channels.stop - c
+            bias = load_or_zero(<const float*>task.data[BIAS], c, lanes)
+            restore_vector(m, m_stride, tile, side)
             for i in range(side):
-                half[i][j] = done[i]
-        for i in range(side):
-            if not y[i]:
-                break
-            output_transform(half[i], done, side)
-            for j in range(side):
-                if j < columns:
-                    value = vadd(done[j], bias)
-                    if residual[i]:
-                        value = vadd(value, load_some(residual[i] + j * residual_stride + c, lanes))
-                    store_some(y[i] + j * y_stride + c, vclip(value, low, high), lanes)
-        c += LANES
-        m += LANES
+                for j in range(side):
+                    if y[i] and j < columns:
+                        value = vadd(tile[i][j], bias)
+                        if residual[i]:
+                            value = vadd(value, load_some(residual[i] + (left + j) * residual_stride + c, lanes))
+                        store_some(y[i] + (left + j) * y_stride + c, vclip(value, low, high), lanes)
+            c, m = c + LANES, m + LANES
+        left += side
+    return count
 
 
 cdef inline Py_ssize_t position_stride(Py_ssize_t tiles, Py_ssize_t channels) noexcept nogil:
@@ -150,8 +179,9 @@ cdef inline void convolve_tiles(const Job* job, const Task* task, Span tiles, in
     cdef float* m = v + positions * v_stride
     cdef Product p
     cdef Span channels = Span(task.columns.start, task.columns.start)
-    for t in range(count):
-        transform_tile(job, task, corner_of(job, tiles.start + t, side), v + t * depth, v_stride, side)
+    t = 0
+    while t < count:
+        t += transform_run(job, task, Span(tiles.start + t, tiles.stop), v + t * depth, v_stride, side)
 
     start_product(&p, NULL, depth, size_of(job, Y, 3))
     p.pixels, p.x_stride, p.panel_stride = count, depth, positions * depth * PANEL
@@ -167,8 +197,9 @@ cdef inline void convolve_tiles(const Job* job, const Task* task, Span tiles, in
             else:
                 strip(&p, p.y_stride // LANES)
             p.w = p.ahead
-        for t in range(count):
-            restore_tile(job, task, corner_of(job, tiles.start + t, side), m + t * p.y_stride, m_stride, channels, side)
+        t = 0
+        while t < count:
+            t += restore_run(job, task, Span(tiles.start + t, tiles.stop), m + t * p.y_stride, m_stride, channels, side)
 
 
 cdef void finish_tiles(const Job* job, const Task* task, Span tiles, Py_ssize_t side) noexcept nogil:
