@@ -15,6 +15,8 @@ from pathlib import Path
 from build_library import compiler_for, engine_objects, run
 from engine_build import ENGINE, ROOT
 
+import micrort
+
 FOLDER = ROOT / "build" / "fuzz-mrt"
 # The validator bounds what is read and written, but not an address that is worked out and never used.
 SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize=pointer-overflow", "-fno-sanitize-recover=all", "-g1"]
@@ -44,6 +46,7 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=int, default=60)
     arguments, rest = parser.parse_known_args()
+    os.environ["MICRORT_ISA"] = micrort.isa()  # Under a wrong name every file would be refused, and nothing tried.
     program, corpus = build(), FOLDER / "corpus"
     corpus.mkdir(exist_ok=True)
     for seed in (ROOT / "tests" / "embed" / "v1").glob("*.mrt"):

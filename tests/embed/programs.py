@@ -39,8 +39,8 @@ class Library:
     def program(self, source):
         return _program(self, source)
 
-    def execute(self, file, feeds=(), isa="best", threads=1, mode="openmp", under=()):
-        command = [*under, *self.emulator, self.program(HERE / "runner.c"), file, isa, threads, mode]
+    def execute(self, file, feeds=(), isa="best", threads=1, mode="openmp", under=(), more_files=()):
+        command = [*under, *self.emulator, self.program(HERE / "runner.c"), file, isa, threads, mode, *more_files]
         data = b"".join(np.asarray(x).tobytes() for x in feeds)
         return subprocess.run(list(map(str, command)), input=data, capture_output=True)
 
@@ -52,10 +52,10 @@ class Library:
 
 
 def split(data, like):
-    results = {}
+    results, start = {}, 0
     for name, y in like.items():
-        results[name], data = np.frombuffer(data[: y.nbytes], y.dtype).reshape(y.shape), data[y.nbytes :]
-    assert not data
+        results[name], start = np.frombuffer(data[start : start + y.nbytes], y.dtype).reshape(y.shape), start + y.nbytes
+    assert start == len(data)
     return results
 
 

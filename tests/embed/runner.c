@@ -1,8 +1,8 @@
-/* runner FILE.mrt KERNEL_SET|best THREADS openmp|lent|sealed|stack < inputs > outputs
+/* runner FILE.mrt KERNEL_SET|best THREADS openmp|lent|sealed|stack [MORE.mrt...] < inputs > outputs
  *
  * The tensors are raw, one after another. It uses no stdio and no heap, so any allocation would be the library's.
  * Every block ends at a page that cannot be touched. A sealed run is killed by any system call but read, write and exit.
- * With "stack", it fails if it takes more than the header allows. */
+ * With "stack", it fails if it takes more than the header allows. More files run in turn, which saves an emulator time. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <linux/seccomp.h>
@@ -92,7 +92,8 @@ static void *infer_from_top(void *argv) {
 }
 
 int main(int argc, char **argv) {
-    if (argc != 5) abort();
+    if (argc < 5) abort();
+    for (int i = 5; i < argc; argv[1] = argv[i++]) infer(argv);
     if (strcmp(argv[4], "stack")) return infer(argv);
     pthread_attr_t attributes;
     pthread_t thread;

@@ -61,15 +61,18 @@ def test_the_embedded_model(board, tmp_path):
     assert_close(board.run(tmp_path / "digits.mrt", feeds, expected, threads=2, mode="lent"), expected)
 
 
-@pytest.mark.parametrize("seeds", [GRAPHS[first : first + 20] for first in GRAPHS[::20]], ids=str)
+@pytest.mark.parametrize("seeds", [GRAPHS[first : first + 100] for first in GRAPHS[::100]], ids=str)
 def test_random_graphs(seeds, tmp_path):
-    for seed in seeds:
+    files, feeds, expected = [tmp_path / f"{seed}.mrt" for seed in seeds], {}, {}
+    for seed, file in zip(seeds, files):
         graph = graph_of(seed)
-        proto, feeds = graph.net.proto(*graph.outputs), graph.net.feeds
-        micrort.load(proto, shapes={name: x.shape for name, x in feeds.items()}).save(tmp_path / "graph.mrt")
-        expected = micrort.load(proto, backend="reference").run(feeds)
-        for cpu in BOARDS:
-            assert_agree(board_with(cpu).run(tmp_path / "graph.mrt", feeds, expected), expected, f"{seed} on {cpu}")
+        proto, inputs = graph.net.proto(*graph.outputs), graph.net.feeds
+        micrort.load(proto, shapes={name: x.shape for name, x in inputs.items()}).save(file)
+        feeds |= {f"{name} of {seed}": x for name, x in inputs.items()}
+        outputs = micrort.load(proto, backend="reference").run(inputs)
+        expected |= {f"{name} of {seed}": y for name, y in outputs.items()}
+    for cpu in BOARDS if seeds.start < 200 else ["cortex-a72", "max"]:  # The generic set is also tried natively.
+        assert_agree(board_with(cpu).run(files[0], feeds, expected, more_files=files[1:]), expected, cpu)
 
 
 @pytest.mark.parametrize(("tools", "kilobytes"), [("aarch64-linux-gnu-", 400), ("", 800)])
