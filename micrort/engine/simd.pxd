@@ -83,7 +83,7 @@ cdef extern from "simd/simd.h" nogil:
     enum:
         WIDE           # whether a vec holds a whole panel
 
-    vec vsplat_pair(const float*)  # p[0], p[1], p[0], p[1], …
+    vec vsplat_pair(const void*)   # the eight bytes there, in every two lanes
     vec vadd_pairs(vec, vec)       # a[0] + a[1], a[2] + a[3], … and then the same of b
     ivec iadd_pairs(ivec, ivec)
     vec vload_every_third(const float*)

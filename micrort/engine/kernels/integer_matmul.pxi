@@ -86,7 +86,7 @@ cdef inline void add_quad_pairs(const IntegerStrip* s, ivec (*acc)[TILE_VECS], c
     while k < s.quads:
         low, high = ifrom_bits(vzip_low(vload(w), vload(w + PANEL))), ifrom_bits(vzip_high(vload(w), vload(w + PANEL)))
         for r in range(rows):
-            quads = ifrom_bits(vsplat_pair(<const float*>(x[r] + (taps[k] if taps else k * QUAD))))
+            quads = ifrom_bits(vsplat_pair(x[r] + (taps[k] if taps else k * QUAD)))
             halves[r][0], halves[r][1] = idot(halves[r][0], quads, low), idot(halves[r][1], quads, high)
         k, w = k + 2, w + 2 * PANEL
     for r in range(rows):
@@ -163,7 +163,7 @@ cdef void integer_strip(const IntegerStrip* s, Span pixels, int vecs) noexcept n
 
 
 cdef void list_quads(IntegerStrip* s, bint sorts) noexcept nogil:
-    """Sorting costs about as much as two pixels. A CPU that saturates has strips of one panel."""
+    """Only for a CPU that saturates, whose strips are of one panel. Sorting costs about as much as two pixels."""
     cdef const int32_t* taps = s.pixels.taps
     cdef QuadPlace* places = s.places
     cdef Py_ssize_t small = 0, large = s.quads, k

@@ -44,7 +44,7 @@ INLINE vec vload_every_other(const float *p) {
 #define vadd_pairs(a, b) vadd(even_lanes(a, b), odd_lanes(a, b))
 #define iadd_pairs(a, b) iadd((ivec)even_lanes((vec)(a), (vec)(b)), (ivec)odd_lanes((vec)(a), (vec)(b)))
 
-INLINE vec vsplat_pair(const float *p) { double pair; memcpy(&pair, p, 8); return _mm512_castpd_ps(_mm512_set1_pd(pair)); }
+INLINE vec vsplat_pair(const void *p) { double pair; memcpy(&pair, p, 8); return _mm512_castpd_ps(_mm512_set1_pd(pair)); }
 
 INLINE vec vload_every_third(const float *p) {
     vec eleven = pick_lanes(vload(p), vload(p + 16), 0, 3, 6, 9, 12, 15, 18, 21, 24, 27, 30, 0, 0, 0, 0, 0);

@@ -12,7 +12,7 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 /* Code that is never reached must still compile. */
 #ifndef WIDE
 #define WIDE 0
-#define vsplat_pair vload
+#define vsplat_pair(p) vsplat(0)
 #define vadd_pairs vadd
 #define iadd_pairs iadd
 #define vload_every_third vload
