@@ -25,7 +25,7 @@ demo: setup
 test: .venv/has-test
 	$(PYTHON) -m pytest -q -n auto $(TESTS)
 
-# On a CPU that has only AVX2. SIMDE names the include folder of SIMDe 0.8.2 or later.
+# On an x86 CPU that lacks AVX-512 or VNNI. SIMDE names the include folder of SIMDe 0.8.2 or later.
 test-avx512: .venv/has-test
 	$(call BUILD_COPY,emulated,MICRORT_SIMDE=$(abspath $(SIMDE)))
 	cd build/emulated && $(CURDIR)/$(PYTHON) -c 'import micrort; assert micrort.isa() == "avx512"'

@@ -26,13 +26,14 @@ DIRECTIVES = {
 }
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
-AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl", "-mavx512vnni"]
+AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 # By the start of the compiler's target triple. platform.h lists the same sets, with what each needs of the CPU.
 KERNEL_SETS = {
-    "x86_64": {"avx512": AVX512, "avx2": AVX2, "generic": []},
+    "x86_64": {"avx512": [*AVX512, "-mavx512vnni"], "avx512bw": AVX512, "avx2": AVX2, "generic": []},
     "aarch64": {"neondot": ["-march=armv8.2-a+dotprod"], "neon": []},
 }
-UNITS = {"neondot": "dot"}  # of the sets that are not built from hot.pyx
+# The sets that are built from dot.pyx, and the plainer one that does the rest of each one's work.
+DOT_SETS = {"avx512": "avx512bw", "neondot": "neon"}
 
 COMMON = [
     "-fPIC",
@@ -107,7 +108,7 @@ class Compiler:
     def kernel_sets(self) -> dict[str, list[str]]:
         sets = dict(KERNEL_SETS.get(self.machine, {"generic": []}))
         if emulation_flags() and "avx512" in sets:
-            sets["avx512"] = [*AVX2, *emulation_flags(), "-Wno-psabi"]
+            sets["avx512"] = sets["avx512bw"] = [*AVX2, *emulation_flags(), "-Wno-psabi"]
         return sets
 
     @cached_property
@@ -137,18 +138,23 @@ class Compiler:
         """The objects of a unit that includes the executor, and of the hot kernels for each set."""
         emulated = ["-DMICRORT_EMULATION_HEADER"] if emulation_flags() else []
         jobs = [
-            (translate(UNITS.get(name, "hot"), self.folder), f"hot_{name}", self.hot_flags(name))
-            for name in self.kernel_sets
+            (translate(unit_of(name), self.folder), f"hot_{name}", self.hot_flags(name)) for name in self.kernel_sets
         ]
         jobs.append((translate(unit, self.folder), unit, [*COLD, *self.openmp_flags, *emulated, *flags]))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             return list(pool.map(lambda job: self.compile(*job), jobs))
 
     def hot_flags(self, name: str) -> list[str]:
-        unit = UNITS.get(name, "hot")
+        unit = unit_of(name)
         renames = [f"-Dmicrort_prepare_{unit}=micrort_prepare_{name}", *never_imported(unit, name)]
+        if name in DOT_SETS:
+            renames.append(f"-Dmicrort_prepare_plain=micrort_prepare_{DOT_SETS[name]}")
         tuning = ["-O2"] if name in self.compact_sets else [*HOT, *(HOT_CLANG if self.is_clang else HOT_GCC)]
         return [*tuning, *self.kernel_sets[name], f'-DMICRORT_SIMD="{name}.h"', *renames]
+
+
+def unit_of(kernel_set: str) -> str:
+    return "dot" if kernel_set in DOT_SETS else "hot"
 
 
 def never_imported(unit: str, name: str) -> list[str]:
@@ -161,7 +167,7 @@ def never_imported(unit: str, name: str) -> list[str]:
 
 
 def emulation_flags() -> list[str]:
-    """With MICRORT_SIMDE naming SIMDe's include folder, the avx512 set is built to run on AVX2, for tests."""
+    """With MICRORT_SIMDE naming SIMDe's include folder, the AVX-512 sets are built to run on AVX2, for tests."""
     folder = os.environ.get("MICRORT_SIMDE")
     header = ROOT / "tests" / "engine" / "emulated_avx512.h"
     return [f"-I{folder}", f'-DMICRORT_EMULATION_HEADER="{header}"'] if folder else []

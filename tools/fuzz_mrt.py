@@ -13,7 +13,7 @@ import subprocess
 from pathlib import Path
 
 from build_library import compiler_for, engine_objects, run
-from engine_build import ENGINE, ROOT
+from engine_build import ENGINE, KERNEL_SETS, ROOT
 
 import micrort
 
@@ -25,9 +25,8 @@ SANITIZERS = ["-fsanitize=address,undefined", "-fno-sanitize=pointer-overflow", 
 def build() -> Path:
     os.environ |= {"CC": os.environ.get("FUZZ_CC", "clang"), "OPENMP": "0"}
     # Unrolled tiles would take very long to instrument, and touch the same memory.
-    compiler = compiler_for(
-        FOLDER, [*SANITIZERS, "-fsanitize=fuzzer-no-link"], ["avx512", "avx2", "neondot", "neon", "generic"]
-    )
+    compact = ["generic", *(name for sets in KERNEL_SETS.values() for name in sets)]
+    compiler = compiler_for(FOLDER, [*SANITIZERS, "-fsanitize=fuzzer-no-link"], compact)
     harness = compiler.compile(
         ROOT / "tests" / "embed" / "fuzz.c", "harness", ["-O2", "-fno-sanitize=all", f"-I{ENGINE}"]
     )

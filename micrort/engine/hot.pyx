@@ -27,7 +27,6 @@ include "kernels/line_winograd.pxi"
 include "kernels/integer_winograd.pxi"
 include "kernels/depthwise.pxi"
 include "kernels/integer_depthwise.pxi"
-include "kernels/quad_depthwise.pxi"
 include "kernels/lookup.pxi"
 include "kernels/pool.pxi"
 include "kernels/resize.pxi"
@@ -46,7 +45,6 @@ cdef public int micrort_prepare_hot(void* address) noexcept nogil:
     elif kind == K_CONV and suits_line_winograd(job): prepare_line_winograd(job)
     elif kind == K_CONV and WIDE and suits_planar(job): prepare_planar(job)
     elif kind == K_CONV: prepare_conv(job)
-    elif kind == K_DEPTHWISE and QUICK_DOTS and suits_quad_depthwise(job): prepare_quad_depthwise(job)
     elif kind == K_DEPTHWISE and is_integer(job): prepare_integer_depthwise(job)
     elif kind == K_DEPTHWISE: prepare_depthwise(job)
     elif kind == K_POOL: prepare_pool(job)

@@ -33,6 +33,7 @@ cdef struct Job:
 
     # Set by the kernel's `prepare`.
     Kernel kernel
+    Kernel fallback           # to which that may hand the channels whose weights don't suit it
     Reach reach               # the rows of X behind some rows of Y; NULL if they are the same
     Axis samples, rows, columns
     double cycles             # a rough cost, which decides how finely to divide

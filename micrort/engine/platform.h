@@ -44,13 +44,14 @@ static inline int x86_has(unsigned leaf7_ebx, unsigned leaf7_ecx, unsigned saved
 
 #define cpu_has_avx2() x86_has(bit_AVX2, 0, 0x06)
 #ifdef MICRORT_EMULATION_HEADER
-#define cpu_has_avx512 cpu_has_avx2
+#define cpu_has_avx512(leaf7_ecx) cpu_has_avx2()
 #else
-#define cpu_has_avx512() x86_has(bit_AVX2 | bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL, bit_AVX512VNNI, 0xE6)
+#define cpu_has_avx512(leaf7_ecx) x86_has(bit_AVX2 | bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL, leaf7_ecx, 0xE6)
 #endif
 
-/* Best first. The build compiles hot.pyx once for each. */
-#define KERNEL_SETS(set) set(avx512, cpu_has_avx512()) set(avx2, cpu_has_avx2()) set(generic, 1)
+/* Best first. The build compiles hot.pyx or dot.pyx once for each. */
+#define KERNEL_SETS(set) \
+    set(avx512, cpu_has_avx512(bit_AVX512VNNI)) set(avx512bw, cpu_has_avx512(0)) set(avx2, cpu_has_avx2()) set(generic, 1)
 
 #elif defined(__aarch64__)
 

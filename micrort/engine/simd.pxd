@@ -59,6 +59,7 @@ cdef extern from "simd/simd.h" nogil:
         INTEGER_ACCUMULATORS
         CODE_OFFSET    # what iload_quad takes off each code: 128 where the CPU multiplies signed bytes, else 0
         SATURATES      # whether idot_small is quicker than idot
+        QUICK_DOTS     # whether idot is one instruction. Such a set is built from dot.pyx
 
     ivec iload(const int32_t*)
     void istore(int32_t*, ivec)
@@ -88,14 +89,9 @@ cdef extern from "simd/simd.h" nogil:
     ivec iadd_pairs(ivec, ivec)
     vec vload_every_third(const float*)
     void vstore_halves(float*, float*, vec, int)  # the first 1 to LANES / 2 floats of each half
-
-    # Only a set that has QUICK_DOTS defines these.
-    enum:
-        QUICK_DOTS     # whether idot is one instruction, and codes can be stored under a mask
-
     # The first `count` lanes of up to four ivecs, plus each int16 of `zero`, clipped to each byte of `low` … 255.
     void istore_packed(uint8_t*, const ivec*, int vecs, int count, ivec zero, ivec low)
-    # Up to 4 LANES codes of four rows, as quads. It stores whole ivecs.
+    # Up to 4 LANES codes of four rows, as quads. It stores whole ivecs. Only with QUICK_DOTS too.
     void interleave_codes(const char** rows, int32_t*, int count)
 
     # Pairs: an ivec as twice LANES of int16. Only a set that has QUICK_PAIRS defines these.

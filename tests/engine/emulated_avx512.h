@@ -1,4 +1,4 @@
-/* AVX-512 on a CPU that has only AVX2, so that the avx512 kernel set can be tested anywhere.
+/* AVX-512 on a CPU that has only AVX2, so that its kernel sets can be tested anywhere.
  *
  * The build takes this in place of <immintrin.h> when MICRORT_SIMDE names the include folder of SIMDe 0.8.2 or later.
  * What follows replaces what SIMDe lacks or does differently from the hardware. Above all, its masked loads and

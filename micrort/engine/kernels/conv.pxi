@@ -79,11 +79,12 @@ cdef void convolve_pixels(const Job* job, const Task* task, Pixels* pixels) noex
         panel = group * ceil_div(outputs, PANEL) + (channels.start - group * outputs) // PANEL
         if group:
             pixels.x = x + group * group_inputs(job) * pixels.channel_stride * item_size(type_of(job, X))
-        if is_integer(job):
+        if QUICK_DOTS or is_integer(job):  # dot.pyx takes no floats, and this leaves their tiles out of it
             multiply_codes(job, task, pixels, job.depth, panel, channels)
         else:
             multiply_floats(job, task, pixels, panel, channels)
-    finish(job, task, pixels.row, pixels.column, pixels.count, task.columns)
+    if not QUICK_DOTS:
+        finish(job, task, pixels.row, pixels.column, pixels.count, task.columns)
 
 
 cdef inline Py_ssize_t even_output_rows(const Job* job, Py_ssize_t row, Py_ssize_t most) noexcept nogil:

@@ -5,6 +5,8 @@
 
 cdef enum:
     QUAD_BYTES = PANEL * QUAD
+    PANEL_VECS = PANEL // LANES
+    STRIP_VECS = SATURATES * PANEL_VECS + (1 - SATURATES) * TILE_VECS  # quads are sorted by one panel's weights
 
 
 cdef struct Pixels:
@@ -126,7 +128,7 @@ cdef inline void integer_tile(const IntegerStrip* s, Py_ssize_t first, char* y, 
     cdef int channels = s.channels
     for v in range(TILE_VECS):
         scale[v] = s.scale[v % vecs]
-    if QUICK_DOTS and vecs <= 2 and rows == MAX_TILE_ROWS and y_stride == channels == vecs * LANES:
+    if WIDE and vecs <= 2 and rows == MAX_TILE_ROWS and y_stride == channels == vecs * LANES:
         for r in range(rows * vecs // TILE_VECS):  # Pixels with no gaps between them are stored several at once.
             for v in range(TILE_VECS):
                 together[v] = acc[(r * TILE_VECS + v) // vecs][v % vecs]
@@ -156,14 +158,14 @@ cdef inline void integer_tiles(const IntegerStrip* s, Span pixels, int vecs) noe
 
 
 cdef void integer_strip(const IntegerStrip* s, Span pixels, int vecs) noexcept nogil:
-    if vecs == 1: integer_tiles(s, pixels, 1)
-    elif vecs == 2 and TILE_VECS > 2: integer_tiles(s, pixels, 2)
-    elif vecs == 3 and TILE_VECS > 3: integer_tiles(s, pixels, TILE_VECS - 1)
-    else: integer_tiles(s, pixels, TILE_VECS)
+    if vecs == 1 and STRIP_VECS > 1: integer_tiles(s, pixels, 1)
+    elif vecs == 2 and STRIP_VECS > 2: integer_tiles(s, pixels, 2)
+    elif vecs == 3 and STRIP_VECS > 3: integer_tiles(s, pixels, STRIP_VECS - 1)
+    else: integer_tiles(s, pixels, STRIP_VECS)
 
 
 cdef void list_quads(IntegerStrip* s, bint sorts) noexcept nogil:
-    """Only for a CPU that saturates, whose strips are of one panel. Sorting costs about as much as two pixels."""
+    """Only for a CPU that saturates. Sorting costs about as much as two pixels."""
     cdef const int32_t* taps = s.pixels.taps
     cdef QuadPlace* places = s.places
     cdef Py_ssize_t small = 0, large = s.quads, k
@@ -229,7 +231,7 @@ cdef void multiply_codes(const Job* job, const Task* task, const Pixels* pixels,
     if window_sums:
         sum_windows(job, task, &s, window_sums)
     while c < channels.stop:
-        vecs = min(ceil_div(channels.stop - c, LANES), TILE_VECS)
+        vecs = min(ceil_div(channels.stop - c, LANES), STRIP_VECS)
         s.w = <const int8_t*>weights_of(job, task) + (panel + (c - channels.start) // PANEL) * s.panel_stride
         s.ahead = <const char*>s.w + ceil_div(vecs * LANES, PANEL) * s.panel_stride
         if sorts or c == channels.start:
@@ -237,7 +239,7 @@ cdef void multiply_codes(const Job* job, const Task* task, const Pixels* pixels,
         for v in range(vecs):
             s.start[v], s.scale[v] = starting_sums(job, task, c + v * LANES), scales_of(job, task, c + v * LANES)
         s.channels = min(channels.stop - c, vecs * LANES)
-        if window_sums or (s.channels < vecs * LANES and not (QUICK_DOTS and type_of(job, Y) == T_UINT8)):
+        if window_sums or (s.channels < vecs * LANES and not (WIDE and type_of(job, Y) == T_UINT8)):
             buffered_strip(job, task, &s, Span(c, c + s.channels), vecs, window_sums)
         else:
             s.y, s.requantizes = pixel_of(job, task, Y, pixels.row, pixels.column, c), type_of(job, Y) == T_UINT8

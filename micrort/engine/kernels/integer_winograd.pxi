@@ -9,7 +9,6 @@
 cdef enum:
     PAIR_POSITIONS = 16
     PAIR_TILE_ROWS = 6
-    PANEL_VECS = PANEL // LANES
     MOST_PAIRED_INPUTS = 1824  # with more, four times a sum could overflow
 
 

@@ -165,7 +165,7 @@ cdef void quad_depthwise(const Job* job, const Task* task) noexcept nogil:
             quad_depthwise_rows(job, task, &block)
         else:
             part.columns = block.channels
-            integer_depthwise(job, &part)
+            job.fallback(job, &part)
 
 
 cdef bint suits_quad_depthwise(const Job* job) noexcept nogil:
@@ -176,8 +176,8 @@ cdef bint suits_quad_depthwise(const Job* job) noexcept nogil:
 
 
 cdef void prepare_quad_depthwise(Job* job) noexcept nogil:
+    """Of a job that is prepared as an integer depthwise."""
     cdef Py_ssize_t lines = quad_lines(job) * quad_line_stride(job, min(size_of(job, Y, 3), QUAD_BLOCK))
     cdef Py_ssize_t scratch_bytes = QUAD_BLOCK + (quad_terms(job) * QUAD_BLOCK + lines) * sizeof(int32_t)
-    prepare_integer_depthwise(job)
-    job.kernel, job.columns.grain = quad_depthwise, QUAD_BLOCK
+    job.kernel, job.fallback, job.columns.grain = quad_depthwise, job.kernel, QUAD_BLOCK
     job.scratch_bytes = max(job.scratch_bytes, scratch_bytes)

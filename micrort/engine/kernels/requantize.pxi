@@ -15,7 +15,7 @@ cdef inline Bounds bounds_of(const Coding* coding) noexcept nogil:
     cdef Bounds bounds
     bounds.low, bounds.high = vsplat(coding.low - coding.y_zero), vsplat(coding.high - coding.y_zero)
     bounds.zero = isplat(coding.y_zero)
-    if QUICK_DOTS:
+    if WIDE:
         bounds.zero_words = isplat(coding.y_zero * 0x10001)
         bounds.low_bytes = isplat(<uint32_t>min(coding.low, coding.high) * 0x1010101U)
     return bounds
@@ -27,10 +27,10 @@ cdef inline ivec requantized(ivec sums, vec scale, const Bounds* bounds) noexcep
 
 cdef inline void store_requantized(uint8_t* y, const ivec* sums, const vec* scale, const Bounds* bounds,
                                    int vecs, int count) noexcept nogil:
-    """Pass a constant `vecs`, of at most four. Only with QUICK_DOTS may the `count` of codes be short of those."""
+    """Pass a constant `vecs`, of at most four. Only in a WIDE set may the `count` of codes fall short."""
     cdef ivec rounded[4]
     cdef int v
-    if QUICK_DOTS:
+    if WIDE:
         for v in range(vecs):
             rounded[v] = ifrom_floats(vmin(bounds.high, vmul(vfrom_ints(sums[v]), scale[v])))
         istore_packed(y, rounded, vecs, count, bounds.zero_words, bounds.low_bytes)

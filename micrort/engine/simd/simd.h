@@ -17,11 +17,14 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define iadd_pairs iadd
 #define vload_every_third vload
 #define vstore_halves(p, q, a, n)
+#define istore_packed(p, a, vecs, n, zero, low)
 #endif
 
 #ifndef QUICK_DOTS
 #define QUICK_DOTS 0
-#define istore_packed(p, a, vecs, n, zero, low)
+#endif
+
+#if !(WIDE && QUICK_DOTS)
 #define interleave_codes(rows, y, n)
 #endif
 

@@ -1,0 +1,91 @@
+/* What the two AVX-512 sets share: thirty-two registers of sixteen floats. simd.pxd says what each name means. */
+#include "x86.h"
+
+typedef __m512 vec;
+typedef __mmask16 mask;
+enum { LANES = 16, ACCUMULATORS = 24, TILE_VECS = 4, MAX_TILE_VECS = 4, CHEAP_MASKS = 1 };
+
+#define first_lanes(n) ((mask)((1u << (n)) - 1))
+
+#define vload _mm512_loadu_ps
+#define vstore _mm512_storeu_ps
+#define vload_part(p, n) _mm512_maskz_loadu_ps(first_lanes(n), p)
+#define vstore_part(p, a, n) _mm512_mask_storeu_ps(p, first_lanes(n), a)
+#define vload_float16(p) _mm512_cvtph_ps(_mm256_loadu_si256((const __m256i *)(p)))
+#define vload_bfloat16(p) _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_cvtepu16_epi32(_mm256_loadu_si256((const __m256i *)(p))), 16))
+#define vsplat _mm512_set1_ps
+#define vadd _mm512_add_ps
+#define vsub _mm512_sub_ps
+#define vmul _mm512_mul_ps
+#define vdiv _mm512_div_ps
+#define vfma _mm512_fmadd_ps
+#define vmin _mm512_min_ps
+#define vmax _mm512_max_ps
+#define vsqrt _mm512_sqrt_ps
+#define vabs _mm512_abs_ps
+#define vround(a) _mm512_roundscale_ps(a, _MM_FROUND_TO_NEAREST_INT | _MM_FROUND_NO_EXC)
+#define vless(a, b) _mm512_cmp_ps_mask(a, b, _CMP_LT_OQ)
+#define vless_equal(a, b) _mm512_cmp_ps_mask(a, b, _CMP_LE_OQ)
+#define vequal(a, b) _mm512_cmp_ps_mask(a, b, _CMP_EQ_OQ)
+#define vselect(m, a, b) _mm512_mask_blend_ps(m, b, a)
+#define vto_exponent(a) _mm512_castsi512_ps(_mm512_slli_epi32(_mm512_castps_si512(a), 23))
+
+#define pick_lanes(a, b, ...) _mm512_permutex2var_ps(a, _mm512_setr_epi32(__VA_ARGS__), b)
+#define vzip_low(a, b) pick_lanes(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23)
+#define vzip_high(a, b) pick_lanes(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31)
+
+INLINE vec vload_every_other(const float *p) {
+    return pick_lanes(vload(p), vload(p + 15), 0, 2, 4, 6, 8, 10, 12, 14, 17, 19, 21, 23, 25, 27, 29, 31);
+}
+
+#define WIDE 1
+#define even_lanes(a, b) pick_lanes(a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30)
+#define odd_lanes(a, b) pick_lanes(a, b, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31)
+#define vadd_pairs(a, b) vadd(even_lanes(a, b), odd_lanes(a, b))
+#define iadd_pairs(a, b) iadd((ivec)even_lanes((vec)(a), (vec)(b)), (ivec)odd_lanes((vec)(a), (vec)(b)))
+
+INLINE vec vsplat_pair(const void *p) { double pair; memcpy(&pair, p, 8); return _mm512_castpd_ps(_mm512_set1_pd(pair)); }
+
+INLINE vec vload_every_third(const float *p) {
+    vec eleven = pick_lanes(vload(p), vload(p + 16), 0, 3, 6, 9, 12, 15, 18, 21, 24, 27, 30, 0, 0, 0, 0, 0);
+    return pick_lanes(eleven, vload(p + 30), 0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 19, 22, 25, 28, 31);
+}
+
+INLINE void vstore_halves(float *p, float *q, vec a, int n) {
+    __m256 high = _mm512_extractf32x8_ps(a, 1);
+    __asm__("" : "+v"(high)); /* Or GCC would extract straight to memory, which faults even on lanes that are masked off. */
+    _mm256_mask_storeu_ps(p, first_lanes(n), _mm512_castps512_ps256(a));
+    _mm256_mask_storeu_ps(q, first_lanes(n), high);
+}
+
+INLINE float vsum(vec a) { return sum_of_eight(_mm256_add_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps(a, 1))); }
+
+typedef __m512i ivec;
+enum { INTEGER_ACCUMULATORS = 24, CODE_OFFSET = 0 };
+
+#define iload _mm512_loadu_si512
+#define istore _mm512_storeu_si512
+#define isplat _mm512_set1_epi32
+#define iadd _mm512_add_epi32
+#define imul _mm512_mullo_epi32
+#define ifrom_bits _mm512_castps_si512
+#define ifrom_floats _mm512_cvtps_epi32
+#define vfrom_ints _mm512_cvtepi32_ps
+#define iload_codes(p) _mm512_cvtepu8_epi32(load_16_bytes(p))
+#define istore_codes(p, a) _mm_storeu_si128((__m128i *)(p), _mm512_cvtepi32_epi8(a))
+#define istore_code_pair(p, a, b) (istore_codes(p, a), istore_codes((p) + LANES, b))
+#define iload_quad(p) isplat(load_4_bytes(p))
+#define iload_weights iload
+
+/* Packing and unpacking work within each 16 bytes. This deals codes out to those, four at a time, or gathers them. */
+#define dealt(a) _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), a)
+#define first_bytes(n) (~0ull >> (64 - (n)))
+
+INLINE void istore_packed(uint8_t *p, const ivec *a, int vecs, int n, ivec zero, ivec low) {
+    ivec first = _mm512_adds_epi16(_mm512_packs_epi32(a[0], a[vecs > 1]), zero);
+    ivec second = vecs > 2 ? _mm512_adds_epi16(_mm512_packs_epi32(a[2], a[vecs - 1]), zero) : first;
+    ivec codes = dealt(_mm512_max_epu8(_mm512_packus_epi16(first, second), low));
+    if (vecs == 1) _mm_mask_storeu_epi8(p, first_bytes(n), _mm512_castsi512_si128(codes));
+    else if (vecs == 2) _mm256_mask_storeu_epi8(p, first_bytes(n), _mm512_castsi512_si256(codes));
+    else _mm512_mask_storeu_epi8(p, first_bytes(n), codes);
+}
