@@ -102,6 +102,18 @@ def test_residual_sums(data, count, length, clips, has_gaps):
     net.check(y, expected={y.name: expected.clip(0, 255).astype(np.uint8)})
 
 
+@pytest.mark.parametrize("y_scale", [0.02, 1e-12, -0.02])
+@pytest.mark.parametrize("bounds", [(-1e30, 1e30), (0.0, 0.51), (9.0, 20.0), (-20.0, -9.0), (1.0, -1.0)])
+def test_every_pair_of_codes_in_a_clipped_sum(y_scale, bounds):
+    net, scale, zero = Net(), np.float32(0.03), np.uint8(120)
+    a, b = np.indices((256, 256), np.uint8)
+    y = net.DequantizeLinear(net.input(a), scale, zero) + net.DequantizeLinear(net.input(b), scale / 3, zero)
+    y = net.QuantizeLinear(net.Clip(y, *bounds), y_scale, zero)
+    total = (a - np.float32(zero)) * scale + (b - np.float32(zero)) * (scale / 3)
+    expected = np.rint(total.clip(*bounds) / np.float32(y_scale)) + zero
+    net.check(y, expected={y.name: expected.clip(0, 255).astype(np.uint8)})
+
+
 @pytest.mark.parametrize("width", [15, 16, 17, 47])
 def test_a_picture_that_comes_channels_first(width):
     net = Net()

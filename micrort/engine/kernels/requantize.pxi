@@ -21,25 +21,32 @@ cdef inline Bounds bounds_of(const Coding* coding) noexcept nogil:
     return bounds
 
 
-cdef inline ivec requantized(ivec sums, vec scale, const Bounds* bounds) noexcept nogil:
-    return iadd(ifrom_floats(vmin(vmax(vmul(vfrom_ints(sums), scale), bounds.low), bounds.high)), bounds.zero)
+cdef inline ivec code_of(vec value, const Bounds* bounds) noexcept nogil:
+    return iadd(ifrom_floats(vmin(vmax(value, bounds.low), bounds.high)), bounds.zero)
 
 
-cdef inline void store_requantized(uint8_t* y, const ivec* sums, const vec* scale, const Bounds* bounds,
-                                   int vecs, int count) noexcept nogil:
+cdef inline void store_rounded(uint8_t* y, const vec* values, const Bounds* bounds, int vecs, int count) noexcept nogil:
     """Pass a constant `vecs`, of at most four. Only in a WIDE set may the `count` of codes fall short."""
     cdef ivec rounded[4]
     cdef int v
     if WIDE:
         for v in range(vecs):
-            rounded[v] = ifrom_floats(vmin(bounds.high, vmul(vfrom_ints(sums[v]), scale[v])))
+            rounded[v] = ifrom_floats(vmin(bounds.high, values[v]))
         istore_packed(y, rounded, vecs, count, bounds.zero_words, bounds.low_bytes)
         return
     for v in range(vecs // 2):
-        istore_code_pair(y + 2 * v * LANES, requantized(sums[2 * v], scale[2 * v], bounds),
-                         requantized(sums[2 * v + 1], scale[2 * v + 1], bounds))
+        istore_code_pair(y + 2 * v * LANES, code_of(values[2 * v], bounds), code_of(values[2 * v + 1], bounds))
     if vecs % 2:
-        istore_codes(y + (vecs - 1) * LANES, requantized(sums[vecs - 1], scale[vecs - 1], bounds))
+        istore_codes(y + (vecs - 1) * LANES, code_of(values[vecs - 1], bounds))
+
+
+cdef inline void store_requantized(uint8_t* y, const ivec* sums, const vec* scale, const Bounds* bounds,
+                                   int vecs, int count) noexcept nogil:
+    cdef vec values[4]
+    cdef int v
+    for v in range(vecs):
+        values[v] = vmul(vfrom_ints(sums[v]), scale[v])
+    store_rounded(y, values, bounds, vecs, count)
 
 
 cdef inline ivec integer_term(const Job* job, const Task* task, int row, Py_ssize_t c) noexcept nogil:
@@ -72,7 +79,7 @@ cdef void store_sums(const Job* job, const Task* task, const int32_t* sums, Py_s
         scale = scales_of(job, task, channels.start + c)
         for pixel in range(pixels):
             istore_codes(<uint8_t*>y + pixel * y_stride + c if c + LANES <= width else codes,
-                         requantized(iload(sums + pixel * stride + c), scale, &bounds))
+                         code_of(vmul(vfrom_ints(iload(sums + pixel * stride + c)), scale), &bounds))
             for i in range(width - c if c + LANES > width else 0):
                 y[pixel * y_stride + c + i] = codes[i]
         c += LANES
