@@ -106,9 +106,11 @@ EMULATED __mmask16 emulated_join_masks(__m256 low, __m256 high) {
 
 typedef int32_t Int32s __attribute__((vector_size(64)));
 typedef uint32_t Uint32s __attribute__((vector_size(64)));
+typedef int16_t Int16s __attribute__((vector_size(64)));
 typedef uint16_t Uint16s __attribute__((vector_size(32)));
 typedef int8_t Int8s __attribute__((vector_size(16)));
 typedef uint8_t Uint8s __attribute__((vector_size(16)));
+typedef uint8_t MoreUint8s __attribute__((vector_size(32)));
 
 EMULATED __m512 emulated_abs(__m512 a) { return (__m512)((Uint32s)a & 0x7FFFFFFF); }
 
@@ -134,6 +136,8 @@ EMULATED __m512i emulated_dot_bytes(__m512i sums, __m512i a, __m512i b) {
 #define _mm512_dpbusd_epi32 emulated_dot_bytes
 #undef _mm512_cvtepi32_ps
 #define _mm512_cvtepi32_ps(a) ((__m512)__builtin_convertvector((Int32s)(a), __m512))
+#undef _mm512_cvtepu8_epi16
+#define _mm512_cvtepu8_epi16(a) ((__m512i)__builtin_convertvector((MoreUint8s)(a), Int16s))
 #undef _mm512_cvtepu8_epi32
 #define _mm512_cvtepu8_epi32(a) ((__m512i)__builtin_convertvector((Uint8s)(a), Int32s))
 #undef _mm512_cvtepi8_epi32
