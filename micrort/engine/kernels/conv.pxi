@@ -249,7 +249,7 @@ cdef void prepare_conv(Job* job) noexcept nogil:
     divide_image(job, channels // options.groups if options.groups > 1 else TILE_VECS * LANES)
     job.reach, job.depth = filter_reach, filter_depth(job)
     job.cycles = element_count(job, Y) * (job.depth + 4) / (LANES if is_integer(job) else 2 * LANES)
-    job.cycles += weight_bytes(job) / 16.0
+    job.cycles += weight_bytes(job) / 6.0  # From beyond L2. Shared out, they may fit the cores' own caches.
     job.columns_first = size_of(job, W, 1) > 2.0 * size_of(job, X, 1) * size_of(job, X, 2) * size_of(job, X, 3)
     if (filter_taps(job) == 1 and window.stride[0] == window.stride[1] == stride_of(job, X, 3) == 1
             and window.before[0] == window.before[1] == 0 and reads_whole_quads(job)
