@@ -57,6 +57,8 @@ HOT_GCC = [
     "-fno-schedule-insns",  # On Arm it loads a whole tile's pixels early, and spills sums to make room.
 ]
 HOT_CLANG = ["-mllvm", "-unroll-threshold=2000", "-fno-vectorize"]
+# A Skylake decodes a loop anew on each pass if its jump crosses a 32-byte line, which moved a model's time by 5%.
+ALIGNED_JUMPS = "-Wa,-mbranches-within-32B-boundaries"
 
 
 def translate(unit: str, folder: Path) -> Path:
@@ -95,6 +97,13 @@ class Compiler:
     def ask(self, *arguments: str) -> str:
         return subprocess.run([*self.command, *arguments], capture_output=True, text=True, check=True).stdout
 
+    def accepts(self, flag: str, program: str) -> bool:
+        with tempfile.TemporaryDirectory() as folder:
+            source = Path(folder, "probe.c")
+            source.write_text(program + "\n")
+            probe = [*self.command, flag, str(source), "-o", str(source.with_suffix(""))]
+            return subprocess.run(probe, capture_output=True).returncode == 0
+
     @cached_property
     def is_clang(self) -> bool:
         return "clang" in self.ask("--version")
@@ -107,6 +116,8 @@ class Compiler:
     @cached_property
     def kernel_sets(self) -> dict[str, list[str]]:
         sets = dict(KERNEL_SETS.get(self.machine, {"generic": []}))
+        if "avx512bw" in sets and self.accepts(ALIGNED_JUMPS, "int main(void) { return 0; }"):
+            sets["avx512bw"] = [*sets["avx512bw"], ALIGNED_JUMPS]
         if emulation_flags() and "avx512" in sets:
             sets["avx512"] = sets["avx512bw"] = [*AVX2, *emulation_flags(), "-Wno-psabi"]
         return sets
@@ -116,11 +127,8 @@ class Compiler:
         """Empty if OPENMP=0 or the compiler lacks it, which leaves the engine on one thread."""
         if os.environ.get("OPENMP") == "0":
             return []
-        with tempfile.TemporaryDirectory() as folder:
-            source = Path(folder, "probe.c")
-            source.write_text("#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }\n")
-            probe = [*self.command, "-fopenmp", str(source), "-o", str(source.with_suffix(""))]
-            return ["-fopenmp"] if subprocess.run(probe, capture_output=True).returncode == 0 else []
+        program = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }"
+        return ["-fopenmp"] if self.accepts("-fopenmp", program) else []
 
     def compile(self, source: Path, name: str, flags: Sequence[str]) -> Path:
         """Compile, unless the object is up to date and came from the same command."""

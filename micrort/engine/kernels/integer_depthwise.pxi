@@ -74,8 +74,9 @@ cdef void integer_depthwise(const Job* job, const Task* task) noexcept nogil:
 
 cdef void prepare_integer_depthwise(Job* job) noexcept nogil:
     cdef Py_ssize_t channel_bytes = (widened_rows(job) * size_of(job, X, 2) + size_of(job, Y, 2)) * sizeof(float)
-    cdef Py_ssize_t most = max(L1_BYTES * 3 // 4 // channel_bytes // PANEL * PANEL, PANEL)
+    cdef Py_ssize_t grain = max(PANEL, 2 * LANES)
+    cdef Py_ssize_t most = max(L1_BYTES * 3 // 4 // channel_bytes // grain * grain, grain)
     prepare_depthwise(job)
     job.kernel, job.cycles = integer_depthwise, 1.5 * job.cycles
-    job.block_columns = round_up(even_share(size_of(job, Y, 3), most), LANES)
+    job.block_columns = round_up(even_share(size_of(job, Y, 3), most), 2 * LANES if WIDE else LANES)
     job.scratch_bytes = channel_bytes * job.block_columns

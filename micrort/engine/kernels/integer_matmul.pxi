@@ -6,7 +6,7 @@
 cdef enum:
     QUAD_BYTES = PANEL * QUAD
     PANEL_VECS = PANEL // LANES
-    STRIP_VECS = SATURATES * PANEL_VECS + (1 - SATURATES) * TILE_VECS  # quads are sorted by one panel's weights
+    STRIP_VECS = SATURATES * PANEL_VECS + (1 - SATURATES) * TILE_VECS  # where quads are sorted, by one panel's weights
 
 
 cdef struct Pixels:
@@ -158,7 +158,11 @@ cdef inline void integer_tiles(const IntegerStrip* s, Span pixels, int vecs) noe
 
 
 cdef void integer_strip(const IntegerStrip* s, Span pixels, int vecs) noexcept nogil:
-    if vecs == 1 and STRIP_VECS > 1: integer_tiles(s, pixels, 1)
+    cdef Py_ssize_t pixel
+    if vecs == TILE_VECS and STRIP_VECS < TILE_VECS:  # Too few pixels to sort for, so they go singly.
+        for pixel in range(pixels.start, pixels.stop):
+            integer_tile(s, pixel, s.y + (pixel - pixels.start) * s.y_stride, NULL, 0, 1, TILE_VECS)
+    elif vecs == 1 and STRIP_VECS > 1: integer_tiles(s, pixels, 1)
     elif vecs == 2 and STRIP_VECS > 2: integer_tiles(s, pixels, 2)
     elif vecs == 3 and STRIP_VECS > 3: integer_tiles(s, pixels, STRIP_VECS - 1)
     else: integer_tiles(s, pixels, STRIP_VECS)
@@ -231,7 +235,8 @@ cdef void multiply_codes(const Job* job, const Task* task, const Pixels* pixels,
     if window_sums:
         sum_windows(job, task, &s, window_sums)
     while c < channels.stop:
-        vecs = min(ceil_div(channels.stop - c, LANES), STRIP_VECS)
+        vecs = ceil_div(channels.stop - c, LANES)
+        vecs = TILE_VECS if vecs >= TILE_VECS and not sorts else min(vecs, STRIP_VECS)
         s.w = <const int8_t*>weights_of(job, task) + (panel + (c - channels.start) // PANEL) * s.panel_stride
         s.ahead = <const char*>s.w + ceil_div(vecs * LANES, PANEL) * s.panel_stride
         if sorts or c == channels.start:

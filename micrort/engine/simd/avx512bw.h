@@ -3,8 +3,10 @@
 
 enum { SATURATES = 1 };
 
+#define even_weights(w) _mm512_maddubs_epi16(_mm512_set1_epi16(1), w) /* Two shifts would queue for one port. */
+
 INLINE ivec idot(ivec sums, ivec quad, ivec w) {
-    ivec even = _mm512_madd_epi16(_mm512_and_si512(quad, _mm512_set1_epi16(0xFF)), _mm512_srai_epi16(_mm512_slli_epi16(w, 8), 8));
+    ivec even = _mm512_madd_epi16(_mm512_and_si512(quad, _mm512_set1_epi16(0xFF)), even_weights(w));
     return iadd(iadd(sums, even), _mm512_madd_epi16(_mm512_srli_epi16(quad, 8), _mm512_srai_epi16(w, 8)));
 }
 
