@@ -218,6 +218,12 @@ def executable(model):
     return model._runner.latest
 
 
+def restarted(model, threads):
+    """The same model on the current kernel set, without reading and optimising it again."""
+    settings = model._settings._replace(threads=threads)
+    return micrort.Model(model._runner.contents(), model.inputs, model.outputs, dict(model.metadata), settings)
+
+
 def run_ort(proto, feeds):
     """With its optimisations off. Skips the test if ONNX Runtime is not installed."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
