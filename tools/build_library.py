@@ -94,7 +94,7 @@ def describe(compiler: Compiler, lib: Path) -> None:
 
 def build(prefix: Path, objects: Path | None = None) -> None:
     target = Compiler(shlex.split(os.environ.get("CC") or "cc"), [], prefix).ask("-dumpmachine").strip()
-    # Few x86 CPUs lack AVX2, and a third set at full size would be a third of the library.
+    # Few x86 CPUs lack AVX2, and their set at full size would add a third to the library.
     compact_sets = ["generic"] if target.startswith("x86_64") and os.environ.get("FAST_GENERIC") != "1" else []
     compiler = compiler_for((objects or prefix / "objects").resolve() / target, SMALL, compact_sets)
     lib, include = prefix / "lib", prefix / "include"
