@@ -30,7 +30,7 @@ def digits(tmp_path_factory):
 def interface_model(file):
     net = Net()
     image, where = net.input((1, 16, 32, 32), name="image"), net.input(np.array([3, -1]), name="where")
-    sums = net.conv(image, 16, 3, pads=[1, 1, 1, 1], name="sums")
+    sums = net.conv(image, 16, 5, pads=[2, 2, 2, 2], name="sums")  # Enough work for two threads on any kernel set.
     proto = net.proto(sums, net.Gather(sums, where, axis=1, name="picked"))
     helper.set_model_props(proto, {"labels": "cat,dog"})
     micrort.load(proto).save(file)
