@@ -30,9 +30,7 @@ from micrort.engine.contexts import Contexts
 
 KERNEL_SETS = _native.kernel_sets()
 TOLERANCE = 2e-5  # of the largest expected magnitude
-
-# Tests divide work among more threads than the machine may have cores.
-mock.patch("micrort.executable.reachable_cores", lambda: 256).start()
+MANY_CORES = 256  # so that work is divided among more threads than the machine may have cores
 
 _LIBC = ctypes.CDLL(None)
 
@@ -168,6 +166,11 @@ def kernel_set(name):
         micrort.isa.cache_clear()
 
 
+def cores(count):
+    """Returns a context in which plans are made as if the process could reach that many cores."""
+    return mock.patch("micrort.executable.reachable_cores", lambda: count)
+
+
 def guarded(array, at_end=True):
     """A copy that ends where a forbidden page begins, or begins where one ends."""
     page = mmap.PAGESIZE
@@ -200,22 +203,31 @@ def check(
     Runs after the first are guarded. `divided` insists that the model is large enough to use all its threads.
     """
     expected = expected or micrort.load(proto, backend="reference", **options).run(feeds)
+    loaded = model = None
     for name in sets:
-        with kernel_set(name):
+        with kernel_set(name), cores(MANY_CORES):
             for number, count in enumerate(threads):
-                model = micrort.load(proto, threads=count, **options)
+                if loaded is None:
+                    loaded = model = micrort.load(proto, threads=count, **options)
+                else:
+                    model = restarted(model, count)
                 if number == 0:
                     assert_close(first := model.run(feeds), expected, tolerance, name)
                 else:
                     assert_same(run_guarded(model, feeds, first, number % 2), first, f"{name} on {count} threads")
                 if divided and _native.OPENMP:
-                    assert executable(model).program.threads == count
-    return model.plan
+                    assert threads_used(model) == count
+    return loaded.plan
 
 
 def executable(model):
     """The latest plan as the engine has it, for tests that must see more than `model.plan` shows."""
     return model._runner.latest
+
+
+def threads_used(model):
+    """Returns how many threads the latest plan runs on."""
+    return executable(model).program.threads
 
 
 def restarted(model, threads):

@@ -14,3 +14,12 @@ settings.register_profile(
 )
 settings.register_profile("explore", settings.get_profile("seeded"), derandomize=False, max_examples=1000)
 settings.load_profile("seeded")
+
+
+@pytest.fixture(autouse=True)
+def _many_cores():
+    """Gives each test the threads that it asks for, however few cores the machine has."""
+    from builder import MANY_CORES, cores
+
+    with cores(MANY_CORES):
+        yield

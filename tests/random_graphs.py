@@ -18,7 +18,18 @@ import traceback
 import numpy as np
 import onnx
 from arena_check import assert_arena_is_sound
-from builder import KERNEL_SETS, Net, assert_close, assert_same, kernel_set, restarted, run_guarded, run_ort
+from builder import (
+    KERNEL_SETS,
+    MANY_CORES,
+    Net,
+    assert_close,
+    assert_same,
+    cores,
+    kernel_set,
+    restarted,
+    run_guarded,
+    run_ort,
+)
 
 import micrort
 
@@ -437,7 +448,7 @@ def check_graph(seed, sets=KERNEL_SETS, with_ort=False):
     model = micrort.load(proto, threads=1)
     assert_agree(model.run(feeds), expected, "the default set")
     for name in sets:
-        with kernel_set(name):
+        with kernel_set(name), cores(MANY_CORES):
             assert_agree(results := restarted(model, threads=1).run(feeds), expected, name)
             shared = restarted(model, threads=2 + seed % 2)
             assert_same(run_guarded(shared, feeds, results, seed % 4 < 2), results, f"{name} on threads")

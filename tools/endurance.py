@@ -18,7 +18,6 @@ from concurrent.futures import ProcessPoolExecutor, ThreadPoolExecutor
 from functools import partial
 from pathlib import Path
 from typing import Any
-from unittest import mock
 
 import numpy as np
 
@@ -26,8 +25,6 @@ import micrort
 
 sys.path.append(str(Path(__file__).parent.parent / "tests"))
 from builder import Net
-
-mock.patch.stopall()  # The builder lets tests pretend to more cores.
 
 ROUNDS = 5
 CROWDED_SECONDS = 1.5
