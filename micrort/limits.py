@@ -10,11 +10,12 @@ from collections.abc import Iterator
 from contextvars import ContextVar
 from dataclasses import dataclass
 from functools import cache
+from itertools import pairwise
 from pathlib import Path
 
+from micrort.cgroups import cgroup_folders, read_words
 from micrort.errors import LimitError
 from micrort.shapes import Shape, is_fixed, is_free
-from micrort.threads import cgroup_folders
 
 MAX_NODES = 500_000  # counting those that functions and compound operators are spelled out in
 MAX_NESTING = 32  # of branches and functions
@@ -39,9 +40,11 @@ def available_memory(root: Path = Path("/")) -> int:
     with contextlib.suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     for folder in cgroup_folders("memory", root):
-        for name in ("memory.max", "memory.limit_in_bytes"):  # versions 2 and 1
-            with contextlib.suppress(ValueError, OSError):  # "max" is no limit
-                limits.append(int((folder / name).read_text()))
+        words = read_words(folder / "memory.max") + read_words(folder / "memory.limit_in_bytes")  # versions 2 and 1
+        # Version 1 also tells of a limit on a cgroup above those that are mounted.
+        statistics = read_words(folder / "memory.stat")
+        words += [value for name, value in pairwise(statistics) if name == "hierarchical_memory_limit"]
+        limits += [int(word) for word in words if word.isdecimal()]  # "max" is no limit
     return min(limit for limit in limits if limit > 0)
 
 

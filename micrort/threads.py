@@ -8,6 +8,7 @@ from collections.abc import Iterator
 from numbers import Integral
 from pathlib import Path
 
+from micrort.cgroups import cgroup_folders, read_words
 from micrort.engine import _native
 from micrort.errors import InputError
 
@@ -36,24 +37,7 @@ def available_cores() -> int:
 def cpu_quotas(root: Path = Path("/")) -> Iterator[float]:
     """In cores, from the process's cgroup and each one above it, in either version of cgroups."""
     for folder in cgroup_folders("cpu", root):
-        words = _words(folder / "cpu.max") or _words(folder / "cpu.cfs_quota_us") + _words(folder / "cpu.cfs_period_us")
+        words = read_words(folder / "cpu.max")
+        words = words or read_words(folder / "cpu.cfs_quota_us") + read_words(folder / "cpu.cfs_period_us")
         if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
             yield int(words[0]) / int(words[1])
-
-
-def cgroup_folders(controller: str, root: Path = Path("/")) -> Iterator[Path]:
-    for line in _words(root / "proc/self/cgroup", "\n"):
-        _, controllers, group = [*line.split(":", 2), "", ""][:3]
-        if not controllers or controller in controllers.split(","):
-            own = Path(group.lstrip("/"))
-            # Version 1 may list two controllers in another order than their mount's name, which each has a link to.
-            mount = root / "sys/fs/cgroup" / controllers
-            mount = mount if mount.exists() else root / "sys/fs/cgroup" / controller
-            yield from (mount / folder for folder in (own, *own.parents))
-
-
-def _words(path: Path, separator: str | None = None) -> list[str]:
-    try:
-        return path.read_text().strip().split(separator)
-    except (OSError, UnicodeError):
-        return []
