@@ -1,11 +1,9 @@
 /* Times a compiled model on this machine:  micrort-bench MODEL.mrt [THREADS [SECONDS [KERNEL_SET]]] */
 #define _POSIX_C_SOURCE 200809L
 #include <errno.h>
-#include <fcntl.h>
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
-#include <sys/mman.h>
 #include <sys/stat.h>
 #include <time.h>
 
@@ -56,12 +54,14 @@ int main(int argc, char **argv) {
     double duration = 1e3 * (argc > 3 ? positive(argv[3]) : 2);
     micrort_open_options options = {.size = sizeof options, .isa = argc > 4 ? argv[4] : NULL};
 
+    /* The file is read, since a mapping of it would end the program if someone copied another over it. */
     struct stat status;
-    int descriptor = open(argv[1], O_RDONLY);
-    if (descriptor < 0 || fstat(descriptor, &status)) check(0, strerror(errno));
-    size_t file_bytes = (size_t)status.st_size, bytes;
-    const void *file = mmap(NULL, file_bytes, PROT_READ, MAP_PRIVATE, descriptor, 0);
-    check(file != MAP_FAILED, "the file is empty, or cannot be mapped");
+    FILE *stream = fopen(argv[1], "rb");
+    if (!stream || fstat(fileno(stream), &status)) check(0, strerror(errno));
+    void *file = allocate((size_t)status.st_size);
+    size_t file_bytes = fread(file, 1, (size_t)status.st_size, stream), bytes;
+    if (ferror(stream)) check(0, strerror(errno));
+    fclose(stream);
 
     micrort_error error = {.size = sizeof error};
     micrort_model *model;
