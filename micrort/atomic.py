@@ -8,10 +8,13 @@ import stat
 from collections.abc import Iterator
 from typing import BinaryIO
 
+from micrort.protection import check_overwrite
+
 
 @contextlib.contextmanager
 def replacement(path: str | os.PathLike[str]) -> Iterator[BinaryIO]:
-    """A new file that takes the place of `path` once the block has succeeded. What maps the old one keeps it."""
+    """Open a new file that takes the place of `path` once the block has succeeded, unless `path` is protected."""
+    check_overwrite(path)
     if os.path.exists(path) and not os.path.isfile(path):  # A device or a pipe must stay what it is.
         with open(path, "wb") as file:
             yield file

@@ -28,7 +28,8 @@ class BackendRep(base.BackendRep):
                 )
             inputs = {info.name: value for info, value in zip(self.model.inputs, inputs)}
         results = self.model.run(inputs)
-        return base.namedtupledict("Outputs", list(results))(*results.values())
+        names = [info.name for info in self.model.outputs]
+        return base.namedtupledict("Outputs", names)(*(results[name] for name in names))
 
 
 class Backend(base.Backend):

@@ -13,6 +13,7 @@ from micrort.dtypes import Array
 from micrort.engine import _native
 from micrort.errors import InputError, LimitError, ModelError, UnsupportedError
 from micrort.limits import budget
+from micrort.protection import SourceFile, recording
 from micrort.runners import Contents, compiled, runner_for
 from micrort.signature import TensorInfo, check_feeds, check_names, check_target_shape, check_targets, describe, quoted
 from micrort.summary import PlanInfo, StepInfo
@@ -40,11 +41,14 @@ class Model:
         outputs: tuple[TensorInfo, ...],
         metadata: dict[str, str],
         settings: Settings,
+        sources: Collection[SourceFile] = (),
     ) -> None:
         self._runner = runner_for(contents, thread_count(settings.threads), settings.max_memory)
         self._settings, self._layout = settings, settings.layout
         self._inputs, self._outputs, self._metadata = inputs, outputs, metadata
         self._input_names = [info.name for info in inputs]
+        self._output_names = [info.name for info in outputs]  # One may be listed twice.
+        self._sources = sorted(sources)
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
@@ -88,8 +92,9 @@ class Model:
         """Run on inputs by position. Returns one array, or a tuple if the model has several outputs."""
         if len(inputs) != len(self._input_names):
             raise InputError(f"{len(inputs)} inputs were given, but the model takes {quoted(self._input_names)}")
-        results = tuple(self.run(dict(zip(self._input_names, inputs))).values())
-        return results[0] if len(results) == 1 else results
+        results = self.run(dict(zip(self._input_names, inputs)))
+        names = self._output_names
+        return results[names[0]] if len(names) == 1 else tuple(results[name] for name in names)
 
     def profile(self, feeds: Mapping[str, Any]) -> list[StepInfo]:
         """Run once, and return the plan's steps with their times."""
@@ -99,13 +104,14 @@ class Model:
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a .mrt file, which `load` and the C library take on any CPU. Every shape must be fixed.
 
-        A file that is there already is replaced only once the new one is whole.
+        A file that is there already is replaced only once the new one is whole. An ONNX model, or a file that
+        this model was read from, is never replaced.
         """
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"save takes a path, not {type(path).__name__}")
-        mrt.write(
-            path, mrt.Compiled(self._runner.plan_to_save(self._inputs), self._inputs, self._outputs, self._metadata)
-        )
+        plan = self._runner.plan_to_save(self._inputs)
+        with recording(self._sources):
+            mrt.write(path, mrt.Compiled(plan, self._inputs, self._outputs, self._metadata))
 
     def trim(self) -> None:
         """Give back idle contexts and cached plans. They are made again when needed."""
@@ -114,7 +120,8 @@ class Model:
     def __reduce__(self) -> tuple[Any, ...]:
         from micrort.pickling import Parcel
 
-        return Model, (Parcel(self._runner.contents()), self._inputs, self._outputs, self._metadata, self._settings)
+        contents = Parcel(self._runner.contents())
+        return Model, (contents, self._inputs, self._outputs, self._metadata, self._settings, self._sources)
 
     def __copy__(self) -> Model:
         return self  # Nothing about it can change.
@@ -140,6 +147,7 @@ def load(
     weights: Literal["float16", "bfloat16"] | None = None,
     backend: Literal["native", "reference"] = "native",
     max_memory: int | None = None,
+    mmap: bool = False,
 ) -> Model:
     """Load an ONNX model or a .mrt file, from a path, bytes or an `onnx.ModelProto`.
 
@@ -152,8 +160,10 @@ def load(
     weights: "float16" or "bfloat16" holds float32 weights in half the memory. The arithmetic stays float32.
     backend: "reference" computes with NumPy on the unoptimised graph, accumulating in float64.
     max_memory: bytes for the weights and one context; by default what the machine or its cgroup has.
+    mmap: maps a .mrt file in place of reading it, so that processes share its weights. Nothing may write into the
+        file while the model lives.
 
-    A .mrt file was planned when it was saved, so only `threads` and `max_memory` are left to choose.
+    A .mrt file was planned when it was saved, so only `threads`, `max_memory` and `mmap` are left to choose.
     """
     thread_count(threads)
     if max_memory is not None and (not isinstance(max_memory, Integral) or max_memory is True or max_memory < 1):
@@ -169,19 +179,25 @@ def load(
     for name, option in (("shapes", shapes), ("constants", constants)):
         if option is not None and not isinstance(option, Mapping):
             raise InputError(f"{name} must be a dict by input name, not {option!r:.60}")
+    if mmap and not isinstance(source, str | os.PathLike):
+        raise InputError(f"mmap=True takes the path of a .mrt file, not {type(source).__name__}")
 
     settings = Settings(threads, layout, max_memory)
-    if (file := mrt.find(source)) is not None:
+    with recording() as sources:
+        file = mrt.find(source, mmap, max_memory)
+    if file is not None:
         planning: dict[str, Any] = {"constants": constants, "layout": layout, "outputs": outputs, "weights": weights}
         planning["backend"] = backend != "native"
-        return _load_compiled(source, file, shapes or {}, planning, settings)
+        return _load_compiled(source, file, shapes or {}, planning, settings, sources)
+    if mmap and os.path.exists(source):
+        raise InputError(f"mmap=True takes a .mrt file, which {os.fsdecode(source)} is not; Model.save makes one")
 
     from micrort.preparation import prepare
 
-    with budget(max_memory):
+    with budget(max_memory), recording() as sources:
         prepared = prepare(source, shapes or {}, constants or {}, layout, outputs)
         contents = compiled(prepared.graph, weights) if backend == "native" else prepared.graph
-    model = Model(contents, prepared.inputs, prepared.outputs, prepared.metadata, settings)
+    model = Model(contents, prepared.inputs, prepared.outputs, prepared.metadata, settings, sources)
     del prepared, contents
     _native.release_free_memory()
     return model
@@ -193,14 +209,19 @@ def _is_list_of_names(names: Any) -> bool:
 
 
 def _load_compiled(
-    source: Source, file: Array, shapes: Mapping[str, Sequence[int]], planning: dict[str, Any], settings: Settings
+    source: Source,
+    file: Array,
+    shapes: Mapping[str, Sequence[int]],
+    planning: dict[str, Any],
+    settings: Settings,
+    sources: Collection[SourceFile],
 ) -> Model:
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the model"
     if given := [option for option, value in planning.items() if value]:
         raise InputError(f"{name} is compiled already, so {given[0]} cannot be chosen; give it with the ONNX file")
     try:
         plan, inputs, outputs, metadata = mrt.read(file)
-        model = Model((plan, None), inputs, outputs, metadata, settings)
+        model = Model((plan, None), inputs, outputs, metadata, settings, sources)
     except (ModelError, UnsupportedError, LimitError) as error:
         raise type(error)(f"cannot load {name}: {error}") from None
     check_names(shapes, [info.name for info in inputs], "input")

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import mmap
 import os
-import stat
 import struct
 from collections.abc import Sequence
+from io import BufferedReader
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -15,14 +15,17 @@ from micrort.atomic import replacement
 from micrort.dtypes import Array
 from micrort.engine import _native
 from micrort.engine.records import Port, Records, decode_ports, encode_metadata, encode_ports
-from micrort.errors import ModelError
+from micrort.errors import LimitError, ModelError
+from micrort.limits import check_memory, machine_memory
 from micrort.memory import allocate
+from micrort.protection import note_read
 from micrort.saved import SavedPlan
 from micrort.signature import TensorInfo
 
 MAGIC = b"\x89MRT\r\n\x1a\n"
 HEADER = struct.Struct("<8sIIQQ")
 ENTRY = struct.Struct("<4sIQQQ")
+OUTPUT_NUMBER = np.dtype("<u4")
 ALIGNMENT = 64
 
 
@@ -39,28 +42,62 @@ class Section(NamedTuple):
     data: Array
 
 
-def find(source: Any) -> Array | None:
-    """The bytes of a .mrt file, aligned and never to change, or None for anything else. A path is mapped."""
+def is_compiled(source: Any) -> bool:
+    """Tell by its first bytes whether a path or a buffer holds a .mrt file."""
     if isinstance(source, bytes | bytearray | memoryview):
         view = memoryview(source)
-        if not view.c_contiguous or not view.nbytes or view.cast("B")[:4] != MAGIC[:4]:
-            return None
-        return aligned_copy(np.frombuffer(view, np.uint8))
-    if not isinstance(source, str | os.PathLike):
+        return view.c_contiguous and view.nbytes > 0 and view.cast("B")[:4] == MAGIC[:4]
+    # Looking into a pipe would use up its first bytes.
+    if not isinstance(source, str | os.PathLike) or not os.path.isfile(source):
+        return False
+    try:
+        with open(source, "rb", buffering=0) as file:
+            return file.read(4) == MAGIC[:4]
+    except OSError:
+        return False  # The ONNX reader says why.
+
+
+def find(source: Any, mapped: bool = False, max_memory: int | None = None) -> Array | None:
+    """Return the bytes of a .mrt file, aligned, or None for anything else. Unless `mapped`, they are a copy."""
+    if not is_compiled(source):
         return None
+    if not isinstance(source, str | os.PathLike):
+        return aligned_copy(np.frombuffer(source, np.uint8))
+    note_read(source)
     try:
-        if not stat.S_ISREG(os.stat(source).st_mode):  # Looking into a pipe would use up its first bytes.
-            return None
-        file = open(source, "rb", buffering=0)  # noqa: SIM115
-    except (OSError, ValueError):
-        return None  # The ONNX reader says why.
-    try:
-        with file:
-            if file.read(4) != MAGIC[:4]:
-                return None
-            return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
-    except OSError as error:
-        raise ModelError(f"cannot read {os.fspath(source)}: {error.strerror}") from error
+        with open(source, "rb") as file:
+            if mapped:
+                return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+            return _copy_of(file, max_memory)
+    except (OSError, ValueError) as error:
+        raise ModelError(f"cannot read {os.fspath(source)}: {getattr(error, 'strerror', error)}") from error
+    except LimitError as error:
+        raise LimitError(f"cannot load {os.fspath(source)}: {error}") from None
+
+
+def _copy_of(file: BufferedReader, max_memory: int | None) -> Array:
+    """Read as much as the header says there is. If the file changes meanwhile, its checksums will tell."""
+    start = file.read(mmap.PAGESIZE)
+    size = os.fstat(file.fileno()).st_size
+    if len(start) >= HEADER.size:
+        _, _, _, stated_size, _ = HEADER.unpack_from(start)
+        size = min(size, max(stated_size, len(start)))
+        _, weight_bytes = _find_section(memoryview(start), b"WGHT") or (0, 0)
+        if weight_bytes <= size:  # or else the file is damaged, which the engine will say
+            check_memory(weight_bytes, 0, max_memory, at_least=True)
+    if size > max(machine_memory(), max_memory or 0):
+        raise LimitError(f"its {size:,} bytes are more than the {machine_memory():,} bytes of memory")
+    block = allocate(size)
+    file.seek(0)
+    return block[: file.readinto(block.data)]
+
+
+def _find_section(file: memoryview, wanted: bytes) -> tuple[int, int] | None:
+    """Return a section's offset and size, from as much of the table as `file` holds."""
+    _, _, count, _, _ = HEADER.unpack_from(file)
+    count = min(count, (len(file) - HEADER.size) // ENTRY.size)
+    entries = ENTRY.iter_unpack(file[HEADER.size :][: count * ENTRY.size])
+    return next(((offset, size) for tag, flags, offset, size, _ in entries if tag == wanted and flags <= 1), None)
 
 
 def aligned_copy(data: Array, size: int | None = None) -> Array:
@@ -75,15 +112,27 @@ def read(file: Array) -> Compiled:
     if any(len({info.name for info in side}) < len(side) for side in (inputs, outputs)):
         raise ModelError("the file is damaged: two inputs, or two outputs, have one name")
     saved = SavedPlan(Records(plan, tables, weights, ports), notes)
-    return Compiled(saved, inputs, outputs, _native.decode_metadata(metadata))
+    return Compiled(saved, inputs, _as_listed(file, outputs), _native.decode_metadata(metadata))
+
+
+def _as_listed(file: Array, outputs: tuple[TensorInfo, ...]) -> tuple[TensorInfo, ...]:
+    """Repeat the outputs that the model lists more than once. The engine has checked where the sections lie."""
+    if (section := _find_section(file.data, b"OUTS")) is None:
+        return outputs
+    offset, size = section
+    numbers = np.frombuffer(file, OUTPUT_NUMBER, size // OUTPUT_NUMBER.itemsize, offset).tolist()
+    if size % OUTPUT_NUMBER.itemsize or list(dict.fromkeys(numbers)) != list(range(len(outputs))):
+        raise ModelError("the file is damaged: its list of outputs doesn't fit its outputs")
+    return tuple(outputs[number] for number in numbers)
 
 
 def write(path: str | os.PathLike[str], model: Compiled) -> None:
     records = model.plan.records
+    outputs = {info.name: info for info in model.outputs}
     # The plan has the shapes, which a declaration may leave free, and the declarations have the scales.
     ports = (
         [Port(*port[:3], info.scale, info.zero_point) for port, info in zip(side, infos, strict=True)]
-        for side, infos in zip(decode_ports(records.ports), (model.inputs, model.outputs))
+        for side, infos in zip(decode_ports(records.ports), (model.inputs, list(outputs.values())))
     )
     sections = [
         Section(b"PORT", True, encode_ports(*ports)),
@@ -93,6 +142,10 @@ def write(path: str | os.PathLike[str], model: Compiled) -> None:
         Section(b"TABL", True, records.tables),
         Section(b"WGHT", True, records.weights),
     ]
+    if len(outputs) < len(model.outputs):
+        numbers = {name: number for number, name in enumerate(outputs)}
+        listed = np.array([numbers[info.name] for info in model.outputs], OUTPUT_NUMBER)
+        sections.append(Section(b"OUTS", False, listed.view(np.uint8)))
     try:
         with replacement(path) as file:
             file.writelines(block.data for block in pieces(sections))

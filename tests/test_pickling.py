@@ -50,9 +50,10 @@ def test_the_weights_are_in_a_pickle_once(declared):
 @pytest.mark.parametrize("suffix", [".onnx", ".mrt"])
 def test_another_process_needs_no_file(tmp_path, suffix):
     net, path = convolutions(), tmp_path / f"model{suffix}"
-    path.write_bytes(net.proto().SerializeToString())
     if suffix == ".mrt":
-        micrort.load(path).save(path)
+        net.load().save(path)
+    else:
+        path.write_bytes(net.proto().SerializeToString())
     model = micrort.load(path)
     path.unlink()
     with multiprocessing.get_context("spawn").Pool(1) as pool:

@@ -15,6 +15,7 @@ from micrort import TensorInfo, mrt
 from micrort.cli import arrays, options, terminal
 from micrort.cli.errors import BadFileError, CommandError
 from micrort.engine import _native
+from micrort.protection import note_read
 from micrort.signature import DeclaredShape, describe, quoted
 
 BATCH_NAMES = ("n", "b", "batch", "batch_size", "batchsize")
@@ -73,7 +74,7 @@ def recipe_from(args: argparse.Namespace) -> Recipe:
 
 
 def is_compiled(path: str) -> bool:
-    return mrt.find(path) is not None
+    return mrt.is_compiled(path)
 
 
 def require_onnx(path: str, consequence: str) -> None:
@@ -148,6 +149,7 @@ def _constant(text: str, info: TensorInfo) -> Any:
             path = Path(os.path.expanduser(text))
             if not path.exists():
                 raise BadFileError("is not a number, a JSON list or a file") from None
+            note_read(path)
             with path.open("rb") as file:
                 return arrays.read_arrays(file, [info])[info.name]
         return arrays.fit(value, info)

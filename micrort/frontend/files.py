@@ -3,11 +3,13 @@
 from __future__ import annotations
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
 
 from micrort.errors import InputError, ModelError
 from micrort.frontend.protos import Message, messages
+from micrort.protection import note_read
 
 Source = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto
 
@@ -40,7 +42,7 @@ FLATBUFFERS = {
 
 
 def parse(source: Source) -> tuple[Message, Path | None]:
-    """The model, and the folder that its external data is in."""
+    """Return the model, and the folder that its external data is in."""
     if type(source).__name__ == "ModelProto":
         return _checked(source, "the model"), None
     if isinstance(source, bytes | bytearray | memoryview):
@@ -48,6 +50,79 @@ def parse(source: Source) -> tuple[Message, Path | None]:
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
     path = Path(source)
+    model = _parse_file(path)
+    locations = list(_locations(model))
+    folder = _data_folder(path, locations)
+    for file in {path, *(folder / str(entry.value) for entry in locations)}:  # also those that no output needs
+        note_read(file)
+    return model, folder
+
+
+def data_files_of(path: Path) -> set[Path] | None:
+    """Return the files that an ONNX model keeps its external data in, or None if `path` is not such a model."""
+    try:
+        if not os.path.isfile(path):
+            return None
+        locations = list(_locations(_parse_file(path)))
+    except ModelError:
+        return None
+    folder = _data_folder(path, locations)
+    return {folder / str(entry.value) for entry in locations}
+
+
+def _data_folder(path: Path, locations: list[Message]) -> Path:
+    """Choose the folder that external data is read from.
+
+    If a model and its data are links into one other folder, it is that folder, and the locations are rewritten to
+    the names there. They can then reach only what they could if the model were loaded by its real path.
+    """
+    if not locations or not path.is_symlink():
+        return path.parent
+    home = Path(os.path.realpath(path)).parent
+    names = {}
+    for location in {str(entry.value) for entry in locations}:
+        if os.path.isabs(location) or ".." in Path(location).parts:
+            return path.parent
+        if os.path.exists(path.parent / location):
+            real = Path(os.path.realpath(path.parent / location))
+            if real.parent != home and real != home / location:
+                return path.parent
+            names[location] = str(real.relative_to(home))
+        elif os.path.exists(home / location):
+            names[location] = location
+    if not names or not all(name.isprintable() for name in names.values()):  # Protobuf holds only UTF-8.
+        return path.parent
+    for entry in locations:
+        if entry.value in names:
+            entry.value = names[entry.value]
+    return home
+
+
+def _locations(model: Message) -> Iterator[Message]:
+    """Find the entries that name the files of external data, wherever in the model their tensors are."""
+    graphs = [model.graph]
+    attributes = [attribute for function in model.functions for attribute in function.attribute_proto]
+    attributes += [attribute for function in model.functions for node in function.node for attribute in node.attribute]
+    tensors, sparse = [], []
+    while graphs or attributes:
+        if graphs:
+            graph = graphs.pop()
+            tensors += graph.initializer
+            sparse += graph.sparse_initializer
+            attributes += [attribute for node in graph.node for attribute in node.attribute]
+        else:
+            for field, value in attributes.pop().ListFields():
+                if field.name in ("t", "tensors"):
+                    tensors += [value] if field.name == "t" else value
+                elif field.name in ("g", "graphs"):
+                    graphs += [value] if field.name == "g" else value
+                elif field.name == "sparse_tensor":
+                    sparse.append(value)
+    tensors += [part for tensor in sparse for part in (tensor.values, tensor.indices)]
+    return (entry for tensor in tensors for entry in tensor.external_data if entry.key == "location")
+
+
+def _parse_file(path: Path) -> Message:
     try:
         if path.is_dir():
             raise ModelError(f"{path} is a folder; name the .onnx file in it")
@@ -60,7 +135,7 @@ def parse(source: Source) -> tuple[Message, Path | None]:
         raise ModelError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
     if too_large:
         raise ModelError(f"{path} is not an ONNX model: it is {_look_alike(data) or 'over 2 GiB, which none can be'}")
-    return _parse_bytes(data, str(path)), path.parent
+    return _parse_bytes(data, str(path))
 
 
 def _look_alike(data: bytes) -> str | None:

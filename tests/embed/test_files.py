@@ -92,11 +92,53 @@ def test_loading_imports_nothing_of_onnx_or_the_planner(path):
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_the_weights_are_used_where_the_file_is_mapped(path):
-    model = micrort.load(path)
+    model = micrort.load(path, mmap=True)
     with open("/proc/self/maps") as maps:
         [span] = [line.split()[0] for line in maps if str(path) in line]
     start, stop = (int(address, 16) for address in span.split("-"))
     assert start < model._runner.latest.records.weights.ctypes.data < stop
+
+
+@pytest.mark.parametrize("load", ["micrort.load", "micrort.InferenceSession"])
+def test_a_loaded_model_outlives_whatever_happens_to_its_file(path, load):
+    code = f"""if True:
+        import micrort, numpy, os, sys
+        model, feeds = {load}(sys.argv[1]), dict(image=numpy.ones((2, 1, 28, 28), "f"))
+        def answer():
+            return model(feeds["image"]) if callable(model) else model.run(None, feeds)[0]
+        before = answer()
+        with open(sys.argv[1], "r+b") as file:
+            file.write(bytes(os.path.getsize(sys.argv[1])))
+        print((answer() == before).all())
+        os.truncate(sys.argv[1], 0)
+        print((answer() == before).all())"""
+    assert python(code, path).split() == ["True", "True"]
+
+
+@pytest.mark.parametrize("source", [DIGITS, DIGITS.read_bytes()], ids=["path", "bytes"])
+def test_only_a_compiled_file_can_be_mapped(source):
+    with pytest.raises(micrort.InputError, match=r"mmap=True takes .*\.mrt file"):
+        micrort.load(source, mmap=True)
+
+
+def test_what_follows_a_file_is_not_read(path):
+    size = path.stat().st_size
+    os.truncate(path, size + 2**24)
+    assert mrt.find(path).size == size
+
+
+def test_weights_over_the_limit_are_not_read(path, monkeypatch):
+    monkeypatch.setattr(mrt, "allocate", lambda size: pytest.fail("it allocated"))
+    with pytest.raises(micrort.LimitError, match=r"digits\.mrt: .* max_memory is 1,000"):
+        micrort.load(path, max_memory=1000)
+
+
+def test_a_damaged_table_or_a_cut_is_found_in_a_file_on_disk(small, tmp_path):
+    flipped = [small[:at] + bytes([small[at] ^ 1 << at % 8]) + small[at + 1 :] for at in range(256)]
+    for data in flipped + [small[:size] for size in range(4, len(small), 13)]:
+        (tmp_path / "bad.mrt").write_bytes(data)
+        with pytest.raises((micrort.ModelError, micrort.UnsupportedError)):
+            micrort.load(tmp_path / "bad.mrt")
 
 
 def test_the_bytes_depend_on_the_model_alone(path, tmp_path):
@@ -109,7 +151,7 @@ def test_the_bytes_depend_on_the_model_alone(path, tmp_path):
 
 
 def test_saving_over_a_mapped_file_leaves_its_model_whole(path):
-    model = micrort.load(path)
+    model = micrort.load(path, mmap=True)
     expected = model.run(FEEDS)
     path.chmod(0o640)
     (path.parent / "link.mrt").symlink_to(path)
@@ -125,7 +167,7 @@ def test_a_save_that_runs_out_of_room_leaves_the_old_file_and_nothing_else(path)
         import micrort, resource, sys
         resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
         try:
-            micrort.load(sys.argv[1]).save(sys.argv[1])
+            micrort.load(open(sys.argv[1], 'rb').read()).save(sys.argv[1])
         except OSError as error:
             print(error)"""
     assert f"File too large: '{path}'" in python(code, path)
@@ -140,7 +182,7 @@ def test_a_save_that_is_killed_leaves_the_old_file(path):
         signal.signal(signal.SIGXFSZ, signal.SIG_DFL)  # Writing past the limit now kills it.
         resource.setrlimit(resource.RLIMIT_CORE, (0, 0))
         resource.setrlimit(resource.RLIMIT_FSIZE, (5000, 5000))
-        micrort.load(sys.argv[1]).save(sys.argv[1])"""
+        micrort.load(open(sys.argv[1], 'rb').read()).save(sys.argv[1])"""
     assert subprocess.run([sys.executable, "-B", "-c", code, path]).returncode == -signal.SIGXFSZ
     assert path.read_bytes() == before
 

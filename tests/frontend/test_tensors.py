@@ -134,6 +134,45 @@ def test_external_data_stays_in_the_models_folder(saved, tmp_path):
         saved.refused("outside the model's folder")
 
 
+def link_into(folder, *paths, rename=""):
+    for path in paths:
+        folder.mkdir(exist_ok=True)
+        path.symlink_to(path.rename(folder / (path.name + rename)))
+
+
+@pytest.mark.parametrize("rename", ["", "-0123abc"])
+def test_a_model_and_its_data_that_are_links_into_one_folder(saved, tmp_path, rename):
+    link_into(tmp_path / "store", saved.path, saved.data, rename=rename)
+    saved.check()
+
+
+def test_a_linked_model_with_a_linked_folder_of_data(saved, tmp_path):
+    (weights := saved.path.parent / "weights").mkdir()
+    saved.data.rename(weights / "all")
+    saved.edit(location="weights/all")
+    link_into(tmp_path / "store", saved.path, weights)
+    saved.check()
+
+
+def test_a_linked_model_finds_data_beside_either_of_its_names(saved, tmp_path):
+    link_into(tmp_path / "store", saved.path)
+    saved.check()
+    moved = saved.data.rename(tmp_path / "store" / saved.data.name)
+    saved.check()
+    moved.unlink()
+    saved.refused("model/model.onnx.data, beside the model")
+
+
+def test_a_linked_model_reaches_no_further(saved, tmp_path):
+    link_into(tmp_path / "store", saved.path)
+    link_into(tmp_path / "other", saved.data)
+    (tmp_path / "store/onward").symlink_to(saved.data)
+    (tmp_path / "store/inside").write_bytes(saved.data.read_bytes())
+    for location in (saved.data.name, "onward", "../other/model.onnx.data", "../store/inside", saved.data.resolve()):
+        saved.edit(location=location)
+        saved.refused("outside the model's folder")
+
+
 def test_external_data_in_a_hugging_face_cache(tmp_path):
     saved = Saved(tmp_path / "snapshots/0123abc/onnx")
     (tmp_path / "blobs").mkdir()
