@@ -3,6 +3,9 @@
 What `dir(micrort)` lists is public, and lasts. The submodules other than `nn` and `backend` are not.
 """
 
+from micrort import interrupts  # noqa: F401 (first, since it covers the other imports)
+
+# isort: split
 import importlib
 from typing import TYPE_CHECKING
 

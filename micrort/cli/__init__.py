@@ -16,6 +16,8 @@ import micrort
 from micrort.cli import bench, check, compile, infer, inspect, terminal
 from micrort.cli.errors import CommandError, Status, explain
 from micrort.engine import _native
+from micrort.interrupts import run_interruptibly
+from micrort.protection import recording
 
 __all__ = ["main"]
 
@@ -42,7 +44,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # labels may not fit the terminal's encoding
     try:
-        status = _dispatch(argv)
+        with recording():  # No command writes over a file that it has read a model from.
+            status = run_interruptibly(lambda: _dispatch(argv))
         terminal.flush()
         return status
     except KeyboardInterrupt:

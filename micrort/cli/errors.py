@@ -6,7 +6,7 @@ import json
 from enum import IntEnum
 from pathlib import Path
 
-from micrort import MicrortError
+from micrort import MicrortError, interrupts
 from micrort.cli import terminal
 
 
@@ -15,7 +15,7 @@ class Status(IntEnum):
     CHECK_FAILED = 1
     ERROR = 2
     # What a shell reports for a program that SIGINT or SIGPIPE ended.
-    INTERRUPTED = 130
+    INTERRUPTED = interrupts.INTERRUPTED
     PIPE_CLOSED = 141
 
 
