@@ -69,19 +69,20 @@ def prepare(
         results = _rebuilt(graph, bindings)
     else:
         inputs = graph.inputs
-    output_infos = []
+    output_infos = {}
     for name, node in graph.outputs.items():
         shape = declared.get(name)
         if is_turned(name, node):
             results[name], shape = transpose(results[name], TO_CHANNELS_LAST), _turned(shape)
             credit(results[name], node.origins)
-        output_infos.append(TensorInfo(name, _output_shape(shape, results[name].known_shape, narrowed), node.dtype))
+        output_infos[name] = TensorInfo(name, _output_shape(shape, results[name].known_shape, narrowed), node.dtype)
 
     graph = widen_halves(Graph(inputs, results))
     if problems := unsupported_nodes(graph):
         raise refusal(problems)
     taken, given = input_codings(graph), output_codings(graph)
-    return Prepared(graph, _with_codings(infos, taken), _with_codings(output_infos, given), model.metadata)
+    listed = [output_infos[name] for name in model.listed_outputs]
+    return Prepared(graph, _with_codings(infos, taken), _with_codings(listed, given), model.metadata)
 
 
 def _with_codings(infos: list[TensorInfo], codings: Codings) -> tuple[TensorInfo, ...]:

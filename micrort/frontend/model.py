@@ -25,6 +25,7 @@ class Translation:
     shapes: dict[str, Declared]  # of the inputs and outputs
     metadata: dict[str, str]
     unsupported: list[str]  # a line for each node; if there are any, the graph must not be run
+    listed_outputs: Sequence[str]  # by position, so a name may come twice
 
 
 @budget()
@@ -53,7 +54,7 @@ def read_model(source: Source, outputs: Sequence[str] | None = None) -> Translat
         result.inputs = {name: node for name, node in inputs.items() if node in used}
     shapes = {value.name: declared_shape(value) for value in (*graph.output, *graph.input)}
     metadata = metadata_of(model)
-    return Translation(result, shapes, metadata, context.unsupported)
+    return Translation(result, shapes, metadata, context.unsupported, names)
 
 
 def _check_names(graph: Message) -> None:
