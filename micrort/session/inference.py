@@ -59,7 +59,7 @@ class InferenceSession:
         self._options, self._keeps_memory = options, options.enable_cpu_mem_arena
         self._dimensions = dict(options._dimensions)
         self._output_names = [info.name for info in self._model.outputs]
-        self._header = read_header(path_or_bytes) if mrt.find(path_or_bytes) is None else Header()
+        self._header = Header() if mrt.is_compiled(path_or_bytes) else read_header(path_or_bytes)
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
