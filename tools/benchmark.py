@@ -5,7 +5,8 @@
     python tools/benchmark.py detector.onnx --shape images=1,3,320,320 --json times.json
 
 Each runtime lives in a process of its own, and they take turns. A figure is the best of several rounds, and
-counts only if the runtime's output is right. Converting the model for ncnn and MNN is never counted.
+counts only if the runtime's output is right. Every race gets the same rounds, won or lost, and none is run again:
+to lessen the noise, raise --rounds for all. Converting the model for ncnn and MNN is never counted.
 
     latency   the median time of a call, from NumPy arrays to NumPy arrays
     memory    how far importing, loading and running raise the peak resident size of Python with NumPy
@@ -84,8 +85,8 @@ def cpu_name() -> str:
     return named[1].strip() if named else platform.processor() or platform.machine()
 
 
-def describe_setup(runtimes: list[str]) -> Results:
-    results = Results(cpu_name(), versions={runtime: version_of(runtime) for runtime in runtimes})
+def describe_setup(runtimes: list[str], rounds: int) -> Results:
+    results = Results(cpu_name(), versions={runtime: version_of(runtime) for runtime in runtimes}, rounds=rounds)
     if "micrort" in runtimes:
         import micrort
 
@@ -116,7 +117,7 @@ def main() -> int:
     if not models:
         parser.error(f'no model is in the group "{args.group}"')
 
-    results, skipped = describe_setup(runtimes), False
+    results, skipped = describe_setup(runtimes, args.rounds), False
     for model in models:
         try:
             workload = load_workload(model, dict(args.shape), args.tolerance)

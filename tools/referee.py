@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from collections import deque
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 from typing import Any
@@ -86,6 +87,13 @@ class Race:
     def still_in(self) -> list[str]:
         return [runtime for runtime in self.jobs if runtime not in self.row.failures]
 
+    def turns(self, rounds: int) -> Iterator[str]:
+        """Yields each runtime once a round, whoever is ahead. They take it in turn to go first."""
+        for number in range(rounds):
+            order = deque(self.still_in())
+            order.rotate(-number)
+            yield from order
+
     @contextlib.contextmanager
     def turn(self, runtime: str) -> Iterator[None]:
         time.sleep(SETTLE_SECONDS)
@@ -102,25 +110,23 @@ class Race:
                 with self.turn(runtime):
                     contestants[runtime] = stack.enter_context(Contestant(runtime))
                     contestants[runtime].ask(self.jobs[runtime])
-            for _ in range(rounds):
-                for runtime in self.still_in():
-                    with self.turn(runtime):
-                        self.row.record("latency", runtime, contestants[runtime].ask("latency"))
-                        contestants[runtime].check(self.workload)
+            for runtime in self.turns(rounds):
+                with self.turn(runtime):
+                    self.row.record("latency", runtime, contestants[runtime].ask("latency"))
+                    contestants[runtime].check(self.workload)
 
     def measure_cold(self, rounds: int, measures: Collection[str]) -> None:
         """Start-up and memory, each round in a new process that has the machine to itself."""
-        for _ in range(rounds):
-            for runtime in self.still_in():
-                with self.turn(runtime):
-                    start = time.perf_counter()
-                    with Contestant(runtime) as contestant:
-                        contestant.ask(self.jobs[runtime])
-                        if "startup" in measures:
-                            self.row.record("startup", runtime, time.perf_counter() - start)
-                        if "memory" in measures:
-                            self.row.record("memory", runtime, contestant.ask("memory"))
-                        contestant.check(self.workload)
+        for runtime in self.turns(rounds):
+            with self.turn(runtime):
+                start = time.perf_counter()
+                with Contestant(runtime) as contestant:
+                    contestant.ask(self.jobs[runtime])
+                    if "startup" in measures:
+                        self.row.record("startup", runtime, time.perf_counter() - start)
+                    if "memory" in measures:
+                        self.row.record("memory", runtime, contestant.ask("memory"))
+                    contestant.check(self.workload)
 
 
 def run_races(

@@ -58,6 +58,7 @@ class Results:
     isa: str | None = None
     versions: dict[str, str] = field(default_factory=dict)
     rows: list[Row] = field(default_factory=list)
+    rounds: int | None = None  # the same for every runtime in every race
 
     @property
     def machine(self) -> str:

@@ -42,10 +42,15 @@ def summary(rows: list[Row], measure: str) -> str:
     leads = [(ratio, row.model) for row in rows if (ratio := row.ratio(measure))]
     if not leads:
         return ""
-    mean, (worst, model) = statistics.geometric_mean(ratio for ratio, _ in leads), min(leads)
+    mean = statistics.geometric_mean(ratio for ratio, _ in leads)
+    (lowest, worst_model), (highest, best_model) = min(leads), max(leads)
+    wins = sum(ratio > 1 for ratio, _ in leads)
+    losses = sum(ratio < 1 for ratio, _ in leads)
+    failures = sum("micrort" in row.failures for row in rows)
     return (
         f"The ratio is the best peer's figure over micrort's. Over {len(leads)} of {len(rows)} races, "
-        f"its geometric mean is {mean:.2f} and its lowest {worst:.2f} ({model})."
+        f"its geometric mean is {mean:.2f}, its lowest {lowest:.2f} ({worst_model}) "
+        f"and its highest {highest:.2f} ({best_model}). micrort won {wins}, lost {losses} and failed in {failures}."
     )
 
 
@@ -54,7 +59,8 @@ def report(results: Results, measures: list[str], *, markdown: bool = False) -> 
     versions = ", ".join(f"{RUNTIMES[runtime].title} {version}" for runtime, version in results.versions.items())
     header = ["Model", "Threads", *(RUNTIMES[runtime].title for runtime in runtimes), "Ratio"]
     layout, title_style, best_style = (as_markdown, "### {}", "**{}**") if markdown else (as_text, "{}", "{}")
-    blocks = [f"{results.machine}. {versions}."]
+    method = f" Rounds in every race: {results.rounds}." if results.rounds else ""
+    blocks = [f"{results.machine}. {versions}.{method}"]
     for measure in measures:
         table = [header, *(cells(row, measure, runtimes, best_style) for row in results.rows)]
         blocks += [title_style.format(MEASURES[measure].title), layout(table), summary(results.rows, measure)]

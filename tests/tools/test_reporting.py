@@ -45,7 +45,8 @@ def test_figures_have_three_digits():
 def test_markdown_marks_the_best_and_counts_failures(results):
     report = tables.report(results, ["latency"], markdown=True)
     assert "| `behind` | 1 | 4.00 | **2.00** | - | 0.50 |" in report
-    assert "2 of 3 races, its geometric mean is 1.00 and its lowest 0.50 (behind)" in report
+    assert "2 of 3 races, its geometric mean is 1.00, its lowest 0.50 (behind) and its highest 2.00 (a<head)" in report
+    assert "won 1, lost 1 and failed in 1" in report
 
 
 def test_bars_are_sorted_to_scale_and_no_model_is_hidden(results):
