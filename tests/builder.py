@@ -21,14 +21,19 @@ from unittest import mock
 
 import numpy as np
 import onnx
-import pytest
 from onnx import helper, numpy_helper
 
 import micrort
+from micrort.dtypes import RUNNABLE
 from micrort.engine import _native
 from micrort.engine.contexts import Contexts
+from micrort.ops.reading import READERS
 
-KERNEL_SETS = _native.kernel_sets()
+# MICRORT_TEST_SETS, a list with commas, leaves out the sets that another run has tested.
+KERNEL_SETS = os.environ.get("MICRORT_TEST_SETS", ",".join(_native.kernel_sets())).split(",")
+OPENMP = _native.OPENMP
+OPERATORS = set(READERS)  # as (domain, name)
+RUNNABLE_TYPES = set(RUNNABLE)  # by NumPy's names
 TOLERANCE = 2e-5  # of the largest expected magnitude
 MANY_CORES = 256  # so that work is divided among more threads than the machine may have cores
 
@@ -171,6 +176,16 @@ def cores(count):
     return mock.patch("micrort.executable.reachable_cores", lambda: count)
 
 
+def machine_memory(size):
+    """Returns a context in which the engine takes plans as if the machine had that many bytes."""
+    return mock.patch("micrort.executable.machine_memory", lambda: size)
+
+
+def eager_chains():
+    """Returns a context in which the planner chains all that it can, whether or not that pays."""
+    return mock.patch("micrort.plan.chains.CYCLES_PER_BYTE_SAVED", 100)
+
+
 def guarded(array, at_end=True):
     """A copy that ends where a forbidden page begins, or begins where one ends."""
     page = mmap.PAGESIZE
@@ -215,7 +230,7 @@ def check(
                     assert_close(first := model.run(feeds), expected, tolerance, name)
                 else:
                     assert_same(run_guarded(model, feeds, first, number % 2), first, f"{name} on {count} threads")
-                if divided and _native.OPENMP:
+                if divided and OPENMP:
                     assert threads_used(model) == count
     return loaded.plan
 
@@ -237,9 +252,10 @@ def restarted(model, threads):
 
 
 def run_ort(proto, feeds):
-    """With its optimisations off. Skips the test if ONNX Runtime is not installed."""
+    """Runs a model on ONNX Runtime, with its optimisations off. Without that package the test fails."""
     os.environ["ORT_DISABLE_TELEMETRY"] = "1"
-    ort = pytest.importorskip("onnxruntime")
+    import onnxruntime as ort
+
     options = ort.SessionOptions()
     options.graph_optimization_level = ort.GraphOptimizationLevel.ORT_DISABLE_ALL
     options.intra_op_num_threads, options.log_severity_level = 1, 4

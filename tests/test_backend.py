@@ -6,29 +6,35 @@ import warnings
 import numpy as np
 import onnx
 import pytest
-from builder import Net
+from builder import OPERATORS, RUNNABLE_TYPES, Net
 from onnx import TensorProto, helper, numpy_helper
-from onnx.backend.test.loader import load_model_tests
+from onnx.backend.test.case.node import collect_testcases
 
 from micrort import InputError, UnsupportedError, backend
-from micrort.dtypes import RUNNABLE
-from micrort.ops.reading import READERS
 
-OPERATORS = {name for _, name in READERS} | {"If"}
-TYPES = {getattr(TensorProto, name.upper().replace("FLOAT32", "FLOAT")) for name in RUNNABLE}
+OURS = {name for _, name in OPERATORS} | {"If"}
+TYPES = {getattr(TensorProto, name.upper().replace("FLOAT32", "FLOAT")) for name in RUNNABLE_TYPES}
 # An "expanded" test spells an operator out in primitives and types of its own.
 MAY_BE_REFUSED = re.compile("training|expanded")
 # Spelled out in 16 bits, the first kind misses its expected values even in ONNX's own evaluator. The second counts
 # what ceil_mode overhangs in an average's divisor, which PyTorch and ONNX Runtime don't.
 DISPUTED = re.compile("(float|fp|bf)16.*expanded|3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True")
+# Making the tests takes seconds, too long for every collection. So they go by shares, which xdist can divide.
+SHARES = 16
 
 
 @pytest.fixture(scope="module")
 def node_tests():
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
-        tests = load_model_tests(kind="node")
-    return [test for test in tests if not DISPUTED.search(test.name)]
+        tests = collect_testcases(None)
+    undisputed = [test for test in tests if not DISPUTED.search(test.name)]
+    return sorted(undisputed, key=lambda test: test.name)  # so that every process cuts the same shares
+
+
+@pytest.fixture(scope="module")
+def required(node_tests):
+    return [test for test in node_tests if is_required(test)]
 
 
 def operators_in(graph):
@@ -39,7 +45,7 @@ def operators_in(graph):
 def is_required(test):
     graph = test.model.graph
     types = {value.type.tensor_type.elem_type for value in (*graph.input, *graph.output)}
-    return operators_in(graph) <= OPERATORS and types <= TYPES and not MAY_BE_REFUSED.search(test.name)
+    return operators_in(graph) <= OURS and types <= TYPES and not MAY_BE_REFUSED.search(test.name)
 
 
 def as_array(value):
@@ -70,15 +76,20 @@ def failures(tests, allowed=(), **options):
     return found
 
 
+@pytest.mark.slow
+@pytest.mark.parametrize("share", range(SHARES))
 @pytest.mark.parametrize("name", ["native", "reference"])
-def test_node_tests_of_our_operators_pass(node_tests, name):
-    required = [test for test in node_tests if is_required(test)]
+def test_node_tests_of_our_operators_pass(required, name, share):
     assert len(required) > 700
-    assert failures(required, backend=name) == []
+    assert failures(required[share::SHARES], backend=name) == []
 
 
-def test_other_node_tests_pass_or_are_refused(node_tests):
-    assert failures([test for test in node_tests if not is_required(test)], UnsupportedError) == []
+@pytest.mark.slow
+@pytest.mark.parametrize("share", range(SHARES))
+def test_other_node_tests_pass_or_are_refused(node_tests, share):
+    others = [test for test in node_tests[share::SHARES] if not is_required(test)]
+    assert others
+    assert failures(others, UnsupportedError) == []
 
 
 def test_inputs_by_position_by_name_or_alone():

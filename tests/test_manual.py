@@ -20,8 +20,6 @@ SESSIONS = [
     for block in re.findall(r"^```console\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.M | re.S)
 ]
 
-pytest.importorskip("PIL")
-
 
 @pytest.fixture(autouse=True)
 def _work_beside_the_models(tmp_path, monkeypatch):
@@ -29,16 +27,42 @@ def _work_beside_the_models(tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
 
 
+# What depends on the machine. Every other number must be as the manual shows it.
+MEASUREMENTS = {
+    "times": r"[\d.,]+ [nµm]?s\b",
+    "their ratios": r"\b\d+\.\d\dx\b",
+    "peak memory": r"(?<=peak memory)( [\d.]+ [kM]?B)+",
+    "the arena, which holds the kernel set's scratch": r"(?<=\barena )(of )?[\d.]+ [kM]?B",
+    "rounding errors": r"\b\d\.\de[-+]\d\d\b",
+    "ONNX Runtime's version": r"(?<=onnxruntime )\d[\w.]*",
+    "the kernel set": rf"\b(avx2|{micrort.isa()})(?= kernels)",
+}
+
+
 def without_measurements(text):
-    """Times, sizes, versions and the kernel set depend on the machine, and the columns' widths on them."""
-    text = re.sub(rf"\b(avx2|{micrort.isa()}) kernels", "some kernels", text)
-    return " ".join(re.sub(r"\d[\d.,]*(e[-+]\d+)?( ([µm]?s|[kM]?B)\b)?", "#", text).split())
+    """Blanks what depends on the machine, and evens out spaces, since the columns' widths depend on that."""
+    text = " ".join(text.split())
+    for pattern in MEASUREMENTS.values():
+        text = re.sub(pattern, "#", text)
+    return text
+
+
+@pytest.mark.parametrize(
+    ("shown", "printed"),
+    [
+        ("0.9993  seven", "0.4993  seven"),
+        ("float32  (1, 10)", "float32  (1, 11)"),
+        ("1x28x28x16", "1x28x28x32"),
+        ("steps    13", "steps    14"),
+        ("weights  133 kB", "weights  533 kB"),
+    ],
+)
+def test_a_wrong_result_is_not_taken_for_a_measurement(shown, printed):
+    assert without_measurements(shown) != without_measurements(printed)
 
 
 @pytest.mark.parametrize("session", SESSIONS, ids=lambda session: session.split()[2])
 def test_commands(session, capsys):
-    if "--against onnxruntime" in session:
-        pytest.importorskip("onnxruntime")
     for example in re.split(r"^\$ ", session, flags=re.M)[1:]:
         command, _, shown = example.partition("\n")
         status = main(shlex.split(command)[1:])

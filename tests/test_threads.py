@@ -3,7 +3,7 @@ import subprocess
 import sys
 
 import pytest
-from builder import Net, executable
+from builder import OPENMP, Net, cores, threads_used
 
 from micrort import threads
 
@@ -55,9 +55,11 @@ def python(code, **variables):
 
 def test_binding_threads_to_cores_keeps_their_number():
     code = "from micrort import threads; print(threads.available_cores())"
-    assert python(code, OMP_PROC_BIND="true") == python(code, OMP_PROC_BIND="false")
+    for setting in ("true", "false"):
+        assert int(python(code, OMP_PROC_BIND=setting)) == threads.available_cores()
 
 
+@pytest.mark.slow
 def test_a_run_is_right_when_openmp_gives_fewer_threads_than_asked():
     code = f"""if True:
         import sys
@@ -68,8 +70,26 @@ def test_a_run_is_right_when_openmp_gives_fewer_threads_than_asked():
     assert int(python(code, OMP_THREAD_LIMIT="1")) == 62 * 62 * 32 * 32 * 9
 
 
-def test_no_more_threads_run_than_there_are_cores(monkeypatch):
-    monkeypatch.setattr("micrort.executable.reachable_cores", lambda: 2)
+@pytest.mark.parametrize(("asked", "reachable", "count"), [(8, 2, 2), (8, 3, 3), (2, 8, 2), (8, 1, 1)])
+def test_as_many_threads_run_as_are_asked_for_and_have_cores(asked, reachable, count):
     net = Net()
     net.conv(net.input((1, 32, 64, 64)), 32, 3)
-    assert executable(net.load(threads=8)).program.threads <= 2
+    with cores(reachable):
+        assert threads_used(net.load(threads=asked)) == (count if OPENMP else 1)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not OPENMP or sys.platform != "linux", reason="needs OpenMP, and /proc to count threads")
+def test_a_run_really_starts_its_threads():
+    code = f"""if True:
+        import os, sys
+        sys.path.append({os.path.dirname(__file__)!r})
+        from builder import Net, cores
+        net = Net()
+        net.conv(net.input((1, 32, 64, 64)), 32, 3)
+        before = len(os.listdir("/proc/self/task"))
+        with cores(3):
+            model = net.load(threads=3)
+            model.run(net.feeds)
+        print(len(os.listdir("/proc/self/task")) - before)"""
+    assert int(python(code)) == 2  # besides the caller's

@@ -4,7 +4,8 @@ import struct
 
 import numpy as np
 import pytest
-from builder import Net, assert_close, run_guarded
+from builder import Net, assert_close, machine_memory, run_guarded
+from onnx import helper
 
 import micrort
 from micrort.engine.records import KINDS, SPACES, TYPES
@@ -148,17 +149,54 @@ def test_an_absurd_arena_is_refused_at_once(arena_bytes):
     refused(file, "inner tensors", micrort.LimitError)
 
 
-@pytest.mark.parametrize("tag", [b"PORT", b"META"])
-def test_any_word_of_the_lists_may_be_wrong(tag):
-    refusals = 0
-    for at in range(0, len(opened("indexing").sections[tag][1]), 4):
-        file = opened("indexing")
-        struct.pack_into("<I", file.sections[tag][1], at, 0xFFFFFFF8)
+WRONG_WORD = 0xFFFFFFF8  # a huge count or offset, and the high half of a NaN or of a negative size
+
+
+def words_of_text(section, at):
+    """Returns the offsets of the words that place a text, and of the one that holds its final zero."""
+    start, length = struct.unpack_from("<II", section, at)
+    return {at, at + 4, (start + length) // 4 * 4}
+
+
+def checked_words_of_ports(section):
+    """Returns all offsets but those of letters, padding, zero points, and the low halves of scales and sizes."""
+    words = {0, 4}
+    for number in range(sum(struct.unpack_from("<II", section))):
+        record = 8 + 32 * number
+        rank, shape = struct.unpack_from("<II", section, record + 12)
+        words |= words_of_text(section, record)
+        words |= {record + 8, record + 12, record + 16, record + 28}  # type, rank, shape, and the scale's high half
+        words |= {shape + 8 * axis + 4 for axis in range(rank)}
+    return words
+
+
+def checked_words_of_metadata(section):
+    """Returns all offsets but those of letters and padding."""
+    (count,) = struct.unpack_from("<Q", section)
+    return {0, 4}.union(*(words_of_text(section, 8 + 8 * number) for number in range(2 * count)))
+
+
+@pytest.mark.parametrize(
+    ("tag", "checked_words"), [(b"PORT", checked_words_of_ports), (b"META", checked_words_of_metadata)]
+)
+def test_each_wrong_word_of_the_lists_is_refused(tmp_path, tag, checked_words):
+    net = Net()
+    total = net.input((2, 3), name="first") + net.input((3,), name="the second")
+    proto = net.proto(total, net.Relu(total))
+    helper.set_model_props(proto, {"labels": "cat,dog", "author": "nobody at all"})
+    micrort.load(proto).save(tmp_path / "model.mrt")
+    data = (tmp_path / "model.mrt").read_bytes()
+    section = File(data).sections[tag][1]
+
+    refusals = set()
+    for at in range(0, len(section) - 3, 4):
+        file = File(data)
+        struct.pack_into("<I", file.sections[tag][1], at, WRONG_WORD)
         try:
             micrort.load(file.bytes())
         except micrort.MicrortError:
-            refusals += 1
-    assert refusals
+            refusals.add(at)
+    assert checked_words(section) - refusals == set()
 
 
 @pytest.mark.parametrize("name", samples.NAMES)
@@ -219,10 +257,10 @@ def test_a_copy_may_overlap_itself(tmp_path, shift):
 
 
 @pytest.mark.parametrize(("name", "kind", "slots"), [("indexing", "scatter", [Y, X, W]), ("lines", "reduce", [X])])
-def test_a_step_may_not_repeat_one_element_for_ever(monkeypatch, name, kind, slots):
-    monkeypatch.setattr("micrort.executable.machine_memory", lambda: 2**24)
+def test_a_step_may_not_repeat_one_element_for_ever(name, kind, slots):
     file = opened(name)
     operands = file.first(kind).operands
     last = operands["rank"][X] - 1
     operands["shape"][slots, last], operands["strides"][slots, last] = 2**31 - 1, 0
-    refused(file, "repeats its elements", micrort.LimitError)
+    with machine_memory(2**24):
+        refused(file, "repeats its elements", micrort.LimitError)

@@ -1,8 +1,8 @@
 """Runs of steps on images too large for the cache, which the engine carries through band by band."""
 
 import pytest
-from builder import Net
-from hypothesis import given, settings
+from builder import Net, eager_chains
+from hypothesis import assume, given, settings
 from hypothesis import strategies as st
 
 from .geometry import channels_last
@@ -63,14 +63,18 @@ def chained(plan):
 
 
 @pytest.mark.parametrize("name", LAYERS)
-def test_each_layer_between_two_others(name, monkeypatch):
-    monkeypatch.setattr("micrort.plan.chains.CYCLES_PER_BYTE_SAVED", 100)  # so that all is chained that can be
+def test_each_layer_between_two_others(name):
     net = Net()
     y = LAYERS[name](net, net.Relu(same(net, net.input((1, 3, 151, 61)), 24, 3)))
-    plan = net.check(channels_last(net, net.conv(y, 5)), divided=True)
-    assert chained(plan) or name in ("transposed", "flip")
+    with eager_chains():
+        plan = net.check(channels_last(net, net.conv(y, 5)), divided=True)
+    if name == "two branches":  # The chain starts after they join.
+        assert chained(plan)
+    elif name not in ("transposed", "flip"):  # These can't go by bands, and must be right without.
+        assert {step.chain for step in plan.steps} == {0}
 
 
+@pytest.mark.slow
 @settings(max_examples=settings.default.max_examples // 2)
 @given(
     st.tuples(st.integers(1, 2), st.sampled_from([3, 20]), st.integers(100, 200), st.integers(20, 70)),
@@ -82,12 +86,17 @@ def test_any_run_of_layers(shape, names, expose):
     tensors = [net.conv(net.input(shape), 24)]
     for name in names:
         tensors.append(LAYERS[name](net, tensors[-1]))
-    net.check(*tensors[-2 if expose else -1 :])
+    outputs = tensors[-2 if expose else -1 :]
+    assume(chained(net.load(*outputs).plan))  # Hypothesis draws another, and fails if none forms a chain.
+    net.check(*outputs)
 
 
 def test_rows_wider_than_the_cache():
     net = Net()
-    net.check(inverted_residual(net, net.conv(net.input((1, 3, 9, 3000)), 16)), divided=True)
+    y = inverted_residual(net, net.conv(net.input((1, 3, 9, 3000)), 16))
+    with eager_chains():
+        plan = net.check(y, divided=True)
+    assert "depthwise" in [step.kind for step in chained(plan)]
 
 
 def test_more_steps_than_one_chain_holds():
@@ -101,4 +110,6 @@ def test_more_steps_than_one_chain_holds():
 def test_what_passes_within_a_chain_takes_no_room_in_the_arena():
     net = Net()
     inverted_residual(net, net.conv(net.input((1, 3, 224, 112)), 32))
-    assert net.load().plan.arena_bytes < 224 * 112 * 96 * 4 / 2
+    plan = net.load().plan
+    assert chained(plan)
+    assert plan.arena_bytes < 224 * 112 * 96 * 4 / 2

@@ -1,17 +1,38 @@
 """Every version of every operator, with all the inputs, attributes, outputs and types of its schema."""
 
 import re
+from unittest import mock
 
 import onnx
 import pytest
-from builder import assert_close, run_ort
+from builder import OPERATORS, assert_close, run_ort
 
-from micrort import MicrortError
-from micrort.ops.reading import READERS
 from ops.samples import SAMPLES, sample, types_of, versions
 from ops.situations import run_evaluator
 
 VERSIONS = [pytest.param(*version, id=f"{name}-{version[0]}") for name in SAMPLES for version in versions(name)]
+
+
+def forwards(gates, activations, **more):
+    weights = {"W": (1, 3 * gates, 4), "R": (1, 3 * gates, 3), "B": (1, 6 * gates)}
+    return weights | {"initial_h": (1, 2, 3), "activations": activations} | more
+
+
+# What must change in a sample for it to be valid with the default of that attribute.
+TO_SUIT_THE_DEFAULT = {
+    ("Conv", "group"): {"W": (6, 4, 3, 2)},
+    ("ConvTranspose", "group"): {"B": (3,)},
+    ("Gemm", "transA"): {"A": (3, 4)},
+    ("Gemm", "transB"): {"B": (4, 5)},
+    ("Split", "axis"): {"input": (7, 7, 7)},
+    ("Gather", "axis"): {"data": (4, 4)},
+    ("GatherElements", "axis"): {"data": (4, 4)},
+    ("Scatter", "axis"): {"data": (4, 4)},
+    ("ScatterElements", "axis"): {"data": (4, 4)},
+    ("RNN", "direction"): forwards(1, ["HardSigmoid"]),
+    ("GRU", "direction"): forwards(3, ["HardSigmoid", "Softsign"]),
+    ("LSTM", "direction"): forwards(4, ["Sigmoid", "HardSigmoid", "Softsign"], initial_c=(1, 2, 3), P=(1, 9)),
+}
 
 
 def expected(net):
@@ -26,7 +47,7 @@ def expected(net):
 
 def test_every_standard_reader_has_a_sample():
     """The quantized operators have tests of their own."""
-    names = {name for domain, name in READERS if not domain and not re.search("(?i)quantize|QLinear|Integer", name)}
+    names = {name for domain, name in OPERATORS if not domain and not re.search("(?i)quantize|QLinear|Integer", name)}
     assert names == set(SAMPLES)
 
 
@@ -39,16 +60,15 @@ def test_each_version_with_everything_given(opset, schema):
 
 
 def outcome(schema, opset, name, attribute):
-    """With that attribute replaced, or left out if it is None. A default may not suit the rest of the sample."""
-    net = sample(schema, opset)
+    """Runs the sample with that attribute replaced, or left out if it is None."""
+    values = SAMPLES[schema.name] | TO_SUIT_THE_DEFAULT.get((schema.name, name), {})
+    with mock.patch.dict(SAMPLES, {schema.name: values}):
+        net = sample(schema, opset)
     node = net.nodes[-1]
     others = [own for own in node.attribute if own.name != name]
     node.ClearField("attribute")
     node.attribute.extend([*others, *([attribute] if attribute else [])])
-    try:
-        return net.load(backend="reference").run(net.feeds)
-    except MicrortError as error:
-        return str(error)
+    return net.load(backend="reference").run(net.feeds)
 
 
 @pytest.mark.parametrize(("opset", "schema"), VERSIONS)
@@ -56,10 +76,7 @@ def test_each_default_is_that_of_its_version(opset, schema):
     for name, declared in schema.attributes.items():
         if declared.default_value.type != onnx.AttributeProto.UNDEFINED:
             left_out, given = (outcome(schema, opset, name, own) for own in (None, declared.default_value))
-            if isinstance(given, str):
-                assert left_out == given, name
-            else:
-                assert_close(left_out, given, 1e-6, name)
+            assert_close(left_out, given, 1e-6, name)
 
 
 @pytest.mark.parametrize("operator", [name for name in SAMPLES if name != "Constant"])
