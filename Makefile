@@ -7,33 +7,49 @@ ENGINE = $(shell find micrort/engine -name '*.p[xy][dix]' -o -name '*.h') tools/
 # The extension is for this machine, whatever CC a cross build of the library names.
 FOR_HOST = env -u CC -u CFLAGS -u LDFLAGS -u OPENMP
 
-# Copies the sources to build/$(1), and builds the extension there with the variables $(2).
-BUILD_COPY = mkdir -p build/$(1) && rm -rf build/$(1)/micrort build/$(1)/tests \
-	&& cp -Rp micrort models tests tools setup.py pyproject.toml README.md LICENSE build/$(1) && cd build/$(1) \
-	&& rm -f micrort/engine/*.so && $(2) $(CURDIR)/$(PYTHON) setup.py --quiet build_ext --inplace
+# Copies the sources to build/$(1), with their translations to C, and goes there.
+COPY = mkdir -p build/$(1)/build build/cython && cp -Rp build/cython build/$(1)/build \
+	&& rm -rf $(addprefix build/$(1)/,$(SOURCES)) && cp -Rp $(SOURCES) build/$(1) \
+	&& cd build/$(1) && rm -f micrort/engine/*.so
+SOURCES = micrort docs examples models tests tools setup.py pyproject.toml README.md LICENSE
+# Builds the extension in such a copy, with the variables $(2).
+BUILD_COPY = $(call COPY,$(1)) && $(2) $(CURDIR)/$(PYTHON) setup.py --quiet build_ext --inplace
+PYTEST = -m pytest -q -n auto --dist worksteal
 SANITIZED = cd build/sanitized && PYTHONPATH=$$PWD ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" $(CURDIR)/$(PYTHON)
 SANITIZED_TESTS ?= tests/engine tests/ops tests/passes tests/plan tests/embed/test_validator.py \
 	tests/test_bad_values.py tests/test_random_graphs.py tests/test_model.py tests/test_nn.py
-SAMPLES ?= $(abspath $(wildcard ../shared/zoo ../shared/cases))
+SAMPLES ?= $(abspath $(wildcard ../shared/zoo ../shared/cases ../shared/faults))
 
-.PHONY: demo test test-avx512 sanitize fuzz lint setup clean
+.PHONY: demo quick test test-lowest test-avx512 sanitize fuzz lint setup clean
 
 demo: setup
 	$(PYTHON) -m micrort infer models/digits.onnx models/samples/7.png --labels models/labels.txt --top 3
 
+quick: lint
+	$(PYTHON) $(PYTEST) -m "not slow" $(TESTS)
+
 test: .venv/has-test
-	$(PYTHON) -m pytest -q -n auto $(TESTS)
+	$(PYTHON) $(PYTEST) $(TESTS)
+
+# The quick tests, on the lowest Python and the lowest versions of the dependencies that pyproject.toml allows.
+LOWEST_PYTHON ?= python$(shell $(PYTHON) tools/lowest_versions.py --python)
+test-lowest: .venv/has-test
+	$(LOWEST_PYTHON) -m venv build/lowest/.venv
+	$(PYTHON) tools/lowest_versions.py > build/lowest/constraints.txt
+	$(call COPY,lowest) && MICRORT_COMPACT=1 .venv/bin/pip install --quiet --disable-pip-version-check \
+		--constraint constraints.txt --editable '.[test]'
+	cd build/lowest && .venv/bin/python $(PYTEST) -m "not slow" $(TESTS)
 
 # On an x86 CPU that lacks AVX-512 or VNNI. SIMDE names the include folder of SIMDe 0.8.2 or later.
 test-avx512: .venv/has-test
 	$(call BUILD_COPY,emulated,MICRORT_SIMDE=$(abspath $(SIMDE)))
 	cd build/emulated && $(CURDIR)/$(PYTHON) -c 'import micrort; assert micrort.isa() == "avx512"'
-	cd build/emulated && $(CURDIR)/$(PYTHON) -m pytest -q -n auto tests/engine
+	cd build/emulated && MICRORT_TEST_SETS=avx512,avx512bw $(CURDIR)/$(PYTHON) $(PYTEST) tests/engine
 
 sanitize: .venv/has-test
-	$(call BUILD_COPY,sanitized,CC="gcc -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all")
-	$(SANITIZED) -m pytest -q -n auto --capture=sys $(SANITIZED_TESTS)
+	$(call BUILD_COPY,sanitized,MICRORT_COMPACT=1 CC="gcc -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all")
+	$(SANITIZED) $(PYTEST) --capture=sys $(SANITIZED_TESTS)
 	$(if $(SAMPLES),$(SANITIZED) $(abspath ../shared/bin/check.py) $(SAMPLES))
 
 fuzz: fuzz-mrt .venv/has-test
@@ -50,11 +66,16 @@ setup: .venv/has-images
 .venv/pyvenv.cfg:
 	$(SYSTEM_PYTHON) -m venv .venv
 
-# micrort in place, with that extra. Only what has changed is compiled again.
+# micrort in place, with that extra and Pillow. Only what has changed is compiled again.
 .venv/has-%: .venv/pyvenv.cfg pyproject.toml $(ENGINE)
 	@echo "Installing micrort[$*]. Compiling the engine takes about a minute."
 	$(INSTALL) 'setuptools>=77' 'Cython>=3.1' numpy
 	$(FOR_HOST) $(INSTALL) --no-build-isolation --editable '.[$*]'
+	touch $@ .venv/has-images
+
+# The linters needn't be installed again when the engine changes.
+.venv/has-lint: pyproject.toml | .venv/has-test
+	$(FOR_HOST) $(INSTALL) --no-build-isolation --editable '.[lint]'
 	touch $@
 
 clean:

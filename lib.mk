@@ -22,7 +22,7 @@ example: lib
 
 # Needs aarch64-linux-gnu-gcc, arm-linux-gnueabihf-gcc and qemu-user. ARM_GRAPHS is how many random graphs to try.
 test-arm: .venv/has-test
-	MICRORT_TEST_ARM=1 $(PYTHON) -m pytest -q -n auto tests/embed/test_arm.py
+	MICRORT_TEST_ARM=1 $(PYTHON) $(PYTEST) tests/embed/test_arm.py
 
 fuzz-mrt: setup
 	$(PYTHON) tools/fuzz_mrt.py --seconds $(FUZZ_SECONDS)

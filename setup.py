@@ -21,9 +21,11 @@ class BuildEngine(build_ext):
         includes = [sysconfig.get_path("include"), sysconfig.get_path("platinclude"), numpy.get_include()]
         # Not build_temp, which an editable install makes anew each time.
         compiler = Compiler(command, includes, Path("build", "extension"))
-        if emulation_flags() or any(word.startswith("-fsanitize") for word in command):
-            # Builds for tests, which would take minutes to compile with their tiles unrolled.
+        # Builds for tests would take minutes to compile with their tiles unrolled.
+        if os.environ.get("MICRORT_COMPACT") == "1":
             compiler = replace(compiler, compact_sets=list(compiler.kernel_sets))
+        elif emulation_flags():
+            compiler = replace(compiler, compact_sets=["avx512", "avx512bw"])
         if not compiler.openmp_flags:
             self.warn("building without OpenMP: models will run on one thread")
         drop_unused = "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections"

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 import shlex
+import shutil
 import subprocess
 import tempfile
 from collections.abc import Sequence
@@ -14,6 +15,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 ENGINE = ROOT / "micrort" / "engine"
+TRANSLATIONS = ROOT / "build" / "cython"  # The C is the same for every compiler and target, so all builds share it.
 
 DIRECTIVES = {
     "language_level": 3,
@@ -61,21 +63,27 @@ HOT_CLANG = ["-mllvm", "-unroll-threshold=2000", "-fno-vectorize"]
 ALIGNED_JUMPS = "-Wa,-mbranches-within-32B-boundaries"
 
 
-def translate(unit: str, folder: Path) -> Path:
-    """The C for one .pyx of the engine."""
+def run_cython(unit: str, target: Path) -> None:
+    """Translates one .pyx of the engine. The target appears whole, since another build may be reading it."""
     from Cython.Compiler.Main import CompilationOptions, compile_single, default_options
 
-    target, latest = folder / f"{unit}.c", folder / "latest" / f"{unit}.c"
-    latest.parent.mkdir(parents=True, exist_ok=True)
-    sources = [*ENGINE.rglob("*.p[xy][dix]"), Path(__file__)]
-    if is_stale(latest, sources):
-        latest.unlink(missing_ok=True)
+    target.parent.mkdir(parents=True, exist_ok=True)
+    with tempfile.TemporaryDirectory(dir=target.parent) as folder:
+        draft = Path(folder, target.name)
         options = CompilationOptions(
-            default_options, output_file=str(latest), compiler_directives=DIRECTIVES, include_path=[str(ROOT)]
+            default_options, output_file=str(draft), compiler_directives=DIRECTIVES, include_path=[str(ROOT)]
         )
         if compile_single(str(ENGINE / f"{unit}.pyx"), options, f"micrort.engine.{unit}").num_errors:
-            latest.unlink(missing_ok=True)
             raise SystemExit(f"Cython could not translate {unit}.pyx")
+        draft.replace(target)
+
+
+def translate(unit: str, folder: Path) -> Path:
+    """Puts the C for one .pyx of the engine in the folder, and returns its path."""
+    target, latest = folder / f"{unit}.c", TRANSLATIONS / f"{unit}.c"
+    if is_stale(latest, [*ENGINE.rglob("*.p[xy][dix]"), Path(__file__)]):
+        run_cython(unit, latest)
+    folder.mkdir(parents=True, exist_ok=True)
     # Most edits leave the hot kernels as they were, and those are slow to compile.
     if not target.exists() or target.read_bytes() != latest.read_bytes():
         target.write_bytes(latest.read_bytes())
@@ -84,6 +92,15 @@ def translate(unit: str, folder: Path) -> Path:
 
 def is_stale(target: Path, sources: Sequence[Path]) -> bool:
     return not target.exists() or any(source.stat().st_mtime > target.stat().st_mtime for source in sources)
+
+
+def run_compiler(command: Sequence[str]) -> None:
+    """Runs a compilation, through ccache where that is installed."""
+    needs_launcher = shutil.which("ccache") and Path(command[0]).name not in ("ccache", "sccache")
+    launcher = ["ccache"] if needs_launcher else []
+    # With paths taken relative to the sources' root, all copies of the sources share their objects.
+    environment = {**os.environ, "CCACHE_BASEDIR": str(ROOT)}
+    subprocess.run([*launcher, *command], check=True, env=environment)
 
 
 @dataclass(frozen=True)
@@ -138,7 +155,7 @@ class Compiler:
         command = [*self.command, *extra, *COMMON, *includes, *self.flags, *flags, "-c", str(source), "-o", str(target)]
         unchanged = record.exists() and record.read_text() == shlex.join(command)
         if not unchanged or is_stale(target, [source, *ENGINE.rglob("*.h")]):
-            subprocess.run(command, check=True)
+            run_compiler(command)
             record.write_text(shlex.join(command))
         return target
 
