@@ -3,9 +3,13 @@
 What `dir(micrort)` lists is public, and lasts. The submodules other than `nn` and `backend` are not.
 """
 
-from micrort import interrupts  # noqa: F401 (first, since it covers the other imports)
+try:
+    from micrort import interrupts  # First, since it keeps Ctrl-C quiet during the other imports.
+except KeyboardInterrupt:
+    from micrort import interrupts  # noqa: F401 (so that it does the same for its own)
 
-# isort: split
+    raise
+
 import importlib
 from typing import TYPE_CHECKING
 

@@ -17,6 +17,7 @@ import os, signal, sys
 class Finder:
     def find_spec(self, name, *_):
         if name == os.environ["PRESS_AT"]:
+            sys.meta_path.remove(self)
             try:
                 signal.raise_signal(signal.SIGINT)
             except KeyboardInterrupt:
@@ -40,7 +41,14 @@ def interrupted(arguments, module, disguised=""):
 
 @pytest.mark.parametrize("program", [["bin/micrort"], ["-m", "micrort"], ["-Bmmicrort"]], ids=" ".join)
 @pytest.mark.parametrize(
-    ("module", "disguised"), [("numpy", "yes"), ("micrort.cli.bench", ""), ("micrort.ops", ""), ("micrort.ops", "yes")]
+    ("module", "disguised"),
+    [
+        ("micrort.interrupts", ""),
+        ("numpy", "yes"),
+        ("micrort.cli.bench", ""),
+        ("micrort.ops", ""),
+        ("micrort.ops", "yes"),
+    ],
 )
 def test_it_is_quiet(program, module, disguised):
     result = interrupted([*program, "inspect", classifier()], module, disguised)
