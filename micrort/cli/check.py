@@ -12,7 +12,8 @@ from typing import TYPE_CHECKING, Any
 
 import micrort
 from micrort.cli import options, terminal
-from micrort.cli.departure import Departure, distance, first_departure
+from micrort.cli.departure import Departure, first_departure
+from micrort.cli.distance import distance
 from micrort.cli.errors import FILE_ERRORS, CommandError, Status, report_bad_file
 from micrort.cli.feeds import Feeds
 from micrort.cli.loading import Recipe, add_model_options, require_onnx
@@ -30,7 +31,7 @@ examples:
   micrort check resnet18.onnx photos/ --against onnxruntime
   micrort check resnet18.onnx photo.jpg --weights float16
 
-The distance is the largest difference over the largest expected magnitude.
+The distance is the largest difference over the expected magnitude around it.
 The exit status is 1 if an output's distance is over the tolerance.
 """
 
@@ -65,14 +66,15 @@ def run(args: argparse.Namespace) -> Status:
     require_onnx(args.model, "it has no graph to check against")
     samples, outline = Samples(args), read_outline(args.model)
     tolerance = args.tolerance or _default_tolerance(outline, args.weights)
+    local = not _is_quantized(outline)  # A quantized value is off by whole steps, however small it is.
     oracle, status = _oracle(args.against, samples.recipe), Status.OK
 
     def judge(file: Path | None) -> Verdict:
         feeds, actual = samples.run(file)
         expected = oracle.run(feeds)
-        distances = {name: distance(array, expected[name]) for name, array in actual.items()}
+        distances = {name: distance(array, expected[name], local) for name, array in actual.items()}
         failed = [name for name, apart in distances.items() if apart > tolerance]
-        departure = _locate(outline, samples.recipe, args.against, feeds, failed, tolerance) if failed else None
+        departure = _locate(outline, samples.recipe, args.against, feeds, failed, tolerance, local) if failed else None
         return Verdict(file, distances, not failed, departure)
 
     files: Sequence[Path | None] = samples.files or [None]
@@ -97,10 +99,14 @@ def run(args: argparse.Namespace) -> Status:
 
 def _default_tolerance(outline: Outline, weights: str | None) -> float:
     types = {"float32", weights, *outline.weight_types, *(port.type for port in outline.inputs + outline.outputs)}
-    operators = {node.origin.operator for node in outline.nodes}
-    if any(operator.startswith(("Quantize", "DynamicQuantize", "QLinear", "QGemm")) for operator in operators):
+    if _is_quantized(outline):
         types.add("8-bit")
     return max(tolerance for kind, tolerance in TOLERANCES.items() if kind in types)
+
+
+def _is_quantized(outline: Outline) -> bool:
+    operators = {node.origin.operator for node in outline.nodes}
+    return any(operator.startswith(("Quantize", "DynamicQuantize", "QLinear", "QGemm")) for operator in operators)
 
 
 def _oracle(name: str, recipe: Recipe) -> micrort.Model | Peer:
@@ -110,7 +116,7 @@ def _oracle(name: str, recipe: Recipe) -> micrort.Model | Peer:
 
 
 def _locate(
-    outline: Outline, recipe: Recipe, against: str, feeds: Feeds, failed: list[str], tolerance: float
+    outline: Outline, recipe: Recipe, against: str, feeds: Feeds, failed: list[str], tolerance: float, local: bool
 ) -> Departure | None:
     def run_on(model: micrort.Model | Peer) -> Feeds:
         return model.run(feeds if isinstance(model, Peer) else {info.name: feeds[info.name] for info in model.inputs})
@@ -125,8 +131,11 @@ def _locate(
     def expected(names: list[str]) -> Feeds:
         return run_on(_oracle(against, giving(names) if against == "reference" else replace(recipe, outputs=names)))
 
+    def actual(names: list[str]) -> Feeds:
+        return run_on(giving(names).load())
+
     try:
-        return first_departure(outline.nodes, feeds, failed, lambda n: run_on(giving(n).load()), expected, tolerance)
+        return first_departure(outline.nodes, feeds, failed, actual, expected, tolerance, local)
     except (micrort.MicrortError, CommandError) as error:
         terminal.note(f"can't look for the node at which the results part: {error}")
         return None

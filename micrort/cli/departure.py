@@ -1,8 +1,7 @@
-"""How far apart two results are, and at which node of the model they first part."""
+"""Finding the node of the model at which two results first part."""
 
 from __future__ import annotations
 
-import math
 from bisect import bisect_left
 from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
@@ -10,8 +9,7 @@ from functools import cache
 from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING
 
-import numpy as np
-
+from micrort.cli.distance import distance
 from micrort.dtypes import Array
 
 if TYPE_CHECKING:
@@ -28,20 +26,6 @@ class Departure:
     distance: float
 
 
-def distance(actual: Array, expected: Array) -> float:
-    """The largest difference over the largest expected magnitude. Infinite where nothing but equality will do."""
-    if actual.shape != expected.shape:
-        return math.inf
-    if expected.dtype in (np.bool_, np.int64):
-        return 0 if np.array_equal(actual, expected) else math.inf
-    actual, expected = actual.astype(np.float64).ravel(), expected.astype(np.float64).ravel()
-    finite = np.isfinite(expected)
-    if not np.array_equal(actual[~finite], expected[~finite], equal_nan=True) or not np.isfinite(actual[finite]).all():
-        return math.inf
-    actual, expected = actual[finite], expected[finite]
-    return float(np.abs(actual - expected).max(initial=0) / (np.abs(expected).max(initial=0) or 1))
-
-
 def first_departure(
     entries: Sequence[Entry],
     inputs: Collection[str],
@@ -49,6 +33,7 @@ def first_departure(
     native: Compute,
     oracle: Compute,
     limit: float,
+    local: bool,
 ) -> Departure | None:
     """Bisects for the shortest start of the model whose results are over the limit.
 
@@ -66,7 +51,7 @@ def first_departure(
     def departure(cut: int) -> Departure | None:
         results = native([name for name, maker in makers.items() if maker <= cut < last_use[name]])
         for name, result in results.items():
-            if (apart := distance(result, expected[name])) > limit:
+            if (apart := distance(result, expected[name], local)) > limit:
                 return Departure(*nodes[makers[name]].origin, name, apart)
         return None
 

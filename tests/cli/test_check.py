@@ -6,7 +6,7 @@ import pytest
 from builder import Net
 from PIL import Image
 
-from micrort.cli.departure import distance
+from micrort.cli.distance import distance
 from micrort.lowering.builder import Builder
 from micrort.ops.pool import Pool
 
@@ -112,3 +112,39 @@ def test_options_reach_both_sides(check):
 )
 def test_distance(actual, expected, apart):
     assert distance(np.array(actual), np.array(expected)) == apart
+
+
+@pytest.mark.parametrize("huge", [1e6, -3e38])
+@pytest.mark.parametrize(
+    ("hot", "wrong"),
+    [
+        (np.s_[0, :, 4:7, 4:7], (0, 1, 7, 5)),
+        (np.s_[..., 2:], (1, 0, 3, 1)),
+        (np.s_[0], (1, 2, 5, 5)),
+        (np.s_[:, 1], (0, 0, 5, 5)),
+    ],
+    ids=["beside a pixel", "before most of the values", "another sample", "another channel"],
+)
+def test_huge_values_hide_no_error_elsewhere(huge, hot, wrong):
+    expected = np.random.default_rng(0).uniform(-1, 1, (2, 3, 12, 40))
+    expected[hot] = huge
+    actual = expected.copy()
+    actual[wrong] += 0.2
+    assert 0.2 / 8 <= distance(actual, expected) <= 0.2001
+
+
+def test_a_value_that_cancels_among_huge_ones_may_be_rounded_as_they_are():
+    expected = np.ones((9, 9))
+    expected[3:6, 3:6] = 1e6
+    expected[3, 4] = 2
+    actual = expected + 0.1 * (expected > 1)
+    assert distance(actual, expected) == pytest.approx(1e-7)
+
+
+def test_it_sees_a_fault_beside_a_hot_pixel(check, faulty_pool):
+    net = Net()
+    model = saved(net, net.AveragePool(net.input((1, 1, 9, 9)), kernel_shape=[3, 3], pads=[1, 1, 1, 1], name="pool"))
+    x = np.ones((9, 9))
+    x[4, 4] = 1e6
+    (record,) = check(model, save_array("x.npy", x), "--json").records
+    assert (record["passed"], record["departure"]["node"]) == (False, "pool")
