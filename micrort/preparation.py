@@ -15,6 +15,7 @@ from micrort.frontend import Declared, Source, read_model
 from micrort.graph import Graph, Node, constant
 from micrort.ops.base import Failure, credit
 from micrort.ops.views import transpose
+from micrort.passes.axes import layouts
 from micrort.passes.codings import Codings, input_codings, output_codings
 from micrort.passes.dependence import unsupported_nodes
 from micrort.passes.halves import widen_halves
@@ -80,6 +81,9 @@ def prepare(
     graph = widen_halves(Graph(inputs, results))
     if problems := unsupported_nodes(graph):
         raise refusal(problems)
+    found = layouts(graph)
+    infos = [replace(info, layout=found[graph.inputs[info.name]]) for info in infos]
+    output_infos = {name: replace(info, layout=found[graph.outputs[name]]) for name, info in output_infos.items()}
     taken, given = input_codings(graph), output_codings(graph)
     listed = [output_infos[name] for name in model.listed_outputs]
     return Prepared(graph, _with_codings(infos, taken), _with_codings(listed, given), model.metadata)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -24,6 +24,7 @@ class TensorInfo:
     dtype: DType
     scale: float | None = None
     zero_point: int | None = None
+    layout: str | None = field(default=None, repr=False, compare=False)  # such as "NCHW", if the graph tells
 
 
 def describe(shape: DeclaredShape | None) -> str:

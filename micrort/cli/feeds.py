@@ -106,7 +106,7 @@ class Feeder:
                     return arrays.read_arrays(file, inputs)
                 if start.startswith(b"\x80"):
                     raise BadFileError("looks like a pickle, which is never loaded. Save it with numpy.save.")
-                picture = pictures.decode(file)
+                picture = pictures.decode(file, self._preprocessing.frame)
         except OSError as error:
             raise BadFileError(error.strerror or str(error)) from error
 

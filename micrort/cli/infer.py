@@ -5,15 +5,16 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+from dataclasses import replace
 from pathlib import Path
 
 import micrort
 from micrort.cli import options, pictures, results, saving, terminal
 from micrort.cli.errors import FILE_ERRORS, CommandError, Status, report_bad_file
-from micrort.cli.feeds import Feeder, find_sources
-from micrort.cli.labels import read_labels
-from micrort.cli.loading import add_model_options, is_compiled, recipe_from
-from micrort.cli.postprocess import to_pixels
+from micrort.cli.feeds import Feeder, Feeds, find_sources
+from micrort.cli.labels import DEFAULT_ENCODING, read_labels
+from micrort.cli.loading import add_model_options, free_inputs, is_compiled, recipe_from
+from micrort.cli.postprocess import layout_from_shape, sole_picture, to_pixels
 from micrort.cli.preprocess import Preprocessing, add_picture_options, preprocessing_from
 from micrort.dtypes import Array
 from micrort.signature import check_names
@@ -42,12 +43,15 @@ def add_parser(commands: options.Commands) -> None:
 
     add = parser.add_argument_group("results").add_argument
     add("--labels", metavar="FILE", type=Path, help="names of the classes, one to a line or in JSON")
+    about = "of the labels, such as gbk or cp1251 (default: %(default)s)"
+    add("--labels-encoding", metavar="NAME", type=options.encoding, default=DEFAULT_ENCODING, help=about)
     add("--top", metavar="K", type=options.positive_integer, help=f"classes to show (default: {results.DEFAULT_TOP})")
     add("--select", metavar="NAME", action="append", dest="outputs", help="only this output or inner tensor")
     add("--json", action="store_true", help="print one line of JSON for each input")
     add("-o", "--output", metavar="PATH", help="save to FILE.npz or FILE.png; with many inputs, to a folder")
     add("--format", choices=saving.FORMATS, help="what to save in a folder (default: npz)")
     add("--range", metavar="BLACK,WHITE", type=options.interval, help="a PNG's scale (default: judged by the values)")
+    add("--channels", choices=["first", "last"], help="where a PNG's output has them (default: as the model says)")
     add_model_options(parser, without=["--layout", "--outputs"])
 
 
@@ -55,7 +59,7 @@ def run(args: argparse.Namespace) -> Status:
     if args.format and not args.output:
         raise CommandError("--format needs -o, to say where to save")
     preprocessing = preprocessing_from(args)
-    labels = read_labels(args.labels) if args.labels else None
+    labels = read_labels(args.labels, args.labels_encoding) if args.labels else None
     model, shown = _load(args)
     sources = find_sources(args.inputs, model.inputs)
     targets = saving.destinations(args.output, args.format, sources.files, sources.many) if args.output else {}
@@ -71,7 +75,7 @@ def run(args: argparse.Namespace) -> Status:
                 batches = {len(array) for array in feeds.values() if array.ndim}
                 summaries = results.summarise(outputs, shown, labels, args.top, batches)
                 if targets:
-                    _save(outputs, targets[file], args)
+                    _save(model, feeds, outputs, targets[file], args)
         except FILE_ERRORS as error:
             failures += 1
             report_bad_file(file, error, args.json)
@@ -84,7 +88,7 @@ def run(args: argparse.Namespace) -> Status:
         terminal.flush()
 
     if preprocessing != Preprocessing() and not feeder.saw_picture and not failures:
-        terminal.note("arrays are fed as they are: --mean, --std, --resize, --size and --bgr are for pictures")
+        terminal.note("arrays are fed as they are: --mean, --std, --resize, --size, --bgr and --frame are for pictures")
     if failures and sources.many:
         terminal.error(f"{failures} of {len(sources.files)} files failed")
     return Status.ERROR if failures else Status.OK
@@ -101,14 +105,29 @@ def _load(args: argparse.Namespace) -> tuple[micrort.Model, list[micrort.TensorI
     return model, [outputs[name] for name in dict.fromkeys(args.outputs)]
 
 
-def _save(outputs: dict[str, Array], target: Path, args: argparse.Namespace) -> None:
+def _save(
+    model: micrort.Model, feeds: Feeds, outputs: dict[str, Array], target: Path, args: argparse.Namespace
+) -> None:
     if target.suffix.lower() == ".png":
-        pixels = to_pixels(outputs, args.range, args.bgr)
+        name = sole_picture(outputs)
+        layout = None if args.channels else _layout_in_graph(model, name, feeds, args)
+        layout = layout or layout_from_shape(name, outputs[name].shape, args.channels)
+        pixels = to_pixels(outputs[name], layout, args.range, args.bgr)
         with saving.replacing(target) as file:
             pictures.encode_png(pixels, file)
     else:
         with saving.replacing(target) as file:
             saving.write_npz(outputs, file)
+
+
+def _layout_in_graph(model: micrort.Model, name: str, feeds: Feeds, args: argparse.Namespace) -> str | None:
+    """Return an output's layout. Following its axes through a Reshape may need the sizes that this run had."""
+    layouts = {info.name: info.layout for info in model.outputs}
+    if not layouts[name] and free_inputs(model.inputs):
+        shapes = {key: array.shape for key, array in feeds.items()}
+        fixed = replace(recipe_from(args), shapes=shapes, weights=None, backend="reference").load()
+        layouts = {info.name: info.layout for info in fixed.outputs}
+    return layouts[name]
 
 
 def _print_text(summaries: dict[str, results.Summary], heading: Path | None) -> None:

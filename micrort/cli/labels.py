@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import ast
-import codecs
 import json
 import re
 import warnings
@@ -12,12 +11,9 @@ from pathlib import Path
 from typing import Any
 
 from micrort.cli.errors import CommandError
+from micrort.cli.label_lines import parse_lines
 
-# UTF-32 is first because its little-endian mark starts with UTF-16's.
-_MARKED_ENCODINGS = {
-    "utf-32": (codecs.BOM_UTF32_LE, codecs.BOM_UTF32_BE),
-    "utf-16": (codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE),
-}
+DEFAULT_ENCODING = "utf-8"
 
 
 @dataclass(frozen=True)
@@ -26,8 +22,10 @@ class Labels:
     names: list[str]
 
     def for_classes(self, count: int) -> list[str] | None:
-        """A name for each of `count` classes, or None. A blank is a class only if the count needs it."""
-        for names in (self.names, [name for name in self.names if name]):
+        """Return a name for each of `count` classes, or None. A blank is a class only if the count needs it."""
+        without_empty = [name for name in self.names if name]
+        without_spaces = [name for name in self.names if name.strip()]
+        for names in (self.names, without_empty, without_spaces):
             if len(names) == count:
                 return names
         return None
@@ -46,28 +44,29 @@ class Labels:
         return CommandError(f'{self.path} has {labels}, but the model\'s "{output}" has {count:,} classes.\n{cause}')
 
 
-def read_labels(path: Path) -> Labels:
+def read_labels(path: Path, encoding: str = DEFAULT_ENCODING) -> Labels:
     """Read one label a line, a list, or a map between indices and names."""
     try:
-        text = _decode(path.read_bytes())
+        text = _decode(path.read_bytes(), encoding)
         data = _parse_structure(text, required=path.suffix.lower() == ".json")
-        names = _from_lines(text) if data is None else _from_structure(data)
-        if not names:
+        names = _from_structure(parse_lines(text) if data is None else data)
+        if not any(name.strip() for name in names):
             raise ValueError("holds no labels")
     except ValueError as error:
         raise CommandError(f"{path}: {error}") from error
     return Labels(path, names)
 
 
-def _decode(raw: bytes) -> str:
-    encoding = next((name for name, marks in _MARKED_ENCODINGS.items() if raw.startswith(marks)), "utf-8-sig")
+def _decode(raw: bytes, encoding: str) -> str:
+    advice = "Give its encoding with --labels-encoding, such as gbk, cp1251, cp1252 or utf-16."
     try:
         text = raw.decode(encoding)
-    except UnicodeDecodeError:
-        text = raw.decode("cp1252", errors="replace")  # what Windows calls ANSI, in the West
+    except UnicodeError as error:
+        raise ValueError(f"is not text in {encoding}. {advice}") from error
     if "\0" in text:
-        raise ValueError("is not text. Labels go one to a line, or in JSON, saved as UTF-8.")
-    return text.removesuffix("\x1a")  # the end-of-file mark that `copy` adds on Windows
+        raise ValueError(f"is not text in {encoding}. {advice}")
+    # Windows starts a file with a byte order mark, and its `copy` adds an end-of-file mark.
+    return text.removeprefix("\ufeff").removesuffix("\x1a")
 
 
 def _parse_structure(text: str, required: bool) -> list[Any] | dict[Any, Any] | None:
@@ -88,11 +87,6 @@ def _parse_structure(text: str, required: bool) -> list[Any] | dict[Any, Any] | 
                 raise ValueError(f"is not valid JSON ({json_error})") from None
             return None
     return data if isinstance(data, list | dict) else None
-
-
-def _from_lines(text: str) -> list[str]:
-    # Not splitlines(), which also breaks at characters that an OCR model's alphabet may hold.
-    return [line.strip() for line in re.split(r"\r*\n|\r", text.rstrip())] if text.strip() else []
 
 
 def _from_structure(data: list[Any] | dict[Any, Any]) -> list[str]:

@@ -43,6 +43,14 @@ def positive_number(text: str) -> float:
     return values[0]
 
 
+def encoding(text: str) -> str:
+    try:
+        "".encode(text)
+    except (LookupError, ValueError):
+        raise ArgumentTypeError(f"expected a text encoding, such as gbk, cp1251 or utf-16, not {text!r}") from None
+    return text
+
+
 def names(text: str) -> list[str]:
     return text.split(",")
 
