@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from typing import NamedTuple
 
-NUMBER = r'"?(?P<number>[0-9]{1,9})"?'
+NUMBER = r'"?(?P<number>[0-9]{1,9})(?:\.0(?=[,;]))?"?'  # pandas may write 3 as 3.0
 # Punctuation after a number says that it is a class's, unless it joins two numbers, as in "16:9".
 NUMBER_AND_MARK = re.compile(rf"\s*{NUMBER}(?: *[:=,;|](?![0-9]) ?|[.)] |\t)(?P<name>.*)")
 NUMBER_FIRST = re.compile(rf"\s*{NUMBER}(?: *[:=,;|] ?|[.)] | - |\s)(?P<name>.*)")
@@ -34,7 +34,7 @@ def parse_lines(text: str) -> list[str] | dict[int, str]:
 
 def _numbered_lines(lines: dict[int, str]) -> list[Numbered]:
     """Return the lines with their class numbers, or none if the numbers are only part of the names."""
-    lines = {place: line for place, line in lines.items() if not _is_comment(line)}
+    lines = {place: line for place, line in lines.items() if not _is_filler(line)}
     for pattern in (NUMBER_FIRST, NUMBER_LAST):
         found = _matching(pattern, lines)
         numbers = [entry.number for entry in found]
@@ -50,8 +50,10 @@ def _numbered_lines(lines: dict[int, str]) -> list[Numbered]:
     return []
 
 
-def _is_comment(line: str) -> bool:
-    return line.lstrip().startswith("# ") and not line.strip("# ").isdecimal()
+def _is_filler(line: str) -> bool:
+    """Tell whether a line is a comment, or a spreadsheet's empty row."""
+    is_comment = line.lstrip().startswith("# ") and not line.strip("# ").isdecimal()
+    return is_comment or not line.strip(",; ")
 
 
 def _matching(pattern: re.Pattern[str], lines: dict[int, str]) -> list[Numbered]:
@@ -69,10 +71,11 @@ def _require_numbers(lines: dict[int, str], found: list[Numbered]) -> None:
 
 def _by_number(numbered: list[Numbered]) -> dict[int, str]:
     names: dict[int, str] = {}
+    has_empty_column = all(entry.name.endswith((",", ";")) for entry in numbered)
     for line, number, name in numbered:
         if number in names:
             raise ValueError(f"line {line} gives class {number} a second label")
-        names[number] = _unquoted(_trimmed(name))
+        names[number] = _unquoted(_trimmed(name.rstrip(",;") if has_empty_column else name))
     return names
 
 

@@ -25,6 +25,7 @@ def classify_with(labels):
         '"2";"dog"\n"0";"cat"\n"1";"café au lait"\n',
         "# pets\nnames:\n  2: dog\n  # indoors\n  0: 'cat'\n  1: café au lait\n",
         "2: 'dog',\n0: 'cat',\n1: 'café au lait'",
+        "2.0,dog,\n0.0,cat,\n1.0,café au lait,\n,,\n",
         "dog 2\ncat 0\ncafé au lait 1",
         "name,id\ndog,2\ncat,0\ncafé au lait,1",
         '\ufeff["cat", "caf\\u00e9 au lait", "dog"]',
