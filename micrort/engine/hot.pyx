@@ -22,6 +22,8 @@ include "kernels/code_sum.pxi"
 include "kernels/integer_matmul.pxi"
 include "kernels/conv.pxi"
 include "kernels/planar.pxi"
+include "kernels/reduce.pxi"
+include "kernels/winograd_guard.pxi"
 include "kernels/winograd.pxi"
 include "kernels/line_winograd.pxi"
 include "kernels/integer_winograd.pxi"
@@ -30,7 +32,6 @@ include "kernels/integer_depthwise.pxi"
 include "kernels/lookup.pxi"
 include "kernels/pool.pxi"
 include "kernels/resize.pxi"
-include "kernels/reduce.pxi"
 include "kernels/softmax.pxi"
 include "kernels/layer_norm.pxi"
 include "kernels/recurrent.pxi"
@@ -56,4 +57,5 @@ cdef public int micrort_prepare_hot(void* address) noexcept nogil:
     elif kind == K_SOFTMAX: prepare_softmax(job)
     elif kind == K_LAYER_NORM: prepare_layer_norm(job)
     elif kind == K_RECURRENT: prepare_recurrent(job)
+    job.flushes = kind == K_RECURRENT or (kind in (K_CONV, K_DEPTHWISE) and not keeps_denormals(job))
     return job.kernel != NULL

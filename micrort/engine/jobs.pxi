@@ -36,6 +36,7 @@ cdef struct Job:
     Kernel fallback           # to which that may hand the channels whose weights don't suit it
     Reach reach               # the rows of X behind some rows of Y; NULL if they are the same
     Axis samples, rows, columns
+    bint flushes              # denormals count as zero, which is safe only in sums of products
     double cycles             # a rough cost, which decides how finely to divide
     bint columns_first        # dividing the rows would make every thread read all the weights
     bint coarse               # each further part repeats work, so take one per thread

@@ -21,12 +21,14 @@ static inline int64_t nanoseconds(void) {
     return now.tv_sec * (int64_t)1000000000 + now.tv_nsec;
 }
 
-/* KERNEL_FLOAT_STATE rounds to nearest, traps nothing and flushes denormals, which are a hundred times slower. */
+/* KERNEL_FLOAT_STATE rounds to nearest and traps nothing. FLUSH_DENORMALS holds the bits that make denormals count
+ * as zero, since multiplying them can be a hundred times slower. */
 #if defined(__x86_64__)
 #include <cpuid.h>
 #include <xmmintrin.h>
 
-#define KERNEL_FLOAT_STATE 0x9FC0
+#define KERNEL_FLOAT_STATE 0x1F80
+#define FLUSH_DENORMALS 0x8040
 #define float_state _mm_getcsr
 #define set_float_state _mm_setcsr
 #define relax_cpu _mm_pause
@@ -55,7 +57,8 @@ static inline int x86_has(unsigned leaf7_ebx, unsigned leaf7_ecx, unsigned saved
 
 #elif defined(__aarch64__)
 
-#define KERNEL_FLOAT_STATE (1 << 24)
+#define KERNEL_FLOAT_STATE 0
+#define FLUSH_DENORMALS (1 << 24)
 static inline uint64_t float_state(void) { uint64_t state; __asm__ volatile("mrs %0, fpcr" : "=r"(state)); return state; }
 static inline void set_float_state(uint64_t state) { __asm__ volatile("msr fpcr, %0" : : "r"(state)); }
 #define relax_cpu() __asm__ volatile("isb")
@@ -73,7 +76,8 @@ static inline void set_float_state(uint64_t state) { __asm__ volatile("msr fpcr,
 
 #elif defined(__arm__) && defined(__ARM_FP)
 
-#define KERNEL_FLOAT_STATE (1 << 24)
+#define KERNEL_FLOAT_STATE 0
+#define FLUSH_DENORMALS (1 << 24)
 static inline uint32_t float_state(void) { uint32_t state; __asm__ volatile("vmrs %0, fpscr" : "=r"(state)); return state; }
 static inline void set_float_state(uint32_t state) { __asm__ volatile("vmsr fpscr, %0" : : "r"(state)); }
 #define relax_cpu() (void)0
@@ -82,6 +86,7 @@ static inline void set_float_state(uint32_t state) { __asm__ volatile("vmsr fpsc
 #else
 
 #define KERNEL_FLOAT_STATE 0
+#define FLUSH_DENORMALS 0
 #define float_state() 0
 #define set_float_state(state) (void)(state)
 #define relax_cpu() (void)0

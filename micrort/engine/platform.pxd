@@ -16,6 +16,7 @@ cdef extern from "platform.h" nogil:
     enum:
         HAS_OPENMP
         KERNEL_FLOAT_STATE
+        FLUSH_DENORMALS
     uint64_t float_state()
     void set_float_state(uint64_t)
     int cores_if_bound()

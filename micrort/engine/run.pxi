@@ -65,10 +65,18 @@ cdef inline void find_operands(const Run* run, const Job* job, char* rings, Task
             task.data[operand] = run.spaces[tensor.space] + tensor.offset
 
 
+cdef inline void flush_denormals(bint wanted) noexcept nogil:
+    """Reading the state costs less than writing it, and most steps want what the one before did."""
+    cdef uint64_t state = float_state()
+    if (state & FLUSH_DENORMALS != 0) != wanted:
+        set_float_state(state ^ FLUSH_DENORMALS)
+
+
 cdef void call_kernel(Run* run, const Job* job, Task* task) noexcept nogil:
     cdef bint bad_index = False
     cdef int64_t start = nanoseconds() if run.timings else 0
     task.bad_index = &bad_index
+    flush_denormals(job.flushes)
     job.kernel(job, task)
     if bad_index:
         atomic_swap_if(&run.fault, 0, job - run.schedule.jobs + 1)

@@ -235,7 +235,7 @@ cdef struct MapOptions:
 
 cdef struct LineOptions:
     # Steps that work along the last axis of their operands.
-    #   K_REDUCE      Y = scale · function over X, or over (X - CENTER)² if there is one
+    #   K_REDUCE      Y = function over X, or over (X - CENTER)² if there is one, divided by round(1 / scale)
     #   K_SCAN        Y = running function over X, in int64 or float64
     #   K_SOFTMAX     F_IDENTITY, or F_LOG for its logarithm
     #   K_LAYER_NORM  Y = (X - mean) / sqrt(variance + scale) · W + BIAS; no mean is taken off unless F_SUB

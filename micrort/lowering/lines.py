@@ -7,11 +7,14 @@ from collections.abc import Sequence
 
 from micrort.dtypes import FLOAT32
 from micrort.lowering.builder import Builder
+from micrort.lowering.terms import emit_map, term
 from micrort.lowering.views import View
 from micrort.shapes import with_size
 
 # A longer strided line is reduced in two stages: threads can share the first, and it reads memory in order.
 LONGEST_STRIDED_LINE = 1024
+GREATEST_DIVISOR = 2**22  # that the engine can tell from its reciprocal, which is what a step holds
+COMBINERS = {"mean": "add", "staged_mean": "add"}
 
 
 def emit_lines(
@@ -21,8 +24,13 @@ def emit_lines(
     b.emit_walk(kind, [view and view.move_last(axis) for view in operands], {"line": record}, line=True)
 
 
-def emit_reduce(b: Builder, y: View, x: View, function: str, scale: float = 1.0, center: View | None = None) -> None:
-    """Over the axes where `y` has one element and `x` more. With a center, over the squared deviations from it."""
+def emit_reduce(b: Builder, y: View, x: View, function: str, center: View | None = None) -> None:
+    """Reduce the axes where `y` has one element and `x` more. With a center, reduce the squared deviations from it.
+
+    Several stages may be needed. A "mean" divides once, in the last, and so is exact for whole numbers.
+    A "staged_mean" divides in each, and so is exact for a constant.
+    """
+    count = x.size // y.size
     while True:
         axes = [axis for axis in x.order if x.shape[axis] != y.shape[axis]]
         line, run = _longest_line(x, axes)
@@ -31,7 +39,11 @@ def emit_reduce(b: Builder, y: View, x: View, function: str, scale: float = 1.0,
         result = y if done else b.temporary(shape, x.dtype, x.order)
         if x.dtype == FLOAT32:
             operands = [result.unsqueeze(x.rank), line, center and center.expand(shape).unsqueeze(x.rank)]
-            emit_lines(b, "reduce", operands, x.rank, function, scale if done else 1.0)
+            divisor = line.shape[-1] if function == "staged_mean" else count if function == "mean" and done else 1
+            exact = divisor <= GREATEST_DIVISOR
+            emit_lines(b, "reduce", operands, x.rank, COMBINERS.get(function, function), 1 / divisor if exact else 1.0)
+            if not exact:
+                emit_map(b, result, term("div", result, float(divisor)))
         else:
             emit_lines(b, "scan", [result.unsqueeze(x.rank), line], x.rank, function)
         if done:

@@ -19,7 +19,7 @@ from micrort.ops.base import Op, apply, compose
 from micrort.ops.elementwise import add, binary, cast, div, in_floats, mul, precise, sub, unary, where
 from micrort.ops.pool import pool
 from micrort.ops.reading import Call, need_floats, reads
-from micrort.ops.reduce import p_norm, reduce_over
+from micrort.ops.reduce import Reduce, p_norm, reduce_over
 from micrort.ops.reshaping import Flatten, reshape, unsqueeze
 from micrort.ops.views import expand, transpose
 from micrort.shapes import Shape, ShapeError, agree, axis_of, broadcast_to, is_fixed
@@ -88,7 +88,7 @@ def by_channel(values: Node, x: Node) -> Node:
 
 
 def mean_and_inverse_deviation(x: Node, axes: range, epsilon: float) -> tuple[Node, Node]:
-    mean = reduce_over("mean", x, axes)
+    mean = apply(Reduce("mean", tuple(axes), centers=True), x, ABSENT)
     return mean, div(1, unary("sqrt", add(reduce_over("mean", x, axes, center=mean), epsilon)))
 
 

@@ -39,6 +39,7 @@ class Reduce(Op):
 
     function: str
     axes: tuple[int, ...]
+    centers: bool = False  # a mean that will be taken off its elements, and so must be exact for a constant
 
     keeps_axes = True
 
@@ -57,8 +58,9 @@ class Reduce(Op):
         if not x.size:
             b.fill(target, neutral(self.function, x.dtype))
             return
-        function, scale = ("add", y.size / x.size) if self.function == "mean" else (self.function, 1.0)
-        emit_reduce(b, target, source, function, scale, b.view(center) if center else None)
+        emit_reduce(
+            b, target, source, "staged_mean" if self.centers else self.function, b.view(center) if center else None
+        )
 
 
 @dataclass(frozen=True)

@@ -12,6 +12,7 @@ import numpy as np
 
 from micrort.dtypes import FLOAT32, Array
 from micrort.graph import Graph, Node, constant
+from micrort.lowering.builder import without_repeats
 from micrort.ops.elementwise import UNARY, Elementwise
 from micrort.ops.filter import Filter
 from micrort.shapes import is_fixed, surely_same
@@ -39,7 +40,7 @@ def _fuse(node: Node, step: Elementwise, position: int) -> Fused | None:
     op, (x, w, bias, residual) = source.op, source.inputs
     assert isinstance(op, Filter)
     epilogue = op.epilogue
-    if epilogue.residual_last:
+    if epilogue.residual_last or _is_denormal_guard(other):
         return None
     if step.function in UNARY:
         activated = replace(epilogue, function=step.function, alpha=step.alpha, beta=step.beta)
@@ -53,6 +54,13 @@ def _fuse(node: Node, step: Elementwise, position: int) -> Fused | None:
     if step.function == "add" and not residual and surely_same(source.known_shape, other.known_shape):
         return replace(op, epilogue=replace(epilogue, residual_last=not epilogue.is_linear)), (x, w, bias, other)
     return None
+
+
+def _is_denormal_guard(node: Node) -> bool:
+    """Whether a constant holds nothing but denormals and zeros, which a filter would take for zeros."""
+    if node.data is None or node.dtype != FLOAT32:
+        return False
+    return bool(0 < np.abs(without_repeats(node.data)).max(initial=0) < np.finfo(FLOAT32).smallest_normal)
 
 
 def by_channel(node: Node, result: Node, channels: int, later_axes: int) -> Array | None:

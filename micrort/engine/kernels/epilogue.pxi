@@ -15,6 +15,16 @@ cdef inline float high_bound(const Job* job) noexcept nogil:
     return f.beta if f.function == F_CLIP else INFINITY
 
 
+cdef inline bint is_denormal(float value) noexcept nogil:
+    return 0 < to_bits(value) & 0x7fffffff < 0x800000
+
+
+cdef bint keeps_denormals(const Job* job) noexcept nogil:
+    """Whether the activation has a denormal parameter, or makes denormals that a logarithm may be waiting for."""
+    cdef const Activation* f = &job.step.options.filter.activation
+    return is_denormal(f.alpha) or is_denormal(f.beta) or f.function in (F_EXP, F_SOFTPLUS)
+
+
 cdef inline void finish_channels(const Job* job, const Task* task, float* y, const float* residual, Py_ssize_t pixels,
                                  Py_ssize_t step, Py_ssize_t c, Py_ssize_t lanes) noexcept nogil:
     """One vector of channels through pixels that are `step` apart, so that its terms are loaded once."""

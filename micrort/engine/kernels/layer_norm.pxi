@@ -16,7 +16,7 @@ cdef void layer_norm_plane(const Job* job, const Task* task, const Plane* plane)
             x, y = float_of(plane, X, row, column), float_of(plane, Y, row, column)
             w, bias = float_of(plane, W, row, column), float_of(plane, BIAS, row, column)
             if job.step.options.line.function == F_SUB:
-                mean = reduce_along(F_ADD, x, length, 0) / length
+                mean = settled_mean(reduce_along(F_ADD, x, length, 0) / length, x, 1, length)
             variance = reduce_along(SQUARED_DEVIATION, x, length, mean) / length
             scale, i = vsplat(1 / sqrtf(variance + job.step.options.line.scale)), 0
             while i < length:

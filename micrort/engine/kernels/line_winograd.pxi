@@ -17,25 +17,52 @@ cdef inline Py_ssize_t first_row_of(const Job* job, uint32_t tile) noexcept nogi
     return <Py_ssize_t>(tile // dilation) * job.rows.grain + tile % dilation
 
 
-cdef inline void transform_line_tile(const Job* job, const Task* task, Py_ssize_t top, float* v,
+cdef inline bint transform_line_tile(const Job* job, const Task* task, Py_ssize_t top, float* v,
                                      Py_ssize_t v_stride) noexcept nogil:
+    """Returns whether the tile must be convolved directly instead. Its end pixels reach only their own outputs."""
     cdef const Window* window = &job.step.options.filter.window
     cdef Py_ssize_t channels = size_of(job, X, 3), c = 0, row
-    cdef const float* pixels[LINE_POSITIONS]
+    cdef Tile tile
+    cdef vec outer = vsplat(0), third = vsplat(0), fourth = vsplat(0)  # Each window holds one of the last two.
     cdef vec line[LINE_POSITIONS]
     cdef vec done[LINE_POSITIONS]
     cdef int i
     for i in range(LINE_POSITIONS):
         row = top - window.before[0] + i * window.dilation[0]
-        pixels[i] = row_of(job, task, X, row) if 0 <= row < size_of(job, X, 1) else <float*>task.scratch
+        tile.pixels[i] = <char*>row_of(job, task, X, row) if 0 <= row < size_of(job, X, 1) else task.scratch
     while c < channels:
         c = min(c, channels - LANES)
         for i in range(LINE_POSITIONS):
-            line[i] = vload(pixels[i] + c)
+            line[i] = vload(<const float*>tile.pixels[i] + c)
+        outer = plus_square(plus_square(outer, line[1]), line[4])
+        third, fourth = plus_square(third, line[2]), plus_square(fourth, line[3])
         input_transform(line, 1, done, 4)
         for i in range(LINE_POSITIONS):
             vstore(v + i * v_stride + c, done[i])
         c += LANES
+    if is_surely_in_range(vadd(outer, vadd(third, fourth)), vmin(third, fourth)):
+        return False
+    tile.rows, tile.columns, tile.outputs_across = LINE_POSITIONS, 1, 1
+    tile.outputs_down = within(ceil_div(size_of(job, Y, 1) - top, window.dilation[0]), 0, 4)
+    return keep_if_out_of_range(job, &tile, 0, v, v_stride)
+
+
+cdef void convolve_line_tile_directly(const Job* job, const Task* task, Py_ssize_t top, const float* x,
+                                      Py_ssize_t x_stride) noexcept nogil:
+    """Make the task's channels of one tile from its own pixels, which lie `x_stride` apart."""
+    cdef float sums[4][PANEL]
+    cdef Py_ssize_t depth = size_of(job, X, 3), c = task.columns.start, row
+    cdef int tap, i
+    while c < task.columns.stop:
+        memset(sums, 0, sizeof(sums))
+        for tap in range(3):
+            add_tap(x + tap * x_stride, x_stride, 4, weights_of(job, task) + (3 * c + tap * PANEL) * depth, depth,
+                    sums[0])
+        for i in range(4):
+            row = top + i * job.step.options.filter.window.dilation[0]
+            if task.rows.start <= row < task.rows.stop:
+                store_panel(job, task, sums[i], row, 0, c)
+        c += PANEL
 
 
 cdef void transform_line_weights(const float* w, Py_ssize_t depth, float* u, Py_ssize_t u_stride) noexcept nogil:
@@ -94,10 +121,13 @@ cdef void convolve_line_tiles(const Job* job, const Task* task, Span tiles) noex
     cdef float* m = u + LINE_POSITIONS * u_stride
     cdef Span channels = Span(task.columns.start, task.columns.start)
     cdef Py_ssize_t tops[LINE_BLOCK]
+    cdef bint direct[LINE_BLOCK]
     cdef Product p
     for t in range(count):
         tops[t] = first_row_of(job, tiles.start + t)
-        transform_line_tile(job, task, tops[t], v + t * depth, v_stride)
+        direct[t] = transform_line_tile(job, task, tops[t], v + t * depth, v_stride)
+        if direct[t]:
+            convolve_line_tile_directly(job, task, tops[t], v + t * depth, v_stride)
 
     start_product(&p, u, depth, 0)
     p.pixels, p.x_stride = count, depth
@@ -112,7 +142,8 @@ cdef void convolve_line_tiles(const Job* job, const Task* task, Span tiles) noex
             p.x, p.w, p.y = v + position * v_stride, u + position * u_stride, m + position * m_stride
             strip(&p, p.y_stride // LANES)
         for t in range(count):
-            restore_line_tile(job, task, tops[t], m + t * p.y_stride, m_stride, channels)
+            if not direct[t]:
+                restore_line_tile(job, task, tops[t], m + t * p.y_stride, m_stride, channels)
 
 
 cdef void line_winograd(const Job* job, const Task* task) noexcept nogil:

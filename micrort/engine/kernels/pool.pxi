@@ -3,38 +3,38 @@
 # A window is separable: its rows are first combined into one line in scratch, which is then pooled across.
 
 cdef struct Pooling:
-    # y = (first, pooled with `count` others) · scale, for each pixel. `y` may be `first`.
+    # y = (first, pooled with `count` others) / divisor, for each pixel. `y` may be `first`.
     const float* first
     const float* others[2]
     float* y
     Py_ssize_t first_stride, other_stride, y_stride, pixels, channels
     int count
-    float scale
+    float divisor
 
 
-cdef inline vec pooled(const float* a, const float* b, const float* c, Py_ssize_t lanes, vec scale, int count,
+cdef inline vec pooled(const float* a, const float* b, const float* c, Py_ssize_t lanes, float divisor, int count,
                        int function) noexcept nogil:
     cdef vec value = load_some(a, lanes)
     if count > 0:
         value = binary(function, value, load_some(b, lanes))
     if count > 1:
         value = binary(function, value, load_some(c, lanes))
-    return vmul(value, scale) if function == F_ADD else value
+    return vdiv(value, vsplat(divisor)) if function == F_ADD and divisor != 1 else value
 
 
 cdef inline void pool_pixels_by(const Pooling* p, int count, int function) noexcept nogil:
     cdef Pooling at = p[0]
-    cdef vec scale = vsplat(p.scale)
+    cdef float divisor = p.divisor
     cdef Py_ssize_t i, left
     if at.first_stride == at.other_stride == at.y_stride == at.channels:
         at.pixels, at.channels = 1, at.pixels * at.channels
     while at.pixels:
         i, left = 0, at.channels % LANES
         while i + LANES <= at.channels:
-            vstore(at.y + i, pooled(at.first + i, at.others[0] + i, at.others[1] + i, LANES, scale, count, function))
+            vstore(at.y + i, pooled(at.first + i, at.others[0] + i, at.others[1] + i, LANES, divisor, count, function))
             i += LANES
         if left:
-            vstore_part(at.y + i, pooled(at.first + i, at.others[0] + i, at.others[1] + i, left, scale, count,
+            vstore_part(at.y + i, pooled(at.first + i, at.others[0] + i, at.others[1] + i, left, divisor, count,
                                          function), left)
         at.first, at.y, at.pixels = at.first + at.first_stride, at.y + at.y_stride, at.pixels - 1
         at.others[0], at.others[1] = at.others[0] + at.other_stride, at.others[1] + at.other_stride
@@ -65,7 +65,7 @@ cdef void pool_down(const Job* job, const Task* task, Py_ssize_t top, Span ky, P
     cdef int n
     p.first, p.y, p.y_stride = row_to_pool(job, task, top + ky.start * down, 0), <float*>task.scratch, p.channels
     p.first_stride = p.other_stride = stride_of(job, X, 2) if type_of(job, X) == T_FLOAT32 else p.channels
-    p.pixels, p.scale = size_of(job, X, 2), 1
+    p.pixels, p.divisor = size_of(job, X, 2), 1
     while i < ky.stop:
         p.count = min(ky.stop - i, 2)
         for n in range(p.count):
@@ -74,7 +74,7 @@ cdef void pool_down(const Job* job, const Task* task, Py_ssize_t top, Span ky, P
         p.first, p.first_stride, i = p.y, p.channels, i + 2
 
 
-cdef void pool_across(const Job* job, Pooling* p, Py_ssize_t taps, Py_ssize_t apart, float scale) noexcept nogil:
+cdef void pool_across(const Job* job, Pooling* p, Py_ssize_t taps, Py_ssize_t apart, float divisor) noexcept nogil:
     """From the first tap of the first pixel, in `p.first`."""
     cdef const float* x = p.first
     cdef Py_ssize_t done = 1
@@ -83,7 +83,7 @@ cdef void pool_across(const Job* job, Pooling* p, Py_ssize_t taps, Py_ssize_t ap
         p.count = min(taps - done, 2)
         p.others[0], p.others[1] = x + min(done, taps - 1) * apart, x + min(done + 1, taps - 1) * apart
         done += 2
-        p.scale = scale if done >= taps else 1
+        p.divisor = divisor if done >= taps else 1
         pool_pixels(p, job.step.options.pool.function)
         if done >= taps:
             return
@@ -106,7 +106,7 @@ cdef void pool_row(const Job* job, const Task* task, Py_ssize_t row, float* y, P
     cdef Py_ssize_t top = row * window.stride[0] - window.before[0], width = size_of(job, X, 2), column = 0, origin
     cdef Span ky = taps_inside(window, 0, top, size_of(job, X, 1)), kx
     cdef Pooling line, p
-    cdef float scale = 1
+    cdef float divisor = 1
     line.channels = p.channels = task.columns.stop - task.columns.start
     if ky.start < ky.stop:
         pool_down(job, task, top, ky, &line)
@@ -121,10 +121,10 @@ cdef void pool_row(const Job* job, const Task* task, Py_ssize_t row, float* y, P
                 p.pixels = min((width - origin - window_extent(window, 1, 1)) // window.stride[1] + 1,
                                size_of(job, Y, 2) - column)
             if is_mean:
-                scale = <float>1 / (counted_taps(job, 0, top, ky) * counted_taps(job, 1, origin, kx))
+                divisor = counted_taps(job, 0, top, ky) * counted_taps(job, 1, origin, kx)
             p.first = line.first + (origin + kx.start * window.dilation[1]) * line.first_stride
             p.first_stride = line.first_stride * window.stride[1]
-            pool_across(job, &p, kx.stop - kx.start, line.first_stride * window.dilation[1], scale)
+            pool_across(job, &p, kx.stop - kx.start, line.first_stride * window.dilation[1], divisor)
         column += p.pixels
 
 

@@ -2,6 +2,9 @@
 #
 # Vectors run along the line if it is dense, and otherwise across neighbouring lines, which must then be.
 
+from libc.math cimport rint
+
+
 cdef enum:
     # These stand in for a Function.
     SQUARED_DEVIATION = -1
@@ -61,8 +64,27 @@ cdef inline float reduce_along(int function, const float* x, Py_ssize_t length, 
     return lanes[0]
 
 
+cdef float settled_mean(float mean, const float* x, Py_ssize_t stride, Py_ssize_t length) noexcept nogil:
+    """The mean of a constant line is that constant, however its sum was rounded: so it normalises to zero."""
+    cdef Py_ssize_t i
+    for i in range(1, length if mean != x[0] else 0):
+        if x[i * stride] != x[0]:
+            return mean
+    return x[0]
+
+
+cdef inline bint may_be_unsettled(vec means, vec firsts) noexcept nogil:
+    """Whether any mean is just beside the first element of its line."""
+    cdef vec gap = vabs(vsub(means, firsts))
+    return vsum(vselect(vless(gap, vmul(vabs(firsts), vsplat(0.01))), gap, vsplat(0))) > 0
+
+
+cdef inline bint takes_mean(int function, const Job* job, float divisor) noexcept nogil:
+    return function == F_ADD and divisor == line_length(job, X) > 1
+
+
 cdef inline void reduce_across(int function, const Job* job, const Plane* plane, Py_ssize_t row, Py_ssize_t column,
-                               int vecs, Py_ssize_t lanes) noexcept nogil:
+                               float divisor, int vecs, Py_ssize_t lanes) noexcept nogil:
     cdef vec totals[4]
     cdef vec centers[4]
     cdef float lines[4 * LANES]
@@ -79,32 +101,41 @@ cdef inline void reduce_across(int function, const Job* job, const Plane* plane,
         for v in range(vecs):
             totals[v] = take_in(function, totals[v], load_some(x + i * stride + v * LANES, lanes), centers[v])
     for v in range(vecs):
-        vstore(lines + v * LANES, vmul(totals[v], vsplat(job.step.options.line.scale)))
+        totals[v] = vdiv(totals[v], vsplat(divisor))
+        vstore(lines + v * LANES, totals[v])
+        if takes_mean(function, job, divisor) and may_be_unsettled(totals[v], load_some(x + v * LANES, lanes)):
+            for i in range(v * LANES, min((v + 1) * LANES, lanes)):
+                lines[i] = settled_mean(lines[i], x + i, stride, line_length(job, X))
     copy_grid(Grid(<char*>lines, 0, 1), Grid(<char*>float_of(plane, Y, row, column), 0, plane.across[Y]), 1, lanes)
 
 
 cdef inline void reduce_lines(int function, const Job* job, const Plane* plane) noexcept nogil:
-    cdef Py_ssize_t row, column, left
+    cdef Py_ssize_t length = line_length(job, X), row, column, left
+    cdef float divisor = rint(1.0 / job.step.options.line.scale), center, result
+    cdef const float* x
     for row in range(plane.rows):
         column = 0
         while column < plane.columns:
             left = plane.columns - column
             if line_stride(job, X) == 1:
-                float_of(plane, Y, row, column)[0] = job.step.options.line.scale * reduce_along(
-                    function, float_of(plane, X, row, column), line_length(job, X),
-                    float_of(plane, CENTER, row, column)[0] if function == SQUARED_DEVIATION else 0)
+                x = float_of(plane, X, row, column)
+                center = float_of(plane, CENTER, row, column)[0] if function == SQUARED_DEVIATION else 0
+                result = reduce_along(function, x, length, center) / divisor
+                if takes_mean(function, job, divisor):
+                    result = settled_mean(result, x, 1, length)
+                float_of(plane, Y, row, column)[0] = result
                 column += 1
             elif plane.across[X] != 1:
-                reduce_across(function, job, plane, row, column, 1, 1)
+                reduce_across(function, job, plane, row, column, divisor, 1, 1)
                 column += 1
             elif left >= 4 * LANES:
-                reduce_across(function, job, plane, row, column, 4, 4 * LANES)
+                reduce_across(function, job, plane, row, column, divisor, 4, 4 * LANES)
                 column += 4 * LANES
             elif left >= 2 * LANES and function in (F_ADD, SQUARED_DEVIATION):
-                reduce_across(function, job, plane, row, column, 2, 2 * LANES)
+                reduce_across(function, job, plane, row, column, divisor, 2, 2 * LANES)
                 column += 2 * LANES
             else:
-                reduce_across(function, job, plane, row, column, 1, min(left, LANES))
+                reduce_across(function, job, plane, row, column, divisor, 1, min(left, LANES))
                 column += LANES
 
 

@@ -5,6 +5,7 @@
 
 cdef enum:
     SOFTMAX_LINES = 64
+    SOFTMAX_DEPTH = 512  # the elements of each that scratch holds at a time
 
 
 cdef inline bint softmax_runs_along(const Job* job) noexcept nogil:
@@ -15,6 +16,7 @@ cdef void softmax_along(const float* x, float* y, Py_ssize_t length, bint logari
     cdef vec greatest = vsplat(reduce_along(GREATEST_NUMBER, x, length, 0)), total = vsplat(0), value, power
     cdef Py_ssize_t i = 0
     cdef vec powers[ABREAST]
+    cdef double earlier = 0  # A float32 sum of millions of terms would stop growing.
     cdef int v
     while i + ABREAST * LANES <= length and not logarithm:
         for v in range(ABREAST):
@@ -23,61 +25,112 @@ cdef void softmax_along(const float* x, float* y, Py_ssize_t length, bint logari
         for v in range(ABREAST):
             vstore(y + i, powers[v])
             total, i = vadd(total, powers[v]), i + LANES
+        if i % (SOFTMAX_DEPTH * LANES) == 0:
+            earlier, total = earlier + vsum(total), vsplat(0)
     while i < length:
         value = vsub(load_some(x + i, length - i), greatest)
         power = exp_of_negative(value)
         store_some(y + i, value if logarithm else power, length - i)
         total = vadd(total, power if i + LANES <= length else vselect(first_lanes_of(length - i), power, vsplat(0)))
         i += LANES
-    cdef Activation last = Activation(F_AFFINE, 1 / vsum(total), 0)
+        if i % (SOFTMAX_DEPTH * LANES) == 0:
+            earlier, total = earlier + vsum(total), vsplat(0)
+    cdef float whole = earlier + vsum(total)
+    cdef Activation last = Activation(F_AFFINE, 1 / whole, 0)
     if logarithm:
-        last = Activation(F_AFFINE, 1, -logf(vsum(total)))
+        last = Activation(F_AFFINE, 1, -logf(whole))
     apply_flat(&last, y, y, y, length)
 
 
-cdef void softmax_across(float* x, Py_ssize_t length, bint logarithm) noexcept nogil:
-    """One vector of lines, in place, with their elements SOFTMAX_LINES apart."""
-    cdef float totals[LANES]
-    cdef vec greatest = vload(x), total = vsplat(0), value, power
+cdef struct TurnedLines:
+    # Up to SOFTMAX_LINES lines of X and Y, and a stretch of them in scratch, with one element of each in a row.
+    Grid x, y
+    float* rows
+    Py_ssize_t count, length
+    bint logarithm
+    float greatest[SOFTMAX_LINES]
+    float totals[SOFTMAX_LINES]
+
+
+cdef inline Grid stretch_of(Grid lines, Py_ssize_t start) noexcept nogil:
+    return Grid(<char*>(<float*>lines.data + start * lines.down), lines.down, lines.across)
+
+
+cdef inline void find_greatest(TurnedLines* t, Py_ssize_t lane, Py_ssize_t depth) noexcept nogil:
+    cdef vec greatest = vload(t.greatest + lane)
     cdef Py_ssize_t i
-    for i in range(1, length):
-        greatest = vmax(greatest, vload(x + i * SOFTMAX_LINES))
-    for i in range(length):
+    for i in range(depth):
+        greatest = vmax(greatest, vload(t.rows + i * SOFTMAX_LINES + lane))
+    vstore(t.greatest + lane, greatest)
+
+
+cdef inline void add_powers(TurnedLines* t, Py_ssize_t lane, Py_ssize_t depth) noexcept nogil:
+    cdef vec greatest = vload(t.greatest + lane), total = vsplat(0), value, power
+    cdef bint logarithm = t.logarithm
+    cdef float* x = t.rows + lane
+    cdef Py_ssize_t i
+    for i in range(depth):
         value = vsub(vload(x + i * SOFTMAX_LINES), greatest)
         power = exp_of_negative(value)
         total = vadd(total, power)
         vstore(x + i * SOFTMAX_LINES, value if logarithm else power)
-    if logarithm:
-        vstore(totals, total)
-        for i in range(LANES):
-            totals[i] = logf(totals[i])
-    total = vload(totals) if logarithm else vdiv(vsplat(1), total)
-    for i in range(length):
+    vstore(t.totals + lane, vadd(vload(t.totals + lane), total))
+
+
+cdef inline void normalize_powers(TurnedLines* t, Py_ssize_t lane, Py_ssize_t depth) noexcept nogil:
+    cdef float logarithms[LANES]
+    cdef bint logarithm = t.logarithm
+    cdef float* x = t.rows + lane
+    cdef Py_ssize_t i
+    for i in range(LANES if logarithm else 0):
+        logarithms[i] = logf(t.totals[lane + i])
+    cdef vec term = vload(logarithms) if logarithm else vdiv(vsplat(1), vload(t.totals + lane)), value
+    for i in range(depth):
         value = vload(x + i * SOFTMAX_LINES)
-        vstore(x + i * SOFTMAX_LINES, vsub(value, total) if logarithm else vmul(value, total))
+        vstore(x + i * SOFTMAX_LINES, vsub(value, term) if logarithm else vmul(value, term))
+
+
+cdef void softmax_across(TurnedLines* t) noexcept nogil:
+    """Take the lines through three passes. Lines that fit in scratch stay there throughout, and others wait in Y."""
+    cdef Grid rows = Grid(<char*>t.rows, SOFTMAX_LINES, 1)
+    cdef bint fits = t.length <= SOFTMAX_DEPTH
+    cdef Py_ssize_t start, depth, v
+    cdef int number
+    fill_floats(t.greatest, -INFINITY, SOFTMAX_LINES)
+    fill_floats(t.totals, 0, SOFTMAX_LINES)
+    for number in range(3):
+        start = 0
+        while start < t.length:
+            depth = min(t.length - start, SOFTMAX_DEPTH)
+            if number == 0 or not fits:
+                copy_grid(stretch_of(t.y if number == 2 else t.x, start), rows, depth, t.count)
+            for v in range(ceil_div(t.count, LANES)):
+                if number == 0: find_greatest(t, v * LANES, depth)
+                elif number == 1: add_powers(t, v * LANES, depth)
+                else: normalize_powers(t, v * LANES, depth)
+            if number == 2 or (number == 1 and not fits):
+                copy_grid(rows, stretch_of(t.y, start), depth, t.count)
+            start += depth
 
 
 cdef void softmax_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
-    cdef bint logarithm = job.step.options.line.function == F_LOG
-    cdef Py_ssize_t length = line_length(job, X), row, column, count, v
-    cdef Grid turned_lines = Grid(task.scratch, SOFTMAX_LINES, 1)
+    cdef Py_ssize_t row, column
+    cdef TurnedLines t
+    t.rows, t.length, t.logarithm = <float*>task.scratch, line_length(job, X), job.step.options.line.function == F_LOG
     for row in range(plane.rows):
         column = 0
         while column < plane.columns:
+            t.x = Grid(<char*>float_of(plane, X, row, column), line_stride(job, X), plane.across[X])
+            t.y = Grid(<char*>float_of(plane, Y, row, column), line_stride(job, Y), plane.across[Y])
             if softmax_runs_along(job):
-                softmax_along(float_of(plane, X, row, column), float_of(plane, Y, row, column), length, logarithm)
+                softmax_along(<float*>t.x.data, <float*>t.y.data, t.length, t.logarithm)
                 column += 1
                 continue
-            count = min(plane.columns - column, SOFTMAX_LINES)
-            if count % LANES:
+            t.count = min(plane.columns - column, SOFTMAX_LINES)
+            if t.count % LANES:
                 memset(task.scratch, 0, job.scratch_bytes)
-            copy_grid(Grid(<char*>float_of(plane, X, row, column), line_stride(job, X), plane.across[X]),
-                      turned_lines, length, count)
-            for v in range(ceil_div(count, LANES)):
-                softmax_across(<float*>task.scratch + v * LANES, length, logarithm)
-            copy_grid(turned_lines, Grid(<char*>float_of(plane, Y, row, column), line_stride(job, Y), plane.across[Y]),
-                      length, count)
-            column += count
+            softmax_across(&t)
+            column += t.count
 
 
 cdef void softmax(const Job* job, const Task* task) noexcept nogil:
@@ -91,4 +144,4 @@ cdef void prepare_softmax(Job* job) noexcept nogil:
     if softmax_runs_along(job):
         job.columns.grain = 1
     else:
-        job.scratch_bytes = line_length(job, X) * SOFTMAX_LINES * sizeof(float)
+        job.scratch_bytes = min(line_length(job, X), SOFTMAX_DEPTH) * SOFTMAX_LINES * sizeof(float)

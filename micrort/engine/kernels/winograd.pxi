@@ -7,7 +7,7 @@
 # [positions][tiles][C], and the products of one strip of output channels [positions][tiles][strip].
 
 cdef enum:
-    MAX_POSITIONS = 36
+    MAX_BLOCK_TILES = 48
     WINOGRAD_STRIP = MAX_TILE_VECS * LANES
 
 
@@ -72,8 +72,10 @@ cdef inline void output_transform(const vec* m, vec* y, int side) noexcept nogil
     y[3] = vfma(vfma(far_gap, vsplat(8), near_gap), vsplat(0.3535533905932738), m[5])
 
 
-cdef inline void transform_vector(const char** pixels, Py_ssize_t at, Py_ssize_t next_tile, float* v,
-                                  Py_ssize_t v_stride, int side) noexcept nogil:
+cdef inline vec transform_vector(const char** pixels, Py_ssize_t at, Py_ssize_t next_tile, float* v,
+                                 Py_ssize_t v_stride, int side) noexcept nogil:
+    """Returns the energy of all pixels but the corners, each of which reaches only its own output."""
+    cdef vec energy = vsplat(0)
     cdef vec half[MAX_POSITIONS]
     cdef vec line[6]
     cdef vec done[6]
@@ -81,6 +83,8 @@ cdef inline void transform_vector(const char** pixels, Py_ssize_t at, Py_ssize_t
     for j in range(n):
         for i in range(n):
             line[i] = vload(<const float*>pixels[i * n + j] + at)
+            if 0 < i < n - 1 or 0 < j < n - 1:
+                energy = plus_square(energy, line[i])
             if i >= 2 and j >= 2:
                 prefetch(<const float*>pixels[i * n + j] + at + next_tile)
         input_transform(line, 1, done, side)
@@ -92,26 +96,70 @@ cdef inline void transform_vector(const char** pixels, Py_ssize_t at, Py_ssize_t
         for j in range(n):
             vstore(v, done[j])
             v += v_stride
+    return energy
+
+
+cdef inline Span shared_inputs(int outputs) noexcept nogil:
+    """Along one axis of a tile with so many outputs, each window holds the first or the last of these inputs."""
+    return Span(2, 4) if outputs == 4 else Span(2, 3) if outputs == 3 else Span(1, 2)
+
+
+cdef inline void find_shared_pixels(const Tile* tile, const float** shared) noexcept nogil:
+    cdef Span down = shared_inputs(tile.outputs_down), across = shared_inputs(tile.outputs_across)
+    cdef int i
+    for i in range(4):
+        shared[i] = <const float*>tile.pixels[(down.stop - 1 if i // 2 else down.start) * tile.columns
+                                              + (across.stop - 1 if i % 2 else across.start)]
+
+
+cdef inline vec least_energy(const float** pixels, Py_ssize_t offset, Py_ssize_t channels, int count) noexcept nogil:
+    """Lane by lane, of so many pixels. It may leave out the last few channels."""
+    cdef vec energies[4]
+    cdef Py_ssize_t c = offset
+    cdef int i
+    for i in range(count):
+        energies[i] = vsplat(0)
+    while c + LANES <= offset + channels:
+        for i in range(count):
+            energies[i] = plus_square(energies[i], vload(pixels[i] + c))
+        c += LANES
+    for i in range(1, count):
+        energies[0] = vmin(energies[0], energies[i])
+    return energies[0]
 
 
 cdef inline Py_ssize_t transform_run(const Job* job, const Task* task, Span tiles, float* v, Py_ssize_t v_stride,
-                                     int side) noexcept nogil:
-    """The first of these tiles, and those after it that like it touch no padding. Returns how many."""
+                                     bint* direct, int side) noexcept nogil:
+    """Transform the first of these tiles, and those after it that like it touch no padding. Returns how many.
+
+    `direct` learns of each whether it must be convolved directly instead.
+    """
     cdef const Window* window = &job.step.options.filter.window
-    cdef const char* pixels[MAX_POSITIONS]
+    cdef Tile tile
+    cdef const float* shared[4]
+    cdef vec energy
     cdef Corner corner = corner_of(job, tiles.start, side)
     cdef Py_ssize_t channels = size_of(job, X, 3), next_tile = side * stride_of(job, X, 2), count = 1, t, c
     cdef Py_ssize_t top = corner.top - window.before[0], left = corner.left - window.before[1]
     if 0 <= top <= size_of(job, X, 1) - side - 2 and left >= 0:
         count = min((size_of(job, X, 2) - left - 2) // side, ceil_div(size_of(job, Y, 2) - corner.left, side))
         count = within(count, 1, tiles.stop - tiles.start)
-    find_tile_inputs(job, task, corner, side + 2, sizeof(float), pixels)
+    find_tile_inputs(job, task, corner, side + 2, sizeof(float), tile.pixels)
+    tile.rows = tile.columns = side + 2
+    tile.outputs_down = min(side, size_of(job, Y, 1) - corner.top)
+    tile.outputs_across = min(side, size_of(job, Y, 2) - corner.left)
+    find_shared_pixels(&tile, shared)
     for t in range(count):
-        c = 0
+        c, energy = 0, vsplat(0)
         while c < channels:
             c = min(c, channels - LANES)
-            transform_vector(pixels, t * next_tile + c, next_tile, v + t * channels + c, v_stride, side)
+            energy = vadd(energy, transform_vector(tile.pixels, t * next_tile + c, next_tile, v + t * channels + c,
+                                                   v_stride, side))
             c += LANES
+        direct[t] = False
+        if not is_surely_in_range(energy, least_energy(shared, t * next_tile, channels, 4 if side == 4 else 1)):
+            tile.outputs_across = min(side, size_of(job, Y, 2) - corner.left - t * side)
+            direct[t] = keep_if_out_of_range(job, &tile, t * next_tile, v + t * channels, v_stride)
     return count
 
 
@@ -166,6 +214,30 @@ cdef inline Py_ssize_t restore_run(const Job* job, const Task* task, Span tiles,
     return count
 
 
+cdef void convolve_tile_directly(const Job* job, const Task* task, Corner corner, const float* x,
+                                 Py_ssize_t x_stride) noexcept nogil:
+    """Make the task's channels of one tile from its own pixels, which lie `x_stride` apart."""
+    cdef float w[RECOVERED_DEPTH * PANEL]
+    cdef float sums[MAX_TILE_SIDE][MAX_TILE_SIDE][PANEL]
+    cdef int side = job.rows.grain, n = side + 2, tap, i, j
+    cdef Py_ssize_t depth = size_of(job, X, 3), c = task.columns.start, k, count
+    cdef const float* u
+    while c < task.columns.stop:
+        memset(sums, 0, sizeof(sums))
+        u, k = weights_of(job, task) + c * n * n * depth, 0
+        while k < depth:
+            count = min(depth - k, RECOVERED_DEPTH)
+            for tap in range(9):
+                recover_tap(u + k * PANEL, depth * PANEL, tap // 3, tap % 3, side, w, count * PANEL)
+                for i in range(side):
+                    add_tap(x + ((i + tap // 3) * n + tap % 3) * x_stride + k, x_stride, side, w, count, sums[i][0])
+            k += count
+        for i in range(min(side, task.rows.stop - corner.top)):
+            for j in range(min(side, size_of(job, Y, 2) - corner.left)):
+                store_panel(job, task, sums[i][j], corner.top + i, corner.left + j, c)
+        c += PANEL
+
+
 cdef inline Py_ssize_t position_stride(Py_ssize_t tiles, Py_ssize_t channels) noexcept nogil:
     """An odd number of cache lines, so that a tile's positions fall in different sets."""
     return (ceil_div(tiles * channels, PANEL) | 1) * PANEL
@@ -179,13 +251,19 @@ cdef inline void convolve_tiles(const Job* job, const Task* task, Span tiles, in
     cdef float* m = v + positions * v_stride
     cdef Product p
     cdef Span channels = Span(task.columns.start, task.columns.start)
+    cdef bint direct[MAX_BLOCK_TILES]
+    cdef Py_ssize_t directs = 0, stop
     t = 0
     while t < count:
-        t += transform_run(job, task, Span(tiles.start + t, tiles.stop), v + t * depth, v_stride, side)
+        t += transform_run(job, task, Span(tiles.start + t, tiles.stop), v + t * depth, v_stride, direct + t, side)
+    for t in range(count):
+        if direct[t]:
+            convolve_tile_directly(job, task, corner_of(job, tiles.start + t, side), v + t * depth, v_stride)
+            directs += 1
 
     start_product(&p, NULL, depth, size_of(job, Y, 3))
     p.pixels, p.x_stride, p.panel_stride = count, depth, positions * depth * PANEL
-    while channels.stop < task.columns.stop:
+    while channels.stop < task.columns.stop and directs < count:
         p.y_stride = strip_vecs(task.columns.stop - channels.stop) * LANES
         channels = Span(channels.stop, min(channels.stop + p.y_stride, task.columns.stop))
         m_stride = position_stride(count, p.y_stride)
@@ -199,7 +277,13 @@ cdef inline void convolve_tiles(const Job* job, const Task* task, Span tiles, in
             p.w = p.ahead
         t = 0
         while t < count:
-            t += restore_run(job, task, Span(tiles.start + t, tiles.stop), m + t * p.y_stride, m_stride, channels, side)
+            stop = t if directs else count
+            while stop < count and not direct[stop]:
+                stop += 1
+            while t < stop:
+                t += restore_run(job, task, Span(tiles.start + t, tiles.start + stop), m + t * p.y_stride, m_stride,
+                                 channels, side)
+            t += 1
 
 
 cdef void finish_tiles(const Job* job, const Task* task, Span tiles, Py_ssize_t side) noexcept nogil:
@@ -255,7 +339,8 @@ cdef void prepare_winograd(Job* job) noexcept nogil:
     job.kernel, job.reach, job.rows.grain = winograd, winograd_reach, side
     cdef Py_ssize_t grain = tile_grain(job)
     cdef Py_ssize_t least = 5 if heavy else 2 if tiles > 16 else 1  # or a small image's scratch would dwarf it
-    job.block_columns = within(L2_BYTES // (2 if heavy else 8) // tile_bytes // grain, least, 48 // grain) * grain
+    cdef Py_ssize_t fitting = L2_BYTES // (2 if heavy else 8) // tile_bytes // grain
+    job.block_columns = within(fitting, least, MAX_BLOCK_TILES // grain) * grain
     job.block_columns = min(job.block_columns, tiles)
     job.cycles = element_count(job, Y) * positions * (depth + 16) / (side * side * 2 * LANES)
     job.columns_first = heavy and tiles * job.samples.extent <= 36

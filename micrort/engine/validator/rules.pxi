@@ -226,7 +226,6 @@ cdef void check_softmax(Check* c) noexcept nogil:
     takes_lines(c, "softmax", c.step.options.line.function in (F_IDENTITY, F_LOG))
     operand(c, Y, T_FLOAT32, 0)
     like_y(c, X, T_FLOAT32, 0)
-    limit(c, size(c, Y, -1) * SCRATCH_PER_ELEMENT, largest_bytes())
 
 
 cdef void check_layer_norm(Check* c) noexcept nogil:
