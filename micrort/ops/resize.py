@@ -5,13 +5,14 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass
+from fractions import Fraction
 
 import numpy as np
 
 from micrort.dtypes import FLOAT32, Array, is_floating, widened
 from micrort.errors import LimitError, ModelError
 from micrort.graph import ABSENT, Node, constant
-from micrort.limits import MAX_WINDOW, check_tensor, count_folded
+from micrort.limits import check_tensor, count_folded
 from micrort.lowering.builder import Builder
 from micrort.lowering.filters import MOST_PLANAR_CHANNELS, as_image, tidy
 from micrort.lowering.steps import Band
@@ -19,28 +20,32 @@ from micrort.lowering.views import View, channels_last, row_major
 from micrort.ops.base import Op, apply
 from micrort.ops.elementwise import cast, unary, where
 from micrort.ops.indexing import gather
-from micrort.ops.interpolation import ROUNDINGS, TRANSFORMS, Interpolation, Stretch, Table
+from micrort.ops.interpolation import ROUNDS_UP, TRANSFORMS, Interpolation, Stretch, Table, simple_ratio
 from micrort.ops.reading import Call, need_numbers, reads
 from micrort.ops.views import transpose
-from micrort.shapes import Shape, ShapeError, axes_of, free, with_size
+from micrort.shapes import Shape, ShapeError, axes_of, ceil_div, free, with_size
+
+MAX_AXIS = 2**31 - 1  # the tables hold int32
+LONG_AXIS = 2**16  # outputs from which on a table that repeats is held only once
+LEAST_PERIOD = 2**10  # outputs, so that a row of the kernel is worth starting
 
 
 @dataclass(frozen=True, eq=False)
 class Resample(Op):
     """By a table for each axis that changes."""
 
-    tables: dict[int, Table]
+    rule: Interpolation
+    stretches: dict[int, Stretch]
 
     keeps_axes = True
 
     def shape(self, x: Node) -> Shape:
-        return tuple(len(self.tables[a].indices) if a in self.tables else size for a, size in enumerate(x.shape))
+        return tuple(self.stretches[a].outputs if a in self.stretches else size for a, size in enumerate(x.shape))
 
     def compute(self, x: Array) -> Array:
         y = widened(x)
-        for axis, (indices, weights) in sorted(
-            self.tables.items(), key=lambda item: len(item[1][0]) / x.shape[item[0]]
-        ):
+        for axis, stretch in sorted(self.stretches.items(), key=lambda item: item[1].outputs / item[1].size):
+            indices, weights = self.rule.table(stretch)
             count_folded(y.size // y.shape[axis] * indices.size)
             taken = np.moveaxis(y, axis, -1)[..., indices]
             y = np.moveaxis(taken[..., 0] if weights is None else (taken * weights).sum(-1), -1, axis)
@@ -48,10 +53,12 @@ class Resample(Op):
 
     def lower(self, b: Builder, y: Node, x: Node) -> None:
         source = b.view(x)
-        if x.rank != 4 or min(self.tables) < 2:
+        is_long = any(stretch.outputs >= LONG_AXIS for stretch in self.stretches.values())
+        if x.rank != 4 or min(self.stretches) < 2 or is_long:
             self._axis_by_axis(b, y, source)
             return
-        rows, columns = self.tables.get(2), self.tables.get(3)
+        tables = {axis: self.rule.table(stretch) for axis, stretch in self.stretches.items()}
+        rows, columns = tables.get(2), tables.get(3)
         if source.is_dense_along(1) and x.shape[1] >= MOST_PLANAR_CHANNELS:
             emit_resize(b, as_image(b.output(y, channels_last(4))), as_image(source), rows, columns)
             return
@@ -64,28 +71,63 @@ class Resample(Op):
         b.copy(target, result)
 
     def _axis_by_axis(self, b: Builder, y: Node, x: View) -> None:
-        for axis, table in self.tables.items():
-            result = b.temporary(with_size(x.shape, axis, len(table.indices)))
-            outer, inner = math.prod(x.shape[:axis]), math.prod(x.shape[axis + 1 :])
-            source = b.dense_along(b.reshaped(x, (1, outer, x.shape[axis], inner)), 3)
-            emit_resize(b, tidy(result.reshaped((1, outer, result.shape[axis], inner))), tidy(source), None, table)
+        target = b.output(y)
+        for axis, stretch in self.stretches.items():
+            shape = with_size(x.shape, axis, stretch.outputs)
+            outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
+            is_last = axis == next(reversed(self.stretches))
+            result = target if is_last and target.reshape((y.size,)) else b.temporary(shape)
+            source = b.dense_along(b.reshaped(x, (1, outer, stretch.size, inner)), 3)
+            self._along_columns(b, result.reshaped((1, outer, stretch.outputs, inner)), source, stretch)
             x = result
-        b.bind(y, x)
+        b.copy(target, x)
+
+    def _along_columns(self, b: Builder, y: View, x: View, stretch: Stretch) -> None:
+        """Resample the third axis. Where a long table repeats, each period becomes a row, and all share one table."""
+        pieces = [range(stretch.outputs)]
+        if starts := self._periods(stretch):
+            indices, weights = self.rule.table(stretch, range(starts.start, starts.start + starts.step))
+            first, last = int(indices.min()), int(indices.max())
+            advance = int(starts.step * self.rule.line(stretch)[0])
+            rows = _as_rows(y, starts.start, starts.step, starts.step, len(starts))
+            sources = _as_rows(x, first, last + 1 - first, advance, len(starts))
+            emit_resize(b, rows, sources, None, Table(indices - first, weights))
+            pieces = [range(starts.start), range(starts[-1] + starts.step, stretch.outputs)]
+        for piece in pieces:
+            emit_resize(b, tidy(y.narrow(2, piece.start, len(piece))), tidy(x), None, self.rule.table(stretch, piece))
+
+    def _periods(self, stretch: Stretch) -> range:
+        """Return the first output of each period of a long table whose taps all lie inside the input."""
+        period = self.rule.period(stretch)
+        slope, offset = self.rule.line(stretch)
+        if period is None or stretch.outputs < LONG_AXIS or not slope:
+            return range(0)
+        period *= ceil_div(LEAST_PERIOD, period)
+        margin = self.rule.reach(stretch) + 1
+        start = max(math.ceil((margin - offset) / slope), 1)
+        stop = min(math.floor((stretch.size - 1 - margin - offset) / slope), stretch.outputs - 1)
+        return range(start, stop - period + 1, period)
+
+
+def _as_rows(x: View, start: int, width: int, advance: int, count: int) -> View:
+    """View each row of a single image as an image of its own, whose rows are `advance` pixels apart."""
+    _, between_rows, between_pixels, between_channels = x.strides
+    strides = between_rows, advance * between_pixels, between_pixels, between_channels
+    return tidy(x.laid((x.shape[1], count, width, x.shape[3]), strides, start * between_pixels))
 
 
 def emit_resize(b: Builder, y: View, x: View, rows: Table | None, columns: Table | None) -> None:
     rows = rows or Table(np.arange(x.shape[1], dtype=np.int32)[:, None], None)
     columns = columns or Table(np.arange(x.shape[2], dtype=np.int32)[:, None], None)
-    if rows.weights is None and columns.weights is not None:  # The kernel blends both ways or neither.
-        rows = Table(rows.indices.repeat(2, 1), np.full((len(rows.indices), 2), 0.5))
     tables = [
         view
         for indices, weights in (rows, columns)
-        for view in (b.constant(indices), None if weights is None else b.constant(weights.astype(np.float32)))
+        for view in (b.constant(indices), None if weights is None else b.constant(weights))
     ]
     downwards = bool((np.diff(rows.indices, axis=0) >= 0).all())
     band = Band(x.shape[1] / y.shape[1], rows.indices.shape[1]) if downwards else None
-    b.emit("resize", [y, x, *tables], band=band, method="nearest" if rows.weights is None else "weighted")
+    method = "nearest" if rows.weights is None and columns.weights is None else "weighted"
+    b.emit("resize", [y, x, *tables], band=band, method=method)
 
 
 @dataclass(frozen=True)
@@ -107,19 +149,18 @@ class Resize(Op):
         rule, stretches = self.interpolation, self._stretches(x, roi, scales, sizes)
         counts = (stretches[axis].outputs if axis in stretches else size for axis, size in enumerate(x.shape))
         check_tensor(tuple(counts), x.dtype.itemsize)
-        tables = {axis: rule.table(stretch) for axis, stretch in stretches.items()}
         y = x
         if is_floating(x.dtype):
-            y = resample(x, tables)
+            y = resample(x, rule, stretches)
         elif rule.mode == "nearest":
-            for axis, table in tables.items():
-                y = gather(y, constant(table.indices[:, 0]), axis)
+            for axis, stretch in stretches.items():
+                y = gather(y, constant(rule.table(stretch).indices[:, 0]), axis)
         else:
-            y = resample(cast(x, FLOAT32), tables)
+            y = resample(cast(x, FLOAT32), rule, stretches)
             y = cast(unary("round", unary("clip", y, np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)), x.dtype)
         for axis, stretch in stretches.items() if rule.transform == "tf_crop_and_resize" else ():
-            at = rule.positions(stretch).reshape(-1, *[1] * (x.rank - 1 - axis))
-            y = where(constant((at >= 0) & (at <= stretch.size - 1)), y, self.outside)
+            inside = rule.inside(stretch).reshape(-1, *[1] * (x.rank - 1 - axis))
+            y = where(constant(inside), y, self.outside)
         return y
 
     def _stretches(self, x: Node, roi: Node, scales: Node, sizes: Node) -> dict[int, Stretch]:
@@ -134,34 +175,41 @@ class Resize(Op):
             raise ShapeError(f"shape {x.shape} cannot be resized by {given.value.ravel().tolist()}")
         if given is sizes:
             counts = sizes.ints()
-            factors = [count / size if size else 1.0 for count, size in zip(counts, own)]
+            factors = [Fraction(count, size) if size else Fraction(1) for count, size in zip(counts, own)]
             if self.policy != "stretch":
                 factors = [(min if self.policy == "not_larger" else max)(factors)] * len(axes)
-                counts = [int(factors[0] * size + 0.5) for size in own]
+                counts = [int(factors[0] * size + Fraction(1, 2)) for size in own]
         else:
-            factors = scales.value.astype(np.float64).ravel().tolist()
-            counts = [int(np.float32(min(factor * size, 2**62))) for factor, size in zip(factors, own)]
+            factors = list(map(Fraction, scales.value.astype(np.float64).ravel().tolist()))
+            counts = list(map(_scaled_size, own, factors))
         if any(count and not size for count, size in zip(counts, own)):
             raise ShapeError(f"shape {x.shape} cannot be resized to {counts}")
         stretches = map(Stretch, own, counts, factors, *self._crop(roi, len(axes)))
-        changed = {axis: s for axis, s in zip(axes, stretches) if s != Stretch(s.size, s.size, 1.0) and s.size}
-        if any(max(s.size, s.outputs) > MAX_WINDOW for s in changed.values()):
-            raise LimitError(f"resizing {x.shape} to {counts} is over the limit of {MAX_WINDOW:,} along one axis")
+        changed = {axis: s for axis, s in zip(axes, stretches) if s != Stretch(s.size, s.size, Fraction(1)) and s.size}
+        if any(max(s.size, s.outputs) > MAX_AXIS for s in changed.values()):
+            raise LimitError(f"resizing {x.shape} to {counts} is over the limit of {MAX_AXIS:,} along one axis")
         return changed
 
-    def _crop(self, roi: Node, count: int) -> Sequence[Sequence[float]]:
+    def _crop(self, roi: Node, count: int) -> Sequence[Sequence[Fraction]]:
         if self.interpolation.transform != "tf_crop_and_resize" or not (roi and roi.size):
-            return [0.0] * count, [1.0] * count
+            return [Fraction(0)] * count, [Fraction(1)] * count
         if roi.size != 2 * count or not np.isfinite(roi.value).all():
             raise ShapeError(f"roi must be {2 * count} finite numbers")
-        return roi.value.astype(np.float64).reshape(2, count).tolist()
+        ends = list(map(Fraction, roi.value.astype(np.float64).ravel().tolist()))
+        return ends[:count], ends[count:]
 
 
-def resample(x: Node, tables: dict[int, Table]) -> Node:
-    if x.rank == 4 and 1 in tables and set(tables) <= {1, 2}:  # The model itself is channels-last.
-        moved = {axis + 1: table for axis, table in tables.items()}
-        return transpose(resample(transpose(x, (0, 3, 1, 2)), moved), (0, 2, 3, 1))
-    return apply(Resample(tables), x) if tables else x
+def _scaled_size(size: int, scale: Fraction) -> int:
+    """Multiply in float32, as other runtimes do, as long as that has bits left for the product's fraction."""
+    product = size * scale
+    return int(np.float32(product)) if product < 2**22 else int(size * simple_ratio(scale))
+
+
+def resample(x: Node, rule: Interpolation, stretches: dict[int, Stretch]) -> Node:
+    if x.rank == 4 and 1 in stretches and set(stretches) <= {1, 2}:  # The model itself is channels-last.
+        moved = {axis + 1: stretch for axis, stretch in stretches.items()}
+        return transpose(resample(transpose(x, (0, 3, 1, 2)), rule, moved), (0, 2, 3, 1))
+    return apply(Resample(rule, stretches), x) if stretches else x
 
 
 @reads("Resize")
@@ -176,7 +224,7 @@ def read_resize(call: Call, x: Node, roi: Node = ABSENT, scales: Node = ABSENT, 
     interpolation = Interpolation(
         call.choice("mode", "nearest", "linear", "cubic"),
         call.choice("coordinate_transformation_mode", *TRANSFORMS),
-        call.choice("nearest_mode", *ROUNDINGS),
+        call.choice("nearest_mode", *ROUNDS_UP),
         call.get("cubic_coeff_a", -0.75),
         call.get("antialias", False),
         call.get("exclude_outside", False),

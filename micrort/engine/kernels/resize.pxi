@@ -1,10 +1,15 @@
 # Resampling by tables, which hold every rule about coordinates and filters.
 #
 # Each input row is resampled across once and kept in scratch, in the slot of its number modulo the taps.
-# An output row is then a weighted sum of whole lines.
+# An output row is then a weighted sum of whole lines. Rows without weights go straight to the output.
 
 cdef inline const int32_t* resize_indices(const Job* job, int operand) noexcept nogil:
     return <const int32_t*>(job.tables + job.step.operands[operand].offset)
+
+
+cdef inline Py_ssize_t scratch_line(const Job* job) noexcept nogil:
+    """Return how many floats a resampled row takes in scratch."""
+    return round_up(size_of(job, Y, 2) * size_of(job, Y, 3), PANEL) if has(job, ROW_WEIGHTS) else 0
 
 
 cdef void resample_across(const Job* job, const Task* task, Py_ssize_t row, float* y,
@@ -60,7 +65,7 @@ cdef inline void blend(const float* a, float a_weight, const float* b, float b_w
 
 cdef void resize(const Job* job, const Task* task) noexcept nogil:
     cdef Py_ssize_t taps = size_of(job, ROW_INDICES, 1), width = size_of(job, Y, 2), channels = size_of(job, Y, 3)
-    cdef Py_ssize_t y_stride = stride_of(job, Y, 2), line = round_up(width * channels, PANEL), row, tap, source
+    cdef Py_ssize_t y_stride = stride_of(job, Y, 2), line = scratch_line(job), row, tap, source
     cdef const int32_t* indices = resize_indices(job, ROW_INDICES)
     cdef const float* weights = <const float*>task.data[ROW_WEIGHTS]
     cdef float* sums = <float*>task.scratch + taps * line
@@ -107,4 +112,4 @@ cdef void prepare_resize(Job* job) noexcept nogil:
     divide_image(job, size_of(job, Y, 3))
     job.kernel, job.reach = resize, resize_reach
     job.cycles = element_count(job, Y) * (taps + 1) / min(size_of(job, Y, 3) + 2, LANES)
-    job.scratch_bytes = ((taps + 1) * round_up(size_of(job, Y, 2) * size_of(job, Y, 3), PANEL) + taps) * sizeof(float)
+    job.scratch_bytes = ((taps + 1) * scratch_line(job) + taps) * sizeof(float)

@@ -155,7 +155,8 @@ cdef void check_resize(Check* c) noexcept nogil:
         need_of(c, slot, table.shape[0] <= 1 or table.strides[0] == taps, "is not dense")
     taps = size(c, ROW_INDICES, 1)
     need_of(c, ROW_INDICES, taps >= 2 or not present(c, ROW_WEIGHTS), "has weights, but only one tap")
-    limit(c, (taps + 1) * in_panels(size(c, Y, 2) * size(c, Y, 3)) * sizeof(float), largest_bytes())
+    if present(c, ROW_WEIGHTS):
+        limit(c, (taps + 1) * in_panels(size(c, Y, 2) * size(c, Y, 3)) * sizeof(float), largest_bytes())
 
 
 cdef void check_resize_indices(Check* c, int slot, bint downwards) noexcept nogil:
