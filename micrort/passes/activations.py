@@ -10,6 +10,7 @@ from micrort.dtypes import FLOAT32
 from micrort.graph import Graph, Node, constant
 from micrort.ops.base import apply
 from micrort.ops.elementwise import Elementwise
+from micrort.passes.discontinuities import before_discontinuities, is_power_of_two
 from micrort.passes.patterns import function_of, near, product_of, with_number
 
 HIGHEST_GATE = 2**20  # a clip to more stands for no bound, and the inverse of the largest float is flushed to zero
@@ -25,13 +26,15 @@ class Gate(NamedTuple):
 
 def recognise_activations(graph: Graph) -> None:
     """SiLU, hard-swish, hard-sigmoid, Mish and both GELUs. From the end, so that a whole product is seen first."""
-    uses = graph.uses()
+    uses, sensitive = graph.uses(), before_discontinuities(graph)
     for node in reversed(graph.nodes):
         if function_of(node) not in ("mul", "div"):
             continue
         coefficient, factors, parts = product_of(node, uses)
         for factor in factors if len(factors) <= 2 else ():
             if uses[factor] != 1 or not (gate := _gate_of(factor, uses)):
+                continue
+            if node in sensitive and _takes_a_reciprocal(factor, parts):
                 continue
             activation, gain = gate.activation, gate.gain * coefficient
             if len(factors) == 1 and activation.function == "hard_swish" and near(gain, 1):
@@ -46,6 +49,14 @@ def recognise_activations(graph: Graph) -> None:
                 node.become(Elementwise("mul"), inner, constant(gain, FLOAT32), absorbing=parts)
             break
     graph.sort()
+
+
+def _takes_a_reciprocal(gate: Node, parts: list[Node]) -> bool:
+    """Tell whether the activation would round the reciprocal of a divisor, or of its gate's upper bound."""
+    divisors = [divided[1] for part in parts if (divided := with_number(part, "div"))]
+    if isinstance(gate.op, Elementwise) and gate.op.function == "clip":
+        divisors.append(gate.op.beta)
+    return not all(map(is_power_of_two, divisors))
 
 
 def _gate_of(node: Node, uses: Counter[Node]) -> Gate | None:

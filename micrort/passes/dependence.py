@@ -7,6 +7,7 @@ from micrort.graph import Graph, Node
 from micrort.shapes import is_fixed
 
 MAX_DECIDING_ELEMENTS = 64
+HANDED = "#"  # begins the name of a tensor that the planned part hands to the tail
 
 
 def unplannable(graph: Graph) -> set[Node]:
@@ -72,7 +73,7 @@ def split_off_tail(graph: Graph) -> tuple[Graph, Graph | None]:
         return graph, None
     early = [node for node in graph.outputs.values() if node not in late]
     early += [source for node in graph.nodes if node in late for source in node.inputs if source not in late]
-    handed = {f"#{number}": node for number, node in enumerate(dict.fromkeys(early)) if node.data is None}
+    handed = {f"{HANDED}{number}": node for number, node in enumerate(dict.fromkeys(early)) if node.data is None}
     stand_ins = {node: Node(node.dtype, node.known_shape) for node in handed.values()}
     for node in late:
         node.inputs = tuple(stand_ins.get(source, source) for source in node.inputs)

@@ -15,6 +15,7 @@ from micrort.graph import Graph, Node, constant
 from micrort.lowering.builder import without_repeats
 from micrort.ops.elementwise import UNARY, Elementwise
 from micrort.ops.filter import Filter
+from micrort.passes.discontinuities import before_discontinuities, is_power_of_two, rounds_anyway
 from micrort.shapes import is_fixed, surely_same
 
 Fused = tuple[Filter, tuple[Node, ...]]
@@ -22,17 +23,31 @@ Fused = tuple[Filter, tuple[Node, ...]]
 
 def fuse_epilogues(graph: Graph) -> None:
     uses, changed = graph.uses(), False
+    sensitive = before_discontinuities(graph)
     for node in graph.nodes:
         if not isinstance(node.op, Elementwise) or node.dtype != FLOAT32 or len(node.inputs) > 2:
             continue
         for position in reversed(range(len(node.inputs))):
             source = node.inputs[position]
-            if isinstance(source.op, Filter) and uses[source] == 1 and (fused := _fuse(node, node.op, position)):
+            if not isinstance(source.op, Filter) or uses[source] != 1:
+                continue
+            if node in sensitive and _would_round_differently(node.op, source, node.inputs[position - 1]):
+                continue
+            if fused := _fuse(node, node.op, position):
                 node.become(fused[0], *fused[1], absorbing=[source])
                 changed = True
                 break
     if changed:
         graph.sort()
+
+
+def _would_round_differently(step: Elementwise, source: Node, other: Node) -> bool:
+    """Tell whether folding the step would take a reciprocal, or would scale weights whose sums are exact."""
+    if other.data is None or step.function not in ("div", "mul"):
+        return False
+    if step.function == "mul" and rounds_anyway(source):
+        return False
+    return not all(map(is_power_of_two, other.data.flat))
 
 
 def _fuse(node: Node, step: Elementwise, position: int) -> Fused | None:
@@ -79,7 +94,7 @@ def _scale_and_shift(function: str, values: Array, position: int) -> tuple[Array
     ones, zeros = np.ones_like(values), np.zeros_like(values)
     if function == "div" and position == 0 and (np.abs(values) > 1e-30).all():
         function, values = "mul", 1 / values
-    terms = {"mul": (values, zeros), "add": (ones, values), "sub": (-ones, values) if position else (ones, -values)}
+    terms = {"mul": (values, -zeros), "add": (ones, values), "sub": (-ones, values) if position else (ones, -values)}
     return terms.get(function) if np.isfinite(values).all() else None
 
 
