@@ -42,12 +42,12 @@ def test_a_bad_index_in_any_thread_is_reported():
 
 
 @pytest.mark.parametrize("dtype", [np.int8, np.int32, np.int64])
-def test_integer_division_by_zero_and_overflow(dtype):
+def test_integer_division_overflow(dtype):
     net, least = Net(), np.iinfo(dtype).min
-    a, b = net.input(np.array([7, -7, 0, least], dtype)), net.input(np.array([0, 0, 0, -1], dtype))
+    a, b = net.input(np.array([least], dtype)), net.input(np.array([-1], dtype))
     outputs = net.Div(a, b), net.Mod(a, b), net.Mod(a, b, fmod=1)
     net.check(*outputs)
-    assert [y.tolist() for y in net.run(*outputs)] == [[0, 0, 0, least], [0] * 4, [0] * 4]
+    assert [y.tolist() for y in net.run(*outputs)] == [[least], [0], [0]]
 
 
 LAYERS = {

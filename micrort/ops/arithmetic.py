@@ -7,7 +7,7 @@ from functools import partial, reduce
 
 from micrort.dtypes import INT64, is_floating
 from micrort.graph import Node, constant
-from micrort.ops.elementwise import binary, cast, div, in_floats, unary, where
+from micrort.ops.elementwise import binary, cast, div, in_floats, mul, sub, unary, where
 from micrort.ops.reading import Call, need_all, need_bools, need_floats, need_numbers, need_same_type, reads
 
 
@@ -17,7 +17,7 @@ def logical_not(x: Node) -> Node:
 
 @reads("Add", "Sub", "Mul", "Div")
 def read_binary(call: Call, x: Node, y: Node) -> Node:
-    """Integers wrap on overflow, and give 0 when divided by zero."""
+    """Integers wrap on overflow, and dividing one by zero is an error."""
     need_numbers(x)
     need_same_type(x, y)
     return binary(call.operator.lower(), x, y)
@@ -47,11 +47,23 @@ def read_pow(call: Call, x: Node, exponent: Node) -> Node:
     if not is_floating(x.dtype) and exponent.data is not None:
         whole = cast(exponent, INT64)
         exponent = whole if (whole.value == exponent.value).all() else exponent
+    if is_floating(x.dtype) and not is_floating(exponent.dtype) and not _fits_float32(exponent):
+        # As a float, a large exponent is even, so the odd factor that gives the sign is taken apart.
+        odd = binary("fmod", exponent, 2)
+        return in_floats(lambda x: mul(binary("pow", x, sub(exponent, odd)), binary("pow", x, odd)), x)
     return binary("pow", x, exponent)
+
+
+def _fits_float32(integers: Node) -> bool:
+    """Tell whether float32 is sure to hold each of the integers exactly."""
+    if integers.data is None:
+        return integers.dtype.itemsize < 4
+    return max(-int(integers.data.min(initial=0)), int(integers.data.max(initial=0))) <= 2**24
 
 
 @reads("Mod")
 def read_mod(call: Call, x: Node, y: Node) -> Node:
+    """Dividing an integer by zero is an error."""
     need_numbers(x)
     need_same_type(x, y)
     return binary("fmod" if call.get("fmod", False) else "mod", x, y)

@@ -15,7 +15,7 @@ from micrort.lowering.builder import Builder
 from micrort.lowering.terms import Term, emit_map, order_for, term
 from micrort.lowering.views import View
 from micrort.ops.base import Op, apply
-from micrort.shapes import Shape, broadcast
+from micrort.shapes import Shape, ShapeError, broadcast
 
 
 def _sigmoid(x: Array) -> Any:
@@ -32,7 +32,9 @@ def _divide(x: Array, y: Array) -> Any:
 
 def _power(x: Array, y: Array) -> Any:
     if is_floating(x.dtype) or is_floating(y.dtype):
-        return np.power(x.astype(np.float64), y)
+        # NumPy may take a square root for an exponent of a half, which is wrong at -0 and at -infinity.
+        base = np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), x)
+        return np.power(base.astype(np.float64), y)
     return np.where((y < 0) & (np.abs(x) != 1), 0, np.power(x.astype(np.int64), np.abs(y)))
 
 
@@ -121,11 +123,13 @@ class Elementwise(Mapping):
         x, exponent = inputs[0], inputs[1].item()
         if exponent in (2, 3):
             return mul(x, x) if exponent == 2 else mul(mul(x, x), x)
-        return x if exponent == 1 else unary("sqrt", x) if exponent == 0.5 else None
+        return x if exponent == 1 else None
 
     def compute(self, *arrays: Array) -> Any:
         if self.function in UNARY:
             return UNARY[self.function](widened(arrays[0]), self.alpha, self.beta)
+        if self.function in ("div", "mod", "fmod") and not is_floating(arrays[0].dtype) and not arrays[1].all():
+            raise ShapeError("an integer is divided by zero")
         return OTHERS[self.function](*map(widened, arrays))
 
     def term(self, *arguments: Term | View | float) -> Term:
@@ -199,6 +203,9 @@ def mul(x: Node, y: Node | float) -> Node:
 
 
 def div(x: Node | float, y: Node | float) -> Node:
+    """Divide. A count of zero leaves an integer sum as it is, so that the mean of no integers is 0 and no error."""
+    if isinstance(x, Node) and not is_floating(x.dtype) and y == 0:
+        return x
     return binary("div", x, y)
 
 

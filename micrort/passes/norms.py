@@ -40,7 +40,9 @@ def _mean_of(node: Node) -> tuple[Node, int] | None:
 
 def _recognise(node: Node) -> None:
     deviation, root = node.inputs
-    if not (function_of(root) == "sqrt" and (shifted := with_number(root.inputs[0], "add"))):
+    power = with_number(root, "pow")
+    is_root = function_of(root) == "sqrt" or (power is not None and power[1] == 0.5)
+    if not (is_root and (shifted := with_number(root.inputs[0], "add"))):
         return
     if not (variance := _mean_of(shifted[0])):
         return

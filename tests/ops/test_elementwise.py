@@ -36,13 +36,6 @@ def test_integer_quotients_and_remainders_of_either_sign(dtype):
     net.check_with_ort(x / y, net.Mod(x, y), net.Mod(x, y, fmod=1))
 
 
-@pytest.mark.parametrize("operator", ["Div", "Mod"])
-def test_integer_division_by_zero_gives_zero(operator):
-    net = Net()
-    net.node(operator, net.input(np.int32([5, -5, 0])), net.input(np.int32([0, 0, 0])))
-    check_values(net, np.int32([0, 0, 0]))
-
-
 @pytest.mark.filterwarnings("error")
 def test_an_attribute_beyond_the_tensors_type_is_infinite():
     net = Net()

@@ -1,6 +1,6 @@
 # The elementwise functions, on vectors. NaN passes through all but F_QUANTIZE.
 
-from libc.math cimport atanf, cosf, expf, fabsf, fmodf, log1pf, logf, powf, sinf
+from libc.math cimport INFINITY, atanf, copysignf, cosf, expf, fabsf, fmodf, log1pf, logf, powf, sinf, sqrtf
 
 
 cdef enum:
@@ -117,7 +117,7 @@ cdef inline vec vtanh(vec x) noexcept nogil:
     p = vfma(square, p, vsplat(2.0 / 15))
     p = vfma(square, p, vsplat(-1.0 / 3))
     cdef vec far = vsub(vsplat(1), vdiv(vsplat(2), plus_exp2(1, in_base_two(x, 2))))
-    return vselect(vless(square, vsplat(0.1)), vfma(vmul(x, square), p, x), far)
+    return vselect(vless(square, vsplat(0.1)), vmul(x, vfma(square, p, vsplat(1))), far)
 
 
 cdef inline vec erfc_of_abs(vec x) noexcept nogil:
@@ -135,7 +135,7 @@ cdef inline vec verf(vec x) noexcept nogil:
     cdef vec p = vfma(square, vsplat(1.0 / 216), vsplat(-1.0 / 42))
     p = vfma(square, p, vsplat(1.0 / 10))
     p = vfma(square, p, vsplat(-1.0 / 3))
-    cdef vec near = vmul(vfma(vmul(x, square), p, x), vsplat(1.1283791670955126))
+    cdef vec near = vmul(vmul(x, vfma(square, p, vsplat(1))), vsplat(1.1283791670955126))
     return vselect(vless(square, vsplat(0.16)), near, with_sign_of(x, vsub(vsplat(1), erfc_of_abs(x))))
 
 
@@ -183,7 +183,7 @@ cdef inline vec unary(int function, vec x, float alpha, float beta) noexcept nog
     if function == F_NEG:
         return vmul(x, vsplat(-1))
     if function == F_SIGN:
-        return vselect(vless(vsplat(0), vabs(x)), with_sign_of(x, vsplat(1)), x)
+        return vselect(vless(vsplat(0), vabs(x)), with_sign_of(x, vsplat(1)), vabs(x))
     if function == F_SQRT:
         return vsqrt(x)
     if function == F_EXP:
@@ -194,8 +194,9 @@ cdef inline vec unary(int function, vec x, float alpha, float beta) noexcept nog
         return vround(x)
     if function == F_FLOOR:
         return vsub(vround(x), truth(vless(x, vround(x))))
-    if function == F_CEIL:
-        return vadd(vround(x), truth(vless(vround(x), x)))
+    if function == F_CEIL:  # As -floor(-x), since -1 + 1 would give a zero of the wrong sign.
+        t = vmul(vround(x), vsplat(-1))
+        return vmul(vsub(t, truth(vless(vround(x), x))), vsplat(-1))
     return x
 
 
@@ -231,7 +232,9 @@ cdef float rare_function(int function, float a, float b) noexcept nogil:
         return cosf(a)
     if function == F_ATAN:
         return atanf(a)
-    if function == F_POW:
-        return powf(a, b)
+    if function == F_POW:  # A square root is quicker, but differs at -0 and at -infinity.
+        return fabsf(sqrtf(a)) if b == 0.5 and a != -INFINITY else powf(a, b)
     a = fmodf(a, b)
-    return a + b if function == F_MOD and a != 0 and (a < 0) != (b < 0) else a
+    if function == F_FMOD:
+        return a
+    return copysignf(a + b if a != 0 and (a < 0) != (b < 0) else a, b)
