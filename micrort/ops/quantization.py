@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass
+
 import numpy as np
 
-from micrort.dtypes import FLOAT32, INT8, INT32, UINT8, DType, is_floating
+from micrort.dtypes import FLOAT32, INT8, INT32, UINT8, DType, is_floating, is_half
 from micrort.errors import ModelError, UnsupportedError
 from micrort.graph import ABSENT, Node, constant
-from micrort.ops.base import apply, compose
+from micrort.ops.base import Op, apply, compose
 from micrort.ops.codes import Dequantize, Dequantized, Quantize, is_codes, shifted_to
-from micrort.ops.elementwise import add, binary, cast, div, mul, sub, unary, where
+from micrort.ops.elementwise import add, binary, cast, div, mul, precise, sub, unary, where
 from micrort.ops.indexing import gather
 from micrort.ops.reading import Call, need_floats, need_same_type, reads
 from micrort.ops.reduce import reduce_over
 from micrort.ops.reshaping import reshape
-from micrort.shapes import ShapeError, agree, axis_of, broadcast_to, ceil_div, with_size
+from micrort.shapes import Shape, ShapeError, agree, axis_of, broadcast_to, ceil_div, with_size
 
 
 def spread(values: Node, x: Node, axis: int, block: int = 0) -> Node:
@@ -76,6 +78,27 @@ def quantize(x: Node, scale: Node, zero: Node, axis: int = 1, block: int = 0) ->
     return compose(expand, *(cast(node, FLOAT32) for node in (x, scale, zero)), result_type=dtype, keeps_shape=True)
 
 
+@dataclass(frozen=True)
+class RoundQuotient(Op):
+    """Adjusts x so that its quotient by the scale is the one that a 16-bit division gives.
+
+    The product of two 16-bit floats is exact in float32, so quantizing the result gets that quotient back.
+    """
+
+    precision: DType
+    axis: int
+    block: int
+
+    keeps_axes = True
+
+    def shape(self, x: Node, scale: Node) -> Shape:
+        return x.shape
+
+    def simplify(self, x: Node, scale: Node) -> Node:
+        scale = spread(scale, x, self.axis, self.block)
+        return mul(precise(cast(div(x, scale), self.precision)), scale)
+
+
 def read_axis_and_block(call: Call) -> tuple[int, int]:
     if (block := call.get("block_size", 0)) < 0:
         raise ModelError(f"block_size is {block}")
@@ -94,16 +117,22 @@ def read_dequantize(call: Call, x: Node, scale: Node, zero: Node = ABSENT) -> No
 @reads("QuantizeLinear")
 @reads("QuantizeLinear", domain="com.microsoft")
 def read_quantize(call: Call, x: Node, scale: Node, zero: Node = ABSENT) -> Node:
-    """To int8 and uint8. The division is in float32, and NaN becomes the lowest code."""
+    """To int8 and uint8. NaN becomes the lowest code."""
     if x.dtype != INT32:
         need_floats(x)
-    call.choice("precision", 0, 1)
+    chosen = call.choice("precision", 0, 1, 10, 16)  # the scale's type, float32, float16, bfloat16
+    precision = call.element_type(chosen) if chosen else scale.dtype
     call.ignore("saturate")  # It concerns 8-bit floats alone.
     wanted = call.get("output_dtype", 0)
     zero = zero or constant(0, call.element_type(wanted) if wanted else UINT8)
     if wanted and call.element_type(wanted) != zero.dtype:
         raise ModelError(f"output_dtype is {call.element_type(wanted)}, but the zero point is {zero.dtype}")
-    return quantize(x, scale, zero, *read_axis_and_block(call))
+    axis, block = read_axis_and_block(call)
+    if is_half(precision):
+        need_floats(scale)
+        x, scale = precise(cast(x, precision)), precise(cast(scale, precision))
+        x = apply(RoundQuotient(precision, axis, block), x, scale)
+    return quantize(x, scale, zero, axis, block)
 
 
 @reads("DynamicQuantizeLinear")

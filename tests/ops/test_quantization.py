@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 from builder import Net
-from onnx import TensorProto
+from onnx import TensorProto, helper
 
 from micrort import ModelError
 from ops.situations import check_refused, check_values
@@ -51,3 +51,20 @@ def test_weights_with_a_scale_for_each_element():
 )
 def test_wrong_nodes(build, words):
     check_refused(build, ModelError, words, opset=21)
+
+
+@pytest.mark.parametrize("scales", [(), (3,)], ids=["per tensor", "per axis"])
+@pytest.mark.parametrize(
+    ("stored", "precision"),
+    [("FLOAT16", None), ("BFLOAT16", None), ("FLOAT16", "FLOAT"), ("FLOAT", "FLOAT16"), ("FLOAT", "BFLOAT16")],
+)
+def test_quantizing_divides_in_the_scales_type_or_the_one_given(stored, precision, scales):
+    dtype, working = (helper.tensor_dtype_to_np_dtype(getattr(TensorProto, n)) for n in (stored, precision or stored))
+    net = Net(23)
+    x, scale = (net.random((2000, 3)) * 15).astype(dtype), np.asarray(net.rng.uniform(0.2, 0.4, scales)).astype(dtype)
+    options = {"precision": getattr(TensorProto, precision)} if precision else {}
+    net.QuantizeLinear(net.input(x), scale, np.full(scales, 3, np.int8), **options)
+    quotients = (x.astype(working) / scale.astype(working)).astype(np.float32)
+    check_values(net, np.clip(np.rint(quotients) + 3, -128, 127).astype(np.int8))
+    if not scales:
+        assert net.load().outputs[0].scale == float(scale.astype(working))
