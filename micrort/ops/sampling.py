@@ -17,10 +17,11 @@ from micrort.lowering.builder import Builder
 from micrort.lowering.filters import as_image
 from micrort.lowering.views import channels_last
 from micrort.ops.base import Op, apply, compose
-from micrort.ops.elementwise import add, binary, cast, mul, sub, unary, where
+from micrort.ops.elementwise import add, binary, cast, mul, precise, sub, unary, where
 from micrort.ops.indexing import gather_coordinates
 from micrort.ops.movement import concat
 from micrort.ops.reading import Call, need_floats, need_integers, reads
+from micrort.ops.reshaping import reshape, squeeze
 from micrort.ops.views import narrow, transpose
 from micrort.shapes import Shape, ShapeError, agree, is_fixed
 
@@ -93,6 +94,36 @@ def _far(d: Node) -> Node:
 
 
 @dataclass(frozen=True)
+class AffineGrid(Op):
+    """Becomes a sum of theta's columns, each times the coordinates along one axis."""
+
+    align_corners: bool
+
+    static_inputs = (1,)
+
+    def shape(self, theta: Node, size: Node) -> Shape:
+        sizes = size.ints()
+        if len(sizes) not in (4, 5) or min(sizes) < 0:
+            raise ShapeError(f"{sizes} is not the size of a batch of images or volumes")
+        rank = len(sizes) - 2
+        for own, wanted in zip(theta.shape_of_rank(3), (sizes[0], rank, rank + 1)):
+            agree(own, wanted, "the sizes of theta and of the matrices that the grid needs")
+        return sizes[0], *sizes[2:], rank
+
+    def simplify(self, theta: Node, size: Node) -> Node:
+        batch, *sides, rank = self.shape(theta, size)
+        matrices = reshape(precise(theta), (batch, *[1] * rank, rank, rank + 1))
+        columns = [squeeze(narrow(matrices, rank + 2, k, 1), rank + 2) for k in range(rank + 1)]
+        grid = columns[rank]
+        for axis, side in enumerate(sides):
+            count_folded(8 * side)
+            at = (2 * np.arange(side) + 1 - side) / max(side - self.align_corners, 1)
+            coordinates = constant(at.reshape(side, *[1] * (rank - axis)), matrices.dtype)
+            grid = add(grid, mul(columns[rank - 1 - axis], coordinates))
+        return cast(grid, theta.dtype)
+
+
+@dataclass(frozen=True)
 class RoiAlign(Op):
     bins: tuple[int, int]
     averages: bool
@@ -144,6 +175,14 @@ class RoiAlign(Op):
         options: dict[str, object] = {"function": "add" if self.averages else "max", "samples": self.samples}
         options |= {"half_pixel": self.half_pixel, "scale": self.scale}
         b.emit("roi_align", [as_image(b.output(y, channels_last(4))), *inputs], {"roi": options})
+
+
+@reads("AffineGrid", since=20)
+def read_affine_grid(call: Call, theta: Node, size: Node) -> Node:
+    """As in PyTorch, a side of one pixel lies at 0, even with `align_corners`."""
+    need_floats(theta)
+    need_integers(size)
+    return apply(AffineGrid(call.get("align_corners", False)), theta, size)
 
 
 @reads("GridSample")

@@ -159,6 +159,7 @@ SAMPLES = {
         nearest_mode="ceil",
     ),
     **each("Upsample", X=IMAGE, scales=[1.0, 1.0, 1.5, 2.0], mode="nearest"),
+    **each("AffineGrid", theta=(2, 2, 3), size=[2, 1, 3, 4], align_corners=1),
     **each("GridSample", X=IMAGE, grid=(2, 3, 5, 2), align_corners=1, mode="nearest", padding_mode="reflection"),
     **each(
         "RoiAlign",

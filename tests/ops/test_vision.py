@@ -112,3 +112,21 @@ def test_a_sampling_ratio_that_would_take_hours():
     net.RoiAlign(net.input((1, 3, 4, 4)), [[0.0, 0, 1, 1]], [0], sampling_ratio=4096)
     with pytest.raises(LimitError, match="too many samples"):
         net.load()
+
+
+@pytest.mark.parametrize("align_corners", [0, 1])
+@pytest.mark.parametrize("size", [(1, 2, 3, 4), (2, 1, 1, 4), (1, 1, 1, 1), (1, 2, 2, 3, 4), (3, 1, 2, 1, 1)])
+def test_affine_grid(size, align_corners):
+    net, sides = Net(), size[2:]
+    net.AffineGrid(net.input((size[0], len(sides), len(sides) + 1)), size, align_corners=align_corners)
+    ends = [0 if side == 1 else 1 if align_corners else 1 - 1 / side for side in sides]
+    axes = np.meshgrid(*(np.linspace(-end, end, side) for end, side in zip(ends, sides)), indexing="ij")
+    points = np.stack([*axes[::-1], np.ones(sides)], -1)
+    check_values(net, np.float32(np.einsum("nij,...j->n...i", net.feeds["x"], points)))
+
+
+def test_affine_grid_of_a_free_size():
+    def build(net, x):
+        return net.GridSample(x, net.AffineGrid(net.input((2, 2, 3)), net.Shape(x)))
+
+    check_anywhere(build)
