@@ -10,8 +10,10 @@ from pathlib import Path
 
 from micrort import limits
 from micrort.dtypes import RUNNABLE
+from micrort.frontend.functions import NEWEST_OPSET
 from micrort.frontend.scopes import Scope
 from micrort.ops.reading import READERS
+from micrort.ops.resize import MAX_AXIS
 from micrort.passes.dependence import MAX_DECIDING_ELEMENTS
 
 PAGE = Path(__file__).parent.parent / "docs" / "operators.md"
@@ -37,9 +39,12 @@ INTRODUCTION = f"""\
 <!-- Written by tools/operators_page.py. Edit that, or a reader's docstring, and run it again. -->
 
 micrort runs the operators below in every opset from 7 on, and in older ones where the operator has not changed since.
-An opset newer than 29 is read as 29.
 Each takes all the attributes and inputs that ONNX gives it, except as noted. Functions in the model are inlined. So
 is any other operator that ONNX defines by a function body, if that body needs only these.
+
+The newest opset that micrort knows is {NEWEST_OPSET}. In a newer one, it refuses the operators that may have changed:
+those that the installed `onnx` package says have changed or, if that package doesn't know the opset either, all that
+have attributes. A domain that is imported twice has the higher of its versions.
 
 A model that needs anything else is refused at load, by one `UnsupportedError` that lists every such node. An attribute
 that micrort does not know is refused too, and never ignored. Nodes that no output needs are not looked at, so
@@ -64,7 +69,8 @@ A model beyond these gets a `LimitError` before the memory is taken.
 | Dimensions of a tensor | {limits.MAX_RANK} |
 | The product of all but its {limits.LONGEST_DIMENSIONS} longest dimensions | {limits.MAX_SLICES:,} |
 | One tensor | {limits.MAX_TENSOR_BYTES >> 30} GiB |
-| A window's span, stride or pad, and an axis that is resized | {limits.MAX_WINDOW:,} |
+| A window's span, stride or pad | {limits.MAX_WINDOW:,} |
+| An axis that is resized | {MAX_AXIS:,} |
 | The product of a transposed convolution's strides | {limits.MAX_PHASES:,} |
 | Numbers in a list of sizes, axes or pads | {limits.MAX_LIST:,} |
 | Constants computed at load | {limits.MAX_FOLDED_BYTES >> 30} GiB, plus {limits.FOLDED_PER_STORED_BYTE} times \

@@ -30,6 +30,12 @@ def domain_of(message: Message) -> str:
     return "" if message.domain == "ai.onnx" else str(message.domain)
 
 
+def opsets_of(message: Message) -> dict[str, int]:
+    """Return the version of each domain that a model or function imports. Of several, the highest counts."""
+    entries = sorted(message.opset_import, key=lambda entry: entry.version)
+    return {domain_of(entry): entry.version for entry in entries}
+
+
 def origin_of(node: Message) -> Origin:
     return Origin(str(node.op_type), str(node.name or next(filter(None, node.output), "")))
 

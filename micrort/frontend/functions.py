@@ -1,4 +1,4 @@
-"""The bodies by which ONNX itself defines some operators. Only these need the whole onnx package."""
+"""What ONNX's schemas say of an operator's function body and of its changes. Only these need the whole onnx package."""
 
 from __future__ import annotations
 
@@ -6,10 +6,33 @@ from collections.abc import Sequence
 from typing import Any
 
 from micrort.dtypes import name_of
+from micrort.errors import UnsupportedError
 from micrort.frontend.protos import Message
 from micrort.frontend.tensors import TYPES
 from micrort.graph import Node
 from micrort.shapes import is_free
+
+NEWEST_OPSET = 29  # that the readers were written for
+
+
+def check_unchanged(operator: str, known: int, opset: int) -> None:
+    """Refuse an operator that may mean something else in `opset` than in the older one that is known.
+
+    Where the schemas can't tell, it may if it has attributes. Any other is a formula that only gains types, inputs
+    and attributes, and those are refused as they are read.
+    """
+    import onnx
+
+    if not onnx.defs.has(operator):
+        raise UnsupportedError(f"opset {opset} (the newest that is known is {known})")
+    schema = onnx.defs.get_schema(operator, min(opset, onnx.defs.onnx_opset_version()))
+    if schema.since_version > known:
+        raise UnsupportedError(f"it changed in opset {schema.since_version}; export the model for {known} or older")
+    if opset > onnx.defs.onnx_opset_version() and schema.attributes:
+        raise UnsupportedError(
+            f"it may have changed in opset {opset}, which neither micrort nor onnx {onnx.__version__} knows; "
+            f"upgrade them, or export the model for {known} or older"
+        )
 
 
 def standard_body(node: Message, attributes: dict[str, Message], opset: int, inputs: Sequence[Node]) -> Message | None:
@@ -38,6 +61,8 @@ def standard_body(node: Message, attributes: dict[str, Message], opset: int, inp
             return None
     else:
         return None
+    if opset > (newest := onnx.defs.onnx_opset_version()):
+        check_unchanged(node.op_type, newest, opset)
     body = onnx.FunctionProto.FromString(data)
     body.attribute_proto.extend(a.default_value for a in schema.attributes.values() if a.default_value.name)
     del body.attribute[:]

@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from micrort.dtypes import FLOAT32
 from micrort.errors import InputError, MicrortError, ModelError, UnsupportedError
-from micrort.frontend.fields import Declared, declared_shape, domain_of, initializers_of, metadata_of
+from micrort.frontend.fields import Declared, declared_shape, domain_of, initializers_of, metadata_of, opsets_of
 from micrort.frontend.files import Source, parse
 from micrort.frontend.protos import Message
 from micrort.frontend.scopes import Context, Scope
@@ -34,7 +34,7 @@ def read_model(source: Source, outputs: Sequence[str] | None = None) -> Translat
     model, folder = parse(source)
     graph = model.graph
     context = Context(folder, {(domain_of(f), f.name, getattr(f, "overload", "")): f for f in model.functions})
-    scope = Scope(context, {domain_of(entry): entry.version for entry in model.opset_import})
+    scope = Scope(context, opsets_of(model))
     _check_names(graph)
     initializers = initializers_of(graph)
     given = {name for name, _ in initializers}

@@ -13,8 +13,8 @@ from typing import Any
 import micrort.ops  # noqa: F401
 from micrort.dtypes import FLOAT32
 from micrort.errors import LimitError, MicrortError, ModelError, UnsupportedError
-from micrort.frontend.fields import domain_of, initializers_of, origin_of
-from micrort.frontend.functions import standard_body
+from micrort.frontend.fields import domain_of, initializers_of, opsets_of, origin_of
+from micrort.frontend.functions import NEWEST_OPSET, check_unchanged, standard_body
 from micrort.frontend.protos import Message
 from micrort.frontend.tensors import element_type, read_tensor
 from micrort.graph import ABSENT, Node, constant
@@ -146,6 +146,8 @@ class Scope:
         reader = READERS.get((domain, node.op_type))
         if reader is None and (domain, node.op_type) != ("", "If"):
             return self._inline_standard(node, opset, inputs, attributes)
+        if not domain and opset > NEWEST_OPSET:
+            check_unchanged(node.op_type, NEWEST_OPSET, opset)
         values = {name: self._value_of(name, attribute) for name, attribute in attributes.items()}
         call = Call(node.op_type, opset, values, output_count, element_type)
         return reader.read(call, inputs) if reader else self.read_if(call, inputs)
@@ -188,7 +190,7 @@ class Scope:
             raise UnsupportedError(f'attribute "{min(map(str, unknown))}"')
         if len(inputs) > len(body.input):
             raise ModelError(f"it has {len(inputs)} inputs, but the function takes {len(body.input)}")
-        opsets = self.opsets | {domain_of(entry): entry.version for entry in body.opset_import}
+        opsets = self.opsets | opsets_of(body)
         scope = Scope(self.context, opsets, None, arguments | attributes, self.depth + 1)
         scope.values.update(zip(body.input, inputs + [ABSENT] * len(body.input)))
         scope.define(body.node)
