@@ -38,7 +38,7 @@ test-lowest: .venv/has-test
 	$(LOWEST_PYTHON) -m venv build/lowest/.venv
 	$(PYTHON) tools/lowest_versions.py > build/lowest/constraints.txt
 	$(call COPY,lowest) && MICRORT_COMPACT=1 .venv/bin/pip install --quiet --disable-pip-version-check \
-		--constraint constraints.txt --editable '.[test]'
+		--no-compile --constraint constraints.txt --editable '.[test]'
 	cd build/lowest && .venv/bin/python $(PYTEST) -m "not slow" $(TESTS)
 
 # On an x86 CPU that lacks AVX-512 or VNNI. SIMDE names the include folder of SIMDe 0.8.2 or later.

@@ -127,6 +127,8 @@ class Net:
 
     def _infer(self, node, types):
         """Nothing where ONNX cannot tell or objects, since tests build wrong models too."""
+        if any(map(_is_too_long_for_a_shape, types.values())):
+            return {}  # onnx 1.19 would make a dimension for each element, until the memory runs out.
         with contextlib.suppress(Exception):
             schema = onnx.defs.get_schema(node.op_type, self.opsets[node.domain], node.domain)
             data = {name: self.constants[name] for name in types if name in self.constants}
@@ -154,6 +156,12 @@ class Net:
 
     def check_with_ort(self, *outputs, **options):
         return check_with_ort(self.proto(*outputs), self.feeds, **options)
+
+
+def _is_too_long_for_a_shape(type_proto):
+    tensor = type_proto.tensor_type
+    sizes = [dim.dim_value for dim in tensor.shape.dim]
+    return tensor.elem_type == onnx.TensorProto.INT64 and len(sizes) == 1 and sizes[0] > 2**24
 
 
 def _type(dtype, shape):
