@@ -30,6 +30,7 @@ def restless_interpreter():
     sys.setswitchinterval(interval)
 
 
+@pytest.mark.slow
 @pytest.mark.usefixtures("restless_interpreter")
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("free", [False, True])

@@ -27,6 +27,7 @@ def test_camera():
     assert names == ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not importlib.util.find_spec("distributed"), reason="needs dask[distributed]")
 def test_dask_batch_on_a_local_cluster():
     rows = csv.DictReader(run_example("dask_batch.py", ROOT / "models" / "samples", "--batch", "3", "--workers", "2"))

@@ -55,6 +55,7 @@ for path in sys.argv[1:]:
 """
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux" or "LD_PRELOAD" in os.environ, reason="needs a cap on the address space")
 def test_small_files_that_ask_for_too_much_are_refused_before_allocating(tmp_path):
     for name, build in BOMBS.items():

@@ -47,6 +47,7 @@ def test_the_weights_are_in_a_pickle_once(declared):
     assert len(pickle.dumps(twin)) < 1.05 * twin.plan.weight_bytes < 1.1 * 4 * 256 * (64 + 256)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("suffix", [".onnx", ".mrt"])
 def test_another_process_needs_no_file(tmp_path, suffix):
     net, path = convolutions(), tmp_path / f"model{suffix}"

@@ -35,6 +35,7 @@ def test_memory_counts_what_a_run_needs(cli):
     assert 35e6 < record["micrort"]["peak_bytes"] < 80e6  # an output of 40 MB
 
 
+@pytest.mark.slow
 def test_text_beside_onnx_runtime_on_a_file(cli):
     pytest.importorskip("onnxruntime")
     arguments = [classifier(("N", 3, "H", "W")), save_array("x.npy", np.ones((3, 9, 7))), "--seconds", 0.01]

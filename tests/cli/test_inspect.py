@@ -90,6 +90,7 @@ def test_the_page_never_replaces_the_model(cli):
     assert micrort.load("model.onnx").inputs[0].name == "x"
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not BROWSER, reason="needs Chromium or Chrome")
 def test_the_page_in_a_browser(cli, tmp_path):
     (record,) = cli("inspect", classifier(name=ODD_NAME), "--html", "page.html", "--json").records

@@ -89,6 +89,7 @@ def test_closed_pipe_is_quiet():
     assert (result.returncode, result.stderr) == (141, b"")
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(not os.path.exists("/dev/full"), reason="needs /dev/full")
 def test_a_full_disk():
     arguments = ["infer", identity([1, 2]), "missing.npy", save_array("x.npy", [[1, 2]])]

@@ -15,6 +15,8 @@ from micrort import mrt
 
 from .programs import HERE, ROOT, build, need, output_of, split
 
+pytestmark = pytest.mark.slow
+
 DIGITS = ROOT / "models" / "digits.onnx"
 EXAMPLES = ROOT / "examples" / "c"
 

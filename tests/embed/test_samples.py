@@ -19,6 +19,7 @@ def test_in_python(name, isa):
         assert_close(micrort.load(file).run(feeds), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", samples.NAMES)
 def test_c_gives_the_same_bits(name):
     file, feeds, expected = samples.read(name)
@@ -27,6 +28,7 @@ def test_c_gives_the_same_bits(name):
             assert_same(build().run(file, feeds, expected, isa=isa, threads=2), micrort.load(file).run(feeds), isa)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", samples.NAMES)
 def test_valgrind_finds_no_allocation_and_no_error(name):
     need("valgrind")
@@ -36,6 +38,7 @@ def test_valgrind_finds_no_allocation_and_no_error(name):
     assert b"total heap usage: 0 allocs" in done.stderr
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", samples.NAMES)
 def test_the_stack_stays_within_its_bound(name):
     file, feeds, expected = samples.read(name)

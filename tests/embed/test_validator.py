@@ -31,6 +31,7 @@ def test_the_document_describes_the_files(name):
     assert_close(micrort.load(opened(name).bytes()).run(feeds), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", samples.NAMES)
 def test_no_operand_may_leave_its_memory(name):
     file = opened(name)
@@ -199,6 +200,7 @@ def test_each_wrong_word_of_the_lists_is_refused(tmp_path, tag, checked_words):
     assert checked_words(section) - refusals == set()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", samples.NAMES)
 def test_a_changed_plan_that_passes_stays_within_its_memory(name):
     (_, feeds, expected), rng, ran = samples.read(name), np.random.default_rng(0), 0

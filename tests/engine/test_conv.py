@@ -18,11 +18,13 @@ def test_any_window(data, inputs, outputs):
     check_conv(data.draw, inputs, outputs)
 
 
+@pytest.mark.slow
 @given(st.data(), st.integers(1, 4), channels)
 def test_few_input_channels(data, inputs, outputs):
     check_conv(data.draw, inputs, outputs)
 
 
+@pytest.mark.slow
 @given(st.data(), st.integers(1, 4), st.integers(1, 25), st.integers(1, 2), st.integers(14, 140))
 def test_first_layers(data, inputs, outputs, stride, width):
     net, kernel = Net(), each(data.draw, 2, [3, 1, 2, 5, 7, 16, 17])
@@ -35,11 +37,13 @@ def test_first_layers(data, inputs, outputs, stride, width):
     net.check(data.draw(epilogues(net, y)))
 
 
+@pytest.mark.slow
 @given(st.data(), st.sampled_from([2, 6, 8, 16, 24, 70]), st.integers(1, 25))
 def test_narrow_layers(data, inputs, outputs):
     check_conv(data.draw, inputs, outputs)
 
 
+@pytest.mark.slow
 @given(st.data(), st.integers(16, 70), st.integers(1, 4))
 def test_few_output_channels(data, inputs, outputs):
     check_conv(data.draw, inputs, outputs)
@@ -55,6 +59,7 @@ def test_depthwise(data, count, multiplier):
     assert "depthwise" in kinds(check_conv(data.draw, count, count * multiplier, count))
 
 
+@pytest.mark.slow
 @given(st.data(), channels, st.sampled_from([3, 5, 7]), st.integers(1, 2), sides, sides)
 def test_depthwise_as_networks_use_it(data, count, size, stride, height, width):
     net = Net()
@@ -63,6 +68,7 @@ def test_depthwise_as_networks_use_it(data, count, size, stride, height, width):
     net.check(data.draw(epilogues(net, y)))
 
 
+@pytest.mark.slow
 @given(st.data(), channels | st.sampled_from([257, 1030]), channels, sides, sides)
 def test_pointwise(data, inputs, outputs, height, width):
     net = Net()
@@ -70,6 +76,7 @@ def test_pointwise(data, inputs, outputs, height, width):
     net.check(data.draw(epilogues(net, net.conv(x, outputs))))
 
 
+@pytest.mark.slow
 @given(st.data(), st.integers(16, 70), st.integers(8, 70), sides, sides, st.tuples(*[st.integers(0, 3)] * 4))
 def test_winograd_sizes(data, inputs, outputs, height, width, pads):
     net = Net()
@@ -77,6 +84,7 @@ def test_winograd_sizes(data, inputs, outputs, height, width, pads):
     net.check(data.draw(epilogues(net, net.conv(x, outputs, 3, pads=pads))))
 
 
+@pytest.mark.slow
 @given(st.data(), st.integers(32, 70), st.integers(32, 90), st.integers(96, 700), st.sampled_from([1, 1, 2, 3, 8, 32]))
 def test_lines_that_winograd_takes(data, inputs, outputs, length, dilation):
     net, pads = Net(), [data.draw(st.integers(0, 2 * dilation + 1)) for _ in "ab"]
@@ -132,6 +140,7 @@ def test_weights_that_arrive_at_run_time(data, counts):
     net.check(data.draw(epilogues(net, net.Conv(x, w, net.input((group * outputs,)), group=group, **window))))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("shape", "outputs", "size", "attributes"),
     [

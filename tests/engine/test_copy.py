@@ -54,6 +54,7 @@ def test_gather_and_scatter(data, shape, dtype, index_type):
     net.check(net.Gather(x, rows, axis=axis), net.GatherElements(x, places, axis=axis), scattered, tolerance=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("order", [(0, 2, 3, 1), (0, 3, 1, 2), (2, 1, 0, 3), (3, 2, 1, 0)])
 def test_threads_share_a_large_transpose(order):
     net = Net()

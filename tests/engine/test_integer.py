@@ -74,6 +74,7 @@ def test_requantized_convolution(case):
     assert "map" not in kinds(net.check(y, expected={y.name: requantized(sums, multipliers, y_zero)}))
 
 
+@pytest.mark.slow
 @given(st.data(), channels.filter(lambda count: count > 1), st.integers(1, 2), sides, sides, st.integers(-1, 1))
 def test_depthwise_as_networks_use_it(data, count, stride, height, width, last_zero):
     """A zero point in the last channel alone takes its weights just beyond a byte."""
@@ -159,6 +160,7 @@ def test_a_chain_of_integer_layers():
     assert next(step for step in net.check(y, divided=True).steps if step.kind == "depthwise").chain is not None
 
 
+@pytest.mark.slow
 @given(st.data(), st.sampled_from([16, 20, 36, 64]), channels, st.sampled_from(["any", "extreme"]), st.booleans())
 def test_three_by_three_layers_that_winograd_takes(data, inputs, outputs, kind, requantizes):
     net, pads = Net(), data.draw(st.lists(st.integers(0, 3), min_size=4, max_size=4))

@@ -68,6 +68,7 @@ def test_scans_and_rankings(data, shape, first, second):
     net.check(*best, where, net.CumSum(x, axis, exclusive=first, reverse=second), tolerance=0)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("axis", [0, 1, 2])
 @pytest.mark.parametrize("name", ["ReduceSum", "ReduceMax", "Softmax", "ArgMax"])
 def test_threads_share_a_large_one(name, axis):

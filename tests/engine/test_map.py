@@ -99,6 +99,7 @@ def test_integer_arithmetic_is_exact_and_wraps(dtype):
     net.check(*(net.node(name, a, b) for name in ["Add", "Sub", "Mul", "Div", "Mod", "Min", "Max", "Less", "Equal"]))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("shape", [(400_003,), (3, 133_337), (133_337, 3), (2, 50, 61, 67)])
 def test_threads_share_a_large_one(shape):
     net = Net()

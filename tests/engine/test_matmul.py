@@ -43,6 +43,7 @@ def test_vectors(left, right):
     net.check(net.MatMul(net.input(left), net.input(right)))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("left", "right"), [((1, 2000), (2000, 1001)), ((601, 130), (130, 97)), ((5, 199, 70), (5, 70, 101))]
 )

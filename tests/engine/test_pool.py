@@ -39,6 +39,7 @@ def test_padding_never_wins_a_maximum(lowest):
     assert (net.run() == lowest).all()
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("operator", ["MaxPool", "AveragePool"])
 def test_threads_share_a_large_one(operator):
     net = Net()

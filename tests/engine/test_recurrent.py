@@ -39,6 +39,7 @@ def test_cells(cell, shape, hidden, direction, given, clip, reset_last):
     net.check(*recurrent(net, cell, shape, hidden, direction, given, clip=clip, **own))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("cell", GATES)
 def test_threads_share_a_large_one(cell):
     net = Net()

@@ -27,6 +27,7 @@ def test_by_common_factors(data, mode, count, scales):
     net.check(draw(results(net, net.Resize(x, None, [1.0, 1.0, *scales], mode=mode))), tolerance=2e-6)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("count", [1, 3, 21])
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 def test_threads_share_a_large_one(mode, count):

@@ -87,6 +87,7 @@ def test_names_that_are_not_text(net):
             micrort.load(data.replace(name, b"\xff" * len(name)))
 
 
+@pytest.mark.slow
 def test_loading_does_not_import_onnx(net, tmp_path):
     (path := tmp_path / "model.onnx").write_bytes(net.proto().SerializeToString())
     script = """

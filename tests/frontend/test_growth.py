@@ -55,6 +55,7 @@ def test_ten_times_the_nodes_take_ten_times_the_work(make):
     assert calls_to_load(make(1000), 1000) < 11 * calls_to_load(make(100), 100)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("make", "sign"), [(chain, 1), (wide, -1), (branches, 1)])
 def test_ten_thousand_nodes(make, sign):
     x = np.arange(10_000, dtype=np.float32)

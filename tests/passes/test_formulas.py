@@ -65,6 +65,7 @@ def test_the_two_zeros_are_different_numbers():
     net.check(net.Max(x / 0.0, x / -0.0), net.Max(x / -0.0, x / 0.0))
 
 
+@pytest.mark.slow
 @settings(max_examples=settings.default.max_examples * 2)
 @given(st.data())
 def test_any_mixture_of_types(data):

@@ -74,6 +74,7 @@ def test_the_bound_is_reached_where_the_largest_first_would_miss_it():
     assert arena_in_units(net) == 5
 
 
+@pytest.mark.slow
 def test_a_thousand_tensors_alive_at_once():
     net = Net()
     x = net.input((4, 16))
