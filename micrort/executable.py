@@ -24,6 +24,8 @@ if TYPE_CHECKING:
     from micrort.graph import Graph
     from micrort.plan import Plan
 
+DIVISIONS = ("Div", "Mod")
+
 
 class Executable:
     def __init__(self, plan: Plan | SavedPlan, tail: Graph | None, threads: int, contexts: Contexts) -> None:
@@ -53,9 +55,8 @@ class Executable:
         try:
             results = self.program.run(inputs, direct, clocks)
         except _native.BadIndex as error:
-            step = self._steps()[error.args[0]]
-            culprit = f'{step.operators[0]} "{step.name}"' if step.operators else "a step"
-            raise InputError(f"{culprit} met an index that is out of range") from None
+            number, fault = error.args
+            raise InputError(f"{self._culprit(number)} {fault}") from None
         assert results is not None
         if self.tail is None:
             return results
@@ -77,6 +78,20 @@ class Executable:
         elapsed = time.perf_counter() - start
         steps = list(timed(self._steps(), clocks))
         return steps + self._tail_steps(max(elapsed - sum(step.seconds or 0 for step in steps), 0))
+
+    def _culprit(self, number: int) -> str:
+        """Name the node that met bad input in this step. Of nodes that were fused, only a division can have."""
+        step = self._steps()[number]
+        if not isinstance(self.plan, SavedPlan):
+            origins = [own for own in self.plan.steps if own.kind != "chain"][number].origins
+            if divisions := [origin for origin in origins if origin.operator in DIVISIONS]:
+                return " or ".join(map(str, divisions))
+        if not step.operators:
+            return "a step"
+        first = f'{step.operators[0]} "{step.name}"'
+        # A saved plan has the name of a step's first node alone.
+        fused = [operator for operator in step.operators[1:] if operator in DIVISIONS]
+        return f"{first} or the {fused[0]} fused with it" if fused else first
 
     def _steps(self) -> list[StepInfo]:
         if isinstance(self.plan, SavedPlan):

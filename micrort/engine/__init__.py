@@ -20,7 +20,7 @@ finally:
 
 from micrort.engine import _native  # noqa: E402
 
-os.register_at_fork(before=_native.before_fork)
+os.register_at_fork(before=_native.before_fork, after_in_child=_native.after_fork)
 
 
 @cache

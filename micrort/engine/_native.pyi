@@ -1,4 +1,5 @@
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextvars import ContextVar
 from enum import IntEnum
 from typing import Any
 
@@ -8,6 +9,8 @@ from micrort.engine.records import Port, Records
 
 OPENMP: bool
 FILE_VERSION: int
+
+stop_check: ContextVar[Callable[[], None] | None]
 
 Limit: type[IntEnum]
 Kind: type[IntEnum]
@@ -22,6 +25,7 @@ class BadIndex(Exception): ...
 def kernel_sets() -> list[str]: ...
 def bound_cores() -> int: ...
 def before_fork() -> None: ...
+def after_fork() -> None: ...
 def release_free_memory() -> None: ...
 def encode_step(
     kind: int, operands: Sequence[tuple[Any, ...] | None], options: dict[str, Any], arena_bytes: int

@@ -4,6 +4,7 @@ cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
 
 include "executor.pxi"
+include "signals.pxi"
 
 from micrort.errors import LimitError, ModelError, UnsupportedError
 
@@ -14,7 +15,7 @@ FILE_VERSION = FORMAT_VERSION
 
 
 class BadIndex(Exception):
-    """A step met an index out of range. This holds its number, not counting chain steps."""
+    """A step met a bad index or divisor. This holds its number, not counting chain steps, and what it met."""
 
 
 def kernel_sets():
@@ -278,10 +279,10 @@ cdef class Program:
         if timings is not None:
             clocks = bytearray(self.schedule.count * sizeof(Timing))
             run.timings, start = <Timing*><char*>clocks, nanoseconds()
-        with nogil:
-            execute(&run)
+        execute_for_python(&run)
         if run.fault:
-            raise BadIndex(sum([self.schedule.jobs[i].step.kind != K_CHAIN for i in range(run.fault - 1)]))
+            number = sum([self.schedule.jobs[i].step.kind != K_CHAIN for i in range(run.faulty_step)])
+            raise BadIndex(number, fault_text(run.fault).decode())
         if timings is not None:
             for i in range(self.schedule.count):
                 timings.append((run.timings[i].finished_at - start, run.timings[i].busy))

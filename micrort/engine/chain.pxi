@@ -108,7 +108,7 @@ cdef void run_chain(Run* run, const Job* chain, const Task* strip) noexcept nogi
     cdef int i
     memset(done, 0, sizeof(done))
     task.scratch = strip.scratch + chain.block_columns
-    while top < strip.rows.stop:
+    while top < strip.rows.stop and not strip.worker.stopped:
         bottom = min((top // band + 1) * band, strip.rows.stop)
         rows_needed(chain, Span(top, bottom), made, held)
         for i in range(chain.step.options.chain.steps):
@@ -116,6 +116,6 @@ cdef void run_chain(Run* run, const Job* chain, const Task* strip) noexcept nogi
             task.rows, task.columns = Span(max(done[i], made[i].start), made[i].stop), Span(0, job.columns.extent)
             if task.rows.start < task.rows.stop:
                 find_operands(run, job, strip.scratch, &task)
-                call_kernel(run, job, &task)
+                call_in_pieces(run, job, &task)
                 done[i] = task.rows.stop
         top = bottom

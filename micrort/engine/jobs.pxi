@@ -2,6 +2,7 @@
 
 cdef struct Job
 cdef struct Task
+cdef struct Worker
 
 ctypedef void (*Kernel)(const Job*, const Task*) noexcept nogil
 
@@ -40,6 +41,7 @@ cdef struct Job:
     double cycles             # a rough cost, which decides how finely to divide
     bint columns_first        # dividing the rows would make every thread read all the weights
     bint coarse               # each further part repeats work, so take one per thread
+    bint stops_itself         # it calls must_stop, so a long task needn't be cut
     Py_ssize_t scratch_bytes
     Py_ssize_t depth          # of a convolution's product
     Py_ssize_t walked_axes    # see walk.pxi
@@ -47,7 +49,25 @@ cdef struct Job:
 
     # Set by the scheduler.
     Py_ssize_t tasks
+    double cell_cycles        # the cost of one column of one row of one sample
     Ring rings[MAX_OPERANDS]
+
+
+cdef enum Fault:
+    # What a kernel can find wrong with its input.
+    NO_FAULT
+    BAD_INDEX
+    ZERO_DIVISOR
+
+
+cdef struct Worker:
+    # One thread in one run. See stopping.pxi.
+    void* run
+    Py_ssize_t index
+    uint64_t callers_float_state
+    bint (*check_for_stop)(Worker*) noexcept nogil
+    double cycles_to_check
+    bint stopped
 
 
 cdef struct Task:
@@ -56,7 +76,14 @@ cdef struct Task:
     char* scratch
     Py_ssize_t sample
     Span rows, columns
-    bint* bad_index
+    Fault* fault
+    Worker* worker
+
+
+cdef inline bint must_stop(const Task* task, double cycles) noexcept nogil:
+    """Count work of about this cost, and return whether to give up the task. Its result is then never read."""
+    task.worker.cycles_to_check -= cycles
+    return task.worker.cycles_to_check <= 0 and task.worker.check_for_stop(task.worker)
 
 
 cdef struct Plane:

@@ -62,7 +62,7 @@ cdef struct Context:
     Bytes memory
     char** spaces
     char* run_memory
-    Py_ssize_t running
+    Py_ssize_t state  # a RunState
 
 
 cdef micrort_status report(const Problem* problem, micrort_error* error) noexcept nogil:
@@ -295,7 +295,7 @@ cdef Context* make_context(const Model* model, const micrort_context_options* op
     if problem.status:
         return NULL
     context.model, context.schedule, context.options, context.memory = model, model.schedule, options[0], memory
-    context.spaces, context.running = <char**>(<char*>context + padded(sizeof(Context))), 0
+    context.spaces, context.state = <char**>(<char*>context + padded(sizeof(Context))), IDLE
     context.spaces[<int>S_WEIGHTS] = <char*>model.sections.weights.data
     context.spaces[<int>S_TABLES] = <char*>model.sections.tables.data
     context.run_memory = <char*>context.spaces + space_bytes(model) + job_bytes(model, options.threads)
@@ -369,14 +369,16 @@ cdef bint run_once(Context* context, const micrort_input* inputs, size_t input_t
         if not bind(context, input_total + i, Bytes(<const char*>outputs[i].data, outputs[i].bytes), problem):
             return False
     start_run(&run, &context.schedule, context.spaces, context.run_memory)
+    run.state = &context.state
     if context.options.dispatch and context.schedule.threads > 1:
         context.options.dispatch(context.options.user, lent_worker, &run, context.schedule.threads)
-        if not atomic_read(&run.finished.value):
+        if not atomic_read(&run.finished.value) and not run.stopped:
             return misuse(problem, "the dispatch function returned without calling the worker")
     else:
         execute(&run)
-    return not run.fault or fail(problem, MICRORT_BAD_INPUT, "step # met an index that is out of range", NULL,
-                                 run.fault - 1)
+    if run.stopped:
+        return fail(problem, MICRORT_STOPPED, "the run was stopped by micrort_stop")
+    return not run.fault or fail(problem, MICRORT_BAD_INPUT, "step # $", fault_text(run.fault), run.faulty_step)
 
 
 cdef public micrort_status micrort_run(micrort_context* context, const micrort_input* inputs, size_t input_total,
@@ -387,9 +389,16 @@ cdef public micrort_status micrort_run(micrort_context* context, const micrort_i
     start_problem(&problem)
     if not own:
         misuse(&problem, "the context is NULL")
-    elif not atomic_swap_if(&own.running, 0, 1):
+    elif not atomic_swap_if(&own.state, IDLE, RUNNING):
         misuse(&problem, "the context is running already; make one for each caller")
     else:
         run_once(own, inputs, input_total, outputs, output_total, &problem)
-        atomic_write(&own.running, 0)
+        atomic_write(&own.state, IDLE)
     return report(&problem, error)
+
+
+cdef public int micrort_stop(micrort_context* context) noexcept nogil:
+    cdef Context* own = <Context*>context
+    if not own:
+        return False
+    return atomic_swap_if(&own.state, RUNNING, STOP_ASKED) or atomic_read(&own.state) == STOP_ASKED

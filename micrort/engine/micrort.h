@@ -4,7 +4,8 @@
  *     micrort_context_bytes → micrort_make_context   once for each caller that runs at the same time
  *     micrort_run                                    for each inference
  *
- * The library never allocates, prints or exits, and has no global state. A run on one thread makes no system call.
+ * The library never allocates, prints or exits. A run on one thread makes no system call. Only a run on OpenMP's
+ * threads has global state: it takes as many as the system allows, and from then on they are ended before a fork.
  *
  * Lifetimes. A file must stay in place and unchanged for as long as its model is used, since the weights are
  * read where they lie. So must a model's memory for as long as its contexts are used. Neither a model nor a
@@ -58,7 +59,8 @@ enum {
     MICRORT_BAD_FILE = 2,     /* not a .mrt file, or a damaged one */
     MICRORT_UNSUPPORTED = 3,  /* a file or an option from a newer version, or a kernel set that the CPU lacks */
     MICRORT_TOO_LARGE = 4,    /* for this address space, or for max_tensor_bytes */
-    MICRORT_BAD_INPUT = 5     /* an input held an index out of range; the outputs mean nothing */
+    MICRORT_BAD_INPUT = 5,    /* an index out of range, or an integer division by zero; the outputs mean nothing */
+    MICRORT_STOPPED = 6       /* by micrort_stop; the outputs mean nothing */
 };
 
 typedef int32_t micrort_type;
@@ -167,6 +169,11 @@ typedef struct micrort_output { void *data; size_t bytes; } micrort_output;
  * An output may overlap nothing. Nothing carries over from one run to the next, even one that failed. */
 MICRORT_API micrort_status micrort_run(micrort_context *context, const micrort_input *inputs, size_t input_count,
                                        const micrort_output *outputs, size_t output_count, micrort_error *error);
+
+/* Asks the context's run to stop, and returns at once. Any thread or signal handler may call it. The run soon gives
+ * MICRORT_STOPPED, unless it finishes first. Returns 1 if a run was under way. If none was, it returns 0 and has no
+ * effect on later runs. */
+MICRORT_API int micrort_stop(micrort_context *context);
 
 #ifdef __cplusplus
 }

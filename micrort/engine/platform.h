@@ -103,13 +103,6 @@ static inline void set_float_state(uint32_t state) { __asm__ volatile("vmsr fpsc
 #define cores_if_bound() 0
 #endif
 
-/* libgomp hangs in a forked child unless the forking thread's workers were dismissed first. */
-#if defined(_OPENMP) && !defined(__clang__) && __GNUC__ >= 9
-#define dismiss_workers() (void)omp_pause_resource_all(omp_pause_soft)
-#else
-#define dismiss_workers() (void)0
-#endif
-
 #ifdef __GLIBC__
 #include <malloc.h>
 #define trim_heap() (void)malloc_trim(0)

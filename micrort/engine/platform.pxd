@@ -20,5 +20,11 @@ cdef extern from "platform.h" nogil:
     uint64_t float_state()
     void set_float_state(uint64_t)
     int cores_if_bound()
-    void dismiss_workers()
     void trim_heap()
+
+
+cdef extern from "openmp.h" nogil:
+    int reserve_team(int wanted)
+    void* own_pool()
+    void join_team(void* callers_pool)
+    void dismiss_workers()

@@ -8,6 +8,7 @@ cdef extern from "micrort.h":
         MICRORT_UNSUPPORTED
         MICRORT_TOO_LARGE
         MICRORT_BAD_INPUT
+        MICRORT_STOPPED
 
 
 cdef struct Problem:

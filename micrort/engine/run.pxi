@@ -18,6 +18,12 @@ cdef struct Timing:
     Py_ssize_t busy      # nanoseconds in its kernel, over all threads
 
 
+cdef enum RunState:
+    IDLE
+    RUNNING
+    STOP_ASKED
+
+
 cdef struct Run:
     const Schedule* schedule
     char** spaces
@@ -25,7 +31,12 @@ cdef struct Run:
     Counter* lanes      # for each thread, the next of its own tasks
     char* scratch
     Timing* timings     # for each job, or NULL
-    Py_ssize_t fault    # one more than the number of a step that met a bad index
+    Py_ssize_t fault    # the first that a step met
+    Py_ssize_t faulty_step
+    Py_ssize_t stopped  # whether a thread has left its work undone
+    Py_ssize_t* state   # a RunState that any thread may change, or NULL
+    bint (*wants_stop)(void* watcher) noexcept nogil  # asked now and then by worker 0, or NULL
+    void* watcher
 
 
 cdef inline Py_ssize_t thread_bytes(const Schedule* schedule) noexcept nogil:
@@ -44,7 +55,8 @@ cdef inline char* scratch_of(const Run* run, const Job* job, Py_ssize_t worker) 
 
 
 cdef void start_run(Run* run, const Schedule* schedule, char** spaces, char* context) noexcept nogil:
-    run.schedule, run.spaces, run.timings, run.fault = schedule, spaces, NULL, 0
+    run.schedule, run.spaces, run.timings, run.fault = schedule, spaces, NULL, NO_FAULT
+    run.stopped, run.state, run.wants_stop = False, NULL, NULL
     spaces[<int>S_ARENA] = context
     run.finished = <Counter*>(context + schedule.arena_bytes)
     run.lanes = run.finished + 1
@@ -72,13 +84,19 @@ cdef inline void flush_denormals(bint wanted) noexcept nogil:
         set_float_state(state ^ FLUSH_DENORMALS)
 
 
+cdef inline const char* fault_text(Py_ssize_t fault) noexcept nogil:
+    if fault == ZERO_DIVISOR:
+        return "met an integer division by zero"
+    return "met an index that is out of range"
+
+
 cdef void call_kernel(Run* run, const Job* job, Task* task) noexcept nogil:
-    cdef bint bad_index = False
+    cdef Fault fault = NO_FAULT
     cdef int64_t start = nanoseconds() if run.timings else 0
-    task.bad_index = &bad_index
+    task.fault = &fault
     flush_denormals(job.flushes)
     job.kernel(job, task)
-    if bad_index:
-        atomic_swap_if(&run.fault, 0, job - run.schedule.jobs + 1)
+    if fault and atomic_swap_if(&run.fault, NO_FAULT, fault):
+        run.faulty_step = job - run.schedule.jobs
     if run.timings:
         atomic_add(&run.timings[job - run.schedule.jobs].busy, nanoseconds() - start)

@@ -70,6 +70,7 @@ cdef Py_ssize_t prepare_jobs(Schedule* schedule, const char* tables, JobPreparer
         job = &schedule.jobs[i]
         if job.step.kind == K_CHAIN:
             prepare_chain(job)
+        job.cell_cycles = job.cycles / max(<double>job.samples.extent * job.rows.extent * job.columns.extent, 1)
         if not job.chained:
             job.scratch_bytes = round_up(job.scratch_bytes, ALIGNMENT)
             schedule.scratch_bytes = max(schedule.scratch_bytes, job.scratch_bytes)

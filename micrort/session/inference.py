@@ -9,6 +9,7 @@ from typing import Any
 
 from micrort import mrt
 from micrort.dtypes import Array
+from micrort.engine import _native
 from micrort.errors import InputError, MicrortError
 from micrort.frontend import Source
 from micrort.frontend.outline import Header, read_header
@@ -69,10 +70,8 @@ class InferenceSession:
             raise InputError("run takes a list of output names or None, and then the dict of inputs")
         if output_names:
             check_names(output_names, self._output_names, "output")
-        if run_options and run_options.terminate:
-            raise MicrortError("the run was not started, because its options have terminate set")
         try:
-            results = self._model.run(input_feed)
+            results = self._run_stoppably(input_feed, run_options) if run_options else self._model.run(input_feed)
         finally:
             if not self._keeps_memory:
                 # Not trim(), after which every run would have to plan again.
@@ -112,6 +111,18 @@ class InferenceSession:
 
     def __repr__(self) -> str:
         return f"<micrort.InferenceSession of {self._model}>"
+
+    def _run_stoppably(self, feeds: Mapping[str, Any], options: RunOptions) -> dict[str, Array]:
+        def check() -> None:
+            if options.terminate:
+                raise MicrortError("the run was stopped, because its options have terminate set")
+
+        check()
+        token = _native.stop_check.set(check)
+        try:
+            return self._model.run(feeds)
+        finally:
+            _native.stop_check.reset(token)
 
     def _describe(self, info: TensorInfo) -> NodeArg:
         shape = [self._dimensions.get(size, size) if isinstance(size, str) else size for size in info.shape or ()]

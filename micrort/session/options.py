@@ -65,7 +65,7 @@ class SessionOptions:
 
 @dataclass(slots=True, kw_only=True)
 class RunOptions:
-    terminate: bool = False  # refuses runs that have not begun
+    terminate: bool = False  # stops the runs that were given these options, and refuses new ones
     only_execute_path_to_fetches: bool = False
     log_severity_level: int = -1
     log_verbosity_level: int = 0

@@ -3,7 +3,9 @@
 import os
 import re
 import shutil
+import subprocess
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -43,15 +45,22 @@ def interface_model(file):
     return file
 
 
+def cpu_has(isa):
+    """Whether Linux lists an AVX-512 set's instructions. An extension that emulates them offers the set anyway."""
+    needed = {"avx512f", "avx512dq", "avx512bw", "avx512vl", *["avx512_vnni"] * (isa == "avx512")}
+    return needed <= set(Path("/proc/cpuinfo").read_text().split())
+
+
 @pytest.mark.parametrize("isa", KERNEL_SETS)
 @pytest.mark.parametrize(("threads", "mode"), [(1, "openmp"), (3, "openmp"), (3, "lent")])
 def test_c_gives_the_same_bits_as_python(digits, isa, threads, mode):
     file, feeds = digits
     with kernel_set(isa):
         expected = micrort.load(DIGITS).run(feeds)
-    if b"no kernel set" in build().execute(file, feeds.values(), isa=isa).stderr:
+    library = build()
+    if isa.startswith("avx512") and not cpu_has(isa):
         pytest.skip(f"{isa} is emulated")
-    assert_same(build().run(file, feeds, expected, isa=isa, threads=threads, mode=mode), expected)
+    assert_same(library.run(file, feeds, expected, isa=isa, threads=threads, mode=mode), expected)
 
 
 @pytest.mark.parametrize("openmp", [True, False])
@@ -67,6 +76,7 @@ def test_it_takes_only_a_few_functions_from_the_system_and_shows_only_its_own(op
     allowed = r"mem(cmp|cpy|move|set)|str(cmp|len)|(atan|ceil|cos|exp|floor|fmod|log|log1p|pow|l?rint|sin|sqrt)f"
     allowed += r"|clock_gettime|sched_yield|getauxval|_GLOBAL_OFFSET_TABLE_|__stack_chk_\w+|__\w+_chk|__aarch64_\w+"
     allowed += r"|GOMP_\w+|omp_\w+|__kmpc_\w+" * openmp
+    allowed += r"|pthread_\w+|getenv|getpid|syscall|strchr|(__isoc23_)?strtoul|__tls_get_addr" * openmp  # for openmp.h
     taken = re.findall(r" U (\S+)", output_of("nm", "-u", lib / "libmicrort.a"))
     assert taken and [name for name in taken if not re.fullmatch(allowed, name)] == []
     needed = re.findall(r"NEEDED.*\[(.+?)\.so", output_of("readelf", "-d", lib / "libmicrort.so"))
@@ -75,6 +85,39 @@ def test_it_takes_only_a_few_functions_from_the_system_and_shows_only_its_own(op
     for library, scope in (("libmicrort.so", "-D"), ("libmicrort.a", "-g")):
         shown = re.findall(r"^\w+ [A-Z] (\S+)", output_of("nm", scope, "--defined-only", lib / library), re.MULTILINE)
         assert sorted(shown) == sorted(declared)
+
+
+def undergo(folder, event, height, window):
+    net = Net()
+    net.conv(net.input((1, 16, height, 64)), 32, window)
+    net.load().save(folder / "model.mrt")
+    command = [build().program(HERE / "process.c"), folder / "model.mrt", event]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_a_thread_or_a_signal_handler_stops_a_run(tmp_path):
+    done = undergo(tmp_path, "stop", 1000, 21)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_children_and_grandchildren_run_on_threads_after_the_parent_has(tmp_path):
+    done = undergo(tmp_path, "fork", 64, 5)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_runs_take_the_threads_that_a_limit_on_processes_leaves(tmp_path):
+    done = undergo(tmp_path, "limit", 64, 5)
+    if done.returncode == 77:
+        pytest.skip("only root can become a user that has no other processes")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_integer_division_by_zero_is_bad_input(tmp_path):
+    net = Net()
+    net.Div(net.input(np.int32([6, 6])), net.input(np.int32([3, 0])))
+    net.load().save(tmp_path / "model.mrt")
+    done = build().execute(tmp_path / "model.mrt", net.feeds.values())
+    assert (done.returncode, done.stderr) == (5, b"step 0 met an integer division by zero")
 
 
 def test_a_run_on_one_thread_makes_no_system_call(digits):

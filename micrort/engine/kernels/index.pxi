@@ -1,5 +1,9 @@
 # Gather and scatter. Every index is checked: one out of range is reported, and reads or writes nothing.
 
+cdef enum:
+    SCATTER_CYCLES = 16  # for each update
+
+
 cdef inline bint locate(const Job* job, const char* index, Py_ssize_t* offset) noexcept nogil:
     cdef const IndexOptions* options = &job.step.options.index
     cdef int type = job.step.operands[INDICES].type, axis
@@ -33,7 +37,7 @@ cdef void gather_plane(const Job* job, const Task* task, const Plane* plane) noe
             if locate(job, element_of(job, plane, INDICES, row, column), &offset):
                 move_element(element_of(job, plane, X, row, column) + offset * width, y, run * width)
             else:
-                task.bad_index[0] = True
+                task.fault[0] = BAD_INDEX
                 memset(y, 0, run * width)
 
 
@@ -44,8 +48,10 @@ cdef void scatter_plane(const Job* job, const Task* task, const Plane* plane) no
     cdef char* y
     for row in range(plane.rows):
         for column in range(plane.columns):
+            if must_stop(task, SCATTER_CYCLES):
+                return
             if not locate(job, element_of(job, plane, INDICES, row, column), &offset):
-                task.bad_index[0] = True
+                task.fault[0] = BAD_INDEX
                 continue
             x, y = element_of(job, plane, X, row, column), element_of(job, plane, Y, row, column)
             y += offset * item_size(type)

@@ -1,4 +1,4 @@
-# Elementwise programs on integers and booleans, a block at a time. Overflow wraps; division by zero gives 0.
+# Elementwise programs on integers and booleans, a block at a time. Overflow wraps; division by zero is reported.
 
 cdef enum:
     INTEGER_BLOCK = 64
@@ -67,8 +67,8 @@ cdef void write_integers(const int64_t* x, char* y, int type, Py_ssize_t stride,
             write_integer(y + i * step, type, x[i])
 
 
-cdef void run_instruction(const Instruction* instruction, int64_t (*registers)[INTEGER_BLOCK], int64_t* y,
-                          Py_ssize_t count) noexcept nogil:
+cdef void run_instruction(const Task* task, const Instruction* instruction, int64_t (*registers)[INTEGER_BLOCK],
+                          int64_t* y, Py_ssize_t count) noexcept nogil:
     """Equality has a loop of its own, being how exporters spell a one-hot encoding."""
     cdef int function = instruction.operation.function
     cdef Py_ssize_t i
@@ -78,6 +78,10 @@ cdef void run_instruction(const Instruction* instruction, int64_t (*registers)[I
         return
     cdef const int64_t* a = registers[instruction.arguments[0]]
     cdef const int64_t* b = registers[instruction.arguments[1]]
+    if function in (F_DIV, F_MOD, F_FMOD):
+        for i in range(count):
+            if b[i] == 0:
+                task.fault[0] = ZERO_DIVISOR
     if function == F_EQUAL:
         for i in range(count):
             y[i] = a[i] == b[i]
@@ -104,7 +108,7 @@ cdef void integer_plane(const Job* job, const Task* task, const Plane* plane) no
                     read_integers(element_of(job, plane, i, row, column), type_of(job, i), plane.across[i],
                                   registers[i], count)
             for i in range(program.count):
-                run_instruction(&program.instructions[i], registers, registers[MAX_OPERANDS + i], count)
+                run_instruction(task, &program.instructions[i], registers, registers[MAX_OPERANDS + i], count)
             write_integers(registers[MAX_OPERANDS + program.count - 1], element_of(job, plane, Y, row, column),
                            type_of(job, Y), plane.across[Y], count)
             column += count

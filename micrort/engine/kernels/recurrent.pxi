@@ -91,7 +91,7 @@ cdef void advance_sequence(const Job* job, const Task* task, Py_ssize_t sequence
     if has(job, LENGTHS):
         length = (<const int32_t*>task.data[LENGTHS])[sequence * stride_of(job, LENGTHS, 0)]
         if not 0 <= length <= size_of(job, Y, 1):
-            task.bad_index[0], length = True, 0
+            task.fault[0], length = BAD_INDEX, 0
     if tick >= length:
         fill_floats(moment_of(job, task, Y, tick, sequence), 0, size)
         return
@@ -110,12 +110,15 @@ cdef void advance_sequence(const Job* job, const Task* task, Py_ssize_t sequence
 cdef void recur(const Job* job, const Task* task) noexcept nogil:
     cdef int cell = job.step.options.recurrent.cell
     cdef Py_ssize_t size = size_of(job, Y, 3), line = round_up(size, PANEL), first = task.rows.start, tick, i
+    cdef double tick_cycles = job.cell_cycles / size_of(job, Y, 1)
     cdef Product p
     start_product(&p, weights_of(job, task), size, (2 if cell == C_GRU else gate_count(cell)) * line)
     p.y, p.y_stride, p.x_stride = <float*>task.scratch, gate_count(cell) * line, stride_of(job, STATE, 2)
     while first < task.rows.stop:
         p.x, p.pixels = moment_of(job, task, STATE, 0, first), min(task.rows.stop - first, RECURRENT_BLOCK)
         for tick in range(size_of(job, Y, 1)):
+            if must_stop(task, tick_cycles * p.pixels):
+                return
             multiply(&p)
             for i in range(p.pixels):
                 advance_sequence(job, task, first + i, tick, p.y + i * p.y_stride)
@@ -124,7 +127,7 @@ cdef void recur(const Job* job, const Task* task) noexcept nogil:
 
 cdef void prepare_recurrent(Job* job) noexcept nogil:
     cdef Py_ssize_t gates = gate_count(job.step.options.recurrent.cell), size = size_of(job, Y, 3)
-    job.kernel, job.coarse = recur, True
+    job.kernel, job.coarse, job.stops_itself = recur, True, True
     job.samples.extent, job.rows.extent = size_of(job, Y, 0), size_of(job, Y, 2)
     job.cycles = element_count(job, Y) * gates * (size + 16) / LANES
     job.scratch_bytes = RECURRENT_BLOCK * gates * round_up(size, PANEL) * sizeof(float)

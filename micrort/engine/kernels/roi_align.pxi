@@ -61,8 +61,8 @@ cdef void take_sample(const Job* job, const float* x, const Neighbours* rows, co
             y[c] = y[c] + weight * pixel[c] if averages else max(y[c], weight * pixel[c])
 
 
-cdef void pool_bin(const Job* job, const float* x, const Bins* down, const Bins* across, Py_ssize_t row,
-                   Py_ssize_t column, float* y) noexcept nogil:
+cdef void pool_bin(const Job* job, const Task* task, const float* x, const Bins* down, const Bins* across,
+                   Py_ssize_t row, Py_ssize_t column, float* y) noexcept nogil:
     """Samples outside the image count as zero but cost next to nothing, since a wild box has millions."""
     cdef Py_ssize_t count = down.samples * across.samples, taken = 0, i, j, c
     cdef bint averages = job.step.options.roi.function == F_ADD
@@ -70,6 +70,8 @@ cdef void pool_bin(const Job* job, const float* x, const Bins* down, const Bins*
     for c in range(size_of(job, Y, 3)):
         y[c] = 0 if averages or count == 0 else -INFINITY
     for i in range(down.samples):
+        if must_stop(task, 4.0 * across.samples * (size_of(job, Y, 3) + 8)):
+            return
         rows = neighbours_of(down, row, i)
         for j in range(0 if is_outside(&rows) else across.samples):
             columns = neighbours_of(across, column, j)
@@ -86,12 +88,14 @@ cdef void roi_align(const Job* job, const Task* task) noexcept nogil:
     cdef Bins down = bins_of(job, box[1], box[3], 1), across = bins_of(job, box[0], box[2], 2)
     cdef Py_ssize_t row, column
     if not 0 <= image < size_of(job, X, 0):
-        task.bad_index[0] = True
+        task.fault[0] = BAD_INDEX
         return
     for row in range(task.rows.start, task.rows.stop):
         for column in range(size_of(job, Y, 2)):
-            pool_bin(job, <const float*>task.data[X] + image * stride_of(job, X, 0), &down, &across, row, column,
-                     row_of(job, task, Y, row) + column * stride_of(job, Y, 2))
+            if task.worker.stopped:
+                return
+            pool_bin(job, task, <const float*>task.data[X] + image * stride_of(job, X, 0), &down, &across, row,
+                     column, row_of(job, task, Y, row) + column * stride_of(job, Y, 2))
 
 
 cdef void prepare_roi_align(Job* job) noexcept nogil:

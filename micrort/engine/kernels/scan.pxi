@@ -1,5 +1,10 @@
 # Running totals along the last axis. If Y's stride there is zero only the last remains, which reduces integers.
 
+cdef enum:
+    SCAN_CYCLES = 8      # for each element
+    SCAN_STRETCH = 4096  # elements of one line between two chances to stop
+
+
 cdef double real_function(int function, double a, double b) noexcept nogil:
     if function == F_ADD:
         return a + b
@@ -20,6 +25,8 @@ cdef void scan_plane(const Job* job, const Task* task, const Plane* plane) noexc
         for column in range(plane.columns):
             x, y = element_of(job, plane, X, row, column), element_of(job, plane, Y, row, column)
             for i in range(line_length(job, X)):
+                if i % SCAN_STRETCH == SCAN_STRETCH - 1 and must_stop(task, SCAN_STRETCH * SCAN_CYCLES):
+                    return
                 if is_floating(type):
                     value = read_float(x + i * x_stride, type)
                     real = real_function(function, real, value) if i else value
@@ -36,5 +43,5 @@ cdef void scan(const Job* job, const Task* task) noexcept nogil:
 
 cdef void prepare_scan(Job* job) noexcept nogil:
     job.kernel = scan
-    job.cycles = element_count(job, X) * 8
+    job.cycles = element_count(job, X) * SCAN_CYCLES
     prepare_walk(job, 1)
