@@ -129,6 +129,8 @@ class Net:
         """Nothing where ONNX cannot tell or objects, since tests build wrong models too."""
         if any(map(_is_too_long_for_a_shape, types.values())):
             return {}  # onnx 1.19 would make a dimension for each element, until the memory runs out.
+        if any(attribute.name == "strides" and 0 in attribute.ints for attribute in node.attribute):
+            return {}  # onnx 1.19 would divide by it, and end the process.
         with contextlib.suppress(Exception):
             schema = onnx.defs.get_schema(node.op_type, self.opsets[node.domain], node.domain)
             data = {name: self.constants[name] for name in types if name in self.constants}
