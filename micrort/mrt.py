@@ -6,6 +6,7 @@ import mmap
 import os
 import struct
 from collections.abc import Sequence
+from dataclasses import replace
 from io import BufferedReader
 from typing import Any, NamedTuple
 
@@ -26,6 +27,7 @@ MAGIC = b"\x89MRT\r\n\x1a\n"
 HEADER = struct.Struct("<8sIIQQ")
 ENTRY = struct.Struct("<4sIQQQ")
 OUTPUT_NUMBER = np.dtype("<u4")
+LAYOUT = struct.Struct("4s")
 ALIGNMENT = 64
 
 
@@ -111,8 +113,29 @@ def read(file: Array) -> Compiled:
     inputs, outputs = (tuple(TensorInfo(*port) for port in side) for side in decode_ports(ports))
     if any(len({info.name for info in side}) < len(side) for side in (inputs, outputs)):
         raise ModelError("the file is damaged: two inputs, or two outputs, have one name")
+    inputs, outputs = _with_layouts(file, inputs, outputs)
     saved = SavedPlan(Records(plan, tables, weights, ports), notes)
     return Compiled(saved, inputs, _as_listed(file, outputs), _native.decode_metadata(metadata))
+
+
+def _with_layouts(
+    file: Array, inputs: tuple[TensorInfo, ...], outputs: tuple[TensorInfo, ...]
+) -> tuple[tuple[TensorInfo, ...], tuple[TensorInfo, ...]]:
+    """Give the inputs and outputs the layouts that the file records, if it does."""
+    if (section := _find_section(file.data, b"AXES")) is None:
+        return inputs, outputs
+    offset, size = section
+    damaged = ModelError("the file is damaged: its layouts don't fit its inputs and outputs")
+    if size != LAYOUT.size * len(inputs + outputs):
+        raise damaged
+    infos = []
+    for info, (letters,) in zip(inputs + outputs, LAYOUT.iter_unpack(file[offset:][:size].tobytes())):
+        layout = letters.rstrip(b"\0").decode("latin-1")
+        axes = set(layout)
+        if layout and not (set("HW") <= axes <= set("NCHW") and len(axes) == len(layout) == len(info.shape or ())):
+            raise damaged
+        infos.append(replace(info, layout=layout or None))
+    return tuple(infos[: len(inputs)]), tuple(infos[len(inputs) :])
 
 
 def _as_listed(file: Array, outputs: tuple[TensorInfo, ...]) -> tuple[TensorInfo, ...]:
@@ -142,6 +165,10 @@ def write(path: str | os.PathLike[str], model: Compiled) -> None:
         Section(b"TABL", True, records.tables),
         Section(b"WGHT", True, records.weights),
     ]
+    layouts = [info.layout or "" for info in (*model.inputs, *outputs.values())]
+    if any(layouts):
+        letters = b"".join(LAYOUT.pack(layout.encode()) for layout in layouts)
+        sections.append(Section(b"AXES", False, np.frombuffer(letters, np.uint8)))
     if len(outputs) < len(model.outputs):
         numbers = {name: number for number, name in enumerate(outputs)}
         listed = np.array([numbers[info.name] for info in model.outputs], OUTPUT_NUMBER)

@@ -1,10 +1,15 @@
 """Which axis of an input or output has the channels."""
 
+from pathlib import Path
+
 import numpy as np
 import pytest
 from builder import Net
 from numpy.testing import assert_array_equal
 from PIL import Image
+
+import micrort
+from micrort import mrt
 
 from .tiny_models import identity, save_array, saved
 
@@ -84,3 +89,29 @@ def test_wide_integers_are_not_clipped(infer):
     infer(identity([2, 2], np.int32), save_array("x.npy", [[0, 200], [400, 1000]]), "-o", "y.png")
     with Image.open("y.png") as picture:
         assert_array_equal(picture, [[0, 51], [102, 255]])
+
+
+@pytest.mark.parametrize("layout", [None, "nhwc"])
+def test_a_compiled_model_keeps_its_layout(infer, layout):
+    net = Net()
+    micrort.load(saved(net, convolved(net, net.input((1, 16, 12, 9)), 16)), layout=layout).save("model.mrt")
+    x = scores(16, 12, 9)
+    infer("model.mrt", save_array("x.npy", x.transpose(0, 2, 3, 1) if layout else x), "-o", "mask.png")
+    assert_mask(16, 12, 9)
+
+
+def test_random_layouts_in_a_file_are_valid_or_refused(monkeypatch):
+    net = Net()
+    model = micrort.load(saved(net, convolved(net, net.input((1, 2, 3, 4)), 2)))
+    rng, pieces = np.random.default_rng(0), mrt.pieces
+    for _ in range(100):
+        letters = b"NCHW" + bytes(rng.permutation(list(b"NCHWH\0\xff"))[: rng.integers(3, 6)].tolist())
+        section = mrt.Section(b"AXES", False, np.frombuffer(letters, np.uint8))
+        monkeypatch.setattr(mrt, "pieces", lambda sections, last=section: pieces([*sections[:-1], last]))
+        model.save("model.mrt")
+        content = Path("model.mrt").read_bytes()
+        if sorted(letters[4:]) == sorted(b"NCHW"):
+            assert micrort.load(content).outputs[0].layout == letters[4:].decode()
+        else:
+            with pytest.raises(micrort.ModelError, match="its layouts don't fit"):
+                micrort.load(content)
