@@ -23,6 +23,18 @@ def convolution(net, length):
     return channels_last(net, net.conv(x, 32, 41, pads=[20] * 4))
 
 
+def wide_row(net, length):
+    return net.input((1, 32, 1, 30 * length + 4000), declared=(1, 32, 1, "L"))
+
+
+def wide_convolution(net, length):
+    return channels_last(net, net.conv(wide_row(net, length), 16, [1, 1001]))
+
+
+def wide_depthwise(net, length):
+    return channels_last(net, net.conv(wide_row(net, 4 * length), 32, [1, 4001], group=32))
+
+
 def chain(net, length):
     x = net.input((1, 32, length, 128), declared=(1, 32, "L", 128))
     return channels_last(net, net.conv(net.Relu(net.conv(x, 32, [3, 255], pads=[1, 127] * 2, group=32)), 32))
@@ -68,7 +80,7 @@ def signalled(handler):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("build", [convolution, chain, product, huge_boxes])
+@pytest.mark.parametrize("build", [convolution, chain, product, huge_boxes, wide_convolution, wide_depthwise])
 def test_an_interrupt_stops_a_step_part_way_and_leaves_the_model_usable(build, threads):
     net, out = long_model(build)
     model, small = net.load(threads=threads), long_model(build, 8)[0].feeds

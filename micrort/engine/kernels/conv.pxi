@@ -73,6 +73,8 @@ cdef void convolve_pixels(const Job* job, const Task* task, Pixels* pixels) noex
     cdef Span channels = Span(task.columns.start, task.columns.start)
     cdef const char* x = pixels.x
     cdef Py_ssize_t panel
+    if must_stop(task, <double>pixels.count * job.depth * (task.columns.stop - task.columns.start) / (2 * LANES)):
+        return
     while channels.stop < task.columns.stop:
         group = <uint32_t>channels.stop // outputs
         channels = Span(channels.stop, min(task.columns.stop, <Py_ssize_t>(group + 1) * outputs))
@@ -210,7 +212,7 @@ cdef void convolve(const Job* job, const Task* task) noexcept nogil:
     while pixels.row < task.rows.stop:
         rows = even_output_rows(job, pixels.row, even_share(task.rows.stop - pixels.row, job.block_rows))
         pixels.column = 0
-        while pixels.column < size_of(job, Y, 2):
+        while pixels.column < size_of(job, Y, 2) and not task.worker.stopped:
             columns = min(job.block_columns, size_of(job, Y, 2) - pixels.column)
             down, across = window_span(window, 0, pixels.row, rows), window_span(window, 1, pixels.column, columns)
             if readable_in_place(job, down, across):

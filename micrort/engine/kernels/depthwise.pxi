@@ -180,7 +180,8 @@ cdef void depthwise_plain(const Job* job, const Task* task, Py_ssize_t row, Span
     cdef const Window* window = &job.step.options.filter.window
     cdef Py_ssize_t column = 0, origin, pixels, c, left
     cdef Span kx, last
-    while column < size_of(job, Y, 2):
+    cdef double tile_cycles = <double>filter_taps(job) * (task.columns.stop - task.columns.start)
+    while column < size_of(job, Y, 2) and not must_stop(task, tile_cycles):
         origin, c, pixels = column * window.stride[1] - window.before[1], task.columns.start, MAX_SLIDE_PIXELS
         kx = taps_inside(window, 1, origin, size_of(job, X, 2))
         last = taps_inside(window, 1, origin + (pixels - 1) * window.stride[1], size_of(job, X, 2))

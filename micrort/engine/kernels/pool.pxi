@@ -74,7 +74,8 @@ cdef void pool_down(const Job* job, const Task* task, Py_ssize_t top, Span ky, P
         p.first, p.first_stride, i = p.y, p.channels, i + 2
 
 
-cdef void pool_across(const Job* job, Pooling* p, Py_ssize_t taps, Py_ssize_t apart, float divisor) noexcept nogil:
+cdef void pool_across(const Job* job, const Task* task, Pooling* p, Py_ssize_t taps, Py_ssize_t apart,
+                      float divisor) noexcept nogil:
     """From the first tap of the first pixel, in `p.first`."""
     cdef const float* x = p.first
     cdef Py_ssize_t done = 1
@@ -85,7 +86,7 @@ cdef void pool_across(const Job* job, Pooling* p, Py_ssize_t taps, Py_ssize_t ap
         done += 2
         p.divisor = divisor if done >= taps else 1
         pool_pixels(p, job.step.options.pool.function)
-        if done >= taps:
+        if done >= taps or must_stop(task, <double>p.pixels * p.channels / LANES):
             return
         p.first, p.first_stride = p.y, p.y_stride
 
@@ -124,7 +125,7 @@ cdef void pool_row(const Job* job, const Task* task, Py_ssize_t row, float* y, P
                 divisor = counted_taps(job, 0, top, ky) * counted_taps(job, 1, origin, kx)
             p.first = line.first + (origin + kx.start * window.dilation[1]) * line.first_stride
             p.first_stride = line.first_stride * window.stride[1]
-            pool_across(job, &p, kx.stop - kx.start, line.first_stride * window.dilation[1], divisor)
+            pool_across(job, task, &p, kx.stop - kx.start, line.first_stride * window.dilation[1], divisor)
         column += p.pixels
 
 
