@@ -54,7 +54,7 @@ class Executable:
                     direct[name] = array
         try:
             results = self.program.run(inputs, direct, clocks)
-        except _native.BadIndex as error:
+        except _native.BadInput as error:
             number, fault = error.args
             raise InputError(f"{self._culprit(number)} {fault}") from None
         assert results is not None

@@ -75,7 +75,7 @@ class Model:
             try:
                 if (results := self._runner.shortcut(feeds)) is not None:
                     return results
-            except _native.BadIndex:
+            except _native.BadInput:
                 pass  # The long way round meets it again, and can say where.
             out = {}
         arrays = check_feeds(self._inputs, feeds, self._layout)

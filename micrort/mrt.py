@@ -1,4 +1,4 @@
-"""Finds, reads and writes .mrt files. docs/file-format.md describes them, and engine/file.pxi does the checking."""
+"""Finds, reads and writes .mrt files. docs/file-format.md describes them, and engine/validator/ does the checking."""
 
 from __future__ import annotations
 

@@ -44,5 +44,5 @@ def writes_in_place(step, buffer):
         return view.buffer.offset, view.offset, view.dtype.itemsize, view.shape, view.strides
 
     if step.method.startswith("3x3 winograd") and step.operands[1].buffer is not buffer:
-        return place(step.operands[4]) == place(step.result) and not step.options["filter"]["residual_last"]
+        return place(step.operands[4]) == place(step.result) and not step.options["conv"]["residual_last"]
     return step.kind == "map" and all(place(view) == place(step.result) for view in step.views if view.buffer is buffer)

@@ -18,7 +18,7 @@ from pathlib import Path
 from engine_build import ENGINE, ROOT, Compiler, never_imported
 
 SONAME = "libmicrort.so.0"
-FREESTANDING = ENGINE / "freestanding"
+FREESTANDING = ENGINE / "port" / "freestanding"
 # Nothing unwinds through the engine.
 SMALL = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 

@@ -16,6 +16,8 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 ENGINE = ROOT / "micrort" / "engine"
 TRANSLATIONS = ROOT / "build" / "cython"  # The C is the same for every compiler and target, so all builds share it.
+# What Cython translates. Each includes the .pxi files that it is made of.
+UNITS = {"_native": "_native.pyx", "library": "api/library.pyx", "hot": "kernels/hot.pyx", "dot": "kernels/dot.pyx"}
 
 DIRECTIVES = {
     "language_level": 3,
@@ -29,7 +31,7 @@ DIRECTIVES = {
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
-# By the start of the compiler's target triple. platform.h lists the same sets, with what each needs of the CPU.
+# By the start of the compiler's target triple. port/platform.h lists the same sets, with what each needs of the CPU.
 KERNEL_SETS = {
     "x86_64": {"avx512": [*AVX512, "-mavx512vnni"], "avx512bw": AVX512, "avx2": AVX2, "generic": []},
     "aarch64": {"neondot": ["-march=armv8.2-a+dotprod"], "neon": []},
@@ -63,18 +65,23 @@ HOT_CLANG = ["-mllvm", "-unroll-threshold=2000", "-fno-vectorize"]
 ALIGNED_JUMPS = "-Wa,-mbranches-within-32B-boundaries"
 
 
-def run_cython(unit: str, target: Path) -> None:
-    """Translates one .pyx of the engine. The target appears whole, since another build may be reading it."""
+def cython_succeeds(source: Path, target: Path, module: str) -> bool:
+    """Translates a .pyx, whose includes are named from the engine's folder, and returns whether that went well."""
     from Cython.Compiler.Main import CompilationOptions, compile_single, default_options
 
+    options = CompilationOptions(
+        default_options, output_file=str(target), compiler_directives=DIRECTIVES, include_path=[str(ROOT), str(ENGINE)]
+    )
+    return not compile_single(str(source), options, module).num_errors
+
+
+def run_cython(unit: str, target: Path) -> None:
+    """Translates one .pyx of the engine. The target appears whole, since another build may be reading it."""
     target.parent.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=target.parent) as folder:
         draft = Path(folder, target.name)
-        options = CompilationOptions(
-            default_options, output_file=str(draft), compiler_directives=DIRECTIVES, include_path=[str(ROOT)]
-        )
-        if compile_single(str(ENGINE / f"{unit}.pyx"), options, f"micrort.engine.{unit}").num_errors:
-            raise SystemExit(f"Cython could not translate {unit}.pyx")
+        if not cython_succeeds(ENGINE / UNITS[unit], draft, f"micrort.engine.{unit}"):
+            raise SystemExit(f"Cython could not translate {UNITS[unit]}")
         draft.replace(target)
 
 

@@ -1,4 +1,5 @@
 # The types that every unit of the engine shares.
 
-include "steps.pxi"
-include "jobs.pxi"
+include "core/limits.pxi"
+include "core/steps.pxi"
+include "core/jobs.pxi"

@@ -2,9 +2,13 @@
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from libc.stdint cimport int64_t
+from libc.string cimport memset
 
-include "executor.pxi"
-include "signals.pxi"
+from micrort.engine.port.platform cimport *
+
+include "api/executor.pxi"
+include "api/signals.pxi"
 
 from micrort.errors import LimitError, ModelError, UnsupportedError
 
@@ -14,12 +18,16 @@ OPENMP = bool(HAS_OPENMP)
 FILE_VERSION = FORMAT_VERSION
 
 
-class BadIndex(Exception):
+cdef enum:
+    FEW_SPACES = 32  # whose addresses a run keeps on the stack
+
+
+class BadInput(Exception):
     """A step met a bad index or divisor. This holds its number, not counting chain steps, and what it met."""
 
 
 def kernel_sets():
-    """The sets that this CPU can run, best first."""
+    """Return the names of the kernel sets that this CPU can run, best first."""
     cdef JobPreparer prepare
     cdef const char* name
     names = []
@@ -31,7 +39,7 @@ def kernel_sets():
 
 
 def bound_cores():
-    """Told to bind its threads, OpenMP pins the first to one core as it loads. This is how many it had, or else 0."""
+    """Return how many cores the process had before OpenMP pinned its first thread to one, or 0 if it didn't."""
     return cores_if_bound()
 
 
@@ -43,8 +51,13 @@ def release_free_memory():
     trim_heap()
 
 
+def ring_budget(double tensor_bytes, Py_ssize_t item_size):
+    """Return the bytes that a chain's rings may take, given those of one sample of a tensor that passes through."""
+    return budget_for_rings(tensor_bytes, item_size)
+
+
 def encode_step(kind, operands, options, arena_bytes):
-    """A step's record, as a file has it. An operand is None, or (space, ring, type, offset, shape, strides)."""
+    """Return a step's record, as a file has it. An operand is None, or (space, ring, type, offset, shape, strides)."""
     cdef Step step
     cdef Tensor* tensor
     cdef StepHeader header = StepHeader(kind, 0, sizeof(Options), arena_bytes)
@@ -58,17 +71,17 @@ def encode_step(kind, operands, options, arena_bytes):
         tensor, header.operand_count = &step.operands[i], i + 1
         tensor.space, tensor.ring, tensor.type, tensor.offset, shape, strides = operand
         tensor.rank = len(shape)
-        if tensor.rank > MAX_RANK:
+        if tensor.rank > MAX_STEP_RANK:
             raise ValueError("too many axes")
         for axis in range(tensor.rank):
             tensor.shape[axis], tensor.strides[axis] = shape[axis], strides[axis]
     # Member by member, because converting the whole union would leave its spare bytes undefined.
     for member, fields in options.items():
         if member == "chain": step.options.chain = fields
-        elif member == "filter": step.options.filter = fields
+        elif member == "conv": step.options.conv = fields
         elif member == "pool": step.options.pool = fields
         elif member == "map": step.options.map = fields
-        elif member == "line": step.options.line = fields
+        elif member == "axis": step.options.axis = fields
         elif member == "index": step.options.index = fields
         elif member == "recurrent": step.options.recurrent = fields
         elif member == "roi": step.options.roi = fields
@@ -98,7 +111,7 @@ def checksum_of(block):
 
 
 def split_file(file):
-    """The checked sections of a .mrt file, as slices of it: plan, tables, weights, ports, metadata and notes."""
+    """Check a .mrt file, and return its sections as slices of it: plan, tables, weights, ports, metadata and notes."""
     cdef Bytes whole = bytes_of(file)
     cdef Sections sections
     cdef Problem problem
@@ -121,7 +134,7 @@ cdef str text_in(Bytes section, Text text):
 
 
 def decode_metadata(section):
-    """Of a section that split_file gave."""
+    """Return as a dict the metadata section that split_file gave."""
     cdef Bytes data = bytes_of(section)
     cdef size_t i
     return {text_in(data, metadata_at(data, i).key): text_in(data, metadata_at(data, i).value)
@@ -129,7 +142,7 @@ def decode_metadata(section):
 
 
 def decode_ports(section):
-    """The inputs and the outputs, as lists of (name, shape, type, scale, zero point)."""
+    """Return the inputs and the outputs, as lists of (name, shape, type, scale, zero point)."""
     cdef Bytes data = bytes_of(section)
     cdef const PortRecord* port
     cdef Problem problem
@@ -145,7 +158,7 @@ def decode_ports(section):
     return ports[:input_count(data)], ports[input_count(data):]
 
 
-cdef struct Port:
+cdef struct PortShape:
     int rank
     cnp.npy_intp* shape
 
@@ -158,7 +171,7 @@ cdef class Program:
     """
 
     cdef Schedule schedule
-    cdef Port* ports
+    cdef PortShape* ports
     cdef cnp.npy_intp* sizes
     cdef Sections sections
     cdef object records
@@ -197,10 +210,10 @@ cdef class Program:
         ports = [*inputs, *outputs]
         self.input_count, self.port_count = len(inputs), len(ports)
         self.names, self.dtypes = tuple([port[0] for port in ports]), tuple([port[2] for port in ports])
-        self.ports = <Port*>allocate(len(ports), sizeof(Port))
+        self.ports = <PortShape*>allocate(len(ports), sizeof(PortShape))
         self.sizes = <cnp.npy_intp*>allocate(sum([len(port[1]) for port in ports]), sizeof(cnp.npy_intp))
         for i, port in enumerate(ports):
-            self.ports[i] = Port(len(port[1]), self.sizes + used)
+            self.ports[i] = PortShape(len(port[1]), self.sizes + used)
             for size in port[1]:
                 self.sizes[used] = size
                 used += 1
@@ -210,7 +223,7 @@ cdef class Program:
         return self.schedule.threads
 
     def outline(self):
-        """The kind of each step but the chain steps, with the number of its chain or None."""
+        """Return the kind of each step but the chain steps, with the number of its chain or None."""
         cdef Py_ssize_t chain = -1, i
         steps = []
         for i in range(self.schedule.count):
@@ -232,7 +245,7 @@ cdef class Program:
         return <object>cnp.PyArray_DESCR(array) is self.dtypes[port] or array.dtype == self.dtypes[port]
 
     def run(self, feeds, dict out=None, list timings=None):
-        """The outputs by name, or None unless `feeds` is a dict of exactly the dense arrays that the plan takes.
+        """Return the outputs by name, or None unless `feeds` is a dict of exactly the dense arrays the plan takes.
 
         Arrays in `out` must be writeable and overlap nothing. `timings` gets (finished at, busy) for each step.
         """
@@ -263,12 +276,12 @@ cdef class Program:
         return results
 
     cdef run_in(self, cnp.ndarray context, list arrays, list timings):
-        cdef char* few_spaces[32]
+        cdef char* few_spaces[FEW_SPACES]
         cdef char** spaces = few_spaces
         cdef Run run
         cdef Py_ssize_t i
         cdef int64_t start = 0
-        if S_PORTS + self.port_count > 32:
+        if S_PORTS + self.port_count > FEW_SPACES:
             many_spaces = bytearray((S_PORTS + self.port_count) * sizeof(char*))
             spaces = <char**><char*>many_spaces
         spaces[<int>S_WEIGHTS] = <char*>self.sections.weights.data
@@ -282,7 +295,7 @@ cdef class Program:
         execute_for_python(&run)
         if run.fault:
             number = sum([self.schedule.jobs[i].step.kind != K_CHAIN for i in range(run.faulty_step)])
-            raise BadIndex(number, fault_text(run.fault).decode())
+            raise BadInput(number, fault_text(run.fault).decode())
         if timings is not None:
             for i in range(self.schedule.count):
                 timings.append((run.timings[i].finished_at - start, run.timings[i].busy))
@@ -300,7 +313,7 @@ cdef extern from "numpy/arrayobject.h":
     void Py_INCREF(object)
 
 
-cdef new_array(const Port* port, dtype):
+cdef new_array(const PortShape* port, dtype):
     Py_INCREF(dtype)
     try:
         return PyArray_Empty(port.rank, port.shape, <void*>dtype, 0)

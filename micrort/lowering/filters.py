@@ -111,12 +111,12 @@ def emit_filter(
         "activation": activation_record(epilogue.function, epilogue.alpha, epilogue.beta),
         "rescale": epilogue.scale is not None,
         "residual_last": epilogue.residual_last,
-        "coding": vars(epilogue.coding or Coding()),
+        "requantization": vars(epilogue.coding or Coding()),
     }
     b.emit(
         "depthwise" if layout == "depthwise" else "conv",
         [y, x, w.expand((y.shape[0], w.shape[1])), bias, residual, _terms(b, epilogue, y.shape[3])],
-        {"filter": options},
+        {"conv": options},
         macs=y.size * math.prod(slide.size) * (x.shape[3] // groups),
         band=slide.band(WINOGRAD_SIDES.get(layout, 1)),
         method="{}x{} {}".format(*slide.size, _method(layout, x, w)).strip(),

@@ -21,7 +21,7 @@ def emit_lines(
     b: Builder, kind: str, operands: Sequence[View | None], axis: int, function: str, scale: float = 1.0, **options: int
 ) -> None:
     record = {"function": function, "scale": scale, "last_wins": 0, **options}
-    b.emit_walk(kind, [view and view.move_last(axis) for view in operands], {"line": record}, line=True)
+    b.emit_walk(kind, [view and view.move_last(axis) for view in operands], {"axis": record}, line=True)
 
 
 def emit_reduce(b: Builder, y: View, x: View, function: str, center: View | None = None) -> None:

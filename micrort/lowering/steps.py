@@ -1,4 +1,4 @@
-"""A step as the planner holds it. engine/steps.pxi declares each kind's operands and options."""
+"""A step as the planner holds it. engine/core/steps.pxi declares each kind's operands and options."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from micrort.engine._native import Limit
 from micrort.graph import Origin
 from micrort.lowering.views import View
 
-MAX_RANK = int(Limit["MAX_RANK"])
+MAX_RANK = int(Limit["MAX_STEP_RANK"])
 MAX_OPERANDS = int(Limit["MAX_OPERANDS"])
 MAX_INSTRUCTIONS = int(Limit["MAX_INSTRUCTIONS"])
 MAX_CHAIN = int(Limit["MAX_CHAIN"])

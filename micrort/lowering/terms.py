@@ -14,7 +14,7 @@ from micrort.shapes import Shape
 
 @dataclass(frozen=True, eq=False, slots=True)
 class Term:
-    """A function of engine/steps.pxi, applied to views, numbers and other terms."""
+    """A function of engine/core/steps.pxi, applied to views, numbers and other terms."""
 
     function: str
     arguments: tuple[Term | View | float, ...] = ()

@@ -38,7 +38,7 @@ def _power(x: Array, y: Array) -> Any:
     return np.where((y < 0) & (np.abs(x) != 1), 0, np.power(x.astype(np.int64), np.abs(y)))
 
 
-# The reference of each function in engine/steps.pxi. Those of one argument also take alpha and beta.
+# The reference of each function in engine/core/steps.pxi. Those of one argument also take alpha and beta.
 UNARY: dict[str, Callable[[Array, float, float], Any]] = {
     "identity": lambda x, a, b: x,
     "clip": lambda x, a, b: np.minimum(np.maximum(x, a), b),

@@ -1,4 +1,4 @@
-"""Weights as the kernels read them; engine/steps.pxi gives the layouts.
+"""Weights as the kernels read them; engine/core/steps.pxi gives the layouts.
 
 Packing is an operator like any other: constant weights are packed by folding, and others by steps.
 """
@@ -70,7 +70,7 @@ def direct_layout(outputs: int, inputs: int, groups: int, taps: int = 1) -> str:
         return "depthwise"
     as_lines = outputs * (taps * round_up(inputs, 8) / MACS_PER_CYCLE + LINE_SUM_CYCLES)
     as_panel = (taps * inputs + 8) * 8 / MACS_PER_CYCLE
-    return "lines" if groups == 1 and outputs <= MOST_LINES and inputs >= PANEL and as_lines < as_panel else "panels"
+    return "gemv" if groups == 1 and outputs <= MOST_LINES and inputs >= PANEL and as_lines < as_panel else "panels"
 
 
 def winograd_layout(outputs: int, inputs: int, window: Window, output: Shape | None) -> str | None:
@@ -96,7 +96,7 @@ def pack(w: Node, layout: str, groups: int) -> Node:
         packed = constant(winograd_weights(w.value, WINOGRAD_SIDES[layout]))
     elif layout == "depthwise":
         packed = transpose(reshape(w, (outputs, taps)), (1, 0))
-    elif layout == "lines":
+    elif layout == "gemv":
         packed = pad(transpose(reshape(w, (outputs, inputs, taps)), (0, 2, 1)), [(0, 0), (0, 0), (0, -inputs % PANEL)])
     else:
         by_tap = transpose(reshape(w, (groups, outputs // groups, inputs, taps)), (0, 3, 2, 1))

@@ -97,8 +97,8 @@ def lifetimes(steps: list[Step]) -> list[Block]:
 def _overwritable(step: Step) -> Iterator[Buffer]:
     """The inputs of which each element is read only where the result's is written."""
     y = step.result
-    if step.kind == "conv" and step.options["filter"]["layout"] in WINOGRAD_SIDES:
-        residual, last = step.operands[4], step.options["filter"]["residual_last"]
+    if step.kind == "conv" and step.options["conv"]["layout"] in WINOGRAD_SIDES:
+        residual, last = step.operands[4], step.options["conv"]["residual_last"]
         candidates = [residual] if residual and not last else []
     else:
         candidates = step.views[1:] if step.kind == "map" else []

@@ -5,7 +5,7 @@
 
 #include <micrort.h>
 
-enum { MOST_BYTES = 16 << 20, MOST_PORTS = 64 };
+enum { MAX_BYTES = 16 << 20, MAX_PORTS = 64 };
 
 typedef struct { uint32_t tag, flags; uint64_t offset, size, checksum; } Entry;
 typedef struct { char magic[8]; uint32_t version, count; uint64_t file_bytes, checksum; Entry entries[]; } Header;
@@ -45,11 +45,11 @@ static void last_only(void *user, micrort_worker worker, void *run, size_t count
 
 static void run(const micrort_model *model, size_t threads) {
     size_t bytes = micrort_context_bytes(model, threads), total = bytes, input_count = 0, output_count = 0;
-    if (!bytes || bytes > MOST_BYTES || micrort_input_count(model) + micrort_output_count(model) > MOST_PORTS) return;
-    micrort_input inputs[MOST_PORTS];
-    micrort_output outputs[MOST_PORTS];
+    if (!bytes || bytes > MAX_BYTES || micrort_input_count(model) + micrort_output_count(model) > MAX_PORTS) return;
+    micrort_input inputs[MAX_PORTS];
+    micrort_output outputs[MAX_PORTS];
     micrort_tensor_info info = {.size = sizeof info};
-    for (; !micrort_input_info(model, input_count, &info) && (total += info.bytes) <= MOST_BYTES; input_count++)
+    for (; !micrort_input_info(model, input_count, &info) && (total += info.bytes) <= MAX_BYTES; input_count++)
         inputs[input_count] = (micrort_input){calloc(info.bytes, 1), info.bytes};
     for (; !micrort_output_info(model, output_count, &info); output_count++)
         outputs[output_count] = (micrort_output){malloc(info.bytes), info.bytes};
@@ -58,7 +58,7 @@ static void run(const micrort_model *model, size_t threads) {
     micrort_context_options options = {sizeof options, threads, last_only, NULL};
     void *memory = malloc(bytes);
     if (micrort_make_context(model, &options, memory, bytes, &context, NULL)) abort();
-    if (total <= MOST_BYTES) {
+    if (total <= MAX_BYTES) {
         micrort_status status = micrort_run(context, inputs, input_count, outputs, output_count, NULL);
         if (status != MICRORT_OK && status != MICRORT_BAD_INPUT) abort();
     }
@@ -75,7 +75,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     size_t bytes;
     micrort_model *model;
     micrort_error error = {.size = sizeof error};
-    micrort_open_options options = {sizeof options, 0, getenv("MICRORT_ISA"), MOST_BYTES};
+    micrort_open_options options = {sizeof options, 0, getenv("MICRORT_ISA"), MAX_BYTES};
     if (!micrort_model_bytes(file, size, &bytes, &error) &&
         !micrort_open(file, size, &options, memory = malloc(bytes), bytes, &model, &error)) {
         for (size_t i = 0; micrort_metadata_key(model, i); i++)

@@ -67,25 +67,25 @@ INLINE vec vload_every_other(const float *p) {
 INLINE uint32_t load_4_bytes(const void *p) { uint32_t bytes; memcpy(&bytes, p, 4); return bytes; }
 INLINE uint8x8_t narrowed(ivec a, ivec b) { return vmovn_u16(vuzp1q_u16((uint16x8_t)a, (uint16x8_t)b)); }
 
-INLINE ivec iload_codes(const uint8_t *p) {
+INLINE ivec iload_bytes(const uint8_t *p) {
     return (ivec)vmovl_u16(vget_low_u16(vmovl_u8((uint8x8_t)vdup_n_u32(load_4_bytes(p)))));
 }
 
-INLINE void istore_codes(uint8_t *p, ivec a) {
+INLINE void istore_bytes(uint8_t *p, ivec a) {
     uint32_t bytes = vget_lane_u32((uint32x2_t)narrowed(a, a), 0);
     memcpy(p, &bytes, 4);
 }
 
-INLINE void istore_code_pair(uint8_t *p, ivec a, ivec b) { vst1_u8(p, narrowed(a, b)); }
+INLINE void istore_byte_pair(uint8_t *p, ivec a, ivec b) { vst1_u8(p, narrowed(a, b)); }
 
-INLINE void zip_three_codes(const char *x, ptrdiff_t stride, char *y) {
-    const uint8_t *codes = (const uint8_t *)x;
-    uint8x16x3_t planes = {{vld1q_u8(codes), vld1q_u8(codes + stride), vld1q_u8(codes + 2 * stride)}};
+INLINE void zip_three_bytes(const char *x, ptrdiff_t stride, char *y) {
+    const uint8_t *bytes = (const uint8_t *)x;
+    uint8x16x3_t planes = {{vld1q_u8(bytes), vld1q_u8(bytes + stride), vld1q_u8(bytes + 2 * stride)}};
     vst3q_u8((uint8_t *)y, planes);
 }
 
 /* Arm multiplies signed bytes by signed bytes. */
-enum { CODE_OFFSET = 128, SATURATES = 0 };
+enum { INPUT_OFFSET = 128, SATURATES = 0 };
 INLINE ivec iload_quad(const uint8_t *p) { return (ivec)veorq_u8((uint8x16_t)vdupq_n_u32(load_4_bytes(p)), vdupq_n_u8(128)); }
 
 #include "four_lanes.h"

@@ -49,7 +49,7 @@ INLINE vec vload_every_other(const float *p) {
 }
 
 typedef __m256i ivec;
-enum { INTEGER_ACCUMULATORS = 8, CODE_OFFSET = 0, SATURATES = 1 };
+enum { INTEGER_ACCUMULATORS = 8, INPUT_OFFSET = 0, SATURATES = 1 };
 
 #define iload(p) _mm256_loadu_si256((const ivec *)(p))
 #define istore(p, a) _mm256_storeu_si256((ivec *)(p), a)
@@ -59,19 +59,19 @@ enum { INTEGER_ACCUMULATORS = 8, CODE_OFFSET = 0, SATURATES = 1 };
 #define ifrom_bits _mm256_castps_si256
 #define ifrom_floats _mm256_cvtps_epi32
 #define vfrom_ints _mm256_cvtepi32_ps
-#define iload_codes(p) _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(p)))
+#define iload_bytes(p) _mm256_cvtepu8_epi32(_mm_loadl_epi64((const __m128i *)(p)))
 #define iload_quad(p) isplat(load_4_bytes(p))
 #define iload_weights iload
 
-INLINE void istore_codes(uint8_t *p, ivec a) {
+INLINE void istore_bytes(uint8_t *p, ivec a) {
     __m128i words = _mm_packs_epi32(_mm256_castsi256_si128(a), _mm256_extracti128_si256(a, 1));
     _mm_storel_epi64((__m128i *)p, _mm_packus_epi16(words, words));
 }
 
-INLINE void istore_code_pair(uint8_t *p, ivec a, ivec b) {
+INLINE void istore_byte_pair(uint8_t *p, ivec a, ivec b) {
     ivec words = _mm256_packs_epi32(a, b);
-    __m128i codes = _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
-    _mm_storeu_si128((__m128i *)p, _mm_shuffle_epi32(codes, _MM_SHUFFLE(3, 1, 2, 0)));
+    __m128i bytes = _mm_packus_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+    _mm_storeu_si128((__m128i *)p, _mm_shuffle_epi32(bytes, _MM_SHUFFLE(3, 1, 2, 0)));
 }
 
 /* The even and the odd bytes as 16-bit numbers. Each is split once for a whole tile. */
@@ -93,7 +93,7 @@ INLINE ivec idot(ivec sums, ivec quad, ivec w) {
 #define isub _mm256_sub_epi32
 #define iquarter(a) _mm256_srai_epi32(a, 2)
 
-INLINE ivec pload_codes(const uint8_t *p) {
+INLINE ivec pload_bytes(const uint8_t *p) {
     const ivec order = _mm256_setr_epi8(0, -1, 2, -1, 1, -1, 3, -1, 4, -1, 6, -1, 5, -1, 7, -1,
                                         8, -1, 10, -1, 9, -1, 11, -1, 12, -1, 14, -1, 13, -1, 15, -1);
     return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_16_bytes(p)), order);

@@ -17,11 +17,11 @@ INLINE ivec idot(ivec sums, ivec quad, ivec w) {
 }
 #endif
 
-#define load_dealt_codes(p, n) dealt(_mm512_maskz_loadu_epi8(first_bytes(n), p))
+#define load_dealt_bytes(p, n) dealt(_mm512_maskz_loadu_epi8(first_bytes(n), p))
 
-INLINE void interleave_codes(const char **rows, int32_t *y, int n) {
-    ivec a = load_dealt_codes(rows[0], n), b = load_dealt_codes(rows[1], n);
-    ivec c = load_dealt_codes(rows[2], n), d = load_dealt_codes(rows[3], n);
+INLINE void interleave_bytes(const char **rows, int32_t *y, int n) {
+    ivec a = load_dealt_bytes(rows[0], n), b = load_dealt_bytes(rows[1], n);
+    ivec c = load_dealt_bytes(rows[2], n), d = load_dealt_bytes(rows[3], n);
     ivec ab = _mm512_unpacklo_epi8(a, b), cd = _mm512_unpacklo_epi8(c, d);
     istore(y, _mm512_unpacklo_epi16(ab, cd));
     if (n > LANES) istore(y + LANES, _mm512_unpackhi_epi16(ab, cd));

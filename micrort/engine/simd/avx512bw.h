@@ -22,7 +22,7 @@ INLINE ivec idot(ivec sums, ivec quad, ivec w) {
 #define isub _mm512_sub_epi32
 #define iquarter(a) _mm512_srai_epi32(a, 2)
 
-INLINE ivec pload_codes(const uint8_t *p) {
+INLINE ivec pload_bytes(const uint8_t *p) {
     const __m256i order = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15));
     return _mm512_cvtepu8_epi16(_mm256_shuffle_epi8(_mm256_loadu_si256((const __m256i *)p), order));
 }

@@ -39,13 +39,13 @@ INLINE vec vzip_high(vec a, vec b) { return (vec){a[2], b[2], a[3], b[3]}; }
 INLINE float vsum(vec a) { return (a[0] + a[2]) + (a[1] + a[3]); }
 
 typedef mask ivec;
-enum { INTEGER_ACCUMULATORS = 8, CODE_OFFSET = 0, SATURATES = 0 };
+enum { INTEGER_ACCUMULATORS = 8, INPUT_OFFSET = 0, SATURATES = 0 };
 
 #define iadd(a, b) ((ivec)((bits)(a) + (bits)(b)))
 #define imul(a, b) ((ivec)((bits)(a) * (bits)(b)))
 #define ifrom_bits(a) ((ivec)(a))
 #define vfrom_ints(a) __builtin_convertvector(a, vec)
-#define istore_code_pair(p, a, b) (istore_codes(p, a), istore_codes((p) + LANES, b))
+#define istore_byte_pair(p, a, b) (istore_bytes(p, a), istore_bytes((p) + LANES, b))
 #define iload_quad(p) isplat(iload_4_bytes(p))
 #define iload_weights iload
 #define idot_small idot
@@ -56,13 +56,13 @@ INLINE int32_t iload_4_bytes(const void *p) { int32_t a; memcpy(&a, p, sizeof a)
 INLINE void istore(int32_t *p, ivec a) { memcpy(p, &a, sizeof a); }
 INLINE ivec isplat(int32_t x) { return (ivec){x, x, x, x}; }
 INLINE ivec ifrom_floats(vec a) { return (ivec){lrintf(a[0]), lrintf(a[1]), lrintf(a[2]), lrintf(a[3])}; }
-INLINE ivec iload_codes(const uint8_t *p) { return (ivec){p[0], p[1], p[2], p[3]}; }
-INLINE void istore_codes(uint8_t *p, ivec a) { p[0] = a[0], p[1] = a[1], p[2] = a[2], p[3] = a[3]; }
-INLINE void zip_three_codes(const char *x, ptrdiff_t stride, char *y) {
+INLINE ivec iload_bytes(const uint8_t *p) { return (ivec){p[0], p[1], p[2], p[3]}; }
+INLINE void istore_bytes(uint8_t *p, ivec a) { p[0] = a[0], p[1] = a[1], p[2] = a[2], p[3] = a[3]; }
+INLINE void zip_three_bytes(const char *x, ptrdiff_t stride, char *y) {
     for (const char *stop = x + 16; x < stop; x++, y += 3) y[0] = x[0], y[1] = x[stride], y[2] = x[2 * stride];
 }
 
-/* A code times a weight fits 16 bits, and every CPU with vectors can multiply those. */
+/* An input times a weight fits 16 bits, and every CPU with vectors can multiply those. */
 typedef int16_t words __attribute__((vector_size(16)));
 typedef uint16_t word_bits __attribute__((vector_size(16)));
 INLINE ivec sum_of_words(words a) { return ((ivec)((bits)a << 16) >> 16) + ((ivec)a >> 16); }

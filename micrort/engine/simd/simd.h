@@ -25,12 +25,12 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #endif
 
 #if !(WIDE && QUICK_DOTS)
-#define interleave_codes(rows, y, n)
+#define interleave_bytes(rows, y, n)
 #endif
 
 #ifndef QUICK_PAIRS
 #define QUICK_PAIRS 0
-#define pload_codes(p) isplat(0)
+#define pload_bytes(p) isplat(0)
 #define pload_weights(p, odd) isplat(0)
 #define padd iadd
 #define psub iadd

@@ -61,7 +61,7 @@ INLINE void vstore_halves(float *p, float *q, vec a, int n) {
 INLINE float vsum(vec a) { return sum_of_eight(_mm256_add_ps(_mm512_castps512_ps256(a), _mm512_extractf32x8_ps(a, 1))); }
 
 typedef __m512i ivec;
-enum { INTEGER_ACCUMULATORS = 24, CODE_OFFSET = 0 };
+enum { INTEGER_ACCUMULATORS = 24, INPUT_OFFSET = 0 };
 
 #define iload _mm512_loadu_si512
 #define istore _mm512_storeu_si512
@@ -71,21 +71,21 @@ enum { INTEGER_ACCUMULATORS = 24, CODE_OFFSET = 0 };
 #define ifrom_bits _mm512_castps_si512
 #define ifrom_floats _mm512_cvtps_epi32
 #define vfrom_ints _mm512_cvtepi32_ps
-#define iload_codes(p) _mm512_cvtepu8_epi32(load_16_bytes(p))
-#define istore_codes(p, a) _mm_storeu_si128((__m128i *)(p), _mm512_cvtepi32_epi8(a))
-#define istore_code_pair(p, a, b) (istore_codes(p, a), istore_codes((p) + LANES, b))
+#define iload_bytes(p) _mm512_cvtepu8_epi32(load_16_bytes(p))
+#define istore_bytes(p, a) _mm_storeu_si128((__m128i *)(p), _mm512_cvtepi32_epi8(a))
+#define istore_byte_pair(p, a, b) (istore_bytes(p, a), istore_bytes((p) + LANES, b))
 #define iload_quad(p) isplat(load_4_bytes(p))
 #define iload_weights iload
 
-/* Packing and unpacking work within each 16 bytes. This deals codes out to those, four at a time, or gathers them. */
+/* Packing and unpacking work within each 16 bytes. This deals bytes out to those, four at a time, or gathers them. */
 #define dealt(a) _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), a)
 #define first_bytes(n) (~0ull >> (64 - (n)))
 
 INLINE void istore_packed(uint8_t *p, const ivec *a, int vecs, int n, ivec zero, ivec low) {
     ivec first = _mm512_adds_epi16(_mm512_packs_epi32(a[0], a[vecs > 1]), zero);
     ivec second = vecs > 2 ? _mm512_adds_epi16(_mm512_packs_epi32(a[2], a[vecs - 1]), zero) : first;
-    ivec codes = dealt(_mm512_max_epu8(_mm512_packus_epi16(first, second), low));
-    if (vecs == 1) _mm_mask_storeu_epi8(p, first_bytes(n), _mm512_castsi512_si128(codes));
-    else if (vecs == 2) _mm256_mask_storeu_epi8(p, first_bytes(n), _mm512_castsi512_si256(codes));
-    else _mm512_mask_storeu_epi8(p, first_bytes(n), codes);
+    ivec bytes = dealt(_mm512_max_epu8(_mm512_packus_epi16(first, second), low));
+    if (vecs == 1) _mm_mask_storeu_epi8(p, first_bytes(n), _mm512_castsi512_si128(bytes));
+    else if (vecs == 2) _mm256_mask_storeu_epi8(p, first_bytes(n), _mm512_castsi512_si256(bytes));
+    else _mm512_mask_storeu_epi8(p, first_bytes(n), bytes);
 }

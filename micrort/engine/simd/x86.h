@@ -46,7 +46,7 @@ INLINE void transpose_square(const float *x, ptrdiff_t xs, float *y, ptrdiff_t y
 #define spread(a, plane, part) _mm_shuffle_epi8(a, _mm_setr_epi8(four_zipped_from(plane, part, 0), four_zipped_from(plane, part, 4), \
                                                                  four_zipped_from(plane, part, 8), four_zipped_from(plane, part, 12)))
 
-INLINE void zip_three_codes(const char *x, ptrdiff_t stride, char *y) {
+INLINE void zip_three_bytes(const char *x, ptrdiff_t stride, char *y) {
     __m128i a = load_16_bytes(x), b = load_16_bytes(x + stride), c = load_16_bytes(x + 2 * stride);
     _mm_storeu_si128((__m128i *)y, spread(a, 0, 0) | spread(b, 1, 0) | spread(c, 2, 0));
     _mm_storeu_si128((__m128i *)(y + 16), spread(a, 0, 1) | spread(b, 1, 1) | spread(c, 2, 1));

@@ -3,6 +3,12 @@
 # Sizes are multiplied in double, which cannot overflow and is exact well beyond the largest that is allowed.
 # Checks go on after one has failed, so a rule may follow a pointer or divide only if nothing has.
 
+# needs core: limits, sizes, steps
+# needs validator: file, problems
+
+from libc.stdint cimport int64_t
+
+
 cdef enum:
     ANY = -1        # size
     ANY_TYPE = -1
@@ -74,7 +80,7 @@ cdef inline int type_at(const Check* c, int slot) noexcept nogil:
 
 
 cdef double size(const Check* c, int slot, int axis) noexcept nogil:
-    """Axis -1 is the last."""
+    """Return the size of an operand along an axis, of which -1 is the last."""
     cdef const Tensor* tensor = &c.step.operands[slot]
     return tensor.shape[axis if axis >= 0 else max(tensor.rank - 1, 0)]
 
@@ -98,13 +104,13 @@ cdef bint all_zero(const void* data, size_t start, size_t stop) noexcept nogil:
 
 
 cdef void takes(Check* c, const char* name, size_t option_bytes) noexcept nogil:
-    """Every rule begins so."""
+    """Name the kind of step, and refuse options beyond its own. Every rule begins so."""
     c.name = name
     known(c, all_zero(&c.step.options, option_bytes, sizeof(Options)), "has options that this one lacks")
 
 
 cdef bint operand(Check* c, int slot, int type, int flags) noexcept nogil:
-    """The step takes this operand, in any shape. Returns whether it is there."""
+    """Declare that the step takes this operand, in any shape, and return whether it is there."""
     cdef const Tensor* tensor = &c.step.operands[slot]
     c.uses[slot] = flags | WRITTEN if slot == Y else flags
     if not present(c, slot):
@@ -120,7 +126,10 @@ cdef bint operand(Check* c, int slot, int type, int flags) noexcept nogil:
 
 cdef void shaped(Check* c, int slot, int type, int flags, double a, double b=-2, double d=-2,
                  double e=-2) noexcept nogil:
-    """It has as many axes as sizes are given. Only a literal can be a default: a name would need initialising."""
+    """Declare an operand that has as many axes as sizes are given.
+
+    Only a literal can be a default: a name would need initialising.
+    """
     cdef double sizes[4]
     cdef int rank = 1 + (b >= ANY) + (d >= ANY) + (e >= ANY), axis
     sizes[0], sizes[1], sizes[2], sizes[3] = a, b, d, e
@@ -148,24 +157,24 @@ cdef void extend(Extent* extent, double count, double stride) noexcept nogil:
 
 
 cdef void check_record(Check* c, int slot) noexcept nogil:
-    """What must hold before a rule may look at an operand."""
+    """Check what must hold before a rule may look at an operand."""
     cdef const Tensor* tensor = &c.step.operands[slot]
     cdef int axis
     if not present(c, slot):
         need_of(c, slot, all_zero(tensor, 0, sizeof(Tensor)), "is absent, but not blank")
         return
     known(c, is_type(tensor.type), "has a type that this one lacks")
-    need_of(c, slot, 0 <= tensor.rank <= MAX_RANK, "has the wrong rank")
+    need_of(c, slot, 0 <= tensor.rank <= MAX_STEP_RANK, "has the wrong rank")
     need_of(c, slot, 0 < tensor.space < S_PORTS + <int64_t>port_count(c.sections.ports), "lies in no known space")
     need_of(c, slot, 0 <= tensor.ring < (MAX_CHAIN if tensor.space == S_RING else 1), "lies in no known ring")
-    for axis in range(MAX_RANK):
+    for axis in range(MAX_STEP_RANK):
         need_of(c, slot, tensor.shape[axis] >= 0 if axis < tensor.rank
                 else tensor.shape[axis] == 0 and tensor.strides[axis] == 0, "has the wrong shape")
         limit(c, magnitude(tensor.strides[axis]), largest_bytes())
 
 
 cdef double room_for(Check* c, int slot) noexcept nogil:
-    """The bytes of the operand's space, or of one row of its ring."""
+    """Return the bytes of the operand's space, or of one row of its ring."""
     cdef const Tensor* tensor = &c.step.operands[slot]
     cdef Bytes ports = c.sections.ports
     if tensor.space == S_ARENA:

@@ -1,7 +1,14 @@
-# The one way into the engine, for a file's plan and for one just made: nothing is prepared until all is checked.
+# Checks every step of a plan, alone and as part of its chain.
 #
 # A plan that passes touches no memory but its own and the caller's buffers, and writes no constant and no input.
 # Whether it computes anything sensible is its author's business.
+
+# needs core: limits, run, steps
+# needs validator: file, operands, problems, rules
+
+from libc.stdint cimport uint64_t
+from libc.string cimport memset
+
 
 cdef struct RingUse:
     double rows, row_bytes
@@ -29,7 +36,7 @@ cdef void check_ring(Check* c, ChainCheck* chain, int slot) noexcept nogil:
 
 
 cdef void check_link(Check* c, ChainCheck* chain) noexcept nogil:
-    """A step in a chain."""
+    """Check a step as part of its chain."""
     cdef const Tensor* y = &c.step.operands[Y]
     cdef int slot
     need(c, c.uses[<int>Y] > 0 and c.uses[<int>Y] & BY_ROWS and y.rank >= 3, "cannot run in a chain")
@@ -80,53 +87,4 @@ cdef bint check_steps(const Sections* sections, const Schedule* schedule, double
                 chain.last, chain.result = i + steps, &schedule.jobs[i + steps].step.operands[Y]
         if problem.status:
             return False
-    return True
-
-
-cdef void park_empty_operands(Step* step) noexcept nogil:
-    """They have no bounds to keep to, so they are moved to where even a stray read would do no harm."""
-    cdef Tensor* tensor
-    cdef int slot, axis
-    for slot in range(MAX_OPERANDS):
-        tensor = &step.operands[slot]
-        for axis in range(tensor.rank):
-            if tensor.shape[axis] == 0:
-                tensor.space, tensor.offset = S_ARENA, 0
-                memset(tensor.strides, 0, sizeof(tensor.strides))
-
-
-cdef bint take_plan(const Sections* sections, double max_tensor_bytes, JobPreparer prepare, Schedule* schedule,
-                    Problem* problem) noexcept nogil:
-    """Fill a schedule for one thread. It comes with as many jobs, all zeros, as count_steps gave."""
-    cdef Bytes rest = Bytes(sections.plan.data + sizeof(PlanHeader), sections.plan.size - sizeof(PlanHeader))
-    cdef double arena_bytes = (<const PlanHeader*>sections.plan.data).arena_bytes, tensor_bytes = arena_bytes
-    cdef Py_ssize_t i
-    if not check_ports(sections.ports, problem):
-        return False
-    for i in range(input_count(sections.ports), port_count(sections.ports)):
-        tensor_bytes += port_bytes(sections.ports, i)
-    if arena_bytes > largest_bytes():
-        return fail(problem, MICRORT_TOO_LARGE, "the model's inner tensors are too large to address")
-    if tensor_bytes > max_tensor_bytes:
-        return fail(problem, MICRORT_TOO_LARGE, "the model's outputs and inner tensors need # bytes, over the limit "
-                    "of #", NULL, <uint64_t>min(tensor_bytes, 1e19), <uint64_t>max_tensor_bytes)
-    schedule.arena_bytes = round_up(<Py_ssize_t>arena_bytes, ALIGNMENT)
-    for i in range(schedule.count):
-        if not read_step(&rest, &schedule.jobs[i].step, problem):
-            return False
-    if rest.size:
-        return damaged(problem, "its plan goes on after its last step")
-    if not check_steps(sections, schedule, max_tensor_bytes, problem):
-        return False
-
-    for i in range(schedule.count):
-        park_empty_operands(&schedule.jobs[i].step)
-    i = prepare_jobs(schedule, sections.tables.data, prepare)
-    if i >= 0:
-        return fail(problem, MICRORT_UNSUPPORTED, "step # has no kernel", NULL, i)
-    # Kernels find their way through scratch by 32-bit offsets.
-    if not 0 <= schedule.scratch_bytes <= min(largest_bytes(), LARGEST_INT32):
-        return fail(problem, MICRORT_TOO_LARGE, "a step needs more scratch memory than it can address")
-    make_room_for_scratch(schedule)
-    divide_jobs(schedule, 1)
     return True

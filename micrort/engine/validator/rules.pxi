@@ -1,11 +1,14 @@
 # What each kind of step takes, as steps.pxi defines it. A rule names every operand, with its type and shape.
 
+# needs core: limits, sizes, steps
+# needs validator: file, operands, problems
+
+from libc.stdint cimport int32_t, int64_t
+
+
 cdef enum:
     LARGEST_INT32 = 0x7fffffff
-    MOST_LINES = 4             # output channels of L_LINES
-    MOST_INTEGER_TAPS = 256    # of a depthwise step
-    MOST_FIXED_SAMPLES = 32    # along each side of a RoiAlign bin, whatever its size
-    SCRATCH_PER_ELEMENT = 256  # bytes that a kernel may keep for each element of a line
+    SCRATCH_PER_ELEMENT = 256  # bytes that a kernel may keep for each element along its axis
 
 
 cdef inline bint is_unary(int function) noexcept nogil:
@@ -30,7 +33,7 @@ cdef void images(Check* c, int y_type, int x_type, int x_flags) noexcept nogil:
 
 
 cdef double check_window(Check* c, const Window* window) noexcept nogil:
-    """All that lies outside X is padding, so any size of Y will do. Returns the pixels that the window covers."""
+    """Check a window, and return the pixels that it covers. All outside X is padding, so any size of Y will do."""
     cdef double extent, pixels = 1
     cdef int axis
     for axis in range(2):
@@ -46,81 +49,84 @@ cdef double check_window(Check* c, const Window* window) noexcept nogil:
 
 
 cdef void limit_widened(Check* c, double pixels) noexcept nogil:
-    """A kernel may hold so many pixels of codes as floats."""
+    """Check that a kernel can hold so many quantized pixels as floats."""
     limit(c, pixels * in_panels(size(c, Y, 3)) * sizeof(float), largest_bytes())
 
 
-cdef void check_filter(Check* c, int weight_type, double packed, int x_flags) noexcept nogil:
-    cdef const FilterOptions* options = &c.step.options.filter
+cdef void check_float_conv(Check* c, int weight_type, double packed, int x_flags) noexcept nogil:
+    cdef const ConvOptions* options = &c.step.options.conv
     cdef int function = options.activation.function
     cdef double channels = size(c, Y, 3)
     knows_options(c, (is_unary(function) or function == F_PRELU) and is_flag(options.rescale)
-                  and is_flag(options.residual_last) and all_zero(&options.coding, 0, sizeof(Coding)))
+                  and is_flag(options.residual_last) and all_zero(&options.requantization, 0, sizeof(Requantization)))
     images(c, T_FLOAT32, T_FLOAT32, x_flags)
     shaped(c, W, weight_type, DENSE | MAY_BE_EMPTY, size(c, Y, 0), packed)
     shaped(c, BIAS, T_FLOAT32, DENSE | OPTIONAL, channels)
     like_y(c, RESIDUAL, T_FLOAT32, DENSE | OPTIONAL | BY_ROWS)
-    shaped(c, TERMS, T_FLOAT32, DENSE | (0 if options.rescale or function == F_PRELU else OPTIONAL), 3, channels)
+    shaped(c, EPILOGUE, T_FLOAT32, DENSE | (0 if options.rescale or function == F_PRELU else OPTIONAL), 3, channels)
 
 
-cdef void check_integer_filter(Check* c, int weight_type, double packed, int x_flags) noexcept nogil:
-    cdef const FilterOptions* options = &c.step.options.filter
-    cdef const Coding* coding = &options.coding
+cdef void check_integer_conv(Check* c, int weight_type, double packed, int x_flags) noexcept nogil:
+    cdef const ConvOptions* options = &c.step.options.conv
+    cdef const Requantization* requantization = &options.requantization
     knows_options(c, not (options.activation.function or options.rescale or options.residual_last)
-                  and is_flag(coding.has_weight_zeros))
-    need(c, 0 <= (coding.x_zero | coding.y_zero | coding.low | coding.high) <= 255, "has a coding beyond 0 to 255")
-    images(c, T_UINT8 if present(c, TERMS) else T_INT32, T_UINT8, x_flags)
+                  and is_flag(requantization.has_weight_zeros))
+    cdef int32_t all_bits = requantization.x_zero | requantization.y_zero | requantization.low | requantization.high
+    need(c, 0 <= all_bits <= 255, "has a zero point or a bound beyond 0 to 255")
+    images(c, T_UINT8 if present(c, EPILOGUE) else T_INT32, T_UINT8, x_flags)
     shaped(c, W, weight_type, DENSE | MAY_BE_EMPTY, size(c, Y, 0), packed)
     shaped(c, BIAS, T_INT32, DENSE, 3 * size(c, Y, 3))
-    shaped(c, TERMS, T_FLOAT32, DENSE | OPTIONAL, size(c, Y, 3))
+    shaped(c, EPILOGUE, T_FLOAT32, DENSE | OPTIONAL, size(c, Y, 3))
 
 
-cdef double packed_quads(const FilterOptions* options, double inputs, double outputs) noexcept nogil:
-    """The bytes of L_QUADS, given the channels of one group."""
+cdef double packed_quads(const ConvOptions* options, double inputs, double outputs) noexcept nogil:
+    """Return the bytes of L_QUADS, given the channels of one group."""
     cdef const Window* window = &options.window
     cdef double taps_per_run = window.size[1] if options.groups == window.dilation[1] == 1 else 1
     cdef double depth = <double>window.size[0] * window.size[1] / taps_per_run * rounded(taps_per_run * inputs, QUAD)
-    return (options.groups * in_panels(outputs) + PANEL * (options.coding.has_weight_zeros != 0)) * depth
+    return (options.groups * in_panels(outputs) + PANEL * (options.requantization.has_weight_zeros != 0)) * depth
 
 
 cdef void check_conv(Check* c) noexcept nogil:
-    cdef const FilterOptions* options = &c.step.options.filter
+    cdef const ConvOptions* options = &c.step.options.conv
     cdef const Window* window = &options.window
     cdef int inputs = c.step.operands[X].shape[3], outputs = c.step.operands[Y].shape[3], groups = options.groups, axis
     cdef double taps = <double>window.size[0] * window.size[1]
-    takes(c, "conv", sizeof(FilterOptions))
+    cdef int positions
+    takes(c, "conv", sizeof(ConvOptions))
     limit(c, check_window(c, window) * (inputs or 1) * sizeof(float), largest_bytes())
     need(c, groups >= 1 and inputs % groups == 0 and outputs % groups == 0, "has groups that don't divide its channels")
     if c.problem.status:
         return
     if options.layout == L_PANELS:
-        check_filter(c, FLOATS, in_panels(outputs // groups) * taps * inputs, 0)
+        check_float_conv(c, FLOATS, in_panels(outputs // groups) * taps * inputs, 0)
     elif options.layout == L_QUADS:
-        check_integer_filter(c, T_INT8, packed_quads(options, inputs // groups, outputs // groups), 0)
+        check_integer_conv(c, T_INT8, packed_quads(options, inputs // groups, outputs // groups), 0)
         limit(c, size(c, W, 1) * PANEL / in_panels(outputs), LARGEST_INT32)  # Offsets within a panel have 32 bits.
-    elif options.layout == L_LINES:
-        need(c, groups == 1 and outputs <= MOST_LINES, "has too many outputs or groups for its layout")
-        check_filter(c, T_FLOAT32, outputs * taps * in_panels(inputs), DENSE)
+    elif options.layout == L_GEMV:
+        need(c, groups == 1 and outputs <= MAX_GEMV_OUTPUTS, "has too many outputs or groups for its layout")
+        check_float_conv(c, T_FLOAT32, outputs * taps * in_panels(inputs), DENSE)
     else:
         knows_options(c, options.layout in (L_WINOGRAD2, L_WINOGRAD4))
         for axis in range(2):
             need(c, window.size[axis] == 3 and window.stride[axis] == window.dilation[axis] == groups == 1
                  and inputs >= PANEL, "has a geometry that Winograd's method cannot take")
-        check_filter(c, T_FLOAT32, in_panels(outputs) * (16 if options.layout == L_WINOGRAD2 else 36) * inputs, DENSE)
+        positions = 4 * 4 if options.layout == L_WINOGRAD2 else 6 * 6
+        check_float_conv(c, T_FLOAT32, in_panels(outputs) * positions * inputs, DENSE)
 
 
 cdef void check_depthwise(Check* c) noexcept nogil:
-    cdef const FilterOptions* options = &c.step.options.filter
+    cdef const ConvOptions* options = &c.step.options.conv
     cdef double taps = <double>options.window.size[0] * options.window.size[1], channels = size(c, Y, 3)
-    takes(c, "depthwise", sizeof(FilterOptions))
+    takes(c, "depthwise", sizeof(ConvOptions))
     knows_options(c, options.layout == L_PANELS)
     check_window(c, &options.window)
     need(c, options.groups == size(c, X, 3) == channels, "has not one group for each channel")
     if type_at(c, X) != T_UINT8:
-        check_filter(c, T_FLOAT32, taps * channels, DENSE)
+        check_float_conv(c, T_FLOAT32, taps * channels, DENSE)
         return
-    need(c, taps <= MOST_INTEGER_TAPS, "has too many taps to be exact")
-    check_integer_filter(c, T_FLOAT32, taps * channels, DENSE)
+    need(c, taps <= <int>MAX_INTEGER_TAPS, "has too many taps to be exact")
+    check_integer_conv(c, T_FLOAT32, taps * channels, DENSE)
     limit_widened(c, size(c, X, 1) * size(c, X, 2) + size(c, Y, 2))
 
 
@@ -160,7 +166,7 @@ cdef void check_resize(Check* c) noexcept nogil:
 
 
 cdef void check_resize_indices(Check* c, int slot, bint downwards) noexcept nogil:
-    """Once the table is known to lie within the file."""
+    """Check the indices in a table that is known to lie within the file."""
     cdef const Tensor* table = &c.step.operands[slot]
     cdef const int32_t* indices = <const int32_t*>(c.sections.tables.data + table.offset)
     cdef Py_ssize_t taps = table.shape[1], extent = c.step.operands[X].shape[slot // 2], i
@@ -208,15 +214,15 @@ cdef void check_map(Check* c, const char* name, int type) noexcept nogil:
                  "reads a register that holds nothing")
 
 
-cdef void takes_lines(Check* c, const char* name, bint known_function) noexcept nogil:
-    takes(c, name, sizeof(LineOptions))
-    knows_options(c, known_function and is_flag(c.step.options.line.last_wins))
+cdef void takes_axis(Check* c, const char* name, bint known_function) noexcept nogil:
+    takes(c, name, sizeof(AxisOptions))
+    knows_options(c, known_function and is_flag(c.step.options.axis.last_wins))
     need_of(c, Y, c.step.operands[Y].rank >= 1, "has the wrong rank")
 
 
 cdef void check_reduce(Check* c) noexcept nogil:
-    cdef int function = c.step.options.line.function
-    takes_lines(c, "reduce", function == F_ADD if present(c, CENTER) else is_combiner(function))
+    cdef int function = c.step.options.axis.function
+    takes_axis(c, "reduce", function == F_ADD if present(c, CENTER) else is_combiner(function))
     operand(c, Y, T_FLOAT32, 0)
     need_of(c, Y, size(c, Y, -1) == 1, "has the wrong shape")
     like_y(c, X, T_FLOAT32, MAY_BE_EMPTY, True)
@@ -224,13 +230,13 @@ cdef void check_reduce(Check* c) noexcept nogil:
 
 
 cdef void check_softmax(Check* c) noexcept nogil:
-    takes_lines(c, "softmax", c.step.options.line.function in (F_IDENTITY, F_LOG))
+    takes_axis(c, "softmax", c.step.options.axis.function in (F_IDENTITY, F_LOG))
     operand(c, Y, T_FLOAT32, 0)
     like_y(c, X, T_FLOAT32, 0)
 
 
 cdef void check_layer_norm(Check* c) noexcept nogil:
-    takes_lines(c, "layer_norm", c.step.options.line.function in (F_IDENTITY, F_SUB))
+    takes_axis(c, "layer_norm", c.step.options.axis.function in (F_IDENTITY, F_SUB))
     operand(c, Y, T_FLOAT32, DENSE)
     like_y(c, X, T_FLOAT32, DENSE)
     like_y(c, W, T_FLOAT32, DENSE)
@@ -239,13 +245,13 @@ cdef void check_layer_norm(Check* c) noexcept nogil:
 
 cdef void check_scan(Check* c) noexcept nogil:
     cdef const Tensor* y = &c.step.operands[Y]
-    takes_lines(c, "scan", is_combiner(c.step.options.line.function))
+    takes_axis(c, "scan", is_combiner(c.step.options.axis.function))
     operand(c, Y, ANY_TYPE, 0)
     like_y(c, X, y.type, 0, y.rank and size(c, Y, -1) == 1 and y.strides[y.rank - 1] == 0)
 
 
 cdef void check_top_k(Check* c) noexcept nogil:
-    takes_lines(c, "top_k", c.step.options.line.function in (F_MAX, F_MIN))
+    takes_axis(c, "top_k", c.step.options.axis.function in (F_MAX, F_MIN))
     operand(c, Y, T_INT64, 0)
     like_y(c, X, ANY_TYPE, 0, True)
     need(c, size(c, Y, -1) <= size(c, X, -1), "picks more elements than there are")
@@ -260,10 +266,10 @@ cdef void check_indexing(Check* c, const char* name, int indexed) noexcept nogil
     operand(c, Y, ANY_TYPE, 0)
     like_y(c, X, type_at(c, Y), 0)
     like_y(c, INDICES, INTEGERS, 0)
-    need(c, 0 <= options.depth <= MAX_RANK, "has too many coordinates")
+    need(c, 0 <= options.depth <= MAX_STEP_RANK, "has too many coordinates")
     extend(&c.indexed[<int>INDICES], options.depth, options.index_stride)
     limit(c, magnitude(options.index_stride), largest_bytes())
-    for axis in range(min(options.depth, MAX_RANK)):
+    for axis in range(min(options.depth, MAX_STEP_RANK)):
         need(c, options.extents[axis] >= 0, "has a negative extent")
         extend(&c.indexed[indexed], options.extents[axis], options.strides[axis])
         limit(c, magnitude(options.strides[axis]) * options.extents[axis], largest_bytes())
@@ -290,7 +296,7 @@ cdef void check_roi_align(Check* c) noexcept nogil:
     cdef const RoiOptions* options = &c.step.options.roi
     takes(c, "roi_align", sizeof(RoiOptions))
     knows_options(c, options.function in (F_MAX, F_ADD) and options.samples >= 0 and is_flag(options.half_pixel))
-    if options.samples > MOST_FIXED_SAMPLES:
+    if options.samples > MAX_SAMPLING_RATIO:
         refuse(c, MICRORT_TOO_LARGE, -1, "takes too many samples of each bin")
     shaped(c, Y, T_FLOAT32, DENSE, ANY, ANY, ANY, ANY)
     shaped(c, X, T_FLOAT32, DENSE | (0 if size(c, X, 0) else MAY_BE_EMPTY), ANY, ANY, ANY, size(c, Y, 3))

@@ -1,0 +1,35 @@
+# The engine proper, with the kernels that are compiled only once.
+#
+# It also runs in programs that have no Python, where no module's initialisation ever runs. So nothing here
+# may use a Python object, a memoryview, a module-level variable or a cimported function that isn't inline.
+
+include "core/sizes.pxi"
+include "core/run.pxi"
+include "core/stopping.pxi"
+include "core/chain.pxi"
+include "core/schedule.pxi"
+include "core/sanitizer.pxi"
+include "core/team.pxi"
+
+include "kernels/support/operands.pxi"
+include "kernels/support/walk.pxi"
+include "kernels/support/scalars.pxi"
+include "kernels/support/arithmetic.pxi"
+
+include "kernels/movement/index.pxi"
+include "kernels/movement/roi_align.pxi"
+
+include "kernels/elementwise/integer_map.pxi"
+
+include "kernels/reduce/scan.pxi"
+include "kernels/reduce/top_k.pxi"
+
+include "kernels/cold.pxi"
+
+include "validator/problems.pxi"
+include "validator/file.pxi"
+include "validator/operands.pxi"
+include "validator/rules.pxi"
+include "validator/plan.pxi"
+
+include "api/load.pxi"

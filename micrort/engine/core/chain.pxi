@@ -1,0 +1,132 @@
+# A chain runs its steps band by band, so that what passes between them never leaves the cache.
+#
+# Each intermediate is a ring of a few rows in the thread's scratch. To finish a band of the last step, the
+# chain works out backwards which rows each step must have made, then lets each make those it still lacks.
+# A task is a strip of such bands; it repeats only the rows that its first window shares with the strip above.
+
+# needs core: jobs, limits, run, sizes, steps, stopping
+
+from libc.string cimport memset
+
+
+cdef inline Span joined(Span a, Span b) noexcept nogil:
+    if a.start >= a.stop:
+        return b
+    return a if b.start >= b.stop else Span(min(a.start, b.start), max(a.stop, b.stop))
+
+
+cdef void rows_needed(const Job* chain, Span band, Span* made, Span* held) noexcept nogil:
+    """Find, for a band of the result, the rows that each step must have `made`, and that each ring has then `held`."""
+    cdef const Job* job
+    cdef const Tensor* tensor
+    cdef Span rows
+    cdef int i, operand
+    memset(held, 0, MAX_CHAIN * sizeof(Span))
+    for i in range(chain.step.options.chain.steps - 1, -1, -1):
+        job, rows = chain + 1 + i, band
+        tensor = &job.step.operands[Y]
+        if tensor.space == S_RING:
+            rows = held[tensor.ring]
+        made[i] = rows
+        if rows.start >= rows.stop:
+            continue
+        if job.rows.grain > 1 and tensor.space == S_RING:
+            rows = Span(rows.start // job.rows.grain * job.rows.grain,
+                        min(round_up(rows.stop, job.rows.grain), job.rows.extent))
+            made[i] = held[tensor.ring] = rows
+        for operand in range(1, MAX_OPERANDS):
+            tensor = &job.step.operands[operand]
+            if tensor.space == S_RING:
+                held[tensor.ring] = joined(held[tensor.ring],
+                                           job.reach(job, rows) if operand == X and job.reach else rows)
+
+
+cdef Py_ssize_t place_rings(Job* chain, Py_ssize_t band) noexcept nogil:
+    """Size the rings for bands of this height, lay them out in scratch, and return their bytes."""
+    cdef Span made[MAX_CHAIN]
+    cdef Span held[MAX_CHAIN]
+    cdef Ring rings[MAX_CHAIN]
+    cdef const Tensor* tensor
+    cdef Py_ssize_t top = 0, total = 0
+    cdef int i, operand
+    for i in range(MAX_CHAIN):
+        rings[i] = Ring(-1, 1)
+    while top < chain.rows.extent:
+        rows_needed(chain, Span(top, min(top + band, chain.rows.extent)), made, held)
+        for i in range(MAX_CHAIN):
+            rings[i].rows = max(rings[i].rows, held[i].stop - held[i].start)
+        top += band
+    for i in range(1, chain.step.options.chain.steps + 1):
+        for operand in range(MAX_OPERANDS):
+            tensor = &chain[i].step.operands[operand]
+            if tensor.space != S_RING:
+                continue
+            if rings[tensor.ring].offset < 0:
+                rings[tensor.ring].offset = total
+                total += round_up(rings[tensor.ring].rows * tensor.strides[1] * item_size(tensor.type), ALIGNMENT)
+            chain[i].rings[operand] = rings[tensor.ring]
+    return total
+
+
+cdef inline double budget_for_rings(double tensor_bytes, Py_ssize_t item_bytes) noexcept nogil:
+    """Return the bytes that a chain's rings may take, given those of one sample of a tensor that passes through."""
+    cdef double still_saving = tensor_bytes / 1.5  # Rings that hold most of a tensor would save no memory.
+    cdef double share_of_cache = 0.6 if item_bytes == 1 else 1  # Bytes make high enough bands in less.
+    return min(still_saving, RING_BYTES * share_of_cache)
+
+
+cdef inline double sample_bytes(const Tensor* tensor) noexcept nogil:
+    return <double>tensor.shape[1] * tensor.strides[1] * item_size(tensor.type)
+
+
+cdef void prepare_chain(Job* chain) noexcept nogil:
+    """Prepare a chain whose steps are prepared.
+
+    Bands are as high as the cache allows, since each costs a call per step.
+    """
+    cdef int steps = chain.step.options.chain.steps, i
+    cdef Py_ssize_t scratch_bytes = 0, band, higher
+    cdef const Tensor* result
+    cdef double budget = 0
+    chain.samples.extent, chain.rows.extent = chain[steps].samples.extent, chain[steps].rows.extent
+    chain.coarse = True
+    for i in range(1, steps + 1):
+        chain.cycles += chain[i].cycles
+        scratch_bytes = max(scratch_bytes, chain[i].scratch_bytes)
+        result = &chain[i].step.operands[Y]
+        if result.space != S_RING:
+            chain.rows.grain = max(chain.rows.grain, chain[i].rows.grain)
+        else:
+            budget = max(budget, budget_for_rings(sample_bytes(result), item_size(result.type)))
+    band = chain.rows.grain
+    while band < chain.rows.extent:
+        higher = band + round_up(band // 4 + 1, chain.rows.grain)
+        if place_rings(chain, higher) > budget:
+            break
+        band = higher
+    chain.block_rows = band
+    chain.block_columns = place_rings(chain, band)
+    chain.scratch_bytes = chain.block_columns + scratch_bytes
+
+
+cdef void run_chain(Run* run, const Job* chain, const Task* strip) noexcept nogil:
+    cdef Span made[MAX_CHAIN]
+    cdef Span held[MAX_CHAIN]
+    cdef Py_ssize_t done[MAX_CHAIN]
+    cdef Py_ssize_t band = chain.block_rows, top = strip.rows.start, bottom
+    cdef const Job* job
+    cdef Task task = strip[0]
+    cdef int i
+    memset(done, 0, sizeof(done))
+    task.scratch = strip.scratch + chain.block_columns
+    while top < strip.rows.stop and not strip.worker.stopped:
+        bottom = min((top // band + 1) * band, strip.rows.stop)
+        rows_needed(chain, Span(top, bottom), made, held)
+        for i in range(chain.step.options.chain.steps):
+            job = chain + 1 + i
+            task.rows, task.columns = Span(max(done[i], made[i].start), made[i].stop), Span(0, job.columns.extent)
+            if task.rows.start < task.rows.stop:
+                find_operands(run, job, strip.scratch, &task)
+                call_in_pieces(run, job, &task)
+                done[i] = task.rows.stop
+        top = bottom

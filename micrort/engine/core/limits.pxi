@@ -1,0 +1,24 @@
+# The numbers on which the planner and the engine must agree. This is their only declaration.
+# Cython compares a member of a named enum with a float only after a cast to int.
+
+cpdef enum Limit:
+    # These shape the records and the packed weights, so saved plans depend on them.
+    MAX_STEP_RANK = 6
+    MAX_OPERANDS = 6
+    MAX_INSTRUCTIONS = 12
+    MAX_CHAIN = 24  # steps in a chain, and rings too
+    PANEL = 16      # output channels that packed weights keep together
+    QUAD = 4        # and the input channels, for int8
+    ALIGNMENT = 64
+
+    # What kernels can take.
+    MAX_GEMV_OUTPUTS = 4     # output channels of L_GEMV
+    MAX_INTEGER_TAPS = 256   # of a quantized depthwise window, so that float32 holds its sums exactly
+    MAX_PLANAR_CHANNELS = 4  # input channels that a convolution reads channels-first as fast as channels-last
+    MAX_BIN_SAMPLES = 4096   # along each side of a RoiAlign bin: a box may be absurd, but the time stays bounded
+    MAX_SAMPLING_RATIO = 32  # the same, where the step fixes the number for every box
+
+    # What kernels assume of a core's private caches. These are small for a server and right for a board.
+    L1_BYTES = 32 * 1024
+    L2_BYTES = 512 * 1024
+    RING_BYTES = L2_BYTES // 2  # for all the rings of a chain

@@ -1,0 +1,113 @@
+# A plan as the engine has taken it, and one inference of it.
+
+# needs core: jobs, limits, steps
+
+from libc.stdint cimport int64_t, uint64_t
+from libc.string cimport memset
+
+from micrort.engine.port.platform cimport *
+
+
+cdef struct Schedule:
+    Job* jobs
+    Py_ssize_t count
+    Py_ssize_t threads        # those worth using, which may be fewer than were offered
+    Py_ssize_t arena_bytes
+    Py_ssize_t scratch_bytes  # for each thread
+
+
+cdef union Counter:
+    Py_ssize_t value
+    char own_cache_lines[128]  # CPUs fetch them in pairs
+
+
+cdef struct Timing:
+    int64_t finished_at  # for a job that is not in a chain
+    Py_ssize_t busy      # nanoseconds in its kernel, over all threads
+
+
+cdef enum RunState:
+    IDLE
+    RUNNING
+    STOP_ASKED
+
+
+cdef struct Run:
+    const Schedule* schedule
+    char** spaces
+    Counter* finished   # tasks, over all jobs
+    Counter* queues     # for each thread, the next of its own tasks
+    char* scratch
+    Timing* timings     # for each job, or NULL
+    Py_ssize_t fault    # the first that a step met
+    Py_ssize_t faulty_step
+    Py_ssize_t stopped  # whether a thread has left its work undone
+    Py_ssize_t* state   # a RunState that any thread may change, or NULL
+    bint (*wants_stop)(void* watcher) noexcept nogil  # asked now and then by worker 0, or NULL
+    void* watcher
+
+
+cdef inline Py_ssize_t thread_bytes(const Schedule* schedule) noexcept nogil:
+    return sizeof(Counter) + schedule.scratch_bytes
+
+
+cdef inline Py_ssize_t context_bytes(const Schedule* schedule) noexcept nogil:
+    """Return the size of a context: the arena, then the counters, then the scratch of each thread but the first."""
+    return schedule.arena_bytes + 2 * sizeof(Counter) + (schedule.threads - 1) * thread_bytes(schedule)
+
+
+cdef inline char* scratch_of(const Run* run, const Job* job, Py_ssize_t worker) noexcept nogil:
+    if worker == 0:
+        return <char*>run.finished - job.scratch_bytes
+    return run.scratch + (worker - 1) * run.schedule.scratch_bytes
+
+
+cdef void start_run(Run* run, const Schedule* schedule, char** spaces, char* context) noexcept nogil:
+    run.schedule, run.spaces, run.timings, run.fault = schedule, spaces, NULL, NO_FAULT
+    run.stopped, run.state, run.wants_stop = False, NULL, NULL
+    spaces[<int>S_ARENA] = context
+    run.finished = <Counter*>(context + schedule.arena_bytes)
+    run.queues = run.finished + 1
+    run.scratch = <char*>(run.queues + schedule.threads)
+    memset(run.finished, 0, (schedule.threads + 1) * sizeof(Counter))
+
+
+cdef inline void find_operands(const Run* run, const Job* job, char* rings, Task* task) noexcept nogil:
+    cdef const Tensor* tensor
+    cdef int operand
+    for operand in range(MAX_OPERANDS):
+        tensor = &job.step.operands[operand]
+        if tensor.space == S_NOWHERE:
+            task.data[operand] = NULL
+        elif tensor.space == S_RING:
+            task.data[operand] = rings + job.rings[operand].offset + tensor.offset
+        else:
+            task.data[operand] = run.spaces[tensor.space] + tensor.offset
+
+
+cdef inline void flush_denormals(bint wanted) noexcept nogil:
+    """Set whether denormals count as zero.
+
+    Reading the state costs less than writing it, and most steps want what the one before did.
+    """
+    cdef uint64_t state = float_state()
+    if (state & FLUSH_DENORMALS != 0) != wanted:
+        set_float_state(state ^ FLUSH_DENORMALS)
+
+
+cdef inline const char* fault_text(Py_ssize_t fault) noexcept nogil:
+    if fault == ZERO_DIVISOR:
+        return "met an integer division by zero"
+    return "met an index that is out of range"
+
+
+cdef void call_kernel(Run* run, const Job* job, Task* task) noexcept nogil:
+    cdef Fault fault = NO_FAULT
+    cdef int64_t start = nanoseconds() if run.timings else 0
+    task.fault = &fault
+    flush_denormals(job.flushes)
+    job.kernel(job, task)
+    if fault and atomic_swap_if(&run.fault, NO_FAULT, fault):
+        run.faulty_step = job - run.schedule.jobs
+    if run.timings:
+        atomic_add(&run.timings[job - run.schedule.jobs].busy, nanoseconds() - start)

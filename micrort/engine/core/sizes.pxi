@@ -1,0 +1,29 @@
+# Arithmetic on sizes, and what the number of a type says.
+
+# needs core: steps
+
+
+cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    return (a + b - 1) // b
+
+
+cdef inline Py_ssize_t round_up(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
+    return ceil_div(a, b) * b
+
+
+cdef inline Py_ssize_t within(Py_ssize_t a, Py_ssize_t low, Py_ssize_t high) noexcept nogil:
+    return max(low, min(a, high))
+
+
+cdef inline Py_ssize_t even_share(Py_ssize_t total, Py_ssize_t most) noexcept nogil:
+    """Return the size of the fewest equal pieces, none over `most`, that make up `total`."""
+    return total if total <= most else ceil_div(total, ceil_div(total, most))
+
+
+cdef inline Py_ssize_t item_size(int type) noexcept nogil:
+    """Return the bytes of one element, whose logarithm is in the two low bits of its type."""
+    return 1 << (type & 3)
+
+
+cdef inline bint is_floating(int type) noexcept nogil:
+    return type in (T_FLOAT32, T_FLOAT16, T_BFLOAT16)

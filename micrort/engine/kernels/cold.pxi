@@ -1,0 +1,19 @@
+# Chooses among the kernels that are compiled only once, for size. hot.pyx chooses among the others.
+
+# needs core: jobs, steps
+# needs kernels/movement: index, roi_align
+# needs kernels/elementwise: integer_map
+# needs kernels/reduce: scan, top_k
+
+from libc.stdint cimport int64_t
+
+
+cdef bint prepare_cold(Job* job) noexcept nogil:
+    cdef int64_t kind = job.step.kind
+    if kind == K_INTEGER_MAP: prepare_integer_map(job)
+    elif kind == K_SCAN: prepare_scan(job)
+    elif kind == K_TOP_K: prepare_top_k(job)
+    elif kind == K_GATHER: prepare_gather(job)
+    elif kind == K_SCATTER: prepare_scatter(job)
+    elif kind == K_ROI_ALIGN: prepare_roi_align(job)
+    return job.kernel != NULL

@@ -1,0 +1,258 @@
+# Convolution as a matrix product that finds its inputs through two tables of offsets, so nothing is unrolled.
+#
+# The output is taken in blocks of pixels. A block that touches padding or a ring first copies its own patch of
+# the input to scratch, with zeros around it; any other reads the tensor in place. X may be channels-first.
+
+# needs core: jobs, limits, sizes, steps
+# needs kernels/support: lanes, operands, windows
+# needs kernels/movement: copy
+# needs kernels/gemm: few_channels, gemv, integer_matmul, matmul, tiles
+# needs kernels/conv: epilogue, geometry
+
+from libc.stdint cimport int32_t, uint32_t
+from libc.string cimport memset
+
+from micrort.engine.simd.simd cimport *
+
+
+cdef enum:
+    MAX_BLOCK_PIXELS = 240
+    MIN_L1_BLOCK_PIXELS = 48
+    MIN_L2_BLOCK_PIXELS = 60
+    BLOCK_GRAIN = 12     # pixels; blocks of a multiple of this fill tiles of 3, 4 and 6 rows
+    DIRECT_OVERHEAD = 4  # what starting and storing a sum costs, in steps of the depth
+
+
+cdef struct Patch:
+    # The inputs behind a block, and their strides in elements.
+    char* data
+    Py_ssize_t down, across, channel
+
+
+cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels* pixels, Py_ssize_t panel,
+                                 Span channels) noexcept nogil:
+    cdef Product p
+    start_product(&p, weights_of(job, task), job.depth, channels.stop - channels.start)
+    p.x, p.x_stride, p.pixels = <const float*>pixels.x, pixels.stride, pixels.count
+    p.pixel_offsets, p.tap_offsets = pixels.offsets, pixels.taps
+    p.weight_type, p.widened = type_of(job, W), <float*>task.scratch
+    p.w = p.ahead = weights_after(&p, panel * p.panel_stride)
+    p.y_stride, p.residual_stride = stride_of(job, Y, 2), stride_of(job, RESIDUAL, 2)
+    p.y = row_of(job, task, Y, pixels.row) + pixels.column * p.y_stride + channels.start
+    p.residual = moved(early_residual(job, task, pixels.row), pixels.column * p.residual_stride + channels.start)
+    p.bias, p.low, p.high = moved(<const float*>task.data[BIAS], channels.start), low_bound(job), high_bound(job)
+    if job.step.options.conv.layout == L_GEMV:
+        multiply_gemv(&p, &job.step.options.conv.window)
+    elif has_few_channels(job):
+        multiply_few_channels(&p)
+    else:
+        multiply(&p)
+
+
+cdef void convolve_pixels(const Job* job, const Task* task, Pixels* pixels) noexcept nogil:
+    """Compute the task's channels of these pixels, group by group."""
+    cdef uint32_t outputs = <uint32_t>size_of(job, Y, 3) // job.step.options.conv.groups, group
+    cdef Span channels = Span(task.columns.start, task.columns.start)
+    cdef const char* x = pixels.x
+    cdef Py_ssize_t panel
+    if must_stop(task, <double>pixels.count * job.depth * (task.columns.stop - task.columns.start) / (2 * LANES)):
+        return
+    while channels.stop < task.columns.stop:
+        group = <uint32_t>channels.stop // outputs
+        channels = Span(channels.stop, min(task.columns.stop, <Py_ssize_t>(group + 1) * outputs))
+        panel = group * ceil_div(outputs, PANEL) + (channels.start - group * outputs) // PANEL
+        if group:
+            pixels.x = x + group * group_inputs(job) * pixels.channel_stride * item_size(type_of(job, X))
+        if QUICK_DOTS or is_integer(job):  # dot.pyx takes no floats, and this leaves their tiles out of it
+            multiply_integers(job, task, pixels, job.depth, panel, channels)
+        else:
+            multiply_floats(job, task, pixels, panel, channels)
+    if not QUICK_DOTS:
+        finish(job, task, pixels.row, pixels.column, pixels.count, task.columns)
+
+
+cdef void pointwise(const Job* job, const Task* task) noexcept nogil:
+    """Convolve with a 1×1 window that moves by one. The pixels are the rows of a matrix already."""
+    cdef Pixels pixels = Pixels(NULL, stride_of(job, X, 2), 1, NULL, NULL, 0, task.rows.start, 0)
+    cdef Py_ssize_t rows, total, block
+    while pixels.row < task.rows.stop:
+        rows = even_rows(job, X, pixels.row, even_output_rows(job, pixels.row, task.rows.stop - pixels.row))
+        total, pixels.column = rows * size_of(job, Y, 2), 0
+        block = round_up(even_share(total, job.block_columns), BLOCK_GRAIN)
+        while pixels.column < total:
+            pixels.x = pixel_of(job, task, X, pixels.row, pixels.column, 0)
+            pixels.count = min(block, total - pixels.column)
+            convolve_pixels(job, task, &pixels)
+            pixels.column += block
+        pixels.row += rows
+
+
+cdef inline Patch staged_patch(const Job* job, char* data) noexcept nogil:
+    cdef const Window* window = &job.step.options.conv.window
+    cdef Py_ssize_t height = window_extent(window, 0, job.block_rows)
+    cdef Py_ssize_t width = window_extent(window, 1, job.block_columns), channels = size_of(job, X, 3)
+    if stride_of(job, X, 3) == 1 or job.step.options.conv.layout != L_PANELS:  # Only panels take any strides.
+        return Patch(data, width * channels, channels, 1)
+    return Patch(data, width, 1, height * width)
+
+
+cdef void clear_pixels(const Job* job, const Patch* patch, char* y, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t channels = size_of(job, X, 3), c
+    if count == 0:
+        return
+    if is_integer(job):
+        memset(y, job.step.options.conv.requantization.x_zero, count * channels)
+    elif patch.across == channels:
+        fill_floats(<float*>y, 0, count * channels)
+    else:
+        for c in range(channels):
+            fill_floats(<float*>y + c * patch.channel, 0, count)
+
+
+cdef void stage(const Job* job, const Task* task, const Patch* patch, Span rows, Span columns) noexcept nogil:
+    """Copy these rows and columns of X, which may lie partly outside it."""
+    cdef Py_ssize_t item = item_size(type_of(job, X)), width = columns.stop - columns.start, row
+    cdef Py_ssize_t left = within(-columns.start, 0, width)
+    cdef Py_ssize_t right = within(size_of(job, X, 2) - columns.start, left, width)
+    cdef Grid x = Grid(NULL, stride_of(job, X, 2), stride_of(job, X, 3))
+    cdef char* y
+    for row in range(rows.start, rows.stop):
+        y = patch.data + (row - rows.start) * patch.down * item
+        if not 0 <= row < size_of(job, X, 1) or left == right:
+            clear_pixels(job, patch, y, width)
+            continue
+        x.data = pixel_of(job, task, X, row, columns.start + left, 0)
+        clear_pixels(job, patch, y, left)
+        copy_any_grid(x, Grid(y + left * patch.across * item, patch.across, patch.channel), right - left,
+                      size_of(job, X, 3), item)
+        clear_pixels(job, patch, y + right * patch.across * item, width - right)
+
+
+cdef void list_taps(const Job* job, const Patch* patch, int32_t* offsets) noexcept nogil:
+    cdef const Window* window = &job.step.options.conv.window
+    cdef Py_ssize_t run = taps_per_run(job), step = QUAD if is_integer(job) else 1, ky, kx, i, tap
+    cdef Py_ssize_t count = ceil_div(run * group_inputs(job), step)
+    step *= patch.channel
+    for ky in range(window.size[0]):
+        for kx in range(window.size[1] // run):
+            tap = ky * window.dilation[0] * patch.down + kx * window.dilation[1] * patch.across
+            for i in range(count):
+                offsets[i] = tap + i * step
+            offsets += count
+
+
+cdef void list_pixels(const Job* job, const Patch* patch, Py_ssize_t columns, int32_t* offsets) noexcept nogil:
+    cdef const Window* window = &job.step.options.conv.window
+    cdef Py_ssize_t down = window.stride[0] * patch.down, across = window.stride[1] * patch.across, row, column
+    for row in range(job.block_rows):
+        for column in range(columns):
+            offsets[row * columns + column] = row * down + column * across
+
+
+cdef inline Span window_span(const Window* window, int axis, Py_ssize_t first, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t start = first * window.stride[axis] - window.before[axis]
+    return Span(start, start + window_extent(window, axis, count))
+
+
+cdef inline bint readable_in_place(const Job* job, Span rows, Span columns) noexcept nogil:
+    cdef double reach = 0
+    cdef int axis
+    for axis in range(1, 4):
+        reach += <double>size_of(job, X, axis) * max(stride_of(job, X, axis), -stride_of(job, X, axis))
+    if job.rings[X].rows and stored_row(job, X, rows.start) + rows.stop - rows.start > job.rings[X].rows:
+        return False
+    return (reach < 0x7fffffff
+            and reads_whole_quads(job)
+            and 0 <= rows.start
+            and rows.stop <= size_of(job, X, 1)
+            and 0 <= columns.start
+            and columns.stop <= size_of(job, X, 2))
+
+
+cdef Py_ssize_t product_scratch_bytes(const Job* job) noexcept nogil:
+    """Return the scratch that the product needs. The two tables follow it, and then the patch."""
+    if is_integer(job):
+        return round_up(integer_scratch_bytes(job, job.depth, job.block_rows * job.block_columns), ALIGNMENT)
+    return 0 if type_of(job, W) == T_FLOAT32 else WIDENED_FLOATS * sizeof(float)
+
+
+cdef inline Py_ssize_t offset_table_bytes(const Job* job) noexcept nogil:
+    return round_up((job.depth + job.block_rows * job.block_columns) * sizeof(int32_t), ALIGNMENT)
+
+
+cdef void convolve(const Job* job, const Task* task) noexcept nogil:
+    cdef const Window* window = &job.step.options.conv.window
+    cdef int32_t* taps = <int32_t*>(task.scratch + product_scratch_bytes(job))
+    cdef int32_t* offsets = taps + job.depth
+    cdef Patch staged = staged_patch(job, <char*>taps + offset_table_bytes(job))
+    cdef Patch in_place = Patch(NULL, stride_of(job, X, 1), stride_of(job, X, 2), stride_of(job, X, 3))
+    cdef const Patch* patch
+    cdef const Patch* listed = NULL
+    cdef Pixels pixels = Pixels(NULL, 0, 0, offsets, taps, 0, task.rows.start, 0)
+    cdef Py_ssize_t rows, columns
+    cdef Span down, across
+    while pixels.row < task.rows.stop:
+        rows = even_output_rows(job, pixels.row, even_share(task.rows.stop - pixels.row, job.block_rows))
+        pixels.column = 0
+        while pixels.column < size_of(job, Y, 2) and not task.worker.stopped:
+            columns = min(job.block_columns, size_of(job, Y, 2) - pixels.column)
+            down, across = window_span(window, 0, pixels.row, rows), window_span(window, 1, pixels.column, columns)
+            if readable_in_place(job, down, across):
+                patch, in_place.data = &in_place, pixel_of(job, task, X, down.start, across.start, 0)
+            else:
+                patch = &staged
+                stage(job, task, patch, down, across)
+            if patch != listed:
+                list_taps(job, patch, taps)
+                list_pixels(job, patch, job.block_columns, offsets)
+                listed = patch
+            pixels.x, pixels.channel_stride, pixels.count = patch.data, patch.channel, rows * columns
+            convolve_pixels(job, task, &pixels)
+            pixels.column += columns
+        pixels.row += rows
+
+
+cdef Py_ssize_t block_pixels(const Job* job) noexcept nogil:
+    """Return how many pixels to take at a time.
+
+    Weights that fit L1 are free to revisit, so a small block keeps the pixels there too. Otherwise it fills L2.
+    """
+    cdef const Window* window = &job.step.options.conv.window
+    cdef Py_ssize_t inputs = size_of(job, X, 3) * min(conv_taps(job), window.stride[0] * window.stride[1] + 1)
+    cdef Py_ssize_t pixel_bytes = (inputs + size_of(job, Y, 3)) * item_size(type_of(job, X))
+    if weight_bytes(job) <= L1_BYTES // 2:
+        return within(L1_BYTES // 2 // pixel_bytes, MIN_L1_BLOCK_PIXELS, MAX_BLOCK_PIXELS) // BLOCK_GRAIN * BLOCK_GRAIN
+    return within(L2_BYTES // 2 // pixel_bytes, MIN_L2_BLOCK_PIXELS, MAX_BLOCK_PIXELS) // BLOCK_GRAIN * BLOCK_GRAIN
+
+
+cdef inline bint is_pointwise(const Job* job) noexcept nogil:
+    """Return whether each pixel of Y is made from the same pixel of X alone, which can be read as it lies."""
+    cdef const Window* window = &job.step.options.conv.window
+    return (conv_taps(job) == 1
+            and window.stride[0] == window.stride[1] == stride_of(job, X, 3) == 1
+            and window.before[0] == window.before[1] == 0
+            and reads_whole_quads(job)
+            and size_of(job, Y, 1) <= size_of(job, X, 1)
+            and size_of(job, Y, 2) == size_of(job, X, 2))
+
+
+cdef void prepare_conv(Job* job) noexcept nogil:
+    cdef const ConvOptions* options = &job.step.options.conv
+    cdef const Window* window = &options.window
+    cdef Py_ssize_t pixels = block_pixels(job), width = size_of(job, Y, 2), channels = size_of(job, Y, 3)
+    divide_image(job, channels // options.groups if options.groups > 1 else TILE_VECS * LANES)
+    job.reach, job.depth = conv_reach, conv_depth(job)
+    job.cycles = element_count(job, Y) * (job.depth + DIRECT_OVERHEAD) / (LANES if is_integer(job) else 2 * LANES)
+    job.cycles += weight_bytes(job) / 6.0  # From beyond L2. Shared out, they may fit the cores' own caches.
+    job.columns_first = size_of(job, W, 1) > 2.0 * size_of(job, X, 1) * size_of(job, X, 2) * size_of(job, X, 3)
+    if is_pointwise(job):
+        job.kernel, job.block_rows, job.block_columns = pointwise, 1, pixels
+        job.scratch_bytes = product_scratch_bytes(job)
+        return
+    job.kernel, job.coarse = convolve, job.columns_first
+    job.block_columns = width if width <= 2 * pixels else round_up(even_share(width, pixels), BLOCK_GRAIN)
+    job.block_rows = within(pixels // width, 1, job.rows.extent)
+    cdef Py_ssize_t patch_height = window_extent(window, 0, job.block_rows)
+    cdef Py_ssize_t patch_width = window_extent(window, 1, job.block_columns)
+    cdef Py_ssize_t patch_bytes = patch_height * patch_width * size_of(job, X, 3) * item_size(type_of(job, X))
+    job.scratch_bytes = product_scratch_bytes(job) + offset_table_bytes(job) + patch_bytes + QUAD

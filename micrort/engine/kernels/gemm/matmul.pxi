@@ -1,0 +1,307 @@
+# The matrix product under convolution, Winograd and the recurrent cells: pixels × packed panels.
+#
+# Each sum starts from its bias and takes k in order, whatever tile or block it falls in. That is why results
+# don't depend on how the work was divided.
+
+# needs core: jobs, limits, sizes, steps
+# needs kernels/support: lanes, operands
+# needs kernels/movement: convert, copy
+# needs kernels/elementwise: functions
+# needs kernels/gemm: tiles
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, uint32_t
+from libc.string cimport memset
+
+from micrort.engine.simd.simd cimport *
+
+
+cdef enum:
+    VECTOR_VECS = 8     # the tile of a single pixel, wide enough to hide the FMA's latency
+    DEPTH_BLOCK = 256   # this much of a panel stays in L1 while the pixels pass
+    UNROLLED = 2
+    WIDENED_FLOATS = DEPTH_BLOCK * PANEL
+
+
+cdef struct Product:
+    # y[p][n] = clip(bias[n] + Σₖ x[p][k] w[k][n] + residual[p][n]), where x[p][k] lies at
+    # x + p * x_stride + k or, given the tables, at x + pixel_offsets[p] + tap_offsets[k].
+    const float* x
+    Py_ssize_t x_stride
+    const int32_t* pixel_offsets
+    const int32_t* tap_offsets
+    const float* w
+    Py_ssize_t panel_stride
+    int weight_type
+    float* widened       # room for WIDENED_FLOATS, if the weights have 16 bits
+    const float* bias
+    const float* residual
+    Py_ssize_t residual_stride
+    float* y
+    Py_ssize_t y_stride
+    Py_ssize_t pixels, depth, channels
+    float low, high
+    bint resume          # start from y, which holds the sums of an earlier depth block
+    int last_lanes       # the channels in a strip's last vector, where masks are cheap
+    const float* ahead   # the weights that come next, to fetch meanwhile
+
+
+cdef inline void add_products(vec (*acc)[VECTOR_VECS], const float** x, Py_ssize_t tap, const float* w,
+                              Py_ssize_t panel_stride, int rows, int vecs) noexcept nogil:
+    cdef vec weights[VECTOR_VECS]
+    cdef vec pixel
+    cdef int r, v
+    for v in range(vecs):
+        weights[v] = vload(w + v * LANES // PANEL * panel_stride + v * LANES % PANEL)
+    for r in range(rows):
+        pixel = vsplat(x[r][tap])
+        for v in range(vecs):
+            acc[r][v] = vfma(pixel, weights[v], acc[r][v])
+
+
+cdef inline vec load_in_strip(const float* x, int v, int vecs, int last_lanes) noexcept nogil:
+    return vload_part(x + v * LANES, last_lanes) if CHEAP_MASKS and v == vecs - 1 else vload(x + v * LANES)
+
+
+cdef inline void store_in_strip(float* y, vec value, int v, int vecs, int last_lanes) noexcept nogil:
+    if CHEAP_MASKS and v == vecs - 1:
+        vstore_part(y + v * LANES, value, last_lanes)
+    else:
+        vstore(y + v * LANES, value)
+
+
+cdef inline void store_tile(const Product* p, Py_ssize_t first, vec (*acc)[VECTOR_VECS], int last_lanes, int rows,
+                            int vecs) noexcept nogil:
+    cdef const float* residual
+    cdef int r, v
+    p = <const Product*>afresh(p)
+    if p.residual:
+        residual = p.residual + first * p.residual_stride
+        for r in range(rows):
+            for v in range(vecs):
+                acc[r][v] = vadd(acc[r][v], load_in_strip(residual, v, vecs, last_lanes))
+            residual += p.residual_stride
+    if p.low != -INFINITY:
+        for r in range(rows):
+            for v in range(vecs):
+                acc[r][v] = vmax(vsplat(p.low), acc[r][v])
+    if p.high != INFINITY:
+        for r in range(rows):
+            for v in range(vecs):
+                acc[r][v] = vmin(vsplat(p.high), acc[r][v])
+    cdef Py_ssize_t y_stride = p.y_stride
+    cdef float* y = p.y + first * y_stride
+    for r in range(rows):
+        for v in range(vecs):
+            store_in_strip(y, acc[r][v], v, vecs, last_lanes)
+        y += y_stride
+
+
+cdef inline void tile(const Product* p, Py_ssize_t first, const char* ahead, Py_ssize_t ahead_step, int last_lanes,
+                      int rows, int vecs, bint gathered) noexcept nogil:
+    """Compute `rows` pixels by `vecs` vectors of channels. Pass constants, so that the sums stay in registers."""
+    cdef vec acc[MAX_TILE_ROWS][VECTOR_VECS]
+    cdef const float* x[MAX_TILE_ROWS]
+    cdef const float* w = p.w
+    cdef const float* stop = w + p.depth * PANEL
+    cdef const int32_t* taps = p.tap_offsets
+    cdef Py_ssize_t panel_stride = p.panel_stride, k = 0
+    cdef float* y
+    cdef vec value
+    cdef int r, v, u
+    if p.resume:
+        y = p.y + first * p.y_stride
+        for r in range(rows):
+            for v in range(vecs):
+                acc[r][v] = load_in_strip(y, v, vecs, last_lanes)
+            y += p.y_stride
+    else:
+        for v in range(vecs):
+            value = load_in_strip(p.bias, v, vecs, last_lanes) if p.bias else vsplat(0)
+            for r in range(rows):
+                acc[r][v] = value
+    for r in range(rows):
+        x[r] = p.x + (p.pixel_offsets[first + r] if gathered else (first + r) * p.x_stride)
+
+    while rows == tile_rows(vecs) and w + UNROLLED * PANEL <= stop:
+        for u in range(UNROLLED):
+            add_products(acc, x, taps[u] if gathered else k + u, w + u * PANEL, panel_stride, rows, vecs)
+        if rows > 1 and vecs > 1 and vecs * LANES >= PANEL:
+            prefetch(ahead)
+        k, taps, w, ahead = k + UNROLLED, taps + UNROLLED * gathered, w + UNROLLED * PANEL, ahead + ahead_step
+    while w < stop:
+        add_products(acc, x, taps[0] if gathered else k, w, panel_stride, rows, vecs)
+        if 1 < rows < tile_rows(vecs):
+            prefetch(ahead)
+            ahead += ahead_step // UNROLLED
+        k, taps, w = k + 1, taps + gathered, w + PANEL
+
+    store_tile(p, first, acc, last_lanes, rows, vecs)
+
+
+cdef inline int tile_rows(int vecs) noexcept nogil:
+    return min(MAX_TILE_ROWS, ACCUMULATORS // vecs) if vecs < VECTOR_VECS else 1
+
+
+cdef inline void tiles_down(const Product* p, int vecs, bint gathered) noexcept nogil:
+    """Compute all pixels of a strip. The last two tiles share what is left, so that neither is short of sums.
+
+    Meanwhile they fetch the weights that come next, each tile a piece of one panel.
+    """
+    cdef int most = tile_rows(vecs), panels = max(vecs * LANES // PANEL, 1), lanes = p.last_lanes, panel = 0, rows
+    cdef Py_ssize_t first = 0, left
+    cdef uint32_t pieces = max(<uint32_t>(p.pixels + most - 1) // (most * panels), 1)
+    cdef Py_ssize_t step = <uint32_t>(UNROLLED * PANEL * sizeof(float)) // pieces
+    cdef const char* piece = <const char*>p.ahead
+    cdef const char* ahead
+    while first < p.pixels:
+        left, ahead = p.pixels - first, piece + panel * p.panel_stride * sizeof(float)
+        rows = most if left >= 2 * most - 2 else left if left <= most else (left + 1) // 2
+        if rows == most: tile(p, first, ahead, step, lanes, most, vecs, gathered)
+        elif rows == 1: tile(p, first, ahead, step, lanes, 1, vecs, gathered)
+        elif rows == 2: tile(p, first, ahead, step, lanes, 2, vecs, gathered)
+        elif rows == 3 and most > 3: tile(p, first, ahead, step, lanes, 3, vecs, gathered)
+        elif rows == 5 and most > 5: tile(p, first, ahead, step, lanes, 5, vecs, gathered)
+        elif most > 4:
+            rows = 4
+            tile(p, first, ahead, step, lanes, 4, vecs, gathered)
+        first, panel = first + rows, panel + 1
+        if panel == panels:
+            piece, panel = piece + step * p.depth // UNROLLED, 0
+
+
+cdef inline void tiles_of_width(const Product* p, int vecs, bint gathered) noexcept nogil:
+    if vecs == 1: tiles_down(p, 1, gathered)
+    elif vecs == 2: tiles_down(p, 2, gathered)
+    elif vecs == 3: tiles_down(p, 3, gathered)
+    elif MAX_TILE_VECS > 3: tiles_down(p, 4, gathered)
+
+
+cdef void strip(const Product* p, int vecs) noexcept nogil:
+    if vecs == VECTOR_VECS:
+        tile(p, 0, NULL, 0, LANES, 1, VECTOR_VECS, False)
+    elif p.tap_offsets:
+        tiles_of_width(p, vecs, True)
+    else:
+        tiles_of_width(p, vecs, False)
+
+
+cdef inline const float* weights_after(const Product* p, Py_ssize_t count) noexcept nogil:
+    return <const float*>(<const char*>p.w + count * item_size(p.weight_type))
+
+
+cdef void deep_strip(const Product* whole, int vecs) noexcept nogil:
+    """Compute a strip, a block of the depth at a time.
+
+    16-bit weights are widened block by block, so tiles see only float32.
+    """
+    cdef Product p = whole[0]
+    cdef Py_ssize_t panels = ceil_div(vecs * LANES, PANEL), k = 0
+    cdef bint widens = whole.weight_type != T_FLOAT32
+    cdef Py_ssize_t block = even_share(whole.depth, WIDENED_FLOATS // PANEL // panels if widens else DEPTH_BLOCK)
+    p.residual, p.low, p.high = NULL, -INFINITY, INFINITY
+    while k < whole.depth:
+        p.depth, p.resume, p.w = min(block, whole.depth - k), k > 0, weights_after(whole, k * PANEL)
+        p.ahead = weights_after(&p, block * PANEL)
+        if widens:
+            widen_block(Grid(<char*>p.w, whole.panel_stride, 1), p.weight_type, p.widened, panels, p.depth * PANEL)
+            p.w, p.panel_stride = p.widened, p.depth * PANEL
+        if p.tap_offsets:
+            p.tap_offsets = whole.tap_offsets + k
+        else:
+            p.x = whole.x + k
+        k += block
+        if k >= whole.depth:
+            p.residual, p.low, p.high, p.ahead = whole.residual, whole.low, whole.high, whole.ahead
+        strip(&p, vecs)
+
+
+cdef inline void whole_strip(const Product* p, int vecs) noexcept nogil:
+    if (p.weight_type != T_FLOAT32 and p.depth) or (p.depth > DEPTH_BLOCK * 3 // 2 and p.pixels > MAX_TILE_ROWS):
+        deep_strip(p, vecs)
+    else:
+        strip(p, vecs)
+
+
+cdef inline void store_column(const Product* p, const float* sums, Py_ssize_t stride, Span pixels, Py_ssize_t c,
+                              int lanes) noexcept nogil:
+    cdef float* y = p.y + pixels.start * p.y_stride + c
+    cdef const float* residual = moved(p.residual, pixels.start * p.residual_stride + c)
+    cdef Py_ssize_t y_stride = p.y_stride, residual_stride = p.residual_stride, pixel
+    cdef vec value, low = vsplat(p.low), high = vsplat(p.high)
+    for pixel in range(pixels.stop - pixels.start):
+        value = vload(sums + pixel * stride + c)
+        if residual:
+            value = vadd(value, load_some(residual + pixel * residual_stride, lanes))
+        store_some(y + pixel * y_stride, vclip(value, low, high), lanes)
+
+
+cdef void ragged_strip(const Product* whole, int vecs, Py_ssize_t channels) noexcept nogil:
+    """Compute a strip whose last vector is partly past the channels.
+
+    It goes through a buffer, so tiles need no masks.
+    """
+    cdef float sums[TAIL_PIXELS * MAX_TILE_VECS * LANES]
+    cdef float bias[MAX_TILE_VECS * LANES]
+    cdef Product p = whole[0]
+    cdef Span pixels = Span(0, 0)
+    cdef int v
+    for v in range(vecs):
+        vstore(bias + v * LANES, load_or_zero(whole.bias, v * LANES, channels - v * LANES))
+    p.bias, p.residual, p.low, p.high, p.y, p.y_stride = bias, NULL, -INFINITY, INFINITY, sums, vecs * LANES
+    while pixels.stop < whole.pixels:
+        pixels = Span(pixels.stop, min(pixels.stop + TAIL_PIXELS, whole.pixels))
+        p.pixels = pixels.stop - pixels.start
+        if p.tap_offsets:
+            p.pixel_offsets = whole.pixel_offsets + pixels.start
+        else:
+            p.x = whole.x + pixels.start * p.x_stride
+        whole_strip(&p, vecs)
+        if vecs == 1:
+            store_column(whole, sums, LANES, pixels, 0, channels)
+            continue
+        for v in range(vecs):  # The last overlaps its neighbour.
+            store_column(whole, sums, p.y_stride, pixels, min(v * LANES, channels - LANES), LANES)
+
+
+cdef inline int strip_vecs(Py_ssize_t channels) noexcept nogil:
+    cdef Py_ssize_t vecs = ceil_div(channels, LANES)
+    if vecs <= MAX_TILE_VECS:
+        return vecs
+    return TILE_VECS - 1 if LANES == PANEL and vecs == TILE_VECS + 1 else TILE_VECS
+
+
+cdef inline void move_product(Product* p, Py_ssize_t channels) noexcept nogil:
+    p.y, p.bias, p.residual = p.y + channels, moved(p.bias, channels), moved(p.residual, channels)
+
+
+cdef void multiply(Product* p) noexcept nogil:
+    """Make the product strip by strip, so that one strip's weights serve every pixel before the next are loaded.
+
+    The product is moved along and then put back. Copying it would wait for all stores under way to finish.
+    """
+    cdef const float* w = p.w
+    cdef const float* ahead = p.ahead
+    cdef Py_ssize_t c = 0, left, width
+    cdef int vecs
+    while c < p.channels:
+        left = p.channels - c
+        vecs = VECTOR_VECS if p.pixels == 1 and left >= VECTOR_VECS * LANES and not p.tap_offsets else strip_vecs(left)
+        width = min(vecs * LANES, left)
+        p.ahead = weights_after(p, width // PANEL * p.panel_stride) if width < left else ahead
+        p.last_lanes = width - (vecs - 1) * LANES
+        if p.last_lanes < LANES and not CHEAP_MASKS:
+            ragged_strip(p, vecs, left)
+        else:
+            whole_strip(p, vecs)
+        p.w, c = p.ahead, c + width
+        move_product(p, width)
+    p.w = w
+    move_product(p, -c)
+
+
+cdef inline void start_product(Product* p, const float* w, Py_ssize_t depth, Py_ssize_t channels) noexcept nogil:
+    """Describe a product with no tables, bias, residual or bounds. The caller sets x, y and the pixels."""
+    memset(p, 0, sizeof(Product))
+    p.w, p.ahead, p.depth, p.channels, p.panel_stride = w, w, depth, channels, depth * PANEL
+    p.weight_type, p.low, p.high, p.last_lanes = T_FLOAT32, -INFINITY, INFINITY, LANES

@@ -1,0 +1,99 @@
+# What an integer convolution does to its sums. It multiplies once and rounds once, so every CPU agrees.
+
+# needs core: jobs, steps
+# needs kernels/support: lanes, operands
+# needs kernels/movement: copy
+
+from libc.stdint cimport int32_t, uint8_t, uint32_t
+
+from micrort.engine.simd.simd cimport *
+
+
+cdef enum:
+    # The rows of an integer step's BIAS.
+    BIAS_ROW = 0
+    WEIGHT_SUMS_ROW = 1
+    WEIGHT_ZEROS_ROW = 2
+
+
+cdef struct Bounds:
+    # Of a rounded result before its zero point is added.
+    vec low, high
+    ivec zero
+    ivec zero_words, low_bytes  # for istore_packed
+
+
+cdef inline Bounds bounds_of(const Requantization* requantization) noexcept nogil:
+    cdef Bounds bounds
+    bounds.low = vsplat(requantization.low - requantization.y_zero)
+    bounds.high = vsplat(requantization.high - requantization.y_zero)
+    bounds.zero = isplat(requantization.y_zero)
+    if WIDE:
+        bounds.zero_words = isplat(requantization.y_zero * 0x10001)
+        bounds.low_bytes = isplat(<uint32_t>min(requantization.low, requantization.high) * 0x1010101U)
+    return bounds
+
+
+cdef inline ivec round_and_clip(vec value, const Bounds* bounds) noexcept nogil:
+    return iadd(ifrom_floats(vmin(vmax(value, bounds.low), bounds.high)), bounds.zero)
+
+
+cdef inline void store_rounded(uint8_t* y, const vec* values, const Bounds* bounds, int vecs, int count) noexcept nogil:
+    """Round, clip and store at most four vectors. Pass a constant `vecs`. Only in a WIDE set may `count` fall short."""
+    cdef ivec rounded[4]
+    cdef int v
+    if WIDE:
+        for v in range(vecs):
+            rounded[v] = ifrom_floats(vmin(bounds.high, values[v]))
+        istore_packed(y, rounded, vecs, count, bounds.zero_words, bounds.low_bytes)
+        return
+    for v in range(vecs // 2):
+        istore_byte_pair(y + 2 * v * LANES, round_and_clip(values[2 * v], bounds),
+                         round_and_clip(values[2 * v + 1], bounds))
+    if vecs % 2:
+        istore_bytes(y + (vecs - 1) * LANES, round_and_clip(values[vecs - 1], bounds))
+
+
+cdef inline void store_requantized(uint8_t* y, const ivec* sums, const vec* scale, const Bounds* bounds,
+                                   int vecs, int count) noexcept nogil:
+    cdef vec values[4]
+    cdef int v
+    for v in range(vecs):
+        values[v] = vmul(vfrom_ints(sums[v]), scale[v])
+    store_rounded(y, values, bounds, vecs, count)
+
+
+cdef inline ivec channel_values(const Job* job, const Task* task, int row, Py_ssize_t c) noexcept nogil:
+    """Load one of the rows of BIAS, from channel `c` on."""
+    cdef Py_ssize_t channels = size_of(job, Y, 3)
+    return ifrom_bits(load_some(<const float*>task.data[BIAS] + row * channels + c, channels - c))
+
+
+cdef inline ivec starting_sums(const Job* job, const Task* task, Py_ssize_t c) noexcept nogil:
+    """Return the bias, plus what makes up for multiplying the inputs with their zero point still in them."""
+    cdef ivec offset = isplat(INPUT_OFFSET - job.step.options.conv.requantization.x_zero)
+    return iadd(channel_values(job, task, BIAS_ROW, c), imul(channel_values(job, task, WEIGHT_SUMS_ROW, c), offset))
+
+
+cdef inline vec scales_of(const Job* job, const Task* task, Py_ssize_t c) noexcept nogil:
+    return load_or_zero(<const float*>task.data[EPILOGUE], c, size_of(job, Y, 3) - c)
+
+
+cdef void store_sums(const Job* job, const Task* task, const int32_t* sums, Py_ssize_t stride, char* y,
+                     Py_ssize_t pixels, Span channels) noexcept nogil:
+    """Store sums the plain way, for any channels and either type. Each pixel's sums are padded to whole vectors."""
+    cdef Bounds bounds = bounds_of(&job.step.options.conv.requantization)
+    cdef Py_ssize_t y_stride = stride_of(job, Y, 2), width = channels.stop - channels.start, c = 0, pixel, i
+    cdef uint8_t tail[LANES]
+    cdef vec scale
+    if type_of(job, Y) == T_INT32:
+        copy_grid(Grid(<char*>sums, stride, 1), Grid(y, y_stride, 1), pixels, width)
+        return
+    while c < width:
+        scale = scales_of(job, task, channels.start + c)
+        for pixel in range(pixels):
+            istore_bytes(<uint8_t*>y + pixel * y_stride + c if c + LANES <= width else tail,
+                         round_and_clip(vmul(vfrom_ints(iload(sums + pixel * stride + c)), scale), &bounds))
+            for i in range(width - c if c + LANES > width else 0):
+                y[pixel * y_stride + c + i] = tail[i]
+        c += LANES

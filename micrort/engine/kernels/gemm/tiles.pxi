@@ -1,0 +1,18 @@
+# What the float and the integer matrix products have in common.
+
+from libc.stdint cimport int32_t
+
+
+cdef enum:
+    MAX_TILE_ROWS = 8  # more would run out of address registers
+    TAIL_PIXELS = 24   # that pass at a time through the buffer for a strip's ragged end
+
+
+cdef struct Pixels:
+    # Evenly spaced pixels of Y from (row, column) on, and where their inputs lie: x + p * stride + k or, given
+    # the tables, x + offsets[p] + taps[k]. All count elements; for uint8, k counts quads.
+    const char* x
+    Py_ssize_t stride, channel_stride
+    const int32_t* offsets
+    const int32_t* taps
+    Py_ssize_t count, row, column

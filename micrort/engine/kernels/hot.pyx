@@ -1,0 +1,72 @@
+# The kernels that are worth compiling for each instruction set. The build compiles this unit once per
+# header under simd/, and renames its one public function after the set.
+
+from micrort.engine._native cimport *
+from micrort.engine.simd.simd cimport *
+
+include "core/sizes.pxi"
+
+include "kernels/support/operands.pxi"
+include "kernels/support/windows.pxi"
+include "kernels/support/walk.pxi"
+include "kernels/support/scalars.pxi"
+include "kernels/support/lanes.pxi"
+
+include "kernels/movement/copy.pxi"
+include "kernels/movement/convert.pxi"
+include "kernels/movement/resize.pxi"
+
+include "kernels/elementwise/functions.pxi"
+include "kernels/elementwise/apply.pxi"
+include "kernels/elementwise/map.pxi"
+
+include "kernels/reduce/reduce.pxi"
+include "kernels/reduce/softmax.pxi"
+include "kernels/reduce/layer_norm.pxi"
+include "kernels/reduce/pool.pxi"
+
+include "kernels/gemm/tiles.pxi"
+include "kernels/gemm/matmul.pxi"
+include "kernels/gemm/few_channels.pxi"
+include "kernels/gemm/gemv.pxi"
+include "kernels/gemm/requantize.pxi"
+include "kernels/gemm/integer_matmul.pxi"
+include "kernels/gemm/recurrent.pxi"
+
+include "kernels/conv/geometry.pxi"
+include "kernels/conv/epilogue.pxi"
+include "kernels/conv/direct.pxi"
+include "kernels/conv/planar.pxi"
+include "kernels/conv/winograd_guard.pxi"
+include "kernels/conv/winograd.pxi"
+include "kernels/conv/winograd_1d.pxi"
+include "kernels/conv/depthwise.pxi"
+
+include "kernels/quantized/add.pxi"
+include "kernels/quantized/lookup.pxi"
+include "kernels/quantized/integer_winograd.pxi"
+include "kernels/quantized/integer_depthwise.pxi"
+
+
+cdef public int micrort_prepare_hot(void* address) noexcept nogil:
+    """Give the job its kernel, if that is one of these."""
+    cdef Job* job = <Job*>address
+    cdef int64_t kind = job.step.kind
+    if kind == K_CONV and job.step.options.conv.layout in (L_WINOGRAD2, L_WINOGRAD4): prepare_winograd(job)
+    elif kind == K_CONV and QUICK_PAIRS and suits_integer_winograd(job): prepare_integer_winograd(job)
+    elif kind == K_CONV and suits_winograd_1d(job): prepare_winograd_1d(job)
+    elif kind == K_CONV and WIDE and suits_planar(job): prepare_planar(job)
+    elif kind == K_CONV: prepare_conv(job)
+    elif kind == K_DEPTHWISE and is_integer(job): prepare_integer_depthwise(job)
+    elif kind == K_DEPTHWISE: prepare_depthwise(job)
+    elif kind == K_POOL: prepare_pool(job)
+    elif kind == K_RESIZE: prepare_resize(job)
+    elif kind == K_COPY: prepare_copy(job)
+    elif kind == K_MAP: prepare_any_map(job)
+    elif kind == K_LOOKUP: prepare_lookup(job)
+    elif kind == K_REDUCE: prepare_reduce(job)
+    elif kind == K_SOFTMAX: prepare_softmax(job)
+    elif kind == K_LAYER_NORM: prepare_layer_norm(job)
+    elif kind == K_RECURRENT: prepare_recurrent(job)
+    job.flushes = kind == K_RECURRENT or (kind in (K_CONV, K_DEPTHWISE) and not keeps_denormals(job))
+    return job.kernel != NULL

@@ -1,0 +1,174 @@
+# Copies between any strides, by element width.
+
+# needs core: jobs, sizes, steps
+# needs kernels/support: lanes, operands, walk
+
+from libc.string cimport memmove
+
+from micrort.engine.simd.simd cimport *
+
+
+cdef enum:
+    TRANSPOSE_BAND = 32    # rows that are transposed at a time, to stay in cache
+    SHORT_ROW = 8          # elements; a shorter row is not worth a loop of its own
+    ZIPPED_PIXELS = 16     # that zip_three_bytes takes
+    MAX_SHUFFLED_PAIRS = 1024
+
+
+cdef struct Grid:
+    # Elements in rows and columns, with strides counted in elements.
+    char* data
+    Py_ssize_t down, across
+
+
+cdef inline Grid grid_of(const Plane* plane, int operand) noexcept nogil:
+    return Grid(plane.data[operand], plane.down[operand], plane.across[operand])
+
+
+cdef inline void copy_elements(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t row, column
+    for row in range(rows):
+        for column in range(columns):
+            memmove(y.data + (row * y.down + column * y.across) * width,
+                    x.data + (row * x.down + column * x.across) * width, width)
+
+
+cdef void transpose_floats(const float* x, Py_ssize_t x_stride, float* y, Py_ssize_t y_stride, Py_ssize_t rows,
+                           Py_ssize_t columns) noexcept nogil:
+    """Set y[r][c] to x[c][r], for at least SQUARE each way. The last squares overlap their neighbours."""
+    cdef Py_ssize_t band = 0, row, column, r, c
+    while band < rows:
+        column = 0
+        while column < columns:
+            c, row = min(column, columns - SQUARE), band
+            while row < min(band + TRANSPOSE_BAND, rows):
+                r = min(row, rows - SQUARE)
+                transpose_square(x + c * x_stride + r, x_stride, y + r * y_stride + c, y_stride)
+                row += SQUARE
+            column += SQUARE
+        band += TRANSPOSE_BAND
+
+
+cdef inline void zip_floats(const float* a, const float* b, float* y, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t done = 0, i
+    while done < count:
+        i = min(done, count - LANES)
+        vstore(y + 2 * i, vzip_low(vload(a + i), vload(b + i)))
+        vstore(y + 2 * i + LANES, vzip_high(vload(a + i), vload(b + i)))
+        done += LANES
+
+
+cdef inline void repeat_floats(const float* x, float* y, Py_ssize_t count, int times) noexcept nogil:
+    """Write each float twice or four times."""
+    cdef Py_ssize_t done = 0, i
+    cdef vec twice[2]
+    cdef int half
+    while done < count:
+        i = min(done, count - LANES)
+        twice[0], twice[1] = vzip_low(vload(x + i), vload(x + i)), vzip_high(vload(x + i), vload(x + i))
+        for half in range(2):
+            if times == 2:
+                vstore(y + 2 * i + half * LANES, twice[half])
+            else:
+                vstore(y + 4 * i + 2 * half * LANES, vzip_low(twice[half], twice[half]))
+                vstore(y + 4 * i + (2 * half + 1) * LANES, vzip_high(twice[half], twice[half]))
+        done += LANES
+
+
+cdef inline void unzip_floats(const float* x, float* y, Py_ssize_t count, int step) noexcept nogil:
+    """Copy every other float or, where vectors are WIDE, every third."""
+    cdef Py_ssize_t done = 0, i
+    while done < count:
+        i = min(done, count - LANES)
+        vstore(y + i, vload_every_other(x + 2 * i) if step == 2 else vload_every_third(x + 3 * i))
+        done += LANES
+
+
+cdef inline Grid transposed(Grid grid) noexcept nogil:
+    return Grid(grid.data, grid.across, grid.down)
+
+
+cdef void copy_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    """Copy four-byte elements, by the quickest loop that the strides allow."""
+    cdef const float* source = <const float*>x.data
+    cdef float* target = <float*>y.data
+    cdef Py_ssize_t row
+    if y.down == 1 and (y.across != 1 or columns == 1):
+        x, y, rows, columns = transposed(x), transposed(y), columns, rows
+    if y.across == 1 and x.across == 1:
+        if x.down == columns and y.down == columns:
+            rows, columns = 1, rows * columns
+        for row in range(rows):
+            copy_floats(source + row * x.down, target + row * y.down, columns)
+    elif y.across == x.down == 1 and x.across == 0 and y.down == columns and columns in (2, 4) and rows >= LANES:
+        repeat_floats(source, target, rows, columns)
+    elif y.across == 1 and x.across == 0:
+        for row in range(rows):
+            fill_floats(target + row * y.down, source[row * x.down], columns)
+    elif y.across == 1 and x.across == 2 and columns >= LANES:
+        for row in range(rows):
+            unzip_floats(source + row * x.down, target + row * y.down, columns, 2)
+    elif WIDE and y.across == 1 and x.across == 3 and columns >= LANES:
+        for row in range(rows):
+            unzip_floats(source + row * x.down, target + row * y.down, columns, 3)
+    elif y.across == 1 and x.down == 1 and min(rows, columns) >= SQUARE:
+        transpose_floats(source, x.across, target, y.down, rows, columns)
+    elif y.across == 1 and x.down == 1 and columns == 2 and y.down == 2 and rows >= LANES:
+        zip_floats(source, source + x.across, target, rows)
+    elif columns < min(rows, SHORT_ROW):
+        copy_elements(transposed(x), transposed(y), columns, rows, 4)
+    else:
+        copy_elements(x, y, rows, columns, 4)
+
+
+cdef void copy_any_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width) noexcept nogil:
+    cdef Py_ssize_t row, first
+    if width == 4:
+        copy_grid(x, y, rows, columns)
+        return
+    if x.across == y.across == 1 and x.down == y.down == columns:
+        rows, columns = 1, rows * columns
+    if x.across == y.across == 1 and columns >= SHORT_ROW:
+        for row in range(rows):
+            memmove(y.data + row * y.down * width, x.data + row * x.down * width, columns * width)
+        return
+    if width == x.down == y.across == 1 and columns == y.down == 3 and rows >= ZIPPED_PIXELS:
+        # This makes a picture channels-last.
+        for row in range(ceil_div(rows, ZIPPED_PIXELS)):
+            first = min(ZIPPED_PIXELS * row, rows - ZIPPED_PIXELS)
+            zip_three_bytes(x.data + first, x.across, y.data + 3 * first)
+        return
+    if columns < min(rows, SHORT_ROW):
+        x, y, rows, columns = transposed(x), transposed(y), columns, rows
+    if width == 1: copy_elements(x, y, rows, columns, 1)
+    elif width == 2: copy_elements(x, y, rows, columns, 2)
+    else: copy_elements(x, y, rows, columns, 8)
+
+
+cdef void copy_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    copy_any_grid(grid_of(plane, X), grid_of(plane, Y), plane.rows, plane.columns, item_size(type_of(job, Y)))
+
+
+cdef void shuffle_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    """Shuffle the channels of two groups. Each element of the plane is a run of pairs to zip."""
+    cdef Py_ssize_t count = axis_length(job, Y), apart = stride_of(job, X, job.walked_axes + 1), row, column
+    cdef const float* x
+    for row in range(plane.rows):
+        for column in range(plane.columns):
+            x = float_of(plane, X, row, column)
+            zip_floats(x, x + apart, float_of(plane, Y, row, column), count)
+
+
+cdef void copy(const Job* job, const Task* task) noexcept nogil:
+    walk(job, task, copy_plane if job.walked_axes == job.step.operands[Y].rank else shuffle_plane)
+
+
+cdef void prepare_copy(Job* job) noexcept nogil:
+    cdef const Tensor* y = &job.step.operands[Y]
+    cdef int last = y.rank - 1
+    cdef bint shuffles = (y.rank >= (4 if job.chained else 2) and item_size(y.type) == 4
+                          and y.shape[last] == 2 and LANES <= y.shape[last - 1] <= MAX_SHUFFLED_PAIRS
+                          and y.strides[last] == 1 and y.strides[last - 1] == 2 and stride_of(job, X, last - 1) == 1)
+    job.kernel = copy
+    job.cycles = element_count(job, Y) / 3
+    prepare_walk(job, 2 if shuffles else 0)

@@ -1,0 +1,125 @@
+# Resampling by tables, which hold every rule about coordinates and filters.
+#
+# Each input row is resampled across once and kept in scratch, in the slot of its number modulo the taps.
+# An output row is then a weighted sum of whole rows. Rows without weights go straight to the output.
+
+# needs core: jobs, limits, sizes, steps
+# needs kernels/support: lanes, operands
+# needs kernels/movement: copy
+
+from libc.stdint cimport int32_t
+from libc.string cimport memset
+
+from micrort.engine.simd.simd cimport *
+
+
+cdef inline const int32_t* resize_indices(const Job* job, int operand) noexcept nogil:
+    return <const int32_t*>(job.tables + job.step.operands[operand].offset)
+
+
+cdef inline Py_ssize_t scratch_row(const Job* job) noexcept nogil:
+    """Return how many floats a resampled row takes in scratch."""
+    return round_up(size_of(job, Y, 2) * size_of(job, Y, 3), PANEL) if has(job, ROW_WEIGHTS) else 0
+
+
+cdef void resample_across(const Job* job, const Task* task, Py_ssize_t row, float* y,
+                          Py_ssize_t y_stride) noexcept nogil:
+    cdef const int32_t* indices = resize_indices(job, COLUMN_INDICES)
+    cdef const float* weights = <const float*>task.data[COLUMN_WEIGHTS]
+    cdef const float* x = row_of(job, task, X, row)
+    cdef Py_ssize_t taps = size_of(job, COLUMN_INDICES, 1), width = size_of(job, Y, 2), channels = size_of(job, Y, 3)
+    cdef Py_ssize_t stride = stride_of(job, X, 2), column, tap, c
+    cdef float total
+    cdef vec sum
+    if not weights and channels == 1:
+        for column in range(width):
+            y[column * y_stride] = x[indices[column] * stride]
+    elif not weights:
+        for column in range(width):
+            copy_floats(x + indices[column] * stride, y + column * y_stride, channels)
+    elif channels == 1 and taps == 2:
+        for column in range(width):
+            y[column * y_stride] = (x[indices[2 * column] * stride] * weights[2 * column]
+                                    + x[indices[2 * column + 1] * stride] * weights[2 * column + 1])
+    elif channels == 1:
+        for column in range(width):
+            total = 0
+            for tap in range(column * taps, (column + 1) * taps):
+                total += x[indices[tap] * stride] * weights[tap]
+            y[column * y_stride] = total
+    else:
+        for column in range(width):
+            c = 0
+            while c < channels:
+                sum = vsplat(0)
+                for tap in range(column * taps, (column + 1) * taps):
+                    sum = vfma(load_some(x + indices[tap] * stride + c, channels - c), vsplat(weights[tap]), sum)
+                store_some(y + column * y_stride + c, sum, channels - c)
+                c += LANES
+
+
+cdef inline void blend(const float* a, float a_weight, const float* b, float b_weight, float* y, Py_ssize_t y_stride,
+                       Py_ssize_t pixels, Py_ssize_t channels) noexcept nogil:
+    cdef Py_ssize_t pixel, c, left
+    if y_stride == channels:
+        pixels, channels = 1, pixels * channels
+    for pixel in range(pixels):
+        c = 0
+        while c < channels:
+            left = channels - c
+            store_some(y + c, vfma(load_some(a + c, left), vsplat(a_weight),
+                                   vmul(load_some(b + c, left), vsplat(b_weight))), left)
+            c += LANES
+        a, b, y = a + channels, b + channels, y + y_stride
+
+
+cdef void resize(const Job* job, const Task* task) noexcept nogil:
+    cdef Py_ssize_t taps = size_of(job, ROW_INDICES, 1), width = size_of(job, Y, 2), channels = size_of(job, Y, 3)
+    cdef Py_ssize_t y_stride = stride_of(job, Y, 2), pitch = scratch_row(job), row, tap, source
+    cdef const int32_t* indices = resize_indices(job, ROW_INDICES)
+    cdef const float* weights = <const float*>task.data[ROW_WEIGHTS]
+    cdef float* sums = <float*>task.scratch + taps * pitch
+    cdef int32_t* held = <int32_t*>(sums + pitch)
+    cdef float* current
+    cdef float* y
+    cdef const float* so_far = NULL
+    cdef float so_far_weight = 1
+    memset(held, -1, taps * sizeof(int32_t))
+    for row in range(task.rows.start, task.rows.stop):
+        y = row_of(job, task, Y, row)
+        if not weights and (channels >= LANES or row == task.rows.start or indices[row] != indices[row - 1]):
+            resample_across(job, task, indices[row], y, y_stride)
+        elif not weights:
+            copy_grid(Grid(<char*>row_of(job, task, Y, row - 1), y_stride, 1), Grid(<char*>y, y_stride, 1),
+                      width, channels)
+        for tap in range(taps if weights else 0):
+            source = indices[row * taps + tap]
+            current = <float*>task.scratch + source % taps * pitch
+            if held[source % taps] != source:
+                held[source % taps] = source
+                resample_across(job, task, source, current, channels)
+            if tap == 0:
+                so_far, so_far_weight = current, weights[row * taps]
+            elif tap < taps - 1:
+                blend(so_far, so_far_weight, current, weights[row * taps + tap], sums, channels, width, channels)
+                so_far, so_far_weight = sums, 1
+            else:
+                blend(so_far, so_far_weight, current, weights[row * taps + tap], y, y_stride, width, channels)
+
+
+cdef Span resize_reach(const Job* job, Span rows) noexcept nogil:
+    cdef const int32_t* indices = resize_indices(job, ROW_INDICES)
+    cdef Py_ssize_t taps = size_of(job, ROW_INDICES, 1), i
+    cdef Span reach = Span(size_of(job, X, 1), 0)
+    for i in range(rows.start * taps, rows.stop * taps):
+        reach = Span(min(reach.start, indices[i]), max(reach.stop, indices[i] + 1))
+    return reach
+
+
+cdef void prepare_resize(Job* job) noexcept nogil:
+    """Give the job this kernel. Rows with weights have at least two taps, which name rows less than `taps` apart."""
+    cdef Py_ssize_t taps = size_of(job, ROW_INDICES, 1)
+    divide_image(job, size_of(job, Y, 3))
+    job.kernel, job.reach = resize, resize_reach
+    job.cycles = element_count(job, Y) * (taps + 1) / min(size_of(job, Y, 3) + 2, LANES)
+    job.scratch_bytes = ((taps + 1) * scratch_row(job) + taps) * sizeof(float)

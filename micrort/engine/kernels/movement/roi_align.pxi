@@ -1,0 +1,116 @@
+# RoiAlign: each box is cut into bins, and each bin pools a grid of bilinear samples.
+
+# needs core: jobs, limits, steps
+# needs kernels/support: operands
+
+from libc.math cimport INFINITY, ceilf
+from libc.stdint cimport int64_t
+from libc.string cimport memset
+
+
+cdef enum:
+    BIN_CYCLES = 32  # for each channel of a bin
+
+
+cdef struct Bins:
+    # A box along one axis.
+    float start, size
+    Py_ssize_t samples, extent
+
+
+cdef struct Neighbours:
+    Py_ssize_t index[2]
+    float weight[2]
+
+
+cdef Bins bins_of(const Job* job, float low, float high, int axis) noexcept nogil:
+    cdef const RoiOptions* options = &job.step.options.roi
+    cdef float start = low * options.scale - (<float>0.5 if options.half_pixel else 0)
+    cdef float size = high * options.scale - (<float>0.5 if options.half_pixel else 0) - start
+    if size < 1 and not options.half_pixel:
+        size = 1
+    size /= size_of(job, Y, axis)
+    cdef Py_ssize_t samples = 0
+    if size > <int>MAX_BIN_SAMPLES:
+        samples = MAX_BIN_SAMPLES
+    elif size > 0:
+        samples = <Py_ssize_t>ceilf(size)
+    return Bins(start, size, options.samples or samples, size_of(job, X, axis))
+
+
+cdef Neighbours neighbours_of(const Bins* bins, Py_ssize_t bin, Py_ssize_t sample) noexcept nogil:
+    """Return the two pixels around a sample. One that is more than a pixel outside the image has no weight."""
+    cdef float at = bins.start + bin * bins.size + (sample + <float>0.5) * bins.size / bins.samples
+    cdef Neighbours around
+    memset(&around, 0, sizeof(around))
+    if -1 <= at <= bins.extent:
+        at = min(max(at, 0), bins.extent - 1)
+        around.index[0] = min(<Py_ssize_t>at, bins.extent - 1)
+        around.index[1] = min(around.index[0] + 1, bins.extent - 1)
+        around.weight[1] = at - around.index[0]
+        around.weight[0] = 1 - around.weight[1]
+    return around
+
+
+cdef inline bint is_outside(const Neighbours* around) noexcept nogil:
+    return around.weight[0] == around.weight[1] == 0
+
+
+cdef void take_sample(const Job* job, const float* x, const Neighbours* rows, const Neighbours* columns,
+                      Py_ssize_t count, float* y) noexcept nogil:
+    """Add one sample to its bin.
+
+    As ONNX defines it, the maximum is over each weighted corner and not over their sum.
+    """
+    cdef bint averages = job.step.options.roi.function == F_ADD
+    cdef Py_ssize_t corner, c
+    cdef const float* pixel
+    cdef float weight
+    for corner in range(4):
+        pixel = x + rows.index[corner // 2] * stride_of(job, X, 1) + columns.index[corner % 2] * stride_of(job, X, 2)
+        weight = rows.weight[corner // 2] * columns.weight[corner % 2] / (count if averages else 1)
+        for c in range(size_of(job, Y, 3)):
+            y[c] = y[c] + weight * pixel[c] if averages else max(y[c], weight * pixel[c])
+
+
+cdef void pool_bin(const Job* job, const Task* task, const float* x, const Bins* down, const Bins* across,
+                   Py_ssize_t row, Py_ssize_t column, float* y) noexcept nogil:
+    """Pool one bin. Samples outside the image count as zero but cost next to nothing, since a wild box has millions."""
+    cdef Py_ssize_t count = down.samples * across.samples, taken = 0, i, j, c
+    cdef bint averages = job.step.options.roi.function == F_ADD
+    cdef Neighbours rows, columns
+    for c in range(size_of(job, Y, 3)):
+        y[c] = 0 if averages or count == 0 else -INFINITY
+    for i in range(down.samples):
+        if must_stop(task, 4.0 * across.samples * (size_of(job, Y, 3) + 8)):
+            return
+        rows = neighbours_of(down, row, i)
+        for j in range(0 if is_outside(&rows) else across.samples):
+            columns = neighbours_of(across, column, j)
+            if not is_outside(&columns):
+                take_sample(job, x, &rows, &columns, count, y)
+                taken += 1
+    for c in range(size_of(job, Y, 3) if taken < count and not averages else 0):
+        y[c] = max(y[c], 0)
+
+
+cdef void roi_align(const Job* job, const Task* task) noexcept nogil:
+    cdef const float* box = <const float*>task.data[BOXES] + task.sample * stride_of(job, BOXES, 0)
+    cdef int64_t image = (<const int64_t*>task.data[INDICES])[task.sample * stride_of(job, INDICES, 0)]
+    cdef Bins down = bins_of(job, box[1], box[3], 1), across = bins_of(job, box[0], box[2], 2)
+    cdef Py_ssize_t row, column
+    if not 0 <= image < size_of(job, X, 0):
+        task.fault[0] = BAD_INDEX
+        return
+    for row in range(task.rows.start, task.rows.stop):
+        for column in range(size_of(job, Y, 2)):
+            if task.worker.stopped:
+                return
+            pool_bin(job, task, <const float*>task.data[X] + image * stride_of(job, X, 0), &down, &across, row,
+                     column, row_of(job, task, Y, row) + column * stride_of(job, Y, 2))
+
+
+cdef void prepare_roi_align(Job* job) noexcept nogil:
+    divide_image(job, size_of(job, Y, 3))
+    job.kernel = roi_align
+    job.cycles = element_count(job, Y) * BIN_CYCLES

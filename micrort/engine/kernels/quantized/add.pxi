@@ -1,0 +1,103 @@
+# The residual sum of a quantized network: dequantize two operands, add, perhaps clip, and quantize.
+#
+# It gives the same bits as map.pxi does for that program, in one pass where that takes eight.
+
+# needs core: jobs, limits, steps
+# needs kernels/support: operands, walk
+# needs kernels/movement: convert
+# needs kernels/elementwise: functions, map
+# needs kernels/gemm: requantize
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, uint8_t
+
+from micrort.engine.simd.simd cimport *
+
+
+cdef inline bint is_instruction(const Instruction* instruction, int function, int first, int second) noexcept nogil:
+    return (instruction.operation.function == function and instruction.arguments[0] == first
+            and (function != F_ADD or instruction.arguments[1] == second))
+
+
+cdef inline vec dequantized(const char* x, Activation f) noexcept nogil:
+    return unary(F_DEQUANTIZE, vload_as_floats(x, T_UINT8), f.alpha, f.beta)
+
+
+cdef inline int32_t quantized(float value, Activation f) noexcept nogil:
+    cdef int32_t lanes[LANES]
+    istore(lanes, ifrom_floats(unary(F_QUANTIZE, vsplat(value), f.alpha, f.beta)))
+    return lanes[0]
+
+
+cdef inline Activation clip_of(const MapOptions* program) noexcept nogil:
+    return program.instructions[3].operation if program.count == 5 else Activation(F_CLIP, -INFINITY, INFINITY)
+
+
+cdef void quantized_add_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    cdef const MapOptions* program = &job.step.options.map
+    cdef Activation first = program.instructions[0].operation, second = program.instructions[1].operation
+    cdef Activation last = program.instructions[program.count - 1].operation, clip = clip_of(program)
+    cdef int32_t low = quantized(clip.alpha, last), high = quantized(clip.beta, last)
+    cdef Requantization requantization = Requantization(0, <int32_t>last.beta, low, high, False)
+    cdef Bounds bounds = bounds_of(&requantization)
+    cdef Py_ssize_t whole = plane.columns - plane.columns % (4 * LANES), row, i
+    cdef Plane rest = plane[0]
+    cdef const char* a
+    cdef const char* b
+    cdef uint8_t* y
+    cdef vec totals[4]
+    cdef int v
+    for row in range(plane.rows):
+        a, b = plane.data[1] + row * plane.down[1], plane.data[2] + row * plane.down[2]
+        y, i = <uint8_t*>plane.data[Y] + row * plane.down[Y], 0
+        while i < whole:
+            for v in range(4):
+                totals[v] = vadd(dequantized(a + i + v * LANES, first), dequantized(b + i + v * LANES, second))
+                totals[v] = vdiv(totals[v], vsplat(last.alpha))
+            store_rounded(y + i, totals, &bounds, 4, 4 * LANES)
+            i += 4 * LANES
+    if whole < plane.columns:
+        rest.columns -= whole
+        for v in range(3):
+            rest.data[v] += whole
+        map_plane(job, task, &rest)
+
+
+cdef void quantized_add(const Job* job, const Task* task) noexcept nogil:
+    walk(job, task, quantized_add_plane)
+
+
+cdef inline bint is_ordinary(Activation f) noexcept nogil:
+    """Return whether no sum can be NaN, and quantizing keeps their order. The clip may then come last."""
+    cdef float scale = f.alpha, zero_point = f.beta
+    return 0 < scale < 1e30 and 0 <= zero_point <= 255 and zero_point == <int>zero_point
+
+
+cdef bint is_quantized_add(const Job* job) noexcept nogil:
+    """Return whether a job that is prepared as a map holds this program.
+
+    An instruction's result is the register MAX_OPERANDS after its number.
+    """
+    cdef const Instruction* steps = &job.step.options.map.instructions[0]
+    cdef Activation clip = clip_of(&job.step.options.map)
+    cdef int count = job.step.options.map.count, across = job.walked_axes - 1, operand
+    for operand in range(3):
+        if not has(job, operand) or type_of(job, operand) != T_UINT8 or stride_of(job, operand, across) != 1:
+            return False
+    return (count in (4, 5)
+            and not has(job, 3)
+            and is_instruction(steps, F_DEQUANTIZE, 1, 0)
+            and is_instruction(steps + 1, F_DEQUANTIZE, 2, 0)
+            and is_instruction(steps + 2, F_ADD, MAX_OPERANDS, MAX_OPERANDS + 1)
+            and (count == 4 or is_instruction(steps + 3, F_CLIP, MAX_OPERANDS + 2, 0))
+            and is_instruction(steps + count - 1, F_QUANTIZE, MAX_OPERANDS + count - 2, 0)
+            and is_ordinary(steps[0].operation)
+            and is_ordinary(steps[1].operation)
+            and is_ordinary(steps[count - 1].operation)
+            and clip.alpha <= clip.beta)
+
+
+cdef void prepare_any_map(Job* job) noexcept nogil:
+    prepare_map(job)
+    if is_quantized_add(job):
+        job.kernel = quantized_add

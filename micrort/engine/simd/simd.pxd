@@ -1,0 +1,107 @@
+# What each header under simd/ provides. Kernels are written against these names alone.
+
+from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t
+
+
+cdef extern from "simd/simd.h" nogil:
+    ctypedef struct vec:
+        pass
+    ctypedef struct mask:
+        pass
+
+    enum:
+        LANES          # floats in a vec; divides PANEL
+        ACCUMULATORS   # registers that a tile may fill with sums
+        TILE_VECS      # the usual width of a matrix tile: whole panels
+        MAX_TILE_VECS  # the widest, taken when it finishes the row
+        CHEAP_MASKS    # whether a partial load or store costs no more than a whole one
+        SQUARE         # the side of transpose_square
+
+    vec vload(const float*)
+    void vstore(float*, vec)
+    vec vload_part(const float*, int)   # 1 to LANES floats, the rest zero; touches no others
+    void vstore_part(float*, vec, int)
+    vec vload_every_other(const float*)  # p[0], p[2], …; reads nothing past the last of them
+    vec vload_float16(const uint16_t*)
+    vec vload_bfloat16(const uint16_t*)
+    vec vsplat(float)
+
+    vec vadd(vec, vec)
+    vec vsub(vec, vec)
+    vec vmul(vec, vec)
+    vec vdiv(vec, vec)
+    vec vfma(vec, vec, vec)  # a * b + c
+    vec vmin(vec, vec)       # a if a < b else b: the second, if either is NaN
+    vec vmax(vec, vec)       # a if a > b else b
+    vec vabs(vec)
+    vec vsqrt(vec)
+    vec vround(vec)          # half to even
+    vec vto_exponent(vec)    # each lane's low bits, shifted into the exponent field
+    float vsum(vec)
+
+    mask vless(vec, vec)
+    mask vless_equal(vec, vec)
+    mask vequal(vec, vec)
+    vec vselect(mask, vec, vec)
+
+    vec vzip_low(vec, vec)   # a[0], b[0], a[1], b[1], …
+    vec vzip_high(vec, vec)
+    void transpose_square(const float*, Py_ssize_t, float*, Py_ssize_t)
+
+    void prefetch(const void*)
+    const void* afresh(const void*)  # the same pointer, but the compiler can't keep what it read there in registers
+
+    # Integers. An ivec is LANES of int32, and a byte is a uint8.
+    ctypedef struct ivec:
+        pass
+
+    enum:
+        INTEGER_ACCUMULATORS
+        INPUT_OFFSET   # what iload_quad takes off each byte: 128 where the CPU multiplies signed bytes, else 0
+        SATURATES      # whether idot_small is quicker than idot
+        QUICK_DOTS     # whether idot is one instruction. Such a set is built from dot.pyx
+
+    ivec iload(const int32_t*)
+    void istore(int32_t*, ivec)
+    ivec isplat(int32_t)
+    ivec iadd(ivec, ivec)               # these two wrap around
+    ivec imul(ivec, ivec)
+    ivec ifrom_bits(vec)
+    ivec ifrom_floats(vec)              # half to even
+    vec vfrom_ints(ivec)
+    ivec iload_bytes(const uint8_t*)    # LANES of them
+    void istore_bytes(uint8_t*, ivec)   # of lanes that are in 0 … 255
+    void istore_byte_pair(uint8_t*, ivec, ivec)
+    void zip_three_bytes(const char* x, Py_ssize_t n, char*)  # x[0], x[n], x[2 n], x[1], …; sixteen of each
+
+    ivec iload_quad(const uint8_t*)     # four bytes, the same in every lane
+    ivec iload_weights(const int8_t*)   # four for each lane
+    ivec idot(ivec sums, ivec quad, ivec weights)  # adds to each lane its four products
+    ivec idot_small(ivec, ivec, ivec)   # the same, for weights of which are_small holds
+    bint are_small(const int8_t*)       # of the 64 weights that a panel has for one quad
+
+    # Only a set that is WIDE, and has CHEAP_MASKS, defines these.
+    enum:
+        WIDE           # whether a vec holds a whole panel
+
+    vec vsplat_pair(const void*)   # the eight bytes there, in every two lanes
+    vec vadd_pairs(vec, vec)       # a[0] + a[1], a[2] + a[3], … and then the same of b
+    ivec iadd_pairs(ivec, ivec)
+    vec vload_every_third(const float*)
+    void vstore_halves(float*, float*, vec, int)  # the first 1 to LANES / 2 floats of each half
+    # The first `count` lanes of up to four ivecs, plus each int16 of `zero`, clipped to each byte of `low` … 255.
+    void istore_packed(uint8_t*, const ivec*, int vecs, int count, ivec zero, ivec low)
+    # Up to 4 LANES bytes of four rows, as quads. It stores whole ivecs. Only with QUICK_DOTS too.
+    void interleave_bytes(const char** rows, int32_t*, int count)
+
+    # Pairs: an ivec as twice LANES of int16. Only a set that has QUICK_PAIRS defines these.
+    enum:
+        QUICK_PAIRS    # whether pdot does as many products a cycle as idot_small
+
+    ivec pload_bytes(const uint8_t*)            # twice LANES of them: of each quad, the even pair and then the odd
+    ivec pload_weights(const int8_t*, bint odd)  # that pair of each lane's quad
+    ivec padd(ivec, ivec)
+    ivec psub(ivec, ivec)
+    ivec pdot(ivec sums, ivec, ivec)            # adds to each lane its two products
+    ivec isub(ivec, ivec)
+    ivec iquarter(ivec)
