@@ -36,6 +36,15 @@ static micrort_context *new_context(size_t threads, micrort_dispatch dispatch, v
     return context;
 }
 
+/* The header and each entry of the table of sections have 32 bytes. An entry starts with a tag, flags and an offset. */
+static uint64_t offset_of_weights(void) {
+    size_t entry = 32;
+    uint64_t offset;
+    while (memcmp(file + entry, "WGHT", 4)) entry += 32;
+    memcpy(&offset, file + entry + 8, sizeof offset);
+    return offset;
+}
+
 static void opening(void) {
     REFUSED(micrort_model_bytes(NULL, 0, &model_bytes, &error), MICRORT_BAD_ARGUMENT, "NULL");
     REFUSED(micrort_model_bytes(file + 8, 64, &model_bytes, &error), MICRORT_BAD_ARGUMENT, "MICRORT_ALIGNMENT");
@@ -64,13 +73,13 @@ static void opening(void) {
     newer.later = 0;
     assert(!open_with(&newer.known));
 
-    file[file_bytes - 1] ^= 1;
+    file[offset_of_weights()] ^= 1;
     REFUSED(open_with(NULL), MICRORT_BAD_FILE, "WGHT");
     options = (micrort_open_options){.size = sizeof options, .flags = MICRORT_SKIP_WEIGHT_CHECKSUM};
     assert(!open_with(&options));
     options.isa = micrort_isa(model);
     assert(!open_with(&options) && !strcmp(micrort_isa(model), options.isa));
-    file[file_bytes - 1] ^= 1;
+    file[offset_of_weights()] ^= 1;
     assert(!open_with(NULL));
 }
 
