@@ -17,8 +17,8 @@ BUILD_COPY = $(call COPY,$(1)) && $(2) $(CURDIR)/$(PYTHON) setup.py --quiet buil
 PYTEST = -m pytest -q -n auto --dist worksteal
 SANITIZED = cd build/sanitized && PYTHONPATH=$$PWD ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" $(CURDIR)/$(PYTHON)
-SANITIZED_TESTS ?= tests/engine tests/ops tests/passes tests/plan tests/embed/test_validator.py \
-	tests/test_bad_values.py tests/test_random_graphs.py tests/test_model.py tests/test_nn.py
+SANITIZED_TESTS ?= tests/engine tests/ops tests/compiler tests/embed/test_validator.py \
+	tests/runtime/test_bad_values.py tests/test_random_graphs.py tests/test_model.py tests/test_nn.py
 SAMPLES ?= $(abspath $(wildcard ../shared/zoo ../shared/cases ../shared/faults))
 
 .PHONY: demo quick test test-lowest test-avx512 sanitize fuzz lint setup clean

@@ -4,9 +4,9 @@ What `dir(micrort)` lists is public, and lasts. The submodules other than `nn` a
 """
 
 try:
-    from micrort import interrupts  # First, since it keeps Ctrl-C quiet during the other imports.
+    from micrort.host import interrupts  # First, since it keeps Ctrl-C quiet during the other imports.
 except KeyboardInterrupt:
-    from micrort import interrupts  # noqa: F401 (so that it does the same for its own)
+    from micrort.host import interrupts  # noqa: F401 (so that it does the same for its own)
 
     raise
 
@@ -16,8 +16,8 @@ from typing import TYPE_CHECKING
 from micrort.engine import isa
 from micrort.errors import InputError, LimitError, MicrortError, ModelError, UnsupportedError
 from micrort.model import Model, load
-from micrort.signature import TensorInfo
-from micrort.summary import PlanInfo, StepInfo
+from micrort.runtime.info import PlanInfo, StepInfo
+from micrort.runtime.signature import TensorInfo
 
 __version__ = "0.1.0"
 

@@ -8,19 +8,29 @@ from numbers import Integral
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
-from micrort import mrt
-from micrort.dtypes import Array
-from micrort.engine import _native
+from micrort import engine
 from micrort.errors import InputError, LimitError, ModelError, UnsupportedError
-from micrort.limits import budget
-from micrort.protection import SourceFile, recording
-from micrort.runners import Contents, compiled, runner_for
-from micrort.signature import TensorInfo, check_feeds, check_names, check_target_shape, check_targets, describe, quoted
-from micrort.summary import PlanInfo, StepInfo
-from micrort.threads import thread_count
+from micrort.formats import mrt
+from micrort.host.sources import SourceFile, recording
+from micrort.host.threads import thread_count
+from micrort.ir.dim import ShapeError
+from micrort.ir.dtypes import Array, dtype_named
+from micrort.ir.limits import budget
+from micrort.runtime.info import Header, PlanInfo, StepInfo
+from micrort.runtime.runners import Contents, OnePlan, ReferenceGraph, runner_for
+from micrort.runtime.signature import (
+    TensorInfo,
+    check_feeds,
+    check_names,
+    check_target_shape,
+    check_targets,
+    describe,
+    quoted,
+)
 
 if TYPE_CHECKING:
-    from micrort.frontend import Source
+    from micrort.frontend.files import Source
+    from micrort.ir.graph import Graph
 
 
 class Settings(NamedTuple):
@@ -31,23 +41,27 @@ class Settings(NamedTuple):
     max_memory: int | None
 
 
+class Description(NamedTuple):
+    """All that a model says of itself."""
+
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    metadata: dict[str, str]
+    header: Header = Header()
+
+
 class Model:
     """What `micrort.load` returns. Any number of threads may use one at once, and it can be pickled."""
 
     def __init__(
-        self,
-        contents: Contents,
-        inputs: tuple[TensorInfo, ...],
-        outputs: tuple[TensorInfo, ...],
-        metadata: dict[str, str],
-        settings: Settings,
-        sources: Collection[SourceFile] = (),
+        self, contents: Contents, description: Description, settings: Settings, sources: Collection[SourceFile] = ()
     ) -> None:
         self._runner = runner_for(contents, thread_count(settings.threads), settings.max_memory)
         self._settings, self._layout = settings, settings.layout
-        self._inputs, self._outputs, self._metadata = inputs, outputs, metadata
-        self._input_names = [info.name for info in inputs]
-        self._output_names = [info.name for info in outputs]  # One may be listed twice.
+        self._description = description
+        self._inputs, self._outputs, self._metadata, _ = description
+        self._input_names = [info.name for info in self._inputs]
+        self._output_names = [info.name for info in self._outputs]  # One may be listed twice.
         self._sources = sorted(sources)
 
     @property
@@ -64,18 +78,23 @@ class Model:
         return MappingProxyType(self._metadata)
 
     @property
+    def header(self) -> Header:
+        """What the ONNX file says of itself, such as what produced it. A .mrt file says nothing."""
+        return self._description.header
+
+    @property
     def plan(self) -> PlanInfo | None:
-        """For the fixed shapes, or else the latest. None before there is one, and for the reference backend."""
+        """The plan for the fixed shapes, or else the latest. None before there is one, or on the reference backend."""
         latest = self._runner.latest
         return latest.summary() if latest else None
 
     def run(self, feeds: Mapping[str, Any], out: Mapping[str, Array] | None = None) -> dict[str, Array]:
-        """The outputs by name, in the graph's order. `out` names arrays to fill in place of new ones."""
+        """Return the outputs by name, in the graph's order. `out` names arrays to fill in place of new ones."""
         if out is None:
             try:
                 if (results := self._runner.shortcut(feeds)) is not None:
                     return results
-            except _native.BadInput:
+            except engine.BadInput:
                 pass  # The long way round meets it again, and can say where.
             out = {}
         arrays = check_feeds(self._inputs, feeds, self._layout)
@@ -113,15 +132,18 @@ class Model:
         with recording(self._sources):
             mrt.write(path, mrt.Compiled(plan, self._inputs, self._outputs, self._metadata))
 
-    def trim(self) -> None:
-        """Give back idle contexts and cached plans. They are made again when needed."""
-        self._runner.trim()
+    def trim(self, *, plans: bool = True) -> None:
+        """Give back idle contexts and, unless `plans` is false, cached plans. They are made again when needed."""
+        if plans:
+            self._runner.trim()
+        else:
+            self._runner.free_contexts()
 
     def __reduce__(self) -> tuple[Any, ...]:
-        from micrort.pickling import Parcel
+        from micrort.formats.pickling import PickleWrapper
 
-        contents = Parcel(self._runner.contents())
-        return Model, (contents, self._inputs, self._outputs, self._metadata, self._settings, self._sources)
+        contents = PickleWrapper(self._runner.contents())
+        return Model, (contents, self._description, self._settings, self._sources)
 
     def __copy__(self) -> Model:
         return self  # Nothing about it can change.
@@ -192,15 +214,44 @@ def load(
     if mmap and os.path.exists(source):
         raise InputError(f"mmap=True takes a .mrt file, which {os.fsdecode(source)} is not; Model.save makes one")
 
-    from micrort.preparation import prepare
-
     with budget(max_memory), recording() as sources:
-        prepared = prepare(source, shapes or {}, constants or {}, layout, outputs)
-        contents = compiled(prepared.graph, weights) if backend == "native" else prepared.graph
-    model = Model(contents, prepared.inputs, prepared.outputs, prepared.metadata, settings, sources)
-    del prepared, contents
-    _native.release_free_memory()
+        graph, description = _read_onnx(source, shapes or {}, constants or {}, layout, outputs)
+        contents = _compile(graph, weights) if backend == "native" else ReferenceGraph(graph)
+    model = Model(contents, description, settings, sources)
+    del graph, contents
+    engine.release_free_memory()
     return model
+
+
+def _read_onnx(
+    source: Source,
+    shapes: Mapping[str, Sequence[int]],
+    constants: Mapping[str, Any],
+    layout: str | None,
+    outputs: Sequence[str] | None,
+) -> tuple[Graph, Description]:
+    """Read a file into a canonical graph. What that takes is imported only now, since a .mrt file needs none of it."""
+    from micrort import compiler, frontend, transforms
+
+    imported = None
+    try:
+        imported = frontend.read_model(source, outputs)
+        bound = transforms.bind(imported.graph, imported.shapes, shapes, constants, layout)
+        compiler.canonicalise(bound.graph)
+    except ShapeError as error:
+        if imported and (shapes or constants):
+            raise error.within("the model cannot run with these shapes and constants", InputError) from None
+        raise error.within(None, ModelError) from None
+    inputs, by_name = compiler.describe_signature(*bound)
+    listed = tuple(by_name[name] for name in imported.listed_outputs)
+    return bound.graph, Description(tuple(inputs.values()), listed, imported.metadata, imported.header)
+
+
+def _compile(graph: Graph, weights: str | None) -> Contents:
+    from micrort.compiler import Compiler
+
+    compiler = Compiler(graph, dtype_named(weights or "float32"))
+    return OnePlan(compiler.static_plan(), compiler.tail) if compiler.is_static else compiler
 
 
 def _is_list_of_names(names: Any) -> bool:
@@ -221,9 +272,9 @@ def _load_compiled(
         raise InputError(f"{name} is compiled already, so {given[0]} cannot be chosen; give it with the ONNX file")
     try:
         plan, inputs, outputs, metadata = mrt.read(file)
-        model = Model((plan, None), inputs, outputs, metadata, settings, sources)
+        model = Model(OnePlan(plan), Description(inputs, outputs, metadata), settings, sources)
     except (ModelError, UnsupportedError, LimitError) as error:
-        raise type(error)(f"cannot load {name}: {error}") from None
+        raise error.within(f"cannot load {name}") from None
     check_names(shapes, [info.name for info in inputs], "input")
     for info in inputs:
         wanted = shapes.get(info.name, info.shape)

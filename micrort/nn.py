@@ -14,24 +14,24 @@ from typing import Any, Literal
 
 import numpy as np
 
-from micrort.compiler import Compiler
-from micrort.dtypes import FLOAT32, Array, DType, is_half
-from micrort.engine.contexts import Contexts
+from micrort.compiler.pipeline import Compiler
 from micrort.errors import InputError, ModelError
-from micrort.executable import Executable
-from micrort.graph import ABSENT, Graph, Node
-from micrort.ops.conv import conv
-from micrort.ops.conv_transpose import conv_transpose
-from micrort.ops.elementwise import cast
-from micrort.ops.pool import pool
-from micrort.ops.reshaping import reshape
-from micrort.ops.views import transpose
-from micrort.passes.layout import TO_CHANNELS_FIRST, TO_CHANNELS_LAST
-from micrort.reference import evaluate
-from micrort.shapes import Shape
-from micrort.signature import view_as_array
-from micrort.threads import thread_count
-from micrort.window import Pads, Window
+from micrort.host.threads import thread_count
+from micrort.ir.dim import Shape
+from micrort.ir.dtypes import FLOAT32, Array, DType, is_half
+from micrort.ir.graph import ABSENT, Graph, Value
+from micrort.ir.specialise import evaluate
+from micrort.ir.window import Pads, Window
+from micrort.ops.math.elementwise import cast
+from micrort.ops.nn.conv import conv
+from micrort.ops.nn.conv_transpose import conv_transpose
+from micrort.ops.nn.pool import pool
+from micrort.ops.tensor.reshaping import reshape
+from micrort.ops.tensor.views import transpose
+from micrort.runtime.contexts import Contexts
+from micrort.runtime.executable import Executable
+from micrort.runtime.signature import view_as_array
+from micrort.transforms.layout import TO_CHANNELS_FIRST, TO_CHANNELS_LAST
 
 __all__ = ["avg_pool2d", "conv2d", "conv2d_input_grad", "conv2d_transpose", "depthwise_conv2d", "max_pool2d"]
 
@@ -39,8 +39,8 @@ Pair = int | Sequence[int]
 Padding = str | Sequence[Sequence[int]]
 Backend = Literal["native", "reference"]
 
-_Slide = tuple[Shape, Shape, str | Pads]  # a Window's strides, dilations and padding
-_Builder = Callable[..., Node]  # from settings by position and NHWC nodes by name, to a channels-first result
+_Sliding = tuple[Shape, Shape, str | Pads]  # a Window's strides, dilations and padding
+_Builder = Callable[..., Value]  # from settings by position and NHWC values by name, to a channels-first result
 
 _MAX_PLANS = 128
 _RULES = {"VALID": "VALID", "SAME": "SAME_UPPER", "SAME_LOWER": "SAME_LOWER", "FULL": "FULL"}
@@ -60,7 +60,7 @@ def conv2d(
     backend: Backend = "native",
 ) -> Array:
     """Convolve `x` with `w`, which is (outputs, height, width, inputs of a group)."""
-    settings = _slide(stride, dilation, padding), _groups(groups)
+    settings = _sliding(stride, dilation, padding), _groups(groups)
     return _run(_conv, settings, _arrays(x=x, w=w, bias=bias), threads, backend)
 
 
@@ -76,7 +76,7 @@ def depthwise_conv2d(
     backend: Backend = "native",
 ) -> Array:
     """Convolve each channel alone. `w` is (height, width, channels, multiplier); output c·multiplier + m is of c."""
-    return _run(_depthwise, (_slide(stride, dilation, padding),), _arrays(x=x, w=w, bias=bias), threads, backend)
+    return _run(_depthwise, (_sliding(stride, dilation, padding),), _arrays(x=x, w=w, bias=bias), threads, backend)
 
 
 def conv2d_transpose(
@@ -92,8 +92,8 @@ def conv2d_transpose(
     threads: int | None = None,
     backend: Backend = "native",
 ) -> Array:
-    """The transpose of the `conv2d` that has this `w`. With SAME padding, the result's size is input × stride."""
-    settings = _slide(stride, dilation, padding), _groups(groups), _pair("output_padding", output_padding, least=0)
+    """Compute the transpose of the `conv2d` that has this `w`. With SAME padding, its size is input × stride."""
+    settings = _sliding(stride, dilation, padding), _groups(groups), _pair("output_padding", output_padding, least=0)
     return _run(_transposed, settings, _arrays(x=x, w=w, bias=bias), threads, backend)
 
 
@@ -109,10 +109,10 @@ def conv2d_input_grad(
     threads: int | None = None,
     backend: Backend = "native",
 ) -> Array:
-    """The gradient of `conv2d(x, w)` with respect to an `x` of `input_shape`. It is 0 where the stride skips `x`."""
+    """Compute the gradient of `conv2d(x, w)` for an `x` of `input_shape`. It is 0 where the stride skips `x`."""
     if (shape := _whole_numbers(input_shape, 4, least=0)) is None:
         raise InputError(f"input_shape must be (batch, height, width, channels), not {input_shape!r}")
-    settings = _slide(stride, dilation, padding), _groups(groups), shape
+    settings = _sliding(stride, dilation, padding), _groups(groups), shape
     return _run(_input_grad, settings, _arrays(grad_output=grad_output, w=w), threads, backend)
 
 
@@ -126,8 +126,8 @@ def max_pool2d(
     threads: int | None = None,
     backend: Backend = "native",
 ) -> Array:
-    """The maximum of each window, in which padding never wins. `stride` defaults to `size`."""
-    settings = "max", _pair("size", size), _slide(size if stride is None else stride, 1, padding), bool(ceil_mode)
+    """Take the maximum of each window, in which padding never wins. `stride` defaults to `size`."""
+    settings = "max", _pair("size", size), _sliding(size if stride is None else stride, 1, padding), bool(ceil_mode)
     return _run(_pool, (*settings, False), _arrays(x=x), threads, backend)
 
 
@@ -142,42 +142,42 @@ def avg_pool2d(
     threads: int | None = None,
     backend: Backend = "native",
 ) -> Array:
-    """The mean of each window, which never counts what `ceil_mode` overhangs. `stride` defaults to `size`."""
-    settings = "mean", _pair("size", size), _slide(size if stride is None else stride, 1, padding), bool(ceil_mode)
+    """Take the mean of each window, not counting what `ceil_mode` overhangs. `stride` defaults to `size`."""
+    settings = "mean", _pair("size", size), _sliding(size if stride is None else stride, 1, padding), bool(ceil_mode)
     return _run(_pool, (*settings, bool(count_include_pad)), _arrays(x=x), threads, backend)
 
 
-def _conv(slide: _Slide, groups: int, x: Node, w: Node, bias: Node = ABSENT) -> Node:
-    return conv(_channels_first(x), _channels_first(w), bias, Window(w.shape[1:3], *slide), groups)
+def _conv(sliding: _Sliding, groups: int, x: Value, w: Value, bias: Value = ABSENT) -> Value:
+    return conv(_channels_first(x), _channels_first(w), bias, Window(w.shape[1:3], *sliding), groups)
 
 
-def _depthwise(slide: _Slide, x: Node, w: Node, bias: Node = ABSENT) -> Node:
+def _depthwise(sliding: _Sliding, x: Value, w: Value, bias: Value = ABSENT) -> Value:
     height, width, channels, multiplier = w.shape
     filters = reshape(transpose(w, (2, 3, 0, 1)), (channels * multiplier, 1, height, width))
-    return conv(_channels_first(x), filters, bias, Window((height, width), *slide), channels)
+    return conv(_channels_first(x), filters, bias, Window((height, width), *sliding), channels)
 
 
-def _transposed(slide: _Slide, groups: int, extra: Shape, x: Node, w: Node, bias: Node = ABSENT) -> Node:
-    return conv_transpose(_channels_first(x), _channels_first(w), bias, Window(w.shape[1:3], *slide), groups, extra)
+def _transposed(sliding: _Sliding, groups: int, extra: Shape, x: Value, w: Value, bias: Value = ABSENT) -> Value:
+    return conv_transpose(_channels_first(x), _channels_first(w), bias, Window(w.shape[1:3], *sliding), groups, extra)
 
 
-def _input_grad(slide: _Slide, groups: int, input_shape: Shape, grad_output: Node, w: Node) -> Node:
-    forward = transpose(_conv(slide, groups, Node(FLOAT32, input_shape), w), TO_CHANNELS_LAST)
+def _input_grad(sliding: _Sliding, groups: int, input_shape: Shape, grad_output: Value, w: Value) -> Value:
+    forward = transpose(_conv(sliding, groups, Value(FLOAT32, input_shape), w), TO_CHANNELS_LAST)
     if forward.shape != grad_output.shape:
         raise ModelError(f"the convolution of an input of {input_shape} has shape {forward.shape}")
     sizes = input_shape[1:3]
-    window = Window(w.shape[1:3], *slide)
+    window = Window(w.shape[1:3], *sliding)
     pads = window.pads(sizes)
     unused = tuple((sizes[axis] + sum(pads[axis]) - window.extent(axis)) % window.strides[axis] for axis in (0, 1))
     return _transposed((window.strides, window.dilations, pads), groups, unused, grad_output, w)
 
 
-def _pool(function: str, size: Shape, slide: _Slide, ceil_mode: bool, count_padding: bool, x: Node) -> Node:
-    return pool(_channels_first(x), function, Window(size, *slide, ceil_mode), count_padding)
+def _pool(function: str, size: Shape, sliding: _Sliding, ceil_mode: bool, count_padding: bool, x: Value) -> Value:
+    return pool(_channels_first(x), function, Window(size, *sliding, ceil_mode), count_padding)
 
 
-def _channels_first(node: Node) -> Node:
-    return transpose(node, TO_CHANNELS_FIRST)
+def _channels_first(value: Value) -> Value:
+    return transpose(value, TO_CHANNELS_FIRST)
 
 
 def _run(
@@ -199,14 +199,14 @@ def _prepared(
     threads: int | None,
     backend: str,
 ) -> Callable[[Mapping[str, Array]], Array]:
-    """Weights are inputs like any other, since a caller may change them in place between two calls."""
-    nodes = {name: Node(dtype, shape) for name, dtype, shape in inputs}
+    """Plan a call. Weights are inputs like any other, since a caller may change them in place between two calls."""
+    named = {name: Value(dtype, shape) for name, dtype, shape in inputs}
     try:
-        result = build(*settings, **{name: cast(node, FLOAT32) for name, node in nodes.items()})
+        result = build(*settings, **{name: cast(value, FLOAT32) for name, value in named.items()})
     except ModelError as error:
-        shapes = ", ".join(f"{name} {node.shape}" for name, node in nodes.items())
-        raise InputError(f"{shapes}: {error}") from None
-    graph = Graph(nodes, {"y": cast(transpose(result, TO_CHANNELS_LAST), inputs[0][1])})
+        shapes = ", ".join(f"{name} {value.shape}" for name, value in named.items())
+        raise error.within(shapes, InputError) from None
+    graph = Graph(named, {"y": cast(transpose(result, TO_CHANNELS_LAST), inputs[0][1])})
     if backend == "reference":
         return lambda arrays: evaluate(graph, arrays)["y"]
     executable = Executable(Compiler(graph).static_plan(), None, thread_count(threads), _contexts)
@@ -233,7 +233,7 @@ def _array(name: str, value: Any) -> Array:
     return np.require(array, dtype, ["C", "A", "E"])
 
 
-def _slide(stride: Any, dilation: Any, padding: Any) -> _Slide:
+def _sliding(stride: Any, dilation: Any, padding: Any) -> _Sliding:
     return _pair("stride", stride), _pair("dilation", dilation), _padding(padding)
 
 

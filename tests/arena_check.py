@@ -3,28 +3,23 @@
 from collections import defaultdict
 from itertools import combinations
 
-from builder import executable
+from micrort.ops.lowering.steps import steps_in
 
 
-def assert_arena_is_sound(model):
-    plan = executable(model).plan
-    touches, time, in_chain = defaultdict(list), 0, 0
-    tops = [0]
-    for step in plan.steps:
-        time += not in_chain  # A chain's steps take turns, so all that they touch is alive at once.
-        tops[time:] = [step.arena_bytes]
-        for view in step.views:
-            assert_within_buffer(view)
-            if view.buffer.space == "arena":
-                touches[view.buffer].append((time, step))
-        in_chain = step.options["chain"]["steps"] if step.kind == "chain" else max(in_chain - 1, 0)
+def assert_arena_is_sound(plan):
+    touches = defaultdict(list)
+    for time, item in enumerate(plan.items):  # A chain's steps take turns, so all that they touch is alive at once.
+        for step in steps_in(item):
+            for view in step.operands.values():
+                assert_within_buffer(view)
+                if view.buffer.space == "arena":
+                    touches[view.buffer].append((time, step))
 
-    for buffer, [(_, first), *_] in touches.items():
+    for buffer, touched in touches.items():
+        (born, first), (died, _) = touched[0], touched[-1]
         assert buffer.offset % 64 == 0 and 0 <= buffer.offset <= plan.arena_bytes - buffer.nbytes
-        assert all(
-            buffer.offset + buffer.nbytes <= top for top in tops[touches[buffer][0][0] : touches[buffer][-1][0] + 1]
-        )
-        assert first.result.buffer is buffer or not buffer.nbytes, f"a {first.kind} step reads what nothing wrote"
+        assert all(buffer.offset + buffer.nbytes <= item.arena_bytes for item in plan.items[born : died + 1])
+        assert first.y.buffer is buffer or not buffer.nbytes, f"a {first.kind} step reads what nothing wrote"
     for old, new in combinations(touches, 2):
         if max(old.offset, new.offset) < min(old.offset + old.nbytes, new.offset + new.nbytes):
             (died, last), (born, first) = touches[old][-1], touches[new][0]
@@ -43,6 +38,6 @@ def writes_in_place(step, buffer):
     def place(view):
         return view.buffer.offset, view.offset, view.dtype.itemsize, view.shape, view.strides
 
-    if step.method.startswith("3x3 winograd") and step.operands[1].buffer is not buffer:
-        return place(step.operands[4]) == place(step.result) and not step.options["conv"]["residual_last"]
-    return step.kind == "map" and all(place(view) == place(step.result) for view in step.views if view.buffer is buffer)
+    if step.method.startswith("3x3 winograd") and step.x.buffer is not buffer:
+        return place(step.residual) == place(step.y) and not step.residual_last
+    return step.kind == "map" and all(place(view) == place(step.y) for view in step.inputs if view.buffer is buffer)

@@ -24,14 +24,15 @@ import onnx
 from onnx import helper, numpy_helper
 
 import micrort
-from micrort.dtypes import RUNNABLE
-from micrort.engine import _native
-from micrort.engine.contexts import Contexts
-from micrort.ops.reading import READERS
+from micrort import engine
+from micrort.compiler.plan.plan import make_plan
+from micrort.frontend.reader import READERS
+from micrort.ir.dtypes import RUNNABLE
+from micrort.runtime.contexts import Contexts
 
 # MICRORT_TEST_SETS, a list with commas, leaves out the sets that another run has tested.
-KERNEL_SETS = os.environ.get("MICRORT_TEST_SETS", ",".join(_native.kernel_sets())).split(",")
-OPENMP = _native.OPENMP
+KERNEL_SETS = os.environ.get("MICRORT_TEST_SETS", ",".join(engine.kernel_sets())).split(",")
+OPENMP = engine.OPENMP
 OPERATORS = set(READERS)  # as (domain, name)
 RUNNABLE_TYPES = set(RUNNABLE)  # by NumPy's names
 TOLERANCE = 2e-5  # of the largest expected magnitude
@@ -183,17 +184,17 @@ def kernel_set(name):
 
 def cores(count):
     """Returns a context in which plans are made as if the process could reach that many cores."""
-    return mock.patch("micrort.executable.reachable_cores", lambda: count)
+    return mock.patch("micrort.runtime.executable.reachable_cores", lambda: count)
 
 
 def machine_memory(size):
     """Returns a context in which the engine takes plans as if the machine had that many bytes."""
-    return mock.patch("micrort.executable.machine_memory", lambda: size)
+    return mock.patch("micrort.runtime.executable.machine_memory", lambda: size)
 
 
 def eager_chains():
     """Returns a context in which the planner chains all that it can, whether or not that pays."""
-    return mock.patch("micrort.plan.chains.CYCLES_PER_BYTE_SAVED", 100)
+    return mock.patch("micrort.compiler.plan.chain_cost.CYCLES_PER_BYTE_SAVED", 100)
 
 
 def guarded(array, at_end=True):
@@ -241,24 +242,27 @@ def check(
                 else:
                     assert_same(run_guarded(model, feeds, first, number % 2), first, f"{name} on {count} threads")
                 if divided and OPENMP:
-                    assert threads_used(model) == count
+                    assert model.plan.threads == count
     return loaded.plan
 
 
-def executable(model):
-    """The latest plan as the engine has it, for tests that must see more than `model.plan` shows."""
-    return model._runner.latest
+@contextlib.contextmanager
+def recorded_plans():
+    """Yields a list of the plans that the compiler makes within, for tests that need more than `model.plan` shows."""
+    plans = []
 
+    def make_and_record(*arguments):
+        plans.append(make_plan(*arguments))
+        return plans[-1]
 
-def threads_used(model):
-    """Returns how many threads the latest plan runs on."""
-    return executable(model).program.threads
+    with mock.patch("micrort.compiler.pipeline.make_plan", make_and_record):
+        yield plans
 
 
 def restarted(model, threads):
-    """The same model on the current kernel set, without reading and optimising it again."""
-    settings = model._settings._replace(threads=threads)
-    return micrort.Model(model._runner.contents(), model.inputs, model.outputs, dict(model.metadata), settings)
+    """Returns the same model on the current kernel set, made from what it would pickle and so not compiled again."""
+    make, (wrapper, description, settings, sources) = model.__reduce__()
+    return make(wrapper.contents, description, settings._replace(threads=threads), sources)
 
 
 def run_ort(proto, feeds):

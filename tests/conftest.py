@@ -8,6 +8,7 @@ from hypothesis import HealthCheck, settings
 from packaging.version import Version
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
+os.environ["MICRORT_VERIFY_GRAPH"] = "1"
 pytest.register_assert_rewrite("builder")
 
 # The same examples every time. `--hypothesis-profile explore` tries many new ones.

@@ -26,6 +26,7 @@ from builder import (
     assert_same,
     cores,
     kernel_set,
+    recorded_plans,
     restarted,
     run_guarded,
     run_ort,
@@ -445,14 +446,15 @@ def check_graph(seed, sets=KERNEL_SETS, with_ort=False):
     expected = reference.run(feeds)
     if with_ort:
         assert_agree(expected, run_ort(proto, feeds), "ONNX Runtime")
-    model = micrort.load(proto, threads=1)
-    assert_agree(model.run(feeds), expected, "the default set")
+    with recorded_plans() as plans:
+        model = micrort.load(proto, threads=1)
+        assert_agree(model.run(feeds), expected, "the default set")
+    assert_arena_is_sound(plans[0])
     for name in sets:
         with kernel_set(name), cores(MANY_CORES):
             assert_agree(results := restarted(model, threads=1).run(feeds), expected, name)
             shared = restarted(model, threads=2 + seed % 2)
             assert_same(run_guarded(shared, feeds, results, seed % 4 < 2), results, f"{name} on threads")
-    assert_arena_is_sound(model)
     if graph.form != "fixed":
         check_another_batch(model, reference, feeds, empty=seed % 3 == 0)
     if graph.form != "unknown rank":
@@ -474,12 +476,13 @@ def check_another_batch(model, reference, feeds, empty):
 def check_channels_last(proto, plain, feeds, expected):
     if any(x.ndim == 4 and len(set(x.shape[1:])) == 1 for x in [*feeds.values(), *expected.values()]):
         return  # Its shape would not show whether it was turned.
-    model = micrort.load(proto, layout="nhwc")
-    turned = {new.name for new, old in zip(model.inputs, plain.inputs) if new != old}
-    results = model.run({name: x.transpose(0, 2, 3, 1) if name in turned else x for name, x in feeds.items()})
+    with recorded_plans() as plans:
+        model = micrort.load(proto, layout="nhwc")
+        turned = {new.name for new, old in zip(model.inputs, plain.inputs) if new != old}
+        results = model.run({name: x.transpose(0, 2, 3, 1) if name in turned else x for name, x in feeds.items()})
     results = {name: y if y.shape == expected[name].shape else y.transpose(0, 3, 1, 2) for name, y in results.items()}
     assert_agree(results, expected, "channels-last")
-    assert_arena_is_sound(model)
+    assert_arena_is_sound(plans[0])
 
 
 def assert_agree(results, expected, label):

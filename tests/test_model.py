@@ -7,10 +7,10 @@ import weakref
 
 import numpy as np
 import pytest
-from builder import Net, assert_close, assert_same, executable, kinds
+from builder import Net, assert_close, assert_same, kinds, recorded_plans
 
 from micrort import InputError, UnsupportedError
-from micrort.runners import MAX_PLANS
+from micrort.runtime.runners import MAX_PLANS
 
 SHAPE = (1, 3, 4, 5)
 
@@ -45,7 +45,13 @@ def test_by_name_and_by_position(model, feeds, expected):
 
 class OnlyDLPack:
     def __init__(self, array):
-        self.__dlpack__, self.__dlpack_device__ = array.__dlpack__, array.__dlpack_device__
+        self.array = array
+
+    def __dlpack__(self, **options):
+        return self.array.__dlpack__(**options)
+
+    def __dlpack_device__(self):
+        return self.array.__dlpack_device__()
 
 
 class OnlyArray:
@@ -252,15 +258,16 @@ def test_plans_are_kept_for_the_latest_shapes_only():
     net = block(("N", 3, "H", "W"))
     model = net.load()
 
-    def plan_for(width):
-        model(net.random((1, 3, 4, width)))
-        return weakref.ref(executable(model))
+    def plans_made_for(width):
+        with recorded_plans() as plans:
+            model(net.random((1, 3, 4, width)))
+        return list(map(weakref.ref, plans))
 
-    often, once = plan_for(1), plan_for(2)
+    [often], [once] = plans_made_for(1), plans_made_for(2)
     for width in range(3, MAX_PLANS + 3):
-        plan_for(width)
-        assert plan_for(1)() is often()
-    assert once() is None
+        assert len(plans_made_for(width)) == 1
+        assert plans_made_for(1) == []
+    assert often() is not None and once() is None
 
 
 def test_a_context_grows_with_the_shapes():
@@ -274,7 +281,11 @@ def test_a_context_grows_with_the_shapes():
 def test_trim_gives_back_plans_and_the_model_still_works():
     net = block(("N", 3, "H", "W"))
     model = net.load()
-    before, plan = model.run(net.feeds), weakref.ref(executable(model))
+    with recorded_plans() as plans:
+        before = model.run(net.feeds)
+    plan = weakref.ref(plans.pop())
+    model.trim(plans=False)
+    assert plan() is not None and model.plan is not None
     model.trim()
     assert plan() is None and model.plan is None
     assert_same(model.run(net.feeds), before)
@@ -290,9 +301,11 @@ def test_a_dropped_model_frees_its_weights_without_a_garbage_collection(declared
     net = block(declared)
     gc.disable()
     try:
-        model = net.load()
-        model.run(net.feeds)
-        weights = weakref.ref(executable(model).plan.weights)
+        with recorded_plans() as plans:
+            model = net.load()
+            model.run(net.feeds)
+        weights = weakref.ref(plans.pop().records.weights)
+        assert weights() is not None
         del model
         assert weights() is None
     finally:

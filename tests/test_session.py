@@ -11,8 +11,8 @@ from onnx import TensorProto, helper
 
 import micrort
 import micrort as ort
-from micrort import compiler, session
-from micrort.engine.contexts import Contexts
+from micrort import session
+from micrort.runtime.contexts import Contexts
 
 X = np.array([[1, -2, 3]], np.float32)
 
@@ -122,7 +122,7 @@ def test_without_the_arena_memory_goes_back_but_plans_stay(model, monkeypatch, a
     monkeypatch.setattr(Contexts, "make", watched)
     session = ort.InferenceSession(model, ort.SessionOptions(enable_cpu_mem_arena=arena))
     first = session.run(None, {"x": X})
-    monkeypatch.setattr(compiler, "make_plan", None)
+    monkeypatch.setattr("micrort.compiler.pipeline.make_plan", None)
     assert np.array_equal(session.run(None, {"x": X})[0], first[0])
     assert [context() is not None for context in made] == ([True] if arena else [False, False])
 

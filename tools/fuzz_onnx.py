@@ -31,7 +31,7 @@ import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
 import micrort
-from micrort.ops.reading import READERS
+from micrort.frontend.reader import READERS
 
 TESTS = Path(__file__).parent.parent / "tests"
 MEMORY_CAP = 4 << 30

@@ -8,28 +8,29 @@ import inspect
 from collections.abc import Iterator
 from pathlib import Path
 
-from micrort import limits
-from micrort.dtypes import RUNNABLE
-from micrort.frontend.functions import NEWEST_OPSET
+from micrort.compiler.analysis.dependence import MAX_SHAPE_INPUT_SIZE
+from micrort.engine import MAX_STEP_RANK
+from micrort.frontend.reader import READERS
+from micrort.frontend.schemas import NEWEST_OPSET
 from micrort.frontend.scopes import Scope
-from micrort.ops.reading import READERS
-from micrort.ops.resize import MAX_AXIS
-from micrort.passes.dependence import MAX_DECIDING_ELEMENTS
+from micrort.ir import limits
+from micrort.ir.dtypes import RUNNABLE
+from micrort.ops.nn.resize import MAX_AXIS
 
 PAGE = Path(__file__).parent.parent / "docs" / "operators.md"
 
 # By module. One that is not named here gets a section under its own name.
 SECTIONS = {
-    "Convolution and matrix products": ("conv", "conv_transpose", "matmul"),
-    "Pooling": ("pool",),
+    "Convolution and matrix products": ("products",),
+    "Pooling": ("pooling",),
     "Normalisation": ("normalization",),
     "Activations": ("activations",),
     "Arithmetic and logic": ("arithmetic",),
-    "Reductions": ("reduce", "ranking"),
-    "Shapes and constants": ("views", "reshaping", "constants"),
+    "Reductions": ("reductions",),
+    "Shapes and constants": ("shapes", "constants"),
     "Movement and indexing": ("movement", "indexing"),
-    "Resizing, sampling and selection": ("resize", "sampling", "selection"),
-    "Quantization": ("quantization", "integer", "qlinear"),
+    "Resizing, sampling and selection": ("sampling",),
+    "Quantization": ("quantization", "qlinear"),
     "Sequences and branches": ("recurrent", "scopes"),
 }
 
@@ -54,7 +55,7 @@ that micrort does not know is refused too, and never ignored. Nodes that no outp
 Constants and arithmetic on shapes may also be float64 or any other integer type of 16 to 64 bits.
 
 **Sizes, axes, pads, scales and conditions** must be known while planning. They may come from constants, from the shapes
-of tensors, or from an input of up to {MAX_DECIDING_ELEMENTS} elements, which then gets a plan for each of its values.
+of tensors, or from an input of up to {MAX_SHAPE_INPUT_SIZE} elements, which then gets a plan for each of its values.
 """
 
 LIMITS = f"""\
@@ -67,7 +68,7 @@ A model beyond these gets a `LimitError` before the memory is taken.
 | Nodes, with those that functions and compound operators are spelled out in | {limits.MAX_NODES:,} |
 | Nesting of branches and functions | {limits.MAX_NESTING} |
 | Dimensions of a tensor | {limits.MAX_RANK} |
-| The product of all but its {limits.LONGEST_DIMENSIONS} longest dimensions | {limits.MAX_SLICES:,} |
+| The product of all but its {MAX_STEP_RANK} longest dimensions | {limits.MAX_SLICES:,} |
 | One tensor | {limits.MAX_TENSOR_BYTES >> 30} GiB |
 | A window's span, stride or pad | {limits.MAX_WINDOW:,} |
 | An axis that is resized | {MAX_AXIS:,} |

@@ -13,11 +13,11 @@ import sys
 from collections.abc import Sequence
 
 import micrort
+from micrort import engine
 from micrort.cli import bench, check, compile, infer, inspect, terminal
 from micrort.cli.errors import CommandError, Status, explain
-from micrort.engine import _native
-from micrort.interrupts import run_interruptibly
-from micrort.protection import recording
+from micrort.host.interrupts import run_interruptibly
+from micrort.host.sources import recording
 
 __all__ = ["main"]
 
@@ -100,7 +100,7 @@ def _parse(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> argpa
 
 
 def _version() -> str:
-    return f"micrort {micrort.__version__}" + ("" if _native.OPENMP else " (built without OpenMP: runs on one thread)")
+    return f"micrort {micrort.__version__}" + ("" if engine.OPENMP else " (built without OpenMP: runs on one thread)")
 
 
 def _drop_unwritable_output() -> None:

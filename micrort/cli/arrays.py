@@ -10,8 +10,8 @@ from numpy.typing import ArrayLike
 
 from micrort import TensorInfo
 from micrort.cli.errors import BadFileError
-from micrort.dtypes import Array
-from micrort.signature import admits, describe, quoted
+from micrort.ir.dtypes import Array
+from micrort.runtime.signature import admits, describe, quoted
 
 SUFFIXES = {".npy", ".npz"}
 SIGNATURES = (b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")  # .npy, a zip archive, an empty zip archive

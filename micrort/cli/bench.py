@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import micrort
-from micrort import StepInfo
+from micrort import StepInfo, engine
 from micrort.cli import options, saving, terminal
 from micrort.cli.errors import BadFileError, CommandError, Status
 from micrort.cli.feeds import Feeds
@@ -32,8 +32,7 @@ from micrort.cli.tables import (
     step_title,
 )
 from micrort.cli.timing import Timing, Trial, measure
-from micrort.engine import _native
-from micrort.threads import thread_count
+from micrort.host.threads import thread_count
 
 EPILOG = """\
 examples:
@@ -88,7 +87,7 @@ def run(args: argparse.Namespace) -> Status:
     if args.trace:
         with saving.replacing(args.trace) as file:
             file.write(json.dumps({"traceEvents": list(_trace_events(steps, Path(args.model).name))}).encode())
-    threads = thread_count(args.threads) if _native.OPENMP else 1
+    threads = thread_count(args.threads) if engine.OPENMP else 1
     if args.json:
         record = {"model": args.model, "isa": micrort.isa(), "threads": threads, **plan_totals(plan)}
         record |= {runtime: vars(timing) for runtime, timing in timings.items()}

@@ -11,7 +11,7 @@ import numpy as np
 
 from micrort.cli import tiff
 from micrort.cli.errors import BadFileError
-from micrort.dtypes import Array
+from micrort.ir.dtypes import Array
 
 Opened = Any  # a file that Pillow has opened but not decoded; each format has attributes of its own
 Samples = tuple[Array, int]  # of shape (height, width, channels), and the value of white

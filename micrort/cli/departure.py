@@ -10,7 +10,7 @@ from graphlib import TopologicalSorter
 from typing import TYPE_CHECKING
 
 from micrort.cli.distance import distance
-from micrort.dtypes import Array
+from micrort.ir.dtypes import Array
 
 if TYPE_CHECKING:
     from micrort.frontend.outline import Entry

@@ -6,7 +6,7 @@ import math
 
 import numpy as np
 
-from micrort.dtypes import Array
+from micrort.ir.dtypes import Array
 
 # A sum is rounded at the size of its terms, which may be this many times the size of the results around it.
 HEADROOM = 8

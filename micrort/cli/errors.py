@@ -6,8 +6,9 @@ import json
 from enum import IntEnum
 from pathlib import Path
 
-from micrort import MicrortError, interrupts
+from micrort import MicrortError
 from micrort.cli import terminal
+from micrort.host import interrupts
 
 
 class Status(IntEnum):

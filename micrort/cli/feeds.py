@@ -15,8 +15,8 @@ from micrort import InputError, LimitError, Model, TensorInfo
 from micrort.cli import arrays, pictures, terminal
 from micrort.cli.errors import BadFileError, CommandError
 from micrort.cli.preprocess import Preprocessing, picture_slot, to_tensor
-from micrort.dtypes import Array
-from micrort.signature import describe, quoted
+from micrort.ir.dtypes import Array
+from micrort.runtime.signature import describe, quoted
 
 Feeds = dict[str, Array]
 

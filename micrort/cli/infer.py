@@ -16,8 +16,8 @@ from micrort.cli.labels import DEFAULT_ENCODING, read_labels
 from micrort.cli.loading import add_model_options, free_inputs, is_compiled, recipe_from
 from micrort.cli.postprocess import layout_from_shape, sole_picture, to_pixels
 from micrort.cli.preprocess import Preprocessing, add_picture_options, preprocessing_from
-from micrort.dtypes import Array
-from micrort.signature import check_names
+from micrort.ir.dtypes import Array
+from micrort.runtime.signature import check_names
 
 EPILOG = """\
 examples:

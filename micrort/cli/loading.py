@@ -11,12 +11,13 @@ from pathlib import Path
 from typing import Any
 
 import micrort
-from micrort import TensorInfo, mrt
+from micrort import TensorInfo, engine
 from micrort.cli import arrays, options, terminal
 from micrort.cli.errors import BadFileError, CommandError
-from micrort.engine import _native
-from micrort.protection import note_read
-from micrort.signature import DeclaredShape, describe, quoted
+from micrort.formats import mrt
+from micrort.host.sources import note_read
+from micrort.ir.dim import DeclaredDim
+from micrort.runtime.signature import describe, quoted
 
 BATCH_NAMES = ("n", "b", "batch", "batch_size", "batchsize")
 
@@ -56,7 +57,7 @@ def add_model_options(parser: argparse.ArgumentParser, without: Collection[str] 
 
 
 def recipe_from(args: argparse.Namespace) -> Recipe:
-    if (args.threads or 1) > 1 and not _native.OPENMP:
+    if (args.threads or 1) > 1 and not engine.OPENMP:
         terminal.note("this micrort was built without OpenMP, so it runs on one thread")
     for option in ("shape", "constant", "layout", "outputs", "weights"):
         if getattr(args, option):
@@ -115,7 +116,7 @@ def ask_for_shapes(inputs: Sequence[TensorInfo]) -> str | None:
     return "\n".join(lines) or None
 
 
-def _batch_axes(shape: DeclaredShape, known: Collection[object]) -> list[int]:
+def _batch_axes(shape: Sequence[DeclaredDim], known: Collection[object]) -> list[int]:
     """The free axes that are named like a batch, or else the first of several."""
     named = [
         a for a, size in enumerate(shape) if isinstance(size, str) and (size.lower() in BATCH_NAMES or size in known)

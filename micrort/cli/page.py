@@ -10,9 +10,10 @@ from pathlib import Path
 from string import Template
 
 from micrort import StepInfo
-from micrort.cli.survey import Survey, Tenancy
+from micrort.cli.survey import Survey
 from micrort.cli.tables import STEP_HEADINGS, bytes_text, count_text, step_cells, step_title
 from micrort.cli.terminal import printable
+from micrort.runtime.info import Allocation
 
 COLOURED_KINDS = ("conv", "depthwise", "pool", "map", "copy")  # page.html has a colour for each, and one for the rest
 
@@ -36,11 +37,11 @@ def _sections(found: Survey) -> Iterator[str]:
     if found.advice:
         yield from (f"<p>{_text(line[0].upper() + line[1:])}</p>" for line in found.advice.split("\n"))
     if found.plan and found.plan.steps:
-        yield from _charts(found.plan.steps, found.arena)
+        yield from _charts(found.plan.steps, found.plan.allocations)
         yield from _step_table(found.plan.steps)
 
 
-def _charts(steps: Sequence[StepInfo], arena: Sequence[Tenancy] | None) -> Iterator[str]:
+def _charts(steps: Sequence[StepInfo], arena: Sequence[Allocation] | None) -> Iterator[str]:
     yield "<h2>Memory and cost, step by step</h2>"
     yield (
         "<p>Each box is a tensor: how long it lives, and where in the arena. Shaded steps are a chain, which passes "
@@ -67,7 +68,7 @@ def _charts(steps: Sequence[StepInfo], arena: Sequence[Tenancy] | None) -> Itera
     yield '<p id="detail" aria-live="polite">Point at a box for its details, or click it to find its step.</p>'
 
 
-def _arena_chart(steps: Sequence[StepInfo], arena: Sequence[Tenancy]) -> str:
+def _arena_chart(steps: Sequence[StepInfo], arena: Sequence[Allocation]) -> str:
     top = max((tensor.offset + tensor.size for tensor in arena), default=0)
     boxes = []
     for tensor in arena:

@@ -10,8 +10,8 @@ from typing import Any
 
 from micrort.cli.errors import CommandError
 from micrort.cli.loading import Recipe
-from micrort.dtypes import Array
-from micrort.threads import thread_count
+from micrort.host.threads import thread_count
+from micrort.ir.dtypes import Array
 
 
 def import_onnxruntime() -> Any:

@@ -14,7 +14,7 @@ import numpy as np
 from micrort.cli import tiff
 from micrort.cli.deep_pictures import Opened, read_deep
 from micrort.cli.errors import BadFileError, CommandError
-from micrort.dtypes import Array
+from micrort.ir.dtypes import Array
 
 if TYPE_CHECKING:
     from PIL.Image import Image as PillowImage

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from micrort.cli.errors import BadFileError, CommandError
-from micrort.dtypes import Array
-from micrort.signature import describe, quoted
+from micrort.ir.dtypes import Array
+from micrort.runtime.signature import describe, quoted
 
 # The values that models use for black and white.
 USUAL_RANGES = ((0.0, 1.0), (-1.0, 1.0), (0.0, 255.0))

@@ -11,8 +11,8 @@ from micrort import TensorInfo
 from micrort.cli import options, pictures, terminal
 from micrort.cli.errors import BadFileError, CommandError
 from micrort.cli.pictures import Picture
-from micrort.dtypes import Array
-from micrort.signature import describe
+from micrort.ir.dtypes import Array
+from micrort.runtime.signature import describe
 
 
 @dataclass(frozen=True)

@@ -13,8 +13,8 @@ from micrort import TensorInfo
 from micrort.cli.errors import CommandError
 from micrort.cli.labels import Labels
 from micrort.cli.terminal import BOLD, printable, styled
-from micrort.dtypes import Array
-from micrort.signature import describe
+from micrort.ir.dtypes import Array
+from micrort.runtime.signature import describe
 
 DEFAULT_TOP = 5
 MAX_JSON_VALUES = 4096  # room for an embedding; anything larger belongs in an .npz

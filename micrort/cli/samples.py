@@ -13,8 +13,8 @@ from micrort.cli.errors import CommandError
 from micrort.cli.feeds import Feeder, Feeds, find_sources
 from micrort.cli.loading import Recipe, ask_for_shapes, load_with_batch_of_one, recipe_from
 from micrort.cli.preprocess import preprocessing_from
-from micrort.dtypes import Array
-from micrort.signature import quoted
+from micrort.ir.dtypes import Array
+from micrort.runtime.signature import quoted
 
 
 class Samples:

@@ -12,9 +12,9 @@ from typing import BinaryIO
 
 import numpy as np
 
-from micrort.atomic import replacement
 from micrort.cli.errors import CommandError
-from micrort.dtypes import Array
+from micrort.formats.atomic import replacement
+from micrort.ir.dtypes import Array
 
 FORMATS = ("npz", "png")
 

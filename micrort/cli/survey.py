@@ -3,18 +3,13 @@
 from __future__ import annotations
 
 import argparse
-from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING
 
 import micrort
 from micrort.cli.loading import ask_for_shapes, load_with_batch_of_one, recipe_from
 from micrort.cli.tables import bytes_text, count_text
-from micrort.saved import SavedPlan
-from micrort.signature import DeclaredShape, describe
-
-if TYPE_CHECKING:
-    from micrort.lowering.steps import Step
+from micrort.ir.dim import DeclaredShape
+from micrort.runtime.signature import describe
 
 
 @dataclass(frozen=True)
@@ -23,20 +18,9 @@ class Tensor:
 
     name: str
     dtype: str
-    shape: DeclaredShape | None
+    shape: DeclaredShape
     scale: float | None = None
     zero_point: int | None = None
-
-
-@dataclass(frozen=True)
-class Tenancy:
-    """A tensor's place in the arena, from one step to another."""
-
-    offset: int
-    size: int
-    first: int
-    last: int
-    maker: int  # the step that first writes it, which in a chain comes after `first`
 
 
 @dataclass(frozen=True)
@@ -47,7 +31,6 @@ class Survey:
     metadata: dict[str, str]
     unsupported: list[str] = field(default_factory=list)
     plan: micrort.PlanInfo | None = None
-    arena: list[Tenancy] | None = None  # which a compiled model doesn't record
     advice: str | None = None  # on how to get a plan
 
     def tensor_rows(self) -> list[tuple[str, ...]]:
@@ -80,7 +63,7 @@ def survey(args: argparse.Namespace) -> Survey:
     if model.plan is None:
         reason = ask_for_shapes(model.inputs) or "an input decides a shape or branch. Fix it with --constant NAME=VALUE"
         advice = f"there are no steps to show yet:\n{reason}"
-    return Survey(args.model, inputs, outputs, dict(model.metadata), [], model.plan, _arena(model), advice)
+    return Survey(args.model, inputs, outputs, dict(model.metadata), [], model.plan, advice)
 
 
 def _of_unsupported(path: str, error: micrort.UnsupportedError) -> Survey:
@@ -91,22 +74,4 @@ def _of_unsupported(path: str, error: micrort.UnsupportedError) -> Survey:
     except micrort.ModelError:
         raise error from None
     inputs, outputs = ([Tensor(p.name, p.type, p.shape) for p in ports] for ports in (outline.inputs, outline.outputs))
-    return Survey(path, inputs, outputs, outline.metadata, str(error).split("\n  ")[1:] or [str(error)])
-
-
-def _arena(model: micrort.Model) -> list[Tenancy] | None:
-    executable = model._runner.latest
-    return None if not executable or isinstance(executable.plan, SavedPlan) else list(_tenancies(executable.plan.steps))
-
-
-def _tenancies(steps: list[Step]) -> Iterator[Tenancy]:
-    from micrort.plan.arena import lifetimes, moments
-
-    shown = [(time, step) for time, step, _ in moments(steps) if step.kind != "chain"]
-    firsts = {time: number for number, (time, _) in reversed(list(enumerate(shown)))}
-    lasts = {time: number for number, (time, _) in enumerate(shown)}
-    makers = {step.result.buffer: number for number, (_, step) in reversed(list(enumerate(shown)))}
-    for block in lifetimes(steps):
-        buffer, first = block.buffers[0], firsts[block.first]
-        if block.size:
-            yield Tenancy(buffer.offset, block.size, first, lasts[block.last], makers.get(buffer, first))
+    return Survey(path, inputs, outputs, outline.metadata, list(map(str, error.problems or [error])))

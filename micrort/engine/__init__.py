@@ -1,9 +1,13 @@
-"""The native engine. It knows steps, and nothing of graphs or ONNX."""
+"""The native engine. It knows steps, and nothing of graphs or ONNX.
+
+This is the only importer of the compiled module. The numbers that planner and engine must agree on are declared in the
+engine, and the planner reads them here.
+"""
 
 from __future__ import annotations
 
-import importlib
 import os
+from enum import IntEnum
 from functools import cache
 
 from micrort.errors import UnsupportedError
@@ -13,20 +17,67 @@ from micrort.errors import UnsupportedError
 _ours = {} if {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & set(os.environ) else {"GOMP_SPINCOUNT": "4000"}
 os.environ.update(_ours)
 try:
-    importlib.import_module("micrort.engine._native")
+    from micrort.engine import _native
 finally:
     for _name in _ours:
         del os.environ[_name]
 
-from micrort.engine import _native  # noqa: E402
-
 os.register_at_fork(before=_native.before_fork, after_in_child=_native.after_fork)
+
+OPENMP = _native.OPENMP
+FILE_VERSION = _native.FILE_VERSION
+Program = _native.Program
+BadInput = _native.BadInput
+stop_check = _native.stop_check
+kernel_sets = _native.kernel_sets
+bound_cores = _native.bound_cores
+release_free_memory = _native.release_free_memory
+ring_budget = _native.ring_budget
+encode_step = _native.encode_step
+checksum_of = _native.checksum_of
+split_file = _native.split_file
+decode_ports = _native.decode_ports
+decode_metadata = _native.decode_metadata
+
+
+def _limit(name: str) -> int:
+    return int(_native.Limit[name])
+
+
+ALIGNMENT = _limit("ALIGNMENT")
+PANEL = _limit("PANEL")
+QUAD = _limit("QUAD")
+RING_BYTES = _limit("RING_BYTES")
+MAX_STEP_RANK = _limit("MAX_STEP_RANK")
+MAX_OPERANDS = _limit("MAX_OPERANDS")
+MAX_INSTRUCTIONS = _limit("MAX_INSTRUCTIONS")
+MAX_CHAIN = _limit("MAX_CHAIN")
+MAX_GEMV_OUTPUTS = _limit("MAX_GEMV_OUTPUTS")
+MAX_INTEGER_TAPS = _limit("MAX_INTEGER_TAPS")
+MAX_PLANAR_CHANNELS = _limit("MAX_PLANAR_CHANNELS")
+MAX_BIN_SAMPLES = _limit("MAX_BIN_SAMPLES")
+MAX_SAMPLING_RATIO = _limit("MAX_SAMPLING_RATIO")
+
+
+def _numbers(enum: type[IntEnum]) -> dict[str, int]:
+    """Name an enum's members as Python does: in lower case, and without their prefix."""
+    return {name.partition("_")[2].lower(): int(member) for name, member in enum.__members__.items()}
+
+
+KINDS = _numbers(_native.Kind)
+SPACES = _numbers(_native.Space)
+TYPE_NUMBERS = _numbers(_native.Type)
+FUNCTION_NUMBERS = _numbers(_native.Function)
+WEIGHT_LAYOUTS = _numbers(_native.WeightLayout)
+CELLS = _numbers(_native.Cell)
+KIND_NAMES = {number: name for name, number in KINDS.items()}
+TYPE_NAMES = {number: name for name, number in TYPE_NUMBERS.items()}
 
 
 @cache
 def isa() -> str:
-    """The kernel set in use: the best that the CPU can run, unless MICRORT_ISA names another."""
-    usable = _native.kernel_sets()
+    """Return the kernel set in use: the best that the CPU can run, unless MICRORT_ISA names another."""
+    usable = kernel_sets()
     wanted = os.environ.get("MICRORT_ISA") or usable[0]
     if wanted not in usable:
         raise UnsupportedError(f"MICRORT_ISA is {wanted!r}, but this CPU and build offer only {', '.join(usable)}")

@@ -3,9 +3,9 @@ from contextvars import ContextVar
 from enum import IntEnum
 from typing import Any
 
-from micrort.dtypes import Array
-from micrort.engine.contexts import Contexts
-from micrort.engine.records import Port, Records
+from micrort.ir.dtypes import Array
+from micrort.runtime.contexts import Contexts
+from micrort.runtime.records import Port, Records
 
 OPENMP: bool
 FILE_VERSION: int

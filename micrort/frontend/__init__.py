@@ -1,7 +1,6 @@
-"""ONNX → Graph. Nothing outside this package reads ONNX's messages."""
+"""ONNX → Graph. Messages, opsets, domains and 16-bit floats all end here."""
 
-from micrort.frontend.fields import Declared
-from micrort.frontend.files import Source
-from micrort.frontend.model import Translation, read_model
+from micrort.frontend.files import OnnxFile, Source, parse
+from micrort.frontend.model import ImportedModel, read_model
 
-__all__ = ["Declared", "Source", "Translation", "read_model"]
+__all__ = ["ImportedModel", "OnnxFile", "Source", "parse", "read_model"]

@@ -2,18 +2,17 @@
 
 from __future__ import annotations
 
+from micrort.errors import Origin
 from micrort.frontend.protos import Message
-from micrort.graph import Origin
-
-Declared = tuple[int | str | None, ...] | None  # a shape as the file states it; None if not even its rank
+from micrort.ir.dim import DeclaredShape
 
 
 def text_of(value: str | bytes) -> str:
-    """Protobuf gives a string that is not UTF-8 as bytes."""
+    """Return a string as text. Protobuf gives one that is not UTF-8 as bytes."""
     return value if isinstance(value, str) else value.decode(errors="replace")
 
 
-def declared_shape(value: Message) -> Declared:
+def declared_shape(value: Message) -> DeclaredShape:
     if not value.type.tensor_type.HasField("shape"):
         return None
     return tuple(

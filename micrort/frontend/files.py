@@ -3,15 +3,15 @@
 from __future__ import annotations
 
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from micrort.errors import InputError, ModelError
 from micrort.frontend.protos import Message, messages
-from micrort.protection import note_read
+from micrort.host.sources import note_read
 
-Source = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto
+Source = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto, or an OnnxFile
 
 MAX_FILE_BYTES = 2**31 - 1  # of any protobuf message
 
@@ -41,21 +41,34 @@ FLATBUFFERS = {
 }
 
 
-def parse(source: Source) -> tuple[Message, Path | None]:
-    """Return the model, and the folder that its external data is in."""
+class OnnxFile(NamedTuple):
+    """A parsed file. It can be loaded any number of times, and is not parsed again."""
+
+    model: Message
+    folder: Path | None = None  # that its external data is in
+    paths: Collection[Path] = ()  # its own and those of its external data, also if no output needs that
+
+
+def parse(source: Source) -> OnnxFile:
+    """Parse a model, unless that has been done, and note the files that it is read from."""
+    file = source if isinstance(source, OnnxFile) else _parse_source(source)
+    for path in file.paths:
+        note_read(path)
+    return file
+
+
+def _parse_source(source: Source) -> OnnxFile:
     if type(source).__name__ == "ModelProto":
-        return _checked(source, "the model"), None
+        return OnnxFile(_checked(source, "the model"))
     if isinstance(source, bytes | bytearray | memoryview):
-        return _parse_bytes(bytes(source), "the model"), None
+        return OnnxFile(_parse_bytes(bytes(source), "the model"))
     if not isinstance(source, str | os.PathLike):
         raise InputError(f"a model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
     path = Path(source)
     model = _parse_file(path)
     locations = list(_locations(model))
     folder = _data_folder(path, locations)
-    for file in {path, *(folder / str(entry.value) for entry in locations)}:  # also those that no output needs
-        note_read(file)
-    return model, folder
+    return OnnxFile(model, folder, {path, *(folder / str(entry.value) for entry in locations)})
 
 
 def data_files_of(path: Path) -> set[Path] | None:

@@ -6,55 +6,64 @@ from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from micrort.dtypes import FLOAT32
-from micrort.errors import InputError, MicrortError, ModelError, UnsupportedError
-from micrort.frontend.fields import Declared, declared_shape, domain_of, initializers_of, metadata_of, opsets_of
+from micrort.errors import InputError, MicrortError, ModelError, Problem, UnsupportedError, refusal
+from micrort.frontend.fields import declared_shape, domain_of, initializers_of, metadata_of, opsets_of, text_of
 from micrort.frontend.files import Source, parse
 from micrort.frontend.protos import Message
+from micrort.frontend.reader import Tensor
 from micrort.frontend.scopes import Context, Scope
 from micrort.frontend.tensors import element_type
-from micrort.graph import Graph, Node
-from micrort.limits import budget, check_tensor
-from micrort.ops.base import failure
-from micrort.shapes import free
+from micrort.ir.dim import DeclaredShape, shape_from
+from micrort.ir.dtypes import FLOAT32
+from micrort.ir.graph import Graph, Value
+from micrort.ir.limits import budget, check_tensor
+from micrort.ir.op import failure
+from micrort.ir.specialise import raise_failures
+from micrort.ops.math.elementwise import cast
+from micrort.runtime.info import Header
 
 
 @dataclass
-class Translation:
+class ImportedModel:
     graph: Graph
-    shapes: dict[str, Declared]  # of the inputs and outputs
-    metadata: dict[str, str]
-    unsupported: list[str]  # a line for each node; if there are any, the graph must not be run
+    shapes: dict[str, DeclaredShape]  # of the inputs and outputs
     listed_outputs: Sequence[str]  # by position, so a name may come twice
+    metadata: dict[str, str]
+    header: Header
 
 
 @budget()
-def read_model(source: Source, outputs: Sequence[str] | None = None) -> Translation:
-    """With `outputs`, only the nodes and inputs that those tensors need."""
-    model, folder = parse(source)
-    graph = model.graph
+def read_model(source: Source, outputs: Sequence[str] | None = None) -> ImportedModel:
+    """Read a model, or refuse it with all its problems. With `outputs`, read only what those tensors need."""
+    model, folder, _ = parse(source)
+    proto = model.graph
     context = Context(folder, {(domain_of(f), f.name, getattr(f, "overload", "")): f for f in model.functions})
     scope = Scope(context, opsets_of(model))
-    _check_names(graph)
-    initializers = initializers_of(graph)
+    _check_names(proto)
+    initializers = initializers_of(proto)
     given = {name for name, _ in initializers}
-    inputs = {value.name: _input(value, context) for value in graph.input if value.name not in given}
-    scope.values.update(inputs)
-    scope.define(graph.node, initializers)
+    inputs = {info.name: _input(info, context) for info in proto.input if info.name not in given}
+    scope.tensors.update({name: Tensor.of(value) for name, value in inputs.items()})
+    scope.define(proto.node, initializers)
 
     for name in outputs or ():
         if not scope.knows(name):
-            raise InputError(f'the model has no tensor "{name}"; its outputs are {[v.name for v in graph.output]}')
-    names = [value.name for value in graph.output] if outputs is None else outputs
-    result = Graph(inputs, {name: scope.lookup(name) for name in names})
-    if not all(result.outputs.values()):
-        raise ModelError("one of the model's outputs is an optional input that was left out")
-    if outputs is not None:
-        used = result.uses()
-        result.inputs = {name: node for name, node in inputs.items() if node in used}
-    shapes = {value.name: declared_shape(value) for value in (*graph.output, *graph.input)}
-    metadata = metadata_of(model)
-    return Translation(result, shapes, metadata, context.unsupported, names)
+            raise InputError(f'the model has no tensor "{name}"; its outputs are {[v.name for v in proto.output]}')
+    names = [info.name for info in proto.output] if outputs is None else outputs
+    graph = Graph({}, {name: _output(scope.lookup(name)) for name in names})
+    if context.unsupported:
+        raise refusal(context.unsupported)
+    needed = set(inputs.values() if outputs is None else graph.reads())
+    graph.inputs = {name: value for name, value in inputs.items() if value in needed}
+    raise_failures(graph)
+    shapes = {info.name: declared_shape(info) for info in (*proto.output, *proto.input)}
+    return ImportedModel(graph, shapes, names, metadata_of(model), _header(model))
+
+
+def _header(model: Message) -> Header:
+    texts = model.producer_name, model.graph.name, model.domain, model.doc_string, model.graph.doc_string
+    producer, name, domain, description, graph_description = map(text_of, texts)
+    return Header(producer, name, domain, description, graph_description, model.model_version)
 
 
 def _check_names(graph: Message) -> None:
@@ -66,16 +75,22 @@ def _check_names(graph: Message) -> None:
             raise ModelError(f'input "{name}" is declared {count} times')
 
 
-def _input(value: Message, context: Context) -> Node:
+def _input(info: Message, context: Context) -> Value:
     try:
-        if (kind := value.type.WhichOneof("value")) not in ("tensor_type", None):
+        if (kind := info.type.WhichOneof("value")) not in ("tensor_type", None):
             raise UnsupportedError(f"a {kind.removesuffix('_type')}")
-        dtype, declared = element_type(value.type.tensor_type.elem_type), declared_shape(value)
-        node = Node(dtype, None if declared is None else tuple(s if isinstance(s, int) else free() for s in declared))
-        check_tensor(node.known_shape or (), dtype.itemsize)
+        value = Value(element_type(info.type.tensor_type.elem_type), shape_from(declared_shape(info)), name=info.name)
+        check_tensor(value.known_shape or (), value.dtype.itemsize)
     except UnsupportedError as error:
-        context.unsupported.append(f'input "{value.name}": {error}')
+        context.unsupported.append(Problem(f'input "{info.name}": {error}'))
         return failure(error, FLOAT32)
     except MicrortError as error:
-        raise type(error)(f'input "{value.name}": {error}') from None
-    return node
+        raise error.within(f'input "{info.name}"') from None
+    return value
+
+
+def _output(tensor: Tensor) -> Value:
+    """Return a tensor in the type that the file declares."""
+    if not tensor.value:
+        raise ModelError("one of the model's outputs is an optional input that was left out")
+    return cast(tensor.value, tensor.declared)

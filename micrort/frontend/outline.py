@@ -2,31 +2,23 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from micrort.frontend.fields import Declared, declared_shape, initializers_of, metadata_of, origin_of, text_of
+from micrort.errors import Origin
+from micrort.frontend.fields import declared_shape, initializers_of, metadata_of, origin_of, text_of
 from micrort.frontend.files import Source, parse
 from micrort.frontend.protos import Message, messages
-from micrort.graph import Origin
+from micrort.ir.dim import DeclaredShape
 
 
 @dataclass(frozen=True)
-class Header:
-    producer_name: str = ""
-    graph_name: str = ""
-    domain: str = ""
-    description: str = ""
-    graph_description: str = ""
-    version: int = 0
-
-
-@dataclass(frozen=True)
-class Port:
+class Declaration:
     name: str
     type: str  # NumPy's name for it, if there is one
-    shape: Declared
+    shape: DeclaredShape
 
 
 @dataclass(frozen=True)
@@ -40,36 +32,30 @@ class Entry:
 
 @dataclass(frozen=True)
 class Outline:
-    inputs: list[Port]
-    outputs: list[Port]
+    inputs: list[Declaration]
+    outputs: list[Declaration]
     nodes: list[Entry]  # in the file's order
     weight_types: set[str]
     metadata: dict[str, str]
 
 
-def read_header(source: Source) -> Header:
-    model, _ = parse(source)
-    texts = model.producer_name, model.graph.name, model.domain, model.doc_string, model.graph.doc_string
-    producer, name, domain, description, graph_description = map(text_of, texts)
-    return Header(producer, name, domain, description, graph_description, model.model_version)
-
-
 def read_outline(source: Source) -> Outline:
-    model, _ = parse(source)
+    model = parse(source).model
     graph = model.graph
     given = {name for name, _ in initializers_of(graph)}
     return Outline(
-        [_port(value) for value in graph.input if value.name not in given],
-        [_port(value) for value in graph.output],
+        [_declaration(value) for value in graph.input if value.name not in given],
+        [_declaration(value) for value in graph.output],
         [Entry(origin_of(node), tuple(_read_by(node)), tuple(filter(None, node.output))) for node in graph.node],
         {_type_name(tensor.data_type) for tensor in graph.initializer},
         metadata_of(model),
     )
 
 
-def with_outputs(path: str, names: Sequence[str]) -> tuple[bytes, Path | None]:
-    """The file with these tensors as its outputs, and the folder that its external data is in."""
-    model, folder = parse(path)
+def with_outputs(source: Source, names: Sequence[str]) -> tuple[bytes, Path | None]:
+    """Return the file with these tensors as its outputs, and the folder that its external data is in."""
+    original, folder, _ = parse(source)
+    model = copy.deepcopy(original)
     del model.graph.output[:]
     for name in names:
         model.graph.output.add(name=name)
@@ -84,10 +70,10 @@ def _read_by(node: Message) -> Iterator[str]:
             yield from _read_by(inner)
 
 
-def _port(value: Message) -> Port:
+def _declaration(value: Message) -> Declaration:
     kind = (value.type.WhichOneof("value") or "tensor").removesuffix("_type")
     element = _type_name(value.type.tensor_type.elem_type) if kind == "tensor" else kind
-    return Port(text_of(value.name), element, declared_shape(value))
+    return Declaration(text_of(value.name), element, declared_shape(value))
 
 
 def _type_name(code: int) -> str:

@@ -10,18 +10,18 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-import micrort.ops  # noqa: F401
-from micrort.dtypes import FLOAT32
-from micrort.errors import LimitError, MicrortError, ModelError, UnsupportedError
-from micrort.frontend.fields import domain_of, initializers_of, opsets_of, origin_of
-from micrort.frontend.functions import NEWEST_OPSET, check_unchanged, standard_body
+import micrort.frontend.ops  # noqa: F401
+from micrort.errors import LimitError, MicrortError, ModelError, Problem, UnsupportedError
+from micrort.frontend.fields import domain_of, initializers_of, opsets_of, origin_of, text_of
 from micrort.frontend.protos import Message
-from micrort.frontend.tensors import element_type, read_tensor
-from micrort.graph import ABSENT, Node, constant
-from micrort.limits import check_nesting, count_node
-from micrort.ops.base import apply, credit, failure
-from micrort.ops.constants import Select
-from micrort.ops.reading import READERS, Call, need_bools
+from micrort.frontend.reader import NO_TENSOR, READERS, Call, Tensor, need_bools
+from micrort.frontend.schemas import NEWEST_OPSET, check_unchanged, standard_body
+from micrort.frontend.tensors import read_tensor
+from micrort.ir.dtypes import FLOAT32
+from micrort.ir.graph import constant, set_origins
+from micrort.ir.limits import check_nesting, count_node
+from micrort.ir.op import apply, failure
+from micrort.ops.control.branches import Select
 
 ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 6: "floats", 7: "ints", 8: "strings", 11: "sparse_tensor"}
 
@@ -32,7 +32,7 @@ class Context:
 
     folder: Path | None
     functions: dict[tuple[str, str, str], Message]
-    unsupported: list[str] = field(default_factory=list)
+    unsupported: list[Problem] = field(default_factory=list)
 
 
 @dataclass
@@ -42,7 +42,7 @@ class Scope:
     parent: Scope | None = None  # whose names a branch can see
     arguments: dict[str, Message] = field(default_factory=dict)  # the attributes that a function was called with
     depth: int = 0
-    values: dict[str, Node] = field(default_factory=dict)
+    tensors: dict[str, Tensor] = field(default_factory=dict)
     initializers: dict[str, Message] = field(default_factory=dict)
     producers: dict[str, Message] = field(default_factory=dict)
 
@@ -55,23 +55,23 @@ class Scope:
             self.initializers[name] = tensor
         for node in nodes:
             for name in filter(None, node.output):
-                if name in self.producers or name in self.initializers or name in self.values:
+                if name in self.producers or name in self.initializers or name in self.tensors:
                     raise ModelError(f'{origin_of(node)} defines tensor "{name}" a second time')
                 self.producers[name] = node
         return self
 
     def knows(self, name: str) -> bool:
-        return name in self.values or name in self.producers or name in self.initializers
+        return name in self.tensors or name in self.producers or name in self.initializers
 
-    def lookup(self, wanted: str) -> Node:
-        """Without recursion, since a graph may be many thousands of nodes deep."""
+    def lookup(self, wanted: str) -> Tensor:
+        """Translate what a tensor needs, without recursion, since a graph may be many thousands of nodes deep."""
         stack, waiting = [wanted], dict[str, list[str]]()
         while stack:
             name = stack[-1]
-            if name in self.values:
+            if name in self.tensors:
                 stack.pop()
             elif name not in self.producers:
-                self.values[name] = self._leaf(name)
+                self.tensors[name] = self._leaf(name)
             elif missing := self._missing(self.producers[name]):
                 if waiting.get(name) == missing:
                     raise ModelError(f"{origin_of(self.producers[name])} is part of a cycle")
@@ -79,33 +79,35 @@ class Scope:
                 stack.extend(reversed(missing))
             else:
                 self._translate(self.producers[name])
-        return self.values[wanted]
+        return self.tensors[wanted]
 
     def _missing(self, node: Message) -> list[str]:
-        """Its inputs that are not translated yet, and after those, what its branches take from around them."""
-        missing = [name for name in node.input if name and name not in self.values]
+        """List a node's inputs that are not translated yet or, after those, what its branches take from outside."""
+        missing = [name for name in node.input if name and name not in self.tensors]
         if missing or node.op_type != "If" or not node.input or not node.input[0]:
             return missing
-        condition = self.values[node.input[0]].data
+        condition = self.tensors[node.input[0]].value.data
         known = condition is not None and condition.size == 1
         skipped = ("else_branch" if condition else "then_branch") if known else None
         graphs = [attribute.g for name, attribute in self._attributes(node).items() if name != skipped]
         names = (name for graph in graphs for name in outer_names(graph, self.depth))
-        return [name for name in names if name in self.producers and name not in self.values]
+        return [name for name in names if name in self.producers and name not in self.tensors]
 
     def _attributes(self, node: Message) -> dict[str, Message]:
         given = {a.name: self.arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
         return {name: attribute for name, attribute in given.items() if attribute is not None}
 
-    def _leaf(self, name: str) -> Node:
+    def _leaf(self, name: str) -> Tensor:
         if name in self.initializers:
             try:
-                return constant(read_tensor(self.initializers[name], self.context.folder))
+                tensor = Tensor.of(constant(read_tensor(self.initializers[name], self.context.folder)))
             except UnsupportedError as error:
-                self.context.unsupported.append(f'tensor "{name}": {error}')
-                return failure(error, FLOAT32)
+                self.context.unsupported.append(Problem(f'tensor "{name}": {error}'))
+                return Tensor.of(failure(error, FLOAT32))
             except LimitError as error:
-                raise LimitError(f'tensor "{name}": {error}') from None
+                raise error.within(f'tensor "{name}"') from None
+            tensor.value.name = name
+            return tensor
         if self.parent is None:
             readers = (origin_of(node) for node in self.producers.values() if name in node.input)
             user = next(readers, "an output or a branch")
@@ -114,8 +116,8 @@ class Scope:
 
     def _translate(self, node: Message) -> None:
         count_node()
-        inputs = [self.values[name] if name else ABSENT for name in node.input]
-        while inputs and not inputs[-1]:
+        inputs = [self.tensors[name] if name else NO_TENSOR for name in node.input]
+        while inputs and not inputs[-1].value:
             inputs.pop()
         names, origin = list(node.output), origin_of(node)
         while not names[-1]:
@@ -126,15 +128,18 @@ class Scope:
                 raise ModelError(f"it has {len(names)} outputs, but the operator gives {len(results)}")
         except MicrortError as error:
             if isinstance(error, UnsupportedError):
-                self.context.unsupported.append(f"{origin}: {error}")
+                self.context.unsupported.append(Problem(str(error), origin))
             elif isinstance(error, LimitError) and self.depth:
                 raise
-            results = [failure(error, inputs[0].dtype if inputs else FLOAT32, origin)] * len(names)
+            dtype = inputs[0].value.dtype if inputs else FLOAT32
+            results = [Tensor(failure(error.at(origin), dtype), inputs[0].declared if inputs else dtype)] * len(names)
         for name, result in zip(names, results):
-            credit(result, (origin,))
-            self.values[name] = result
+            set_origins(result.value, (origin,))
+            if result.value and not result.value.name:
+                result.value.name = text_of(name)
+            self.tensors[name] = result
 
-    def _read(self, node: Message, inputs: list[Node], output_count: int) -> Sequence[Node]:
+    def _read(self, node: Message, inputs: list[Tensor], output_count: int) -> Sequence[Tensor]:
         domain, attributes = domain_of(node), self._attributes(node)
         if len({attribute.name for attribute in node.attribute}) < len(node.attribute):
             raise ModelError("it has two attributes of one name")
@@ -149,8 +154,8 @@ class Scope:
         if not domain and opset > NEWEST_OPSET:
             check_unchanged(node.op_type, NEWEST_OPSET, opset)
         values = {name: self._value_of(name, attribute) for name, attribute in attributes.items()}
-        call = Call(node.op_type, opset, values, output_count, element_type)
-        return reader.read(call, inputs) if reader else self.read_if(call, inputs)
+        call = Call(node.op_type, opset, values, output_count, inputs)
+        return reader.read(call) if reader else self.read_if(call)
 
     def _value_of(self, name: str, attribute: Message) -> Any:
         if attribute.type not in ATTRIBUTE_FIELDS:
@@ -163,28 +168,32 @@ class Scope:
             return value.decode(errors="replace") if kind == "s" else tuple(s.decode(errors="replace") for s in value)
         return tuple(value) if kind in ("floats", "ints") else value
 
-    def read_if(self, call: Call, inputs: list[Node]) -> Sequence[Node]:
+    def read_if(self, call: Call) -> Sequence[Tensor]:
         """The condition must be known while planning. Only the branch that is taken is run."""
         graphs = [call.require(name, object) for name in ("then_branch", "else_branch")]
-        if len(inputs) != 1 or call.unread or not all(hasattr(graph, "node") for graph in graphs):
+        if len(call.inputs) != 1 or call.unread or not all(hasattr(graph, "node") for graph in graphs):
             raise ModelError("it needs one condition and two graphs")
-        need_bools(inputs[0])
+        condition = call.inputs[0].value
+        need_bools(condition)
+        if condition.data is not None:
+            return self._read_branch(graphs[0 if condition.item() else 1], call.output_count)
+        results = []
+        for then, otherwise in zip(*(self._read_branch(graph, call.output_count) for graph in graphs)):
+            chosen = apply(Select(), condition, then.value, otherwise.value)
+            results.append(Tensor(chosen, then.declared if then.value.dtype == chosen.dtype else otherwise.declared))
+        return results
 
-        def results(graph: Message) -> list[Node]:
-            scope = Scope(self.context, self.opsets, self, self.arguments, self.depth + 1)
-            scope.define(graph.node, initializers_of(graph))
-            outputs = [scope.lookup(output.name) for output in graph.output]
-            if len(outputs) < call.output_count or not all(outputs):
-                raise ModelError(f"a branch does not give its {call.output_count} outputs")
-            return outputs
-
-        if inputs[0].data is not None:
-            return results(graphs[0 if inputs[0].item() else 1])
-        return [apply(Select(), inputs[0], *pair) for pair in zip(*map(results, graphs))]
+    def _read_branch(self, graph: Message, output_count: int) -> list[Tensor]:
+        scope = Scope(self.context, self.opsets, self, self.arguments, self.depth + 1)
+        scope.define(graph.node, initializers_of(graph))
+        outputs = [scope.lookup(output.name) for output in graph.output]
+        if len(outputs) < output_count or not all(tensor.value for tensor in outputs):
+            raise ModelError(f"a branch does not give its {output_count} outputs")
+        return outputs
 
     def _inline(
-        self, body: Message, inputs: list[Node], attributes: dict[str, Message], wanted: list[str]
-    ) -> list[Node]:
+        self, body: Message, inputs: list[Tensor], attributes: dict[str, Message], wanted: list[str]
+    ) -> list[Tensor]:
         arguments = {attribute.name: attribute for attribute in body.attribute_proto}
         if unknown := set(attributes) - set(arguments) - set(body.attribute):
             raise UnsupportedError(f'attribute "{min(map(str, unknown))}"')
@@ -192,12 +201,14 @@ class Scope:
             raise ModelError(f"it has {len(inputs)} inputs, but the function takes {len(body.input)}")
         opsets = self.opsets | opsets_of(body)
         scope = Scope(self.context, opsets, None, arguments | attributes, self.depth + 1)
-        scope.values.update(zip(body.input, inputs + [ABSENT] * len(body.input)))
+        scope.tensors.update(zip(body.input, inputs + [NO_TENSOR] * len(body.input)))
         scope.define(body.node)
-        return [scope.lookup(name) if used else ABSENT for name, used in zip(body.output, wanted)]
+        return [scope.lookup(name) if used else NO_TENSOR for name, used in zip(body.output, wanted)]
 
-    def _inline_standard(self, node: Message, opset: int, inputs: list[Node], given: dict[str, Message]) -> list[Node]:
-        """If its body needs what we lack, it is the operator itself that the user should hear of."""
+    def _inline_standard(
+        self, node: Message, opset: int, inputs: list[Tensor], given: dict[str, Message]
+    ) -> list[Tensor]:
+        """Inline ONNX's own definition. If that needs what we lack, the user hears of the operator itself."""
         body = None if domain_of(node) else standard_body(node, given, opset, inputs)
         listed = len(self.context.unsupported)
         results = self._inline(body, inputs, given, list(node.output)) if body else []
@@ -210,7 +221,7 @@ class Scope:
 
 
 def outer_names(graph: Message, depth: int) -> list[str]:
-    """The tensors that a branch, or one inside it, reads but does not define."""
+    """List the tensors that a branch, or one inside it, reads but does not define."""
     check_nesting(depth)
     read = [output.name for output in graph.output]
     for node in graph.node:

@@ -11,12 +11,12 @@ from pathlib import Path
 
 import numpy as np
 
-from micrort.dtypes import BOOL, Array, DType, dtype_named, is_half
 from micrort.errors import ModelError, UnsupportedError
 from micrort.frontend.files import GIT_LFS, LOOK_ALIKES
 from micrort.frontend.protos import Message, messages
-from micrort.limits import check_rank, check_tensor, count_folded, count_stored
-from micrort.shapes import Shape
+from micrort.ir.dim import Shape
+from micrort.ir.dtypes import BOOL, Array, DType, dtype_named, is_half
+from micrort.ir.limits import check_rank, check_tensor, count_folded, count_stored
 
 # By ONNX's number: the type, and the field that holds its values when they aren't raw bytes.
 TYPES = {

@@ -7,16 +7,15 @@ from collections.abc import Mapping, Sequence
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
-from micrort import mrt
-from micrort.dtypes import Array
-from micrort.engine import _native
+from micrort import engine
 from micrort.errors import InputError, MicrortError
 from micrort.frontend import Source
-from micrort.frontend.outline import Header, read_header
+from micrort.ir.dtypes import Array
 from micrort.model import load
+from micrort.runtime.info import Header
+from micrort.runtime.signature import TensorInfo, check_names
 from micrort.session.options import RunOptions, SessionOptions
 from micrort.session.runtime import CPU
-from micrort.signature import TensorInfo, check_names
 
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]] | None
 ProviderOptions = Sequence[Mapping[str, Any]] | None
@@ -60,7 +59,6 @@ class InferenceSession:
         self._options, self._keeps_memory = options, options.enable_cpu_mem_arena
         self._dimensions = dict(options._dimensions)
         self._output_names = [info.name for info in self._model.outputs]
-        self._header = Header() if mrt.is_compiled(path_or_bytes) else read_header(path_or_bytes)
 
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
@@ -74,8 +72,7 @@ class InferenceSession:
             results = self._run_stoppably(input_feed, run_options) if run_options else self._model.run(input_feed)
         finally:
             if not self._keeps_memory:
-                # Not trim(), after which every run would have to plan again.
-                self._model._runner.free_contexts()
+                self._model.trim(plans=False)
         return [results[name] for name in output_names or self._output_names]
 
     def get_inputs(self) -> list[NodeArg]:
@@ -89,7 +86,7 @@ class InferenceSession:
         return []
 
     def get_modelmeta(self) -> ModelMetadata:
-        return ModelMetadata(**asdict(self._header), custom_metadata_map=dict(self._model.metadata))
+        return ModelMetadata(**asdict(self._model.header), custom_metadata_map=dict(self._model.metadata))
 
     def get_session_options(self) -> SessionOptions:
         return self._options
@@ -118,11 +115,11 @@ class InferenceSession:
                 raise MicrortError("the run was stopped, because its options have terminate set")
 
         check()
-        token = _native.stop_check.set(check)
+        token = engine.stop_check.set(check)
         try:
             return self._model.run(feeds)
         finally:
-            _native.stop_check.reset(token)
+            engine.stop_check.reset(token)
 
     def _describe(self, info: TensorInfo) -> NodeArg:
         shape = [self._dimensions.get(size, size) if isinstance(size, str) else size for size in info.shape or ()]

@@ -1,4 +1,5 @@
 import math
+from dataclasses import replace
 
 import numpy as np
 import onnx
@@ -7,8 +8,8 @@ from builder import Net
 from PIL import Image
 
 from micrort.cli.distance import distance
-from micrort.lowering.builder import Builder
-from micrort.ops.pool import Pool
+from micrort.ops.lowering.builder import Builder
+from micrort.ops.nn.pool import Pool
 
 from .tiny_models import classifier, reshaper, save_array, saved
 
@@ -53,8 +54,8 @@ def test_nodes_in_any_order(cli, faulty_pool):
 def test_a_fault_that_only_fusion_shows(check, monkeypatch):
     emit = Builder.emit
 
-    def without_residual(self, kind, operands, *rest, **more):
-        return emit(self, kind, [*operands[:4], None] if kind == "conv" else operands, *rest, **more)
+    def without_residual(self, step):
+        emit(self, replace(step, residual=None) if step.kind == "conv" else step)
 
     monkeypatch.setattr(Builder, "emit", without_residual)
     net = Net()

@@ -43,7 +43,7 @@ def interrupted(arguments, module, disguised=""):
 @pytest.mark.parametrize(
     ("module", "disguised"),
     [
-        ("micrort.interrupts", ""),
+        ("micrort.host.interrupts", ""),
         ("numpy", "yes"),
         ("micrort.cli.bench", ""),
         ("micrort.ops", ""),

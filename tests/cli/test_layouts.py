@@ -9,7 +9,7 @@ from numpy.testing import assert_array_equal
 from PIL import Image
 
 import micrort
-from micrort import mrt
+from micrort.formats import mrt
 
 from .tiny_models import identity, save_array, saved
 

@@ -25,7 +25,7 @@ def fail_to_load(monkeypatch, error):
 
 @pytest.mark.parametrize(("openmp", "remark"), [(True, ""), (False, " (built without OpenMP: runs on one thread)")])
 def test_version(cli, monkeypatch, openmp, remark):
-    monkeypatch.setattr(micrort.engine._native, "OPENMP", openmp)
+    monkeypatch.setattr(micrort.engine, "OPENMP", openmp)
     result = cli("--version")
     assert (result.status, result.out) == (0, f"micrort {micrort.__version__}{remark}\n")
 

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from micrort import mrt
-from micrort.engine.records import KIND_NAMES
+from micrort.engine import KIND_NAMES
+from micrort.formats import mrt
 
 OPERAND = np.dtype(
     [

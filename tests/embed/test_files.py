@@ -13,8 +13,9 @@ from builder import Net, assert_same
 from onnx import helper
 
 import micrort
-from micrort import mrt
-from micrort.engine import _native
+from micrort import engine
+from micrort.formats import mrt
+from micrort.runtime.runners import weights_of
 
 from .programs import ROOT
 from .surgery import File
@@ -86,7 +87,7 @@ def test_loading_imports_nothing_of_onnx_or_the_planner(path):
     code = (
         "import micrort, numpy, sys; micrort.load(sys.argv[1])(numpy.zeros((2, 1, 28, 28), 'f')); print(*sys.modules)"
     )
-    unwanted = ("onnx", "ml_dtypes", "google.protobuf", "micrort.ops", "micrort.plan", "micrort.graph")
+    unwanted = ("onnx", "ml_dtypes", "google.protobuf", "micrort.ops", "micrort.compiler", "micrort.ir.graph")
     assert [name for name in python(code, path).split() if name.startswith(unwanted)] == []
 
 
@@ -96,7 +97,8 @@ def test_the_weights_are_used_where_the_file_is_mapped(path):
     with open("/proc/self/maps") as maps:
         [span] = [line.split()[0] for line in maps if str(path) in line]
     start, stop = (int(address, 16) for address in span.split("-"))
-    assert start < model._runner.latest.records.weights.ctypes.data < stop
+    _, (wrapper, *_) = model.__reduce__()
+    assert start < weights_of(wrapper.contents).ctypes.data < stop
 
 
 @pytest.mark.parametrize("load", ["micrort.load", "micrort.InferenceSession"])
@@ -143,7 +145,7 @@ def test_a_damaged_table_or_a_cut_is_found_in_a_file_on_disk(small, tmp_path):
 
 def test_the_bytes_depend_on_the_model_alone(path, tmp_path):
     code = f"import micrort, sys; micrort.load(sys.argv[1], shapes={FIXED}, threads=3).save(sys.argv[2])"
-    python(code, DIGITS, tmp_path / "other.mrt", PYTHONHASHSEED="7", MICRORT_ISA=_native.kernel_sets()[-1])
+    python(code, DIGITS, tmp_path / "other.mrt", PYTHONHASHSEED="7", MICRORT_ISA=engine.kernel_sets()[-1])
     model = micrort.load(path)
     model.run(FEEDS)
     model.save(tmp_path / "again.mrt")
@@ -281,4 +283,4 @@ def test_the_other_sections_are_not(small, tag):
     ("size", "expected"), [(0, 0xEF46DB3751D8E999), (32, 0xCBF59C5116FF32B4), (4096, 0x0F6E64BE186AF6A4)]
 )
 def test_the_checksum_is_xxh64(size, expected):
-    assert _native.checksum_of(mrt.aligned_copy(np.arange(size).astype(np.uint8))) == expected
+    assert engine.checksum_of(mrt.aligned_copy(np.arange(size).astype(np.uint8))) == expected

@@ -13,7 +13,7 @@ from builder import KERNEL_SETS, Net, assert_same, kernel_set
 from onnx import helper
 
 import micrort
-from micrort import mrt
+from micrort.formats import mrt
 
 from .programs import HERE, ROOT, build, need, output_of, split
 

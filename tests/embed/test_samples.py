@@ -4,7 +4,7 @@ import pytest
 from builder import KERNEL_SETS, assert_close, assert_same, kernel_set
 
 import micrort
-from micrort.engine import _native
+from micrort.engine import CELLS, FUNCTION_NUMBERS, KINDS, TYPE_NUMBERS, WEIGHT_LAYOUTS
 
 from . import samples
 from .programs import build, need
@@ -51,9 +51,9 @@ def test_they_cover_all_that_a_step_can_be():
     def options(kinds, words):
         return {int(word) for step in steps if step.kind in kinds for word in step.options[words].ravel()}
 
-    kinds, types = _native.Kind, {int(type) for step in steps for type in step.operands.type}
-    assert {step.kind for step in steps} == set(kinds)
-    assert types - {0} == set(_native.Type)
-    assert options([kinds.K_CONV], 11) == set(_native.WeightLayout)
-    assert options([kinds.K_RECURRENT], 0) == set(_native.Cell)
-    assert options([kinds.K_MAP, kinds.K_INTEGER_MAP], slice(1, None, 6)) == set(_native.Function)
+    types = {int(type) for step in steps for type in step.operands.type}
+    assert {step.kind for step in steps} == set(KINDS.values())
+    assert types - {0} == set(TYPE_NUMBERS.values())
+    assert options([KINDS["conv"]], 11) == set(WEIGHT_LAYOUTS.values())
+    assert options([KINDS["recurrent"]], 0) == set(CELLS.values())
+    assert options([KINDS["map"], KINDS["integer_map"]], slice(1, None, 6)) == set(FUNCTION_NUMBERS.values())

@@ -8,7 +8,7 @@ from builder import Net, assert_close, machine_memory, run_guarded
 from onnx import helper
 
 import micrort
-from micrort.engine.records import KINDS, SPACES, TYPES
+from micrort.engine import KINDS, SPACES, TYPE_NUMBERS
 
 from . import samples
 from .surgery import File
@@ -68,7 +68,7 @@ def test_bounds_are_exact(name):
         ("convolutions", "conv", Y, "space", SPACES["ring"], "ring outside a chain"),
         ("convolutions", "conv", X, "space", 99, "no known space"),
         ("convolutions", "conv", X, "space", 0, "absent, but not blank"),
-        ("convolutions", "conv", W, "type", TYPES["int32"], "wrong type"),
+        ("convolutions", "conv", W, "type", TYPE_NUMBERS["int32"], "wrong type"),
         ("convolutions", "conv", W, "type", 0x77, "newer micrort.*type"),
         ("convolutions", "conv", W, "offset", 2, "misaligned"),
         ("convolutions", "conv", W, "rank", 7, "wrong rank"),

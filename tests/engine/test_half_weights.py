@@ -6,7 +6,7 @@ from builder import Net
 from hypothesis import given
 from hypothesis import strategies as st
 
-from micrort.dtypes import dtype_named
+from micrort.ir.dtypes import dtype_named
 
 from .geometry import batches, channels, images, windows
 

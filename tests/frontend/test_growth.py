@@ -8,7 +8,7 @@ from builder import Net
 
 import micrort
 from frontend.graphs import parse
-from micrort.graph import MOST_ORIGINS
+from micrort.ir.graph import MAX_ORIGINS
 
 
 def graph(lines):
@@ -68,4 +68,4 @@ def test_a_node_remembers_only_so_much_of_a_chain_fused_into_it():
     for _ in range(200):
         y = y * -1
     (step,) = [step for step in net.check(y, threads=(1,)).steps if step.operators[0] == "Conv" and step.macs]
-    assert len(step.operators) == MOST_ORIGINS
+    assert len(step.operators) == MAX_ORIGINS

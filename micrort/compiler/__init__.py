@@ -1,0 +1,6 @@
+"""Graph → Plan: the analyses, the passes, lowering, chains and the arena."""
+
+from micrort.compiler.analysis.signature import describe_signature
+from micrort.compiler.pipeline import Compiler, canonicalise
+
+__all__ = ["Compiler", "canonicalise", "describe_signature"]

@@ -1,0 +1,1 @@
+"""Questions about a graph, which leave it as it is."""

@@ -1,0 +1,107 @@
+"""Finds the layout of each input and output that is an image, by following the axes of convolutions and pools."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from micrort.ir.dim import Shape, is_fixed, is_free, surely_same
+from micrort.ir.graph import Graph, Value
+from micrort.ops.control.branches import Select
+from micrort.ops.lowering.views import matching_axes
+from micrort.ops.math.ranking import ArgTopK
+from micrort.ops.nn.matmul import MatMul
+from micrort.ops.tensor.indexing import Gather
+from micrort.ops.tensor.movement import PixelShuffle
+from micrort.ops.tensor.reshaping import Reshaping
+from micrort.ops.tensor.views import Transpose
+
+BATCH, CHANNEL, SPACE, UNKNOWN = "N", "C", "S", "?"
+
+Roles = dict[tuple[Value, int], str]  # by tensor and axis
+
+
+class Link(NamedTuple):
+    """Axes of a node's input, and the axes of its result that hold the same thing."""
+
+    source: Value
+    source_axes: list[int]
+    result_axes: list[int]
+
+
+def layouts(graph: Graph) -> dict[Value, str | None]:
+    """Return a layout such as "NCHW" or "HWC" for each input and output, or None where the graph doesn't tell."""
+    values = [value for node in graph.nodes for value in node.outputs if value and value.known_shape is not None]
+    roles: Roles = {}
+    for value in filter(_is_channels_first, values):
+        for image in (value, value.inputs[0]):
+            roles |= {(image, axis): role for axis, role in enumerate(BATCH + CHANNEL + SPACE * (value.rank - 2))}
+
+    links = [(value, link) for value in values for link in _links(value)]
+    forward = [(link.source, link.source_axes, value, link.result_axes) for value, link in links]
+    backward = [(value, link.result_axes, link.source, link.source_axes) for value, link in reversed(links)]
+    # The last sweep reaches an output that branches off before the first convolution.
+    for known, known_axes, other, other_axes in (*forward, *backward, *forward):
+        found = [roles[known, axis] for axis in known_axes if (known, axis) in roles]
+        for axis in other_axes if found else ():
+            # Channels that merge with a spatial axis become pixels, as in a pixel shuffle.
+            roles.setdefault((other, axis), SPACE if SPACE in found else found[-1])
+    return {value: _layout(value, roles) for value in (*graph.inputs.values(), *graph.outputs.values())}
+
+
+def _is_channels_first(value: Value) -> bool:
+    return value.op is not None and (value.op.reads_image or isinstance(value.op, PixelShuffle))
+
+
+def _links(value: Value) -> Iterator[Link]:
+    op = value.op
+    if op is None or _is_channels_first(value):
+        return
+    for index, source in enumerate(value.inputs):
+        if source.data is not None or source.known_shape is None or index in op.static_inputs:
+            continue
+        if isinstance(op, Transpose):
+            yield from (Link(source, [old], [new]) for new, old in enumerate(op.axes))
+        elif isinstance(op, Reshaping):
+            yield from (Link(source, old, new) for old, new in _reshaped_axes(source.shape, value.shape))
+        elif isinstance(op, Gather):
+            axes = op.addressing.index_axes if index else op.addressing.data_axes
+            yield from (Link(source, [old], [new]) for new, old in enumerate(axes) if old is not None)
+        elif isinstance(op, MatMul) and index < 2:
+            # A product with weights maps an axis to another of its kind; a product of two tensors sums it away.
+            summed = source.rank - 1 - index if value.inputs[1 - index].data is None else None
+            yield from (link for link in _broadcast_links(source, value) if link.source_axes != [summed])
+        elif op.keeps_axes or isinstance(op, Select | ArgTopK):
+            yield from _broadcast_links(source, value)
+
+
+def _broadcast_links(source: Value, value: Value) -> Iterator[Link]:
+    for old, new in zip(reversed(range(source.rank)), reversed(range(value.rank))):
+        if not _is_one(source.shape[old]) or _is_one(value.shape[new]):
+            yield Link(source, [old], [new])
+
+
+def _reshaped_axes(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
+    """Pair the runs of axes that hold the same elements. Free sizes pair up only if no axis is split or merged."""
+    if is_fixed(old) and is_fixed(new):
+        return [] if 0 in old else list(matching_axes(old, new))
+    old_axes, new_axes = ([axis for axis, size in enumerate(shape) if not _is_one(size)] for shape in (old, new))
+    pairs = list(zip(old_axes, new_axes))
+    if len(old_axes) == len(new_axes) and all(surely_same((old[a],), (new[b],)) for a, b in pairs):
+        return [([a], [b]) for a, b in pairs]
+    return []
+
+
+def _is_one(size: int) -> bool:
+    return not is_free(size) and size == 1
+
+
+def _layout(value: Value, roles: Roles) -> str | None:
+    """Name the axes of a tensor that has two spatial ones, and at most a batch and channels besides."""
+    found = [roles.get((value, axis), UNKNOWN) for axis in range(len(value.known_shape or ()))]
+    others = [role for role in found if role != SPACE]
+    if len(found) - len(others) != 2 or len(others) > 2:
+        return None
+    order = "CN" if others[-1:] == [BATCH] else "NC"
+    sides, rest = iter("HW"), iter(order[2 - len(others) :])
+    return "".join(next(sides if role == SPACE else rest) for role in found)

@@ -1,0 +1,94 @@
+"""Reads a float convolution of dequantized operands as the sums of an integer one, for `fuse_qdq`."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from micrort.ir.dtypes import FLOAT32, INT32, UINT8, Array
+from micrort.ir.graph import Value, constant
+from micrort.ir.op import apply
+from micrort.ir.quantization import QuantParams
+from micrort.ops.math.elementwise import add, cast, mul
+from micrort.ops.nn.conv import Conv
+from micrort.ops.nn.matmul import MatMul
+from micrort.ops.quantized.bytewise import Dequantize, is_8_bit
+from micrort.ops.quantized.layers import QuantizedConvOrGemm, channel_shape, signed_weights
+
+MAX_PRODUCT = 255 * 255
+MAX_BIAS_ROUNDING = 0.25  # in steps of the result: how far a bias may move to become a whole number
+INT32_LIMIT = 2**31
+
+
+@dataclass(frozen=True)
+class IntegerSums:
+    """A float tensor that is (the sums of an integer convolution + bias) · scale, each by channel."""
+
+    op: QuantizedConvOrGemm
+    inputs: tuple[Value, Value, Value]  # x, the int8 weights and their zero points
+    scale: Array
+    bias: Array
+
+    @property
+    def channels(self) -> tuple[int, int]:
+        return self.op.inner.channels(self.inputs[1])
+
+    def with_bias(self, bias: Value, numbers: Array) -> IntegerSums:
+        """Add a bias. One that was quantized with the sums' own scale has its exact integers."""
+        whole = numbers.astype(np.float64) / self.scale
+        if (stored := bias.dequantized_from) and stored.quant:
+            scale, zero_point = stored.quant.arrays(stored.rank)
+            if np.allclose(scale.ravel(), self.scale, 1e-6, 0):
+                whole = (stored.array - zero_point).ravel()
+        return replace(self, bias=self.bias + whole)
+
+    def fits_int32(self) -> bool:
+        (_, w, zeros), bias = self.inputs, np.abs(self.bias)
+        if bias.max() + MAX_PRODUCT * (w.size // len(bias)) < INT32_LIMIT:
+            return True
+        by_channel = w.array.reshape(len(bias), -1) if isinstance(self.op.inner, Conv) else w.array.T
+        magnitudes = np.abs(by_channel - (zeros.array[:, None] if zeros else np.zeros(1, INT32))).sum(1, np.int64)
+        return bool((bias + 255.0 * magnitudes < INT32_LIMIT).all())
+
+    def as_floats(self) -> Value:
+        shape = (-1, *[1] * self.channels[1])
+        sums = apply(self.op, *self.inputs, constant(np.zeros(len(self.bias), INT32)))
+        y = mul(cast(sums, FLOAT32), constant(self.scale.reshape(shape)))
+        return add(y, constant((self.bias * self.scale).reshape(shape), FLOAT32)) if self.bias.any() else y
+
+    def requantized(self, quant: QuantParams, low: int, high: int) -> Value | None:
+        """Return the tensor quantized, within these bounds, unless its bias can't be made whole."""
+        op, bias = replace(self.op, y_quant=quant, bounds=(low, high)), np.rint(self.bias)
+        if not (self.fits_int32() and (np.abs(bias - self.bias) * op.multipliers() <= MAX_BIAS_ROUNDING).all()):
+            return None
+        return apply(op, *self.inputs, constant(bias.astype(INT32)))
+
+
+def integers_behind(x: Value) -> Value | None:
+    """Return the uint8 value that `x` is dequantized from, if it is."""
+    return x.inputs[0] if isinstance(x.op, Dequantize) and x.inputs[0].dtype == UINT8 else None
+
+
+def integer_sums_of(op: Conv | MatMul, x: Value, w: Value, bias: Value, residual: Value) -> IntegerSums | None:
+    source, stored = integers_behind(x), w.dequantized_from
+    if not (source and stored and stored.quant and is_8_bit(stored.dtype)):
+        return None
+    if residual or bias.data is None or not op.is_plain or not w.size or (isinstance(op, MatMul) and w.rank != 2):
+        return None
+    channel_axis = 1 if isinstance(op, MatMul) else 0
+    if stored.quant.axis not in (None, channel_axis):
+        return None
+    assert isinstance(x.op, Dequantize)
+    shape = channel_shape(op, w)
+    w_scale, w_zero = stored.quant.arrays(w.rank)
+    scale = np.float32(x.op.quant.scale[0]) * np.broadcast_to(w_scale, shape).ravel()
+    if not ((scale > 0) & (scale < np.inf)).all():
+        return None
+    result_axis = 1 if isinstance(op, Conv) else -1
+    sum_quant = QuantParams(tuple(scale.tolist()), (0,) * len(scale), result_axis)
+    inputs = source, *signed_weights(constant(stored.array), constant(w_zero), shape)
+    sums = IntegerSums(QuantizedConvOrGemm(op, x.op.quant, sum_quant), inputs, scale, np.zeros(len(scale)))
+    if not sums.fits_int32():
+        return None
+    return sums.with_bias(bias, bias.data) if bias else sums

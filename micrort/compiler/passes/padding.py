@@ -1,0 +1,40 @@
+"""A Pad with zeros becomes part of the window that follows it."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+from micrort.ir.limits import MAX_WINDOW
+from micrort.ir.op import apply
+from micrort.ir.pattern import Any, Apply, Constant, match
+from micrort.ir.rewrite import Rewriter
+from micrort.ir.window import Pads
+from micrort.ops.nn.conv import Conv
+from micrort.ops.nn.pool import Pool
+from micrort.ops.tensor.pad import Pad
+
+PADDED = Apply(Pad, Any("x"), Constant("fill"), mode="constant")
+
+
+def fuse_padding(rewriter: Rewriter) -> None:
+    for y in rewriter.values(Conv, Pool):
+        padded, *others = y.inputs
+        if (found := match(PADDED, padded, rewriter)) and found["fill"].item() == 0:
+            assert isinstance(y.op, Conv | Pool) and isinstance(padded.op, Pad)
+            if op := _with_padding(y.op, padded.op.pads):
+                rewriter.replace(y, apply(op, found["x"], *others))
+
+
+def _with_padding(op: Conv | Pool, pads: Pads) -> Conv | Pool | None:
+    """Add zeros to a window's padding: not a maximum's, where they can win, nor a mean's that would not count them."""
+    own = ((0, 0),) * op.window.rank if op.window.padding == "VALID" else op.window.padding
+    if isinstance(own, str) or len(own) != len(pads) - 2 or any(map(any, pads[:2])):
+        return None
+    if max(map(max, own + pads)) > MAX_WINDOW // 2:
+        return None
+    if isinstance(op, Pool):
+        if op.function == "max" or op.window.ceil_mode or (any(map(any, own)) and not op.count_padding):
+            return None
+        op = replace(op, count_padding=True)
+    padding = tuple((a + c, b + d) for (a, b), (c, d) in zip(own, pads[2:]))
+    return replace(op, window=replace(op.window, padding=padding))

@@ -1,0 +1,73 @@
+"""Packs the weights, and gathers all constants in one block."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+
+import numpy as np
+
+from micrort.engine import ALIGNMENT
+from micrort.host.memory import allocate
+from micrort.ir.dim import is_fixed, round_up
+from micrort.ir.dtypes import FLOAT32, Array, DType
+from micrort.ir.graph import Graph, Value
+from micrort.ir.limits import check_weights
+from micrort.ir.op import apply
+from micrort.ir.rewrite import Rewriter
+from micrort.ops.lowering.views import without_repeats
+from micrort.ops.math.elementwise import cast
+from micrort.ops.nn.linear import ConvOrGemm
+from micrort.ops.quantized.layers import QuantizedConvOrGemm
+
+
+def pack_weights(rewriter: Rewriter, weight_type: DType) -> None:
+    """Weights that several nodes share are packed once for each way of reading them."""
+    shared: dict[tuple[Value, ConvOrGemm], Value] = {}
+    total = 0
+    for y in rewriter.values(ConvOrGemm, QuantizedConvOrGemm):
+        op, (x, w, *others) = y.op, y.inputs
+        inner = op.inner if isinstance(op, QuantizedConvOrGemm) else op
+        assert isinstance(inner, ConvOrGemm)
+        if inner.unpacked or not is_fixed(w.known_shape):
+            continue
+        is_last_use = rewriter.uses(w) == 1
+        if isinstance(op, QuantizedConvOrGemm):
+            result = op.packed(*y.inputs)
+        else:
+            op = replace(inner, layout=inner.layout_for(y, w, weight_type), unpacked=w.shape)
+            key = (w, replace(op, epilogue=ConvOrGemm.epilogue))
+            packed = shared.get(key) or _held_in(weight_type, op.pack(w), op.layout)
+            if not is_last_use:
+                shared[key] = packed
+            result = apply(op, x, packed, *others)
+        rewriter.replace(y, result)
+        if is_last_use and result.inputs and (held := result.inputs[1].data) is not None:
+            check_weights(total := total + without_repeats(held).nbytes)
+
+
+def _held_in(dtype: DType, packed: Value, layout: str) -> Value:
+    """Convert panels, which alone are large enough to matter. Weights beyond the type's range stay as they are."""
+    if dtype == FLOAT32 or layout != "panels" or packed.data is None:
+        return packed
+    converted = cast(packed, dtype)
+    return converted if np.isfinite(converted.array).all() else packed
+
+
+def gather_weights(graph: Graph) -> Array:
+    """Move the constants that steps will read into one block, in the order of their use, and return it."""
+    offsets: dict[Value, int] = {}
+    size = 0
+    for node in graph.nodes:
+        for index, source in enumerate(node.inputs):
+            wanted = index not in node.op.static_inputs and source not in offsets
+            if wanted and source.data is not None and source.data.size > 1:
+                offsets[source] = size
+                size += round_up(without_repeats(source.data).nbytes, ALIGNMENT)
+    check_weights(size)
+    block = allocate(size)
+    for value, offset in offsets.items():
+        distinct = without_repeats(value.array)
+        place = block[offset : offset + distinct.nbytes].view(value.dtype).reshape(distinct.shape)
+        place[...] = distinct
+        value.data = place if place.shape == value.shape else np.broadcast_to(place, value.shape)
+    return block

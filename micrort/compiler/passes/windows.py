@@ -1,0 +1,72 @@
+"""Convolutions that are quicker with another window."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import replace
+
+import numpy as np
+
+from micrort.ir.dim import is_fixed
+from micrort.ir.dtypes import Array
+from micrort.ir.graph import ABSENT, Value, constant
+from micrort.ir.op import apply
+from micrort.ir.rewrite import Rewriter
+from micrort.ir.window import Window
+from micrort.ops.nn.conv import Conv
+from micrort.ops.nn.conv_transpose import ConvTranspose
+from micrort.ops.tensor.movement import PixelShuffle
+
+FEW_OUTPUTS = 8  # fewer leave a vector partly empty
+
+
+def recognise_dilation(rewriter: Rewriter) -> None:
+    """Formats that have no dilation spell it as zeros between the taps of a larger kernel."""
+    for y in rewriter.values(Conv):
+        op, (x, w, *others) = y.op, y.inputs
+        assert isinstance(op, Conv)
+        if w.data is None or w.dequantized_from:
+            continue
+        spacing = [_spacing(w.data, axis) for axis in range(2, w.rank)]
+        if max(spacing) > 1:
+            taps = w.data[tuple(slice(None, None, step) for step in (1, 1, *spacing))]
+            dilations = tuple(own * step for own, step in zip(op.window.dilations, spacing))
+            window = replace(op.window, kernel=taps.shape[2:], dilations=dilations)
+            rewriter.replace(y, apply(replace(op, window=window), x, constant(taps.copy()), *others))
+
+
+def _spacing(w: Array, axis: int) -> int:
+    """Return the greatest step that reaches the last tap along the axis, and all others that are not zero."""
+    if w.shape[axis] < 3 or w[:1].take(1, axis).any():
+        return 1
+    other_axes = tuple(other for other in range(w.ndim) if other != axis)
+    return math.gcd(w.shape[axis] - 1, *np.flatnonzero(w.any(other_axes)).tolist())
+
+
+def upsample_by_pixel_shuffle(rewriter: Rewriter) -> None:
+    """A transposed convolution whose windows just tile its output makes each block as the channels of one pixel.
+
+    That pays where there are few channels, as in the last layer of a segmenter.
+    """
+    for y in rewriter.values(ConvTranspose):
+        op, (x, w, bias, residual) = y.op, y.inputs
+        assert isinstance(op, ConvTranspose)
+        if op.unpacked or w.data is None or bias.data is None or residual:
+            continue
+        if w.shape[1] >= FEW_OUTPUTS or not _tiles_its_output(op, x):
+            continue
+        side = op.window.kernel[0]
+        pointwise = Conv(Window((1, 1), (1, 1), (1, 1)), 1, epilogue=op.epilogue.tiled(side**2))
+        weights = constant(w.data.transpose(2, 3, 1, 0).reshape(-1, w.shape[0], 1, 1))
+        deep = apply(pointwise, x, weights, bias and constant(np.tile(bias.data, side**2)), ABSENT)
+        rewriter.replace(y, apply(PixelShuffle(side, to_space=True, channel_first=False), deep))
+
+
+def _tiles_its_output(op: ConvTranspose, x: Value) -> bool:
+    side = op.window.kernel[0]
+    paddings = ("VALID", "SAME_UPPER", "SAME_LOWER", ((0, 0), (0, 0)))
+    if op.window not in [Window((side, side), (side, side), (1, 1), padding) for padding in paddings]:
+        return False
+    sizes = x.shape_of_rank(4)[2:]
+    is_uncut = not op.wanted or (is_fixed(sizes) and op.wanted == tuple(side * size for size in sizes))
+    return side > 1 and op.groups == 1 and not any(op.extra) and is_uncut

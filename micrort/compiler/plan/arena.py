@@ -1,0 +1,125 @@
+"""Gives each intermediate tensor its offset in the arena.
+
+A buffer lives from the first step that touches it to the last; a chain counts as one step. Buffers are placed
+one at a time, each at the lowest offset that is clear of those already placed that it lives beside. Taking the
+largest first nearly always reaches the bound, which is the most bytes alive at once. Where it doesn't, those
+that stick out go to the front for another try. A map step writes over an input that dies with it,
+and a Winograd convolution over such a residual.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from itertools import accumulate
+
+import numpy as np
+
+from micrort.engine import ALIGNMENT
+from micrort.ir.dim import round_up
+from micrort.ops.lowering.convolutions import WINOGRAD_SIDES
+from micrort.ops.lowering.steps import Chain, ConvStep, MapStep, Step, steps_in
+from micrort.ops.lowering.views import Buffer
+
+SLACK = 1.02  # this near to the bound is good enough
+MAX_TRIES = 12  # from each starting order
+MAX_PLACEMENTS = 5000  # over those tries, so that a huge graph gets fewer
+
+
+@dataclass(eq=False, slots=True)
+class Block:
+    """The room for a buffer, and for those that take over from it in place."""
+
+    buffers: list[Buffer]
+    size: int
+    first: int
+    last: int
+
+
+def place_buffers(items: Sequence[Step | Chain]) -> int:
+    """Set the offsets and each step's share, and return the arena's size."""
+    blocks = lifetimes(items)
+    alive = bytes_alive(blocks)
+    bound = SLACK * max(alive, default=0)
+    size, offsets = min(_attempts(blocks, alive, bound), key=lambda attempt: attempt[0])
+    tops = np.zeros(len(items), np.int64)
+    for block, offset in offsets.items():
+        during = tops[block.first : block.last + 1]
+        np.maximum(during, offset + block.size, out=during)
+        for buffer in block.buffers:
+            buffer.offset = offset
+    for item, top in zip(items, tops.tolist()):
+        item.arena_bytes = top
+        for step in steps_in(item):
+            step.arena_bytes = top
+    return size
+
+
+def _attempts(blocks: list[Block], alive: list[int], bound: float) -> Iterator[tuple[int, dict[Block, int]]]:
+    """Yield sizes and offsets, until one is within the bound."""
+    starts: list[Callable[[Block], tuple[int, int]]] = [
+        lambda block: (-block.size, block.first),
+        lambda block: (-max(alive[block.first : block.last + 1]), -block.size),
+    ]
+    tries = min(MAX_TRIES, MAX_PLACEMENTS // (len(blocks) + 1))
+    for start in starts:
+        order = sorted(blocks, key=start)
+        for _ in range(tries or 1):
+            offsets = _first_fit(order)
+            ends = {block: offset + block.size for block, offset in offsets.items()}
+            yield (size := max(ends.values(), default=0)), offsets
+            if size <= bound or not tries:
+                return
+            order.sort(key=lambda block: ends[block] <= bound)
+
+
+def lifetimes(items: Sequence[Step | Chain]) -> list[Block]:
+    blocks: dict[Buffer, Block] = {}
+    for time, item in enumerate(items):
+        for buffer in (view.buffer for step in steps_in(item) for view in step.operands.values()):
+            if buffer.space == "arena":
+                blocks.setdefault(buffer, Block([buffer], round_up(buffer.nbytes, ALIGNMENT), time, time)).last = time
+    for time, item in enumerate(items):
+        if isinstance(item, Step) and (heir := blocks.get(item.y.buffer)) and heir.first == time:
+            dying = (blocks[buffer] for buffer in _overwritable(item) if blocks[buffer].last == time)
+            if block := next(dying, None):
+                block.buffers.append(item.y.buffer)
+                block.last, blocks[item.y.buffer] = heir.last, block
+    return list(dict.fromkeys(blocks.values()))
+
+
+def _overwritable(step: Step) -> Iterator[Buffer]:
+    """Yield the inputs of which each element is read only where the result's is written."""
+    y, candidates = step.y, []
+    if step.kind == MapStep.kind:
+        candidates = step.inputs
+    elif isinstance(step, ConvStep) and step.layout in WINOGRAD_SIDES and step.residual and not step.residual_last:
+        is_read_twice = sum(view.buffer is step.residual.buffer for view in step.inputs) > 1
+        candidates = [] if is_read_twice else [step.residual]
+    for x in candidates:
+        is_as_large = x.buffer.nbytes == y.buffer.nbytes == y.size * y.dtype.itemsize
+        if x.buffer.space == "arena" and x.buffer is not y.buffer and is_as_large:
+            readings = [view for view in step.inputs if view.buffer is x.buffer]
+            if all(view._replace(buffer=y.buffer) == y for view in readings):
+                yield x.buffer
+
+
+def bytes_alive(blocks: list[Block]) -> list[int]:
+    changes = [0] * (max((block.last for block in blocks), default=0) + 2)
+    for block in blocks:
+        changes[block.first] += block.size
+        changes[block.last + 1] -= block.size
+    return list(accumulate(changes))
+
+
+def _first_fit(blocks: list[Block]) -> dict[Block, int]:
+    """Place the blocks in this order. It is done in NumPy, because thousands of blocks may be alive at once."""
+    firsts, lasts, starts, stops = np.zeros((4, len(blocks) + 1), np.int64)
+    lasts[0] = starts[0] = np.iinfo(np.int64).max  # Entry 0 is beside every block: it is the floor and the ceiling.
+    for n, block in enumerate(blocks, 1):
+        beside = ((firsts[:n] <= block.last) & (lasts[:n] >= block.first)).nonzero()
+        # With starts and stops sorted apart, there is a gap wherever one stop comes before the next start.
+        floors, ceilings = np.sort(stops[beside]), np.sort(starts[beside])
+        offset = floors[(ceilings - floors >= block.size).argmax()]
+        firsts[n], lasts[n], starts[n], stops[n] = block.first, block.last, offset, offset + block.size
+    return dict(zip(blocks, starts[1:].tolist()))

@@ -1,0 +1,48 @@
+"""Picks the runs of steps that the engine will carry through band by band.
+
+What passes between the steps of a chain becomes a ring of a few rows, and leaves the arena. `chain_rules.py` says which
+runs may be chains, and `chain_cost.py` what each would gain. The best set of runs follows by dynamic programming.
+"""
+
+from __future__ import annotations
+
+from typing import NamedTuple
+
+from micrort.compiler.plan.chain_cost import ChainCost
+from micrort.compiler.plan.chain_rules import links_back_from, possible_rings
+from micrort.ops.lowering.steps import Chain, Step
+
+
+class Choice(NamedTuple):
+    """The best that can be done with the first so many steps."""
+
+    gain: float
+    last_start: int  # where its last run, or its last single step, starts
+
+
+def form_chains(steps: list[Step]) -> list[Step | Chain]:
+    """Return the same steps, with the runs that pay as chains."""
+    rings = possible_rings(steps)
+    best = [Choice(0.0, 0)]
+    for last in range(len(steps)):
+        choices, cost = [Choice(best[last].gain, last)], ChainCost(steps[last])
+        for link in links_back_from(last, steps, rings):
+            cost.add(link)
+            if link.may_start:
+                choices.append(Choice(best[link.index].gain + cost.gain(), link.index))
+        best.append(max(choices))
+
+    items: list[Step | Chain] = []
+    stop = len(steps)
+    while stop:
+        start = best[stop].last_start
+        items.append(_chain(steps[start:stop]) if stop - start > 1 else steps[start])
+        stop = start
+    return items[::-1]
+
+
+def _chain(steps: list[Step]) -> Chain:
+    read = {view.buffer for step in steps for view in step.inputs}
+    for number, buffer in enumerate(dict.fromkeys(step.y.buffer for step in steps if step.y.buffer in read)):
+        buffer.space, buffer.number = "ring", number
+    return Chain(steps)

@@ -1,0 +1,193 @@
+"""Finds, reads and writes .mrt files. docs/file-format.md describes them, and the engine does the checking."""
+
+from __future__ import annotations
+
+import mmap
+import os
+import struct
+from collections.abc import Sequence
+from dataclasses import replace
+from io import BufferedReader
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from micrort import engine
+from micrort.engine import ALIGNMENT
+from micrort.errors import LimitError, ModelError
+from micrort.formats.atomic import replacement
+from micrort.host.memory import aligned_copy, allocate, check_memory, machine_memory
+from micrort.host.sources import note_read
+from micrort.ir.dim import round_up
+from micrort.ir.dtypes import Array
+from micrort.runtime.plans import SavedPlan
+from micrort.runtime.records import Port, Records, decode_ports, encode_metadata, encode_ports
+from micrort.runtime.signature import TensorInfo
+
+MAGIC = b"\x89MRT\r\n\x1a\n"
+HEADER = struct.Struct("<8sIIQQ")
+ENTRY = struct.Struct("<4sIQQQ")
+OUTPUT_NUMBER = np.dtype("<u4")
+LAYOUT = struct.Struct("4s")
+
+
+class Compiled(NamedTuple):
+    plan: SavedPlan
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    metadata: dict[str, str]
+
+
+class Section(NamedTuple):
+    tag: bytes
+    required: bool
+    data: Array
+
+
+def is_compiled(source: Any) -> bool:
+    """Tell by its first bytes whether a path or a buffer holds a .mrt file."""
+    if isinstance(source, bytes | bytearray | memoryview):
+        view = memoryview(source)
+        return view.c_contiguous and view.nbytes > 0 and view.cast("B")[:4] == MAGIC[:4]
+    # Looking into a pipe would use up its first bytes.
+    if not isinstance(source, str | os.PathLike) or not os.path.isfile(source):
+        return False
+    try:
+        with open(source, "rb", buffering=0) as file:
+            return file.read(4) == MAGIC[:4]
+    except OSError:
+        return False  # The ONNX reader says why.
+
+
+def find(source: Any, mapped: bool = False, max_memory: int | None = None) -> Array | None:
+    """Return the bytes of a .mrt file, aligned, or None for anything else. Unless `mapped`, they are a copy."""
+    if not is_compiled(source):
+        return None
+    if not isinstance(source, str | os.PathLike):
+        return aligned_copy(np.frombuffer(source, np.uint8))
+    note_read(source)
+    try:
+        with open(source, "rb") as file:
+            if mapped:
+                return np.frombuffer(mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ), np.uint8)
+            return _copy_of(file, max_memory)
+    except (OSError, ValueError) as error:
+        raise ModelError(f"cannot read {os.fspath(source)}: {getattr(error, 'strerror', error)}") from error
+    except LimitError as error:
+        raise error.within(f"cannot load {os.fspath(source)}") from None
+
+
+def _copy_of(file: BufferedReader, max_memory: int | None) -> Array:
+    """Read as much as the header says there is. If the file changes meanwhile, its checksums will tell."""
+    start = file.read(mmap.PAGESIZE)
+    size = os.fstat(file.fileno()).st_size
+    if len(start) >= HEADER.size:
+        _, _, _, stated_size, _ = HEADER.unpack_from(start)
+        size = min(size, max(stated_size, len(start)))
+        _, weight_bytes = _find_section(memoryview(start), b"WGHT") or (0, 0)
+        if weight_bytes <= size:  # or else the file is damaged, which the engine will say
+            check_memory(weight_bytes, 0, max_memory, at_least=True)
+    if size > max(machine_memory(), max_memory or 0):
+        raise LimitError(f"its {size:,} bytes are more than the {machine_memory():,} bytes of memory")
+    block = allocate(size)
+    file.seek(0)
+    return block[: file.readinto(block.data)]
+
+
+def _find_section(file: memoryview, wanted: bytes) -> tuple[int, int] | None:
+    """Return a section's offset and size, from as much of the table as `file` holds."""
+    _, _, count, _, _ = HEADER.unpack_from(file)
+    count = min(count, (len(file) - HEADER.size) // ENTRY.size)
+    entries = ENTRY.iter_unpack(file[HEADER.size :][: count * ENTRY.size])
+    return next(((offset, size) for tag, flags, offset, size, _ in entries if tag == wanted and flags <= 1), None)
+
+
+def read(file: Array) -> Compiled:
+    plan, tables, weights, ports, metadata, notes = engine.split_file(file)
+    inputs, outputs = (tuple(TensorInfo(*port) for port in side) for side in decode_ports(ports))
+    if any(len({info.name for info in side}) < len(side) for side in (inputs, outputs)):
+        raise ModelError("the file is damaged: two inputs, or two outputs, have one name")
+    inputs, outputs = _with_layouts(file, inputs, outputs)
+    saved = SavedPlan(Records(plan, tables, weights, ports), notes)
+    return Compiled(saved, inputs, _as_listed(file, outputs), engine.decode_metadata(metadata))
+
+
+def _with_layouts(
+    file: Array, inputs: tuple[TensorInfo, ...], outputs: tuple[TensorInfo, ...]
+) -> tuple[tuple[TensorInfo, ...], tuple[TensorInfo, ...]]:
+    """Give the inputs and outputs the layouts that the file records, if it does."""
+    if (section := _find_section(file.data, b"AXES")) is None:
+        return inputs, outputs
+    offset, size = section
+    damaged = ModelError("the file is damaged: its layouts don't fit its inputs and outputs")
+    if size != LAYOUT.size * len(inputs + outputs):
+        raise damaged
+    infos = []
+    for info, (letters,) in zip(inputs + outputs, LAYOUT.iter_unpack(file[offset:][:size].tobytes())):
+        layout = letters.rstrip(b"\0").decode("latin-1")
+        axes = set(layout)
+        if layout and not (set("HW") <= axes <= set("NCHW") and len(axes) == len(layout) == len(info.shape or ())):
+            raise damaged
+        infos.append(replace(info, layout=layout or None))
+    return tuple(infos[: len(inputs)]), tuple(infos[len(inputs) :])
+
+
+def _as_listed(file: Array, outputs: tuple[TensorInfo, ...]) -> tuple[TensorInfo, ...]:
+    """Repeat the outputs that the model lists more than once. The engine has checked where the sections lie."""
+    if (section := _find_section(file.data, b"OUTS")) is None:
+        return outputs
+    offset, size = section
+    numbers = np.frombuffer(file, OUTPUT_NUMBER, size // OUTPUT_NUMBER.itemsize, offset).tolist()
+    if size % OUTPUT_NUMBER.itemsize or list(dict.fromkeys(numbers)) != list(range(len(outputs))):
+        raise ModelError("the file is damaged: its list of outputs doesn't fit its outputs")
+    return tuple(outputs[number] for number in numbers)
+
+
+def write(path: str | os.PathLike[str], model: Compiled) -> None:
+    records = model.plan.records
+    outputs = {info.name: info for info in model.outputs}
+    # The plan has the shapes, which a declaration may leave free, and the declarations have the scales.
+    ports = (
+        [Port(*port[:3], info.scale, info.zero_point) for port, info in zip(side, infos, strict=True)]
+        for side, infos in zip(decode_ports(records.ports), (model.inputs, list(outputs.values())))
+    )
+    sections = [
+        Section(b"PORT", True, encode_ports(*ports)),
+        Section(b"META", False, encode_metadata(model.metadata)),
+        Section(b"NOTE", False, model.plan.notes),
+        Section(b"PLAN", True, records.plan),
+        Section(b"TABL", True, records.tables),
+        Section(b"WGHT", True, records.weights),
+    ]
+    layouts = [info.layout or "" for info in (*model.inputs, *outputs.values())]
+    if any(layouts):
+        letters = b"".join(LAYOUT.pack(layout.encode()) for layout in layouts)
+        sections.append(Section(b"AXES", False, np.frombuffer(letters, np.uint8)))
+    if len(outputs) < len(model.outputs):
+        numbers = {name: number for number, name in enumerate(outputs)}
+        listed = np.array([numbers[info.name] for info in model.outputs], OUTPUT_NUMBER)
+        sections.append(Section(b"OUTS", False, listed.view(np.uint8)))
+    try:
+        with replacement(path) as file:
+            file.writelines(block.data for block in pieces(sections))
+    except OSError as error:  # which may name the draft
+        raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def pieces(sections: Sequence[Section]) -> list[Array]:
+    """Return the parts of a file, in order. The weights are among them as they are, not as a copy."""
+    blocks = [_padded(section.data) for section in sections]
+    table = allocate(round_up(HEADER.size + len(sections) * ENTRY.size, ALIGNMENT))
+    offset = table.size
+    for number, ((tag, required, data), block) in enumerate(zip(sections, blocks)):
+        entry = (tag, required, offset, data.size, engine.checksum_of(block))
+        ENTRY.pack_into(table.data, HEADER.size + number * ENTRY.size, *entry)
+        offset += block.size
+    checksum = engine.checksum_of(table[HEADER.size :])
+    HEADER.pack_into(table.data, 0, MAGIC, engine.FILE_VERSION, len(sections), offset, checksum)
+    return [table, *blocks]
+
+
+def _padded(data: Array) -> Array:
+    fits = data.size % ALIGNMENT == 0 and data.ctypes.data % ALIGNMENT == 0
+    return data if fits else aligned_copy(data, data.size + -data.size % ALIGNMENT)

@@ -1,0 +1,85 @@
+"""Readers of Softmax and the normalisations."""
+
+from __future__ import annotations
+
+from micrort.errors import ModelError, UnsupportedError
+from micrort.frontend.reader import Call, Result, Tensor, need_floats, reads
+from micrort.frontend.tensors import element_type
+from micrort.ir.graph import ABSENT, Value
+from micrort.ir.op import apply, apply_all
+from micrort.ops.math.elementwise import cast
+from micrort.ops.nn.normalization import (
+    AnyLayerNorm,
+    BatchNorm,
+    GroupNorm,
+    InstanceNorm,
+    LayerNorm,
+    LocalResponseNorm,
+    LpNorm,
+    Moments,
+)
+from micrort.ops.nn.softmax import FlatSoftmax, Softmax
+
+
+@reads("Softmax", "LogSoftmax")
+def read_softmax(call: Call, x: Value) -> Value:
+    need_floats(x)
+    logarithm = call.operator == "LogSoftmax"
+    if call.opset < 13:
+        return apply(FlatSoftmax(call.get("axis", 1), logarithm), x)
+    return apply(Softmax(call.get("axis", -1), logarithm), x)
+
+
+@reads("BatchNormalization", since=7)
+def read_batch_norm(call: Call, x: Value, scale: Value, bias: Value, mean: Value, variance: Value) -> Value:
+    """Not in training mode."""
+    need_floats(x, scale, bias, mean, variance)
+    call.ignore("momentum")
+    if call.get("training_mode", False) or call.output_count > 1:
+        raise UnsupportedError("training mode")
+    return apply(BatchNorm(call.get("epsilon", 1e-5), call.get("spatial", True)), x, scale, bias, mean, variance)
+
+
+@reads("InstanceNormalization")
+def read_instance_norm(call: Call, x: Value, scale: Value, bias: Value) -> Value:
+    need_floats(x, scale, bias)
+    return apply(InstanceNorm(call.get("epsilon", 1e-5)), x, scale, bias)
+
+
+@reads("GroupNormalization")
+def read_group_norm(call: Call, x: Value, scale: Value, bias: Value) -> Value:
+    need_floats(x, scale, bias)
+    call.ignore("stash_type")
+    op = GroupNorm(call.require("num_groups", int), call.get("epsilon", 1e-5), scales_by_group=call.opset < 21)
+    return apply(op, x, scale, bias)
+
+
+@reads("LayerNormalization")
+def read_layer_norm(call: Call, x: Value, scale: Value, bias: Value = ABSENT) -> list[Result]:
+    need_floats(x, scale, bias)
+    axis, epsilon, stash = call.get("axis", -1), call.get("epsilon", 1e-5), element_type(call.get("stash_type", 1))
+    y = apply(AnyLayerNorm(axis, LayerNorm(epsilon)), x, scale, bias)
+    statistics = apply_all(Moments(axis, epsilon), x) if call.output_count > 1 else ()
+    return [y, *(Tensor.of(cast(value, stash)) for value in statistics)]
+
+
+@reads("RMSNormalization")
+def read_rms_norm(call: Call, x: Value, scale: Value) -> Tensor:
+    need_floats(x, scale)
+    call.ignore("stash_type")
+    op = AnyLayerNorm(call.get("axis", -1), LayerNorm(call.get("epsilon", 1e-5), centered=False))
+    return Tensor(cast(apply(op, x, scale, ABSENT), scale.dtype), call.declared(1))
+
+
+@reads("LpNormalization")
+def read_lp_normalization(call: Call, x: Value) -> Value:
+    need_floats(x)
+    return apply(LpNorm(call.get("axis", -1), call.choice("p", 2, 1)), x)
+
+
+@reads("LRN")
+def read_lrn(call: Call, x: Value) -> Value:
+    need_floats(x)
+    if (size := call.require("size", int)) < 1:
+        raise ModelError(f"size is {size}")
+    return apply(LocalResponseNorm(size, call.get("alpha", 1e-4), call.get("beta", 0.75), call.get("bias", 1.0)), x)

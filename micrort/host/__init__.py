@@ -1,0 +1,1 @@
+"""What the machine and the process offer: memory, cores, files and signals."""

@@ -1,0 +1,233 @@
+"""The graph: values, which are tensors, and nodes, which are operators applied to values.
+
+Ownership points from the outputs to the inputs. A value holds its producer and a node its inputs, but a node holds its
+outputs only weakly. So a graph has no cycles, and a weight is freed the moment that nothing needs it.
+"""
+
+from __future__ import annotations
+
+import math
+import weakref
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+
+from micrort.errors import LimitError, ModelError, Origin
+from micrort.ir.dim import Shape, ShapeError, Undecided, free
+from micrort.ir.dtypes import BOOL, Array, DType
+from micrort.ir.limits import MAX_LIST, check_rank
+from micrort.ir.quantization import QuantParams
+
+if TYPE_CHECKING:
+    from micrort.ir.op import Op
+
+MAX_ORIGINS = 64  # that a node remembers; without a bound, fusing a long chain would take quadratic time
+
+
+class _WeaklyHeld:
+    __slots__ = ("__weakref__",)
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Value(_WeaklyHeld):
+    """A tensor: a constant if it has `data`, a node's output if it has a `producer`, and otherwise a graph's input."""
+
+    dtype: DType
+    known_shape: Shape | None = None  # None while even its rank is unknown
+    data: Array | None = None
+    producer: Node | None = None
+    index: int = 0  # among its producer's outputs
+    name: str = ""  # in the model file, if it is there
+    quant: QuantParams | None = None  # what its integers stand for, if that is known
+    dequantized_from: Value | None = None  # the integers that a float constant was stored as
+
+    def __post_init__(self) -> None:
+        if self.producer is not None:
+            self.producer.adopt(self)
+
+    def __bool__(self) -> bool:
+        return self is not ABSENT
+
+    def __repr__(self) -> str:
+        maker = self.op or ("input" if self.data is None else "constant")
+        return f"<{self.name or 'value'}: {self.dtype}{self.known_shape} from {maker}>"
+
+    def __reduce__(self) -> str | tuple[Any, ...]:
+        return (Value, tuple(getattr(self, name) for name in self.__dataclass_fields__)) if self else "ABSENT"
+
+    @property
+    def op(self) -> Op | None:
+        """The operator that makes it."""
+        return None if self.producer is None else self.producer.op
+
+    @property
+    def inputs(self) -> Sequence[Value]:
+        """The values that it is made from."""
+        return () if self.producer is None else self.producer.inputs
+
+    @property
+    def shape(self) -> Shape:
+        if self.known_shape is None:
+            raise Undecided
+        return self.known_shape
+
+    @property
+    def rank(self) -> int:
+        return len(self.shape)
+
+    @property
+    def size(self) -> int:
+        return math.prod(self.shape)
+
+    @property
+    def array(self) -> Array:
+        """Its elements, which are undecided unless it is a constant."""
+        if self.data is None:
+            raise Undecided
+        return self.data
+
+    def ints(self) -> list[int]:
+        """Return a constant's elements as a flat list of integers."""
+        if self.array.dtype.kind not in "iu" and self.array.size:
+            raise ModelError(f"expected integers, not {self.dtype}")
+        if self.array.size > MAX_LIST:
+            raise LimitError(f"a list of {self.size:,} numbers is over the limit of {MAX_LIST:,}")
+        return self.array.ravel().tolist()
+
+    def item(self) -> Any:
+        """Return a constant's only element."""
+        if self.array.size != 1:
+            raise ShapeError(f"expected a single number, not shape {self.shape}")
+        return self.array.item()
+
+    def integer(self) -> int:
+        """Return a constant's only element, which must be an integer."""
+        self.item()
+        return self.ints()[0]
+
+    def shape_of_rank(self, rank: int) -> Shape:
+        """Return its shape, which must have this rank. If the rank is unknown, so are all the dimensions."""
+        if self.known_shape is None:
+            check_rank(rank)
+            return tuple(free() for _ in range(rank))
+        if len(self.known_shape) != rank:
+            raise ShapeError(f"expected {rank} dimensions, not shape {self.known_shape}")
+        return self.known_shape
+
+
+@dataclass(eq=False, repr=False, slots=True)
+class Node:
+    """An operator with its inputs and outputs. `apply` makes one, and only a `Rewriter` changes its inputs."""
+
+    op: Op
+    inputs: list[Value]
+    output_count: int = 1
+    origins: tuple[Origin, ...] = ()  # the nodes of the file that it stands for; several, once they are fused
+    _outputs: dict[int, weakref.ref[Value]] = field(init=False, default_factory=dict)
+
+    def __repr__(self) -> str:
+        return f"<node {self.op}>"
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return Node, (self.op, self.inputs, self.output_count, self.origins)
+
+    def adopt(self, output: Value) -> None:
+        self._outputs[output.index] = weakref.ref(output)
+
+    @property
+    def outputs(self) -> list[Value]:
+        """Its outputs in order. One that nothing reads may have fallen away, and is then ABSENT."""
+        outputs = [ABSENT] * self.output_count
+        for index, reference in self._outputs.items():
+            if (value := reference()) is not None:
+                outputs[index] = value
+        return outputs
+
+    @property
+    def output(self) -> Value:
+        """The output of a node that has only one."""
+        (value,) = self.outputs
+        return value
+
+    @property
+    def origin(self) -> Origin | None:
+        """The node of the file that errors name."""
+        return self.origins[0] if self.origins else None
+
+
+ABSENT = Value(BOOL, (), np.zeros((), BOOL))  # an optional input that was left out; the only false value
+
+
+def constant(elements: Any, dtype: DType | type | None = None) -> Value:
+    """Make a constant of anything that NumPy can make an array of."""
+    if dtype is None:
+        array = np.asarray(elements)
+        return Value(array.dtype, array.shape, array)
+    try:
+        with np.errstate(over="ignore"):  # A float too large for a narrower type is infinite there.
+            return constant(np.asarray(elements, dtype))
+    except (OverflowError, ValueError) as error:
+        raise ModelError(f"{elements!r:.60} does not fit in {np.dtype(dtype)}") from error
+
+
+def integers(numbers: Iterable[int]) -> Value:
+    """Make a constant list of int64, as ONNX gives sizes and axes."""
+    return constant([int(number) for number in numbers], np.int64)
+
+
+def origins_of(values: Iterable[Value]) -> tuple[Origin, ...]:
+    """Return the nodes of the file that these values' producers stand for, each once."""
+    origins = (origin for value in values if value.producer is not None for origin in value.producer.origins)
+    return tuple(dict.fromkeys(origins))[:MAX_ORIGINS]
+
+
+def set_origins(result: Value, origins: tuple[Origin, ...]) -> None:
+    """Record which nodes of the file the nodes just made for a result stand for."""
+    stack = [result] if origins else []
+    while stack:
+        node = stack.pop().producer
+        if node is not None and not node.origins:
+            node.origins = origins
+            stack.extend(node.inputs)
+
+
+@dataclass
+class Graph:
+    inputs: dict[str, Value]
+    outputs: dict[str, Value]
+    nodes: list[Node] = field(init=False)  # those that the outputs need, each after the producers of its inputs
+
+    def __post_init__(self) -> None:
+        self.sort()
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled_graph, (self.nodes, self.inputs, self.outputs)
+
+    def sort(self) -> None:
+        """List the nodes anew. They go depth first, so that a tensor is used soon after it is made."""
+        self.nodes = []
+        seen = {value.producer for value in self.inputs.values()}
+        stack = [(value.producer, False) for value in reversed(self.outputs.values())]
+        while stack:
+            node, is_ready = stack.pop()
+            if node is None:
+                continue
+            if is_ready:
+                self.nodes.append(node)
+            elif node not in seen:
+                seen.add(node)
+                stack.append((node, True))
+                stack += [(value.producer, False) for value in reversed(node.inputs)]
+
+    def reads(self) -> Iterator[Value]:
+        """Yield each value once for every time that a node, or the graph's caller, reads it."""
+        yield from self.outputs.values()
+        for node in self.nodes:
+            yield from node.inputs
+
+
+def _unpickled_graph(nodes: list[Node], inputs: dict[str, Value], outputs: dict[str, Value]) -> Graph:
+    """The nodes are pickled first and in order, only so that no long chain of them is followed by recursion."""
+    return Graph(inputs, outputs)

@@ -1,0 +1,177 @@
+"""What an operator is, and the one way to apply it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any, ClassVar
+
+import numpy as np
+
+from micrort.errors import LimitError, MicrortError
+from micrort.ir.dim import Shape, Undecided, is_fixed
+from micrort.ir.dtypes import DType
+from micrort.ir.graph import Node, Value
+from micrort.ir.limits import check_tensor, count_folded, count_node
+from micrort.ir.quantization import QuantParams
+
+Results = Value | Sequence[Value]  # a sequence, for an operator with several outputs
+
+
+class Op:
+    """An operator is data: a frozen dataclass with no callable field.
+
+    Its methods take a named parameter for each input. One with several outputs overrides `dtypes` and `infer_all`.
+    """
+
+    keeps_axes: ClassVar[bool] = False  # each axis means in the result what it means in the inputs
+    reads_image: ClassVar[bool] = False  # its first input and its result are channels-first
+    reads_data: ClassVar[bool] = True  # or only its input's shape
+    is_view: ClassVar[bool] = False  # its reference takes no memory, however large the result
+    is_branch: ClassVar[bool] = False  # its first input chooses among the others, which are needed only if chosen
+    shapes_by_data: ClassVar[bool] = False  # its result's shape depends on data, so it cannot be planned
+    static_inputs: ClassVar[Sequence[int]] = ()  # those whose elements must be known while planning
+
+    def dtype(self, *inputs: Value) -> DType:
+        """Return the result's type, which is known even while its shape is not."""
+        return inputs[0].dtype
+
+    def infer(self, *inputs: Any, **_: Any) -> Shape:
+        """Return the result's shape. Raise ShapeError if the inputs don't fit, or Undecided if it is too soon."""
+        raise NotImplementedError
+
+    def dtypes(self, *inputs: Value) -> Sequence[DType]:
+        return (self.dtype(*inputs),)
+
+    def infer_all(self, *inputs: Any, **_: Any) -> Sequence[Shape]:
+        return (self.infer(*inputs),)
+
+    def result_quant(self) -> QuantParams | None:
+        """Return what the result's integers stand for, if the operator quantizes."""
+        return None
+
+    def simplify(self, *inputs: Any, **_: Any) -> Results | None:
+        """Return a better way to get the result, if there is one."""
+        return None
+
+    def compute(self, *arrays: Any, **_: Any) -> Any:
+        """Compute the result in NumPy, or a tuple of them, with None for an absent input. It is cast afterwards."""
+        raise Undecided
+
+    def lower(self, *builder_outputs_and_inputs: Any, **_: Any) -> None:
+        """Emit the steps that compute the outputs from the inputs, or bind the outputs to views."""
+        raise NotImplementedError
+
+    def offsets(self, *outputs_and_inputs: Any, **_: Any) -> dict[int, Shape]:
+        """Return where in the result each input, by number, stands unchanged. It can be made right there."""
+        return {}
+
+
+class Composite(Op):
+    """An operator that is spelled in others, and so needs no reference and no lowering.
+
+    It is decomposed as soon as the sizes allow, and until then `infer` says what is known of its shape. But one that
+    `stays_whole` waits for the pass `decompose_composites`, so that an earlier pass can see a GroupNorm as a GroupNorm.
+    """
+
+    stays_whole: ClassVar[bool] = False
+
+    def infer(self, *inputs: Any, **_: Any) -> Shape:
+        raise Undecided
+
+    def decompose(self, *inputs: Any, **_: Any) -> Results:
+        """Build the results from other operators. On meeting the unknown it is tried again later, so it is pure."""
+        raise NotImplementedError
+
+
+class ShapePreserving(Composite):
+    """A composite whose result has the shape of its first input."""
+
+    keeps_axes = True
+
+    def infer(self, x: Value, *others: Any, **_: Any) -> Shape:
+        return x.shape
+
+
+@dataclass(frozen=True)
+class Failure(Op):
+    """Stands for a node that is wrong. In a branch, that matters only if the branch is taken."""
+
+    error: MicrortError
+
+
+def failure(error: MicrortError, dtype: DType) -> Value:
+    """Make a value that raises this error if an output turns out to need it."""
+    return Value(dtype, producer=Node(Failure(error), []))
+
+
+def apply(op: Op, *inputs: Value) -> Value:
+    """Apply an operator that has one output."""
+    (result,) = apply_all(op, *inputs)
+    return result
+
+
+def apply_all(op: Op, *inputs: Value) -> Sequence[Value]:
+    """Return the outputs of `op`: simplified, with their shapes if those are known, and folded if the inputs are."""
+    count_node()
+    dtypes = op.dtypes(*inputs)
+    shapes = inferred_shapes(op, inputs, dtypes)
+    try:
+        if (results := _evaluated(op, inputs, dtypes, shapes)) is not None:
+            return as_sequence(results)
+    except Undecided:
+        pass
+    except MemoryError:
+        raise LimitError("there is not enough memory to compute it") from None
+    node, quant = Node(op, list(inputs), len(dtypes)), op.result_quant()
+    return [Value(dtype, shapes[index], None, node, index, quant=quant) for index, dtype in enumerate(dtypes)]
+
+
+def as_sequence(results: Results) -> Sequence[Value]:
+    return (results,) if isinstance(results, Value) else results
+
+
+def decomposed(op: Composite, inputs: Sequence[Value]) -> Sequence[Value]:
+    with np.errstate(all="ignore"):
+        return as_sequence(op.decompose(*inputs))
+
+
+def inferred_shapes(op: Op, inputs: Sequence[Value], dtypes: Sequence[DType]) -> Sequence[Shape | None]:
+    """Return the shape of each output, or None while it is undecided."""
+    try:
+        shapes = op.infer_all(*inputs)
+    except Undecided:
+        return [None] * len(dtypes)
+    for shape, dtype in zip(shapes, dtypes):
+        check_tensor(shape, dtype.itemsize)
+    return shapes
+
+
+def _evaluated(
+    op: Op, inputs: Sequence[Value], dtypes: Sequence[DType], shapes: Sequence[Shape | None]
+) -> Results | None:
+    """Return the results if they can be had without a node for this operator."""
+    if (simpler := op.simplify(*inputs)) is not None:
+        return simpler
+    is_constant = all(value.data is not None for value in inputs)
+    if isinstance(op, Composite):
+        return decomposed(op, inputs) if is_constant or not op.stays_whole else None
+    return _folded(op, inputs, dtypes, shapes) if is_constant else None
+
+
+def _folded(op: Op, inputs: Sequence[Value], dtypes: Sequence[DType], shapes: Sequence[Shape | None]) -> list[Value]:
+    arrays = [value.data if value else None for value in inputs]
+    results = [Value(dtype, shape) for dtype, shape in zip(dtypes, shapes)]
+    sized = [value for value in results if is_fixed(value.known_shape)]
+    if not op.is_view:
+        # A broadcast input has cost nothing so far, but NumPy may now write it out.
+        spread = sum(array.nbytes for array in arrays if array is not None and 0 in array.strides)
+        count_folded(spread + sum(value.size * value.dtype.itemsize for value in sized))
+    if len(sized) == len(results) and not any(value.size for value in sized):
+        return [Value(value.dtype, value.shape, np.empty(value.shape, value.dtype)) for value in results]
+    with np.errstate(all="ignore"):
+        computed = op.compute(*arrays)
+        for value, elements in zip(results, computed if len(results) > 1 else [computed]):
+            value.data = np.asarray(elements).astype(value.dtype, copy=False)
+            value.known_shape = value.data.shape
+    return results

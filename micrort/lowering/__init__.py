@@ -1,1 +1,0 @@
-"""What operators are lowered with: strided views of buffers, and functions that emit the engine's steps."""

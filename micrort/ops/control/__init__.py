@@ -1,0 +1,1 @@
+"""Branches, and operators whose results' shapes depend on data."""

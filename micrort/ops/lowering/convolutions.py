@@ -1,0 +1,103 @@
+"""Emits the step under every convolution and matrix product."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, field, replace
+from typing import NamedTuple
+
+import numpy as np
+
+from micrort.ir.dtypes import FLOAT32, UINT8, Array, name_of
+from micrort.ops.lowering.builder import Builder
+from micrort.ops.lowering.images import tidy
+from micrort.ops.lowering.steps import Activation, ConvStep, DepthwiseStep, Requantization, ResolvedWindow
+from micrort.ops.lowering.views import View
+
+WINOGRAD_SIDES = {"winograd2": 2, "winograd4": 4}  # of a tile, by the layout of the weights
+
+
+@dataclass(frozen=True, eq=False)
+class Epilogue:
+    """What follows the sums: activation(sums + residual) · scale + shift, or with the residual added last."""
+
+    activation: Activation = field(default_factory=Activation)
+    slope: Array | None = None  # of a PReLU, by channel, as are the scale and the shift
+    scale: Array | None = None
+    shift: Array | None = None
+    residual_last: bool = False
+    # An integer convolution has these in place of all the above. Without multipliers, it gives its sums.
+    requantization: Requantization = field(default_factory=Requantization)
+    multipliers: Array | None = None
+
+    @property
+    def is_linear(self) -> bool:
+        return self.activation.function == "identity" and self.scale is None
+
+    def tiled(self, times: int) -> Epilogue:
+        """Return the epilogue for so many copies of the channels, one after another."""
+        rows = (self.slope, self.scale, self.shift)
+        slope, scale, shift = (None if row is None else np.tile(row, times) for row in rows)
+        return replace(self, slope=slope, scale=scale, shift=shift)
+
+
+class ConvOperands(NamedTuple):
+    y: View  # NHWC, as are x and the residual
+    x: View
+    weights: View  # packed: one row for all samples, or one for each
+    bias: View | None
+    residual: View | None
+
+
+def emit_convolution(
+    b: Builder, operands: ConvOperands, window: ResolvedWindow, groups: int, layout: str, epilogue: Epilogue
+) -> None:
+    y, x, weights, bias, residual = operands
+    is_depthwise = layout == "depthwise"
+    is_column = y.shape[2] == x.shape[2] == window.size[1] == 1 and not window.before[1]
+    if is_depthwise and is_column:  # That kernel slides along rows.
+        y, x, residual = _as_row(y), _as_row(x), residual and _as_row(residual)
+        window = window.transposed()
+    step = (DepthwiseStep if is_depthwise else ConvStep)(
+        y=y,
+        x=x,
+        weights=weights.expand((y.shape[0], weights.shape[1])),
+        bias=bias,
+        residual=residual,
+        channel_parameters=_channel_parameters(b, epilogue, y.shape[3]),
+        window=window,
+        groups=groups,
+        layout="panels" if is_depthwise else layout,
+        activation=epilogue.activation,
+        rescale=epilogue.scale is not None,
+        residual_last=epilogue.residual_last,
+        requantization=epilogue.requantization,
+        macs=y.size * math.prod(window.size) * (x.shape[3] // groups),
+        band=window.band(WINOGRAD_SIDES.get(layout, 1)),
+        method="{}x{} {}".format(*window.size, _method(layout, x, weights)).strip(),
+    )
+    b.emit(step)
+
+
+def _as_row(column: View) -> View:
+    return tidy(column.transpose((0, 2, 1, 3)))
+
+
+def _method(layout: str, x: View, weights: View) -> str:
+    if x.dtype == UINT8:
+        return "int8"
+    if weights.dtype != FLOAT32:
+        return name_of(weights.dtype)
+    return "" if layout in ("panels", "depthwise") else layout
+
+
+def _channel_parameters(b: Builder, epilogue: Epilogue, channels: int) -> View | None:
+    if epilogue.multipliers is not None:
+        return b.constant(epilogue.multipliers)
+    rows = (epilogue.slope, epilogue.scale, epilogue.shift)
+    if all(row is None for row in rows):
+        return None
+    table = np.zeros((len(rows), channels), np.float32)
+    for target, row in zip(table, rows):
+        target[:] = 0 if row is None else row
+    return b.constant(table)

@@ -1,0 +1,196 @@
+"""Functions of each element, with broadcasting."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from micrort.ir.dim import Shape, ShapeError, broadcast
+from micrort.ir.dtypes import BOOL, FLOAT32, Array, DType, is_floating, widened
+from micrort.ir.graph import Value, constant
+from micrort.ir.op import Op, apply
+from micrort.ops.lowering.builder import Builder
+from micrort.ops.lowering.expressions import Argument, Expression, binary_expression, emit_map
+from micrort.ops.lowering.steps import Activation
+from micrort.ops.lowering.views import order_for
+from micrort.ops.math.functions import BINARY, COMPARISONS, DIVISIONS, UNARY
+
+
+class Elementwise(Op):
+    """An operator that is one map step, and that can be fused with others into one."""
+
+    keeps_axes = True
+
+    def infer(self, *inputs: Value) -> Shape:
+        return inputs[0].shape if len(inputs) == 1 else broadcast(*(value.shape for value in inputs))
+
+    def expression(self, *arguments: Argument) -> Expression:
+        """Return the operator in the engine's functions."""
+        raise NotImplementedError
+
+    def lower(self, b: Builder, y: Value, *inputs: Value) -> None:
+        tensors = [value for value in inputs if not is_number(value)] or inputs[:1]
+        views = {value: b.view(value) for value in tensors}
+        root = self.expression(*(views.get(value) or float(value.item()) for value in inputs))
+        in_floats = isinstance(self, FusedElementwise) or any(is_floating(value.dtype) for value in (y, *inputs))
+        emit_map(b, b.output(y, order_for(y.shape, list(views.values()))), root, in_floats)
+
+
+@dataclass(frozen=True)
+class Unary(Elementwise):
+    function: str
+    alpha: float = 0.0
+    beta: float = 0.0
+
+    @property
+    def activation(self) -> Activation:
+        return Activation(self.function, self.alpha, self.beta)
+
+    def compute(self, x: Array) -> Any:
+        return UNARY[self.function](widened(x), self.alpha, self.beta)
+
+    def expression(self, *arguments: Argument) -> Expression:
+        return Expression(self.activation, arguments)
+
+
+@dataclass(frozen=True)
+class Binary(Elementwise):
+    function: str
+
+    def dtype(self, *inputs: Value) -> DType:
+        return BOOL if self.function in COMPARISONS else inputs[0].dtype
+
+    def simplify(self, x: Value, y: Value) -> Value | None:
+        """Multiply for a first, second or third power."""
+        if self.function == "pow" and is_floating(x.dtype) and is_scalar_for(y, x) and y.item() in (1, 2, 3):
+            return reduce(mul, [x] * int(y.item()))
+        return None
+
+    def compute(self, x: Array, y: Array) -> Any:
+        if self.function in DIVISIONS and not is_floating(x.dtype) and not y.all():
+            raise ShapeError("an integer is divided by zero")
+        return BINARY[self.function](widened(x), widened(y))
+
+    def expression(self, *arguments: Argument) -> Expression:
+        return binary_expression(self.function, *arguments)
+
+
+@dataclass(frozen=True)
+class Where(Elementwise):
+    def dtype(self, *inputs: Value) -> DType:
+        return inputs[1].dtype
+
+    def compute(self, condition: Array, x: Array, y: Array) -> Array:
+        return np.where(condition, x, y)
+
+    def expression(self, *arguments: Argument) -> Expression:
+        return Expression(Activation("where"), arguments)
+
+
+@dataclass(frozen=True)
+class Cast(Elementwise):
+    to: DType
+
+    def dtype(self, *inputs: Value) -> DType:
+        return self.to
+
+    def simplify(self, x: Value) -> Value | None:
+        return x if x.dtype == self.to else None
+
+    def compute(self, x: Array) -> Array:
+        return x
+
+    def expression(self, *arguments: Argument) -> Expression:
+        return Expression(Activation("identity"), arguments)
+
+
+@dataclass(frozen=True)
+class FusedElementwise(Elementwise):
+    """Several elementwise operators in one pass. Each part numbers its arguments: the inputs, then earlier parts."""
+
+    parts: tuple[tuple[Elementwise, tuple[int, ...]], ...]
+    to: DType
+
+    def dtype(self, *inputs: Value) -> DType:
+        return self.to
+
+    def expression(self, *arguments: Argument) -> Expression:
+        known = list(arguments)
+        for op, numbers in self.parts:
+            known.append(result := op.expression(*(known[number] for number in numbers)))
+        return result
+
+
+def function_of(value: Value) -> str | None:
+    """Return the name of the function that makes a float32 value, if one does."""
+    op = value.op
+    return op.function if isinstance(op, Unary | Binary) and value.dtype == FLOAT32 else None
+
+
+def is_number(value: Value) -> bool:
+    """Tell whether a value is a float that an instruction can hold."""
+    return value.data is not None and value.data.size == 1 and value.dtype == FLOAT32
+
+
+def is_scalar_for(value: Value, x: Value) -> bool:
+    """Tell whether a value is a constant of one element that leaves the shape of `x` as it is."""
+    if value.data is None or value.data.size != 1:
+        return False
+    return value.rank == 0 or (x.known_shape is not None and value.rank <= x.rank)
+
+
+def unary(function: str, x: Value, alpha: float = 0.0, beta: float = 0.0) -> Value:
+    return apply(Unary(function, alpha, beta), x)
+
+
+def binary(function: str, x: Value | float, y: Value | float) -> Value:
+    """Apply a function of two arguments. A number takes the type of the other one."""
+    dtype = next(value.dtype for value in (x, y) if isinstance(value, Value))
+    x = x if isinstance(x, Value) else constant(x, dtype)
+    y = y if isinstance(y, Value) else constant(y, dtype)
+    return apply(Binary(function), x, y)
+
+
+def add(x: Value, y: Value | float) -> Value:
+    return binary("add", x, y)
+
+
+def sub(x: Value | float, y: Value | float) -> Value:
+    return binary("sub", x, y)
+
+
+def mul(x: Value, y: Value | float) -> Value:
+    return binary("mul", x, y)
+
+
+def div(x: Value | float, y: Value | float) -> Value:
+    """Divide. A count of zero leaves an integer sum as it is, so that the mean of no integers is 0 and no error."""
+    if isinstance(x, Value) and not is_floating(x.dtype) and y == 0:
+        return x
+    return binary("div", x, y)
+
+
+def logical_not(x: Value) -> Value:
+    return binary("equal", x, False)
+
+
+def where(condition: Value, x: Value, y: Value | float) -> Value:
+    return apply(Where(), condition, x, y if isinstance(y, Value) else constant(y, x.dtype))
+
+
+def cast(x: Value, dtype: DType) -> Value:
+    return x if x.dtype == dtype else apply(Cast(dtype), x)
+
+
+def rounded_to(x: Value, dtype: DType) -> Value:
+    """Round to a 16-bit float, and return that in float32."""
+    return cast(cast(x, dtype), FLOAT32)
+
+
+def in_floats(function: Callable[[Value], Value], x: Value) -> Value:
+    """Apply a function of real numbers. Integers go through float32."""
+    return function(x) if is_floating(x.dtype) else cast(function(cast(x, FLOAT32)), x.dtype)

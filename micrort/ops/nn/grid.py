@@ -1,0 +1,119 @@
+"""Reading an image at the places of a grid, and making such a grid."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import reduce
+from itertools import product
+
+import numpy as np
+
+from micrort.errors import UnsupportedError
+from micrort.ir.dim import Shape, ShapeError, agree
+from micrort.ir.dtypes import BOOL, FLOAT32, INT32, is_floating
+from micrort.ir.graph import Value, constant
+from micrort.ir.limits import count_folded
+from micrort.ir.op import Composite
+from micrort.ops.lowering.views import channels_last
+from micrort.ops.math.elementwise import add, binary, cast, mul, sub, unary, where
+from micrort.ops.tensor.indexing import gather_coordinates
+from micrort.ops.tensor.movement import concat
+from micrort.ops.tensor.reshaping import reshape, squeeze
+from micrort.ops.tensor.views import slice_axis, transpose
+
+MARGIN = 3  # pixels outside the image, from where on all the taps of a GridSample are in the padding
+
+
+@dataclass(frozen=True)
+class GridSample(Composite):
+    """A gather of whole pixels for each tap, and their weighted sum."""
+
+    mode: str
+    padding: str
+    align_corners: bool
+
+    def decompose(self, x: Value, grid: Value) -> Value:
+        rank = x.rank - 2
+        if rank < 1 or grid.shape_of_rank(x.rank)[-1] != rank or 0 in x.shape[2:]:
+            raise ShapeError(f"a grid of shape {grid.shape} does not address an input of shape {x.shape}")
+        if rank > 4:
+            raise UnsupportedError(f"{rank} spatial dimensions")
+        agree(x.shape[0], grid.shape[0], "the batches of the input and of the grid")
+        pixels, grid = transpose(x, channels_last(x.rank)), cast(grid, FLOAT32)
+        axes = [self._taps(slice_axis(grid, rank + 1, rank - 1 - a, 1), int(x.shape[2 + a])) for a in range(rank)]
+        parts = []
+        for taps in product(*axes):
+            indices, weights = zip(*taps)
+            values, weight = gather_coordinates(pixels, concat(indices, -1), 1), reduce(mul, weights)
+            if self.mode != "nearest":
+                values = mul(values if is_floating(x.dtype) else cast(values, FLOAT32), weight)
+            # A tap in the padding has read a pixel at the edge, which may be one that no weight makes zero.
+            parts.append(where(cast(weight, BOOL), values, 0) if self.padding == "zeros" else values)
+        return transpose(cast(reduce(add, parts), x.dtype), (0, rank + 1, *range(1, rank + 1)))
+
+    def _taps(self, coordinate: Value, size: int) -> list[tuple[Value, Value]]:
+        """Return the index and weight of each tap along one axis."""
+        at = unary("affine", coordinate, (size - self.align_corners) / 2, (size - 1) / 2)
+        if self.padding != "reflection":
+            at = unary("clip", at, -MARGIN, size - 1 + MARGIN)
+        finite = where(binary("less", unary("abs", at), math.inf), at, -MARGIN)  # Nothing else makes an index.
+        if self.mode == "nearest":
+            return [self._tap(unary("round", self._inside(finite, size)), constant(1, FLOAT32), size)]
+        first = unary("floor", finite)
+        t = sub(at, first)
+        weights = {0: sub(1, t), 1: t}
+        if self.mode == "cubic":
+            weights = {-1: _far(add(t, 1)), 0: _near(t), 1: _near(sub(1, t)), 2: _far(sub(2, t))}
+        return [self._tap(self._inside(add(first, k), size), weight, size) for k, weight in weights.items()]
+
+    def _inside(self, at: Value, size: int) -> Value:
+        if self.padding != "reflection":
+            return at
+        low, span = (0, size - 1) if self.align_corners else (-0.5, size)
+        return sub(low + span, unary("abs", sub(binary("mod", sub(at, low), 2 * span), span))) if span else mul(at, 0)
+
+    def _tap(self, at: Value, weight: Value, size: int) -> tuple[Value, Value]:
+        clipped = unary("clip", at, 0, size - 1)
+        if self.padding == "zeros":
+            weight = where(binary("equal", clipped, at), weight, 0)
+        return cast(clipped, INT32), weight
+
+
+def _near(d: Value) -> Value:
+    """Evaluate Keys' cubic kernel with a = -0.75, up to a distance of one."""
+    return add(mul(mul(unary("affine", d, 1.25, -2.25), d), d), 1)
+
+
+def _far(d: Value) -> Value:
+    return unary("affine", mul(add(mul(sub(d, 5), d), 8), d), -0.75, 3)
+
+
+@dataclass(frozen=True)
+class AffineGrid(Composite):
+    """Becomes a sum of theta's columns, each times the coordinates along one axis."""
+
+    align_corners: bool
+
+    static_inputs = (1,)
+
+    def infer(self, theta: Value, size: Value) -> Shape:
+        sizes = size.ints()
+        if len(sizes) not in (4, 5) or min(sizes) < 0:
+            raise ShapeError(f"{sizes} is not the size of a batch of images or volumes")
+        rank = len(sizes) - 2
+        for own, wanted in zip(theta.shape_of_rank(3), (sizes[0], rank, rank + 1)):
+            agree(own, wanted, "the sizes of theta and of the matrices that the grid needs")
+        return sizes[0], *sizes[2:], rank
+
+    def decompose(self, theta: Value, size: Value) -> Value:
+        batch, *sides, rank = self.infer(theta, size)
+        matrices = reshape(theta, (batch, *[1] * rank, rank, rank + 1))
+        columns = [squeeze(slice_axis(matrices, rank + 2, k, 1), rank + 2) for k in range(rank + 1)]
+        grid = columns[rank]
+        for axis, side in enumerate(sides):
+            count_folded(8 * side)
+            at = (2 * np.arange(side) + 1 - side) / max(side - self.align_corners, 1)
+            coordinates = constant(at.reshape(side, *[1] * (rank - axis)), matrices.dtype)
+            grid = add(grid, mul(columns[rank - 1 - axis], coordinates))
+        return grid

@@ -1,0 +1,46 @@
+"""What convolutions and matrix products share: weights to pack, a bias, and an epilogue to fuse into."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass, field
+
+from micrort.ir.dim import Shape
+from micrort.ir.dtypes import Array, DType
+from micrort.ir.graph import Value
+from micrort.ir.op import Op
+from micrort.ops.lowering.convolutions import Epilogue
+
+
+@dataclass(frozen=True)
+class ConvOrGemm(Op):
+    """Its inputs are x, the weights, a bias by channel and a residual of the result's shape.
+
+    The reference knows only the plain operator. The passes add the epilogue and the residual, and pack.
+    """
+
+    epilogue: Epilogue = field(default=Epilogue(), kw_only=True)
+    unpacked: Shape | None = field(default=None, kw_only=True)  # the weights' own shape, once they are packed
+    layout: str = field(default="panels", kw_only=True)
+
+    @property
+    def is_plain(self) -> bool:
+        return self.unpacked is None and self.epilogue.is_linear
+
+    def weight_shape(self, w: Value) -> Shape:
+        return self.unpacked or w.shape
+
+    def channels(self, w: Value) -> tuple[int, int]:
+        """Return how many channels the result has, and how many of its axes follow them."""
+        raise NotImplementedError
+
+    def scaled(self, w: Array, factors: Array) -> Array:
+        """Return the weights for a result multiplied by a factor for each channel."""
+        raise NotImplementedError
+
+    def layout_for(self, y: Value, w: Value, weight_type: DType) -> str:
+        """Choose how to pack the weights, if they are to be held in this type."""
+        return "panels"
+
+    def pack(self, w: Value) -> Value:
+        """Return the weights in this operator's layout."""
+        raise NotImplementedError

@@ -1,0 +1,114 @@
+"""Matrix products, which run as 1×1 convolutions whose pixels are the rows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+from micrort.ir.dim import Shape, ShapeError, Undecided, agree, broadcast, broadcast_to
+from micrort.ir.dtypes import Array, is_floating, widened
+from micrort.ir.graph import ABSENT, Value
+from micrort.ir.limits import count_work
+from micrort.ir.op import Composite, apply
+from micrort.ops.lowering.builder import Builder
+from micrort.ops.lowering.convolutions import ConvOperands, emit_convolution
+from micrort.ops.lowering.images import tidy
+from micrort.ops.lowering.steps import ResolvedWindow
+from micrort.ops.lowering.views import View
+from micrort.ops.math.elementwise import add, mul
+from micrort.ops.math.reduce import reduce_over
+from micrort.ops.nn.linear import ConvOrGemm
+from micrort.ops.nn.packing import Panels
+from micrort.ops.tensor.reshaping import squeeze, unsqueeze
+from micrort.ops.tensor.views import transpose
+
+
+@dataclass(frozen=True)
+class MatMul(ConvOrGemm):
+    """The product of operands with at least two axes each."""
+
+    def infer(self, x: Value, w: Value, bias: Value, residual: Value) -> Shape:
+        *batch, depth, columns = self.weight_shape(w)
+        agree(x.shape[-1], depth, f"the inner sizes of {x.shape} and {self.weight_shape(w)}")
+        return *broadcast(x.shape[:-2], tuple(batch)), x.shape[-2], columns
+
+    def compute(self, x: Array, w: Array, bias: Array | None, residual: Array | None) -> Array:
+        if not self.is_plain or residual is not None:
+            raise Undecided
+        count_work(math.prod(broadcast(x.shape[:-2], w.shape[:-2])) * math.prod(x.shape[-2:]) * w.shape[-1])
+        return widened(x) @ widened(w) + (0 if bias is None else bias)  # type: ignore[no-any-return]
+
+    def channels(self, w: Value) -> tuple[int, int]:
+        return self.weight_shape(w)[-1], 0
+
+    def scaled(self, w: Array, factors: Array) -> Array:
+        return w * factors
+
+    def pack(self, w: Value) -> Value:
+        return apply(Panels(), w)
+
+    def lower(self, b: Builder, y: Value, x: Value, w: Value, bias: Value, residual: Value) -> None:
+        batch, last = y.shape[:-2], y.rank - 1
+        panels = b.view(w).expand((*batch, *w.shape[-3:])) if math.prod(w.shape[:-3]) > 1 else b.view(w)
+        samples = math.prod(panels.shape[:-3])
+
+        def image(view: View, columns: int) -> View | None:
+            """View an operand as NHWC. With one set of weights, any two runs of its axes can be the sides."""
+            if samples > 1:
+                return view.reshape((samples, y.shape[-2], 1, columns))
+            splits = [(math.prod(y.shape[:-1]), 1), (math.prod(batch), y.shape[-2])]
+            return view.reshape((1, *splits[split], columns))
+
+        views = [b.dense_along(b.view(x), x.rank - 1).expand((*y.shape[:-1], x.shape[-1]))]
+        views += [b.dense_along(b.view(residual), last)] if residual else []
+        target = b.output(y)
+        split = 0 if all(view.reshape((math.prod(y.shape[:-1]), view.shape[-1])) for view in (*views, target)) else 1
+        images = [image(view, view.shape[-1]) or image(b.rearranged(view), view.shape[-1]) for view in views]
+        result = target if image(target, y.shape[-1]) else b.temporary(y.shape, y.dtype)
+        y_image, x_image, *added = [tidy(view) for view in (image(result, y.shape[-1]), *images) if view]
+        weights = b.dense_along(b.reshaped(panels, (samples, math.prod(w.shape[-3:]))), 1)
+        operands = ConvOperands(y_image, x_image, weights, b.optional(bias, 0), added[0] if added else None)
+        emit_convolution(b, operands, ResolvedWindow(), 1, self.layout, self.epilogue)
+        b.copy(target, result)
+
+
+@dataclass(frozen=True)
+class AnyMatMul(Composite):
+    """The product of operands of any rank and type."""
+
+    def decompose(self, x: Value, w: Value) -> Value:
+        return matmul(x, w)
+
+
+@dataclass(frozen=True)
+class Gemm(Composite):
+    """alpha · x w + beta · bias, perhaps with the last two axes of `x` transposed."""
+
+    alpha: float
+    beta: float
+    transposes_x: bool
+
+    def decompose(self, x: Value, w: Value, bias: Value) -> Value:
+        if self.transposes_x and x.rank > 1:
+            x = transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
+        y = matmul(x, w)
+        y = y if self.alpha == 1 else mul(y, self.alpha)
+        if not bias:
+            return y
+        if bias.known_shape is not None:
+            broadcast_to(bias.shape, y.shape, "the bias")
+        return add(y, bias if self.beta == 1 else mul(bias, self.beta))
+
+
+def matmul(x: Value, w: Value) -> Value:
+    """Multiply as NumPy's `matmul` does."""
+    if 0 in (x.rank, w.rank):
+        raise ShapeError("a scalar has no matrix product")
+    if x.rank == 1:
+        return squeeze(matmul(unsqueeze(x, 0), w), -2 if w.rank > 1 else -1)
+    if w.rank == 1:
+        return squeeze(matmul(x, unsqueeze(w, 1)), -1)
+    if not is_floating(x.dtype):
+        agree(x.shape[-1], w.shape[-2], f"the inner sizes of {x.shape} and {w.shape}")
+        return reduce_over("add", mul(unsqueeze(x, -1), unsqueeze(w, -3)), [-2], keep=False)
+    return apply(MatMul(), x, w, ABSENT, ABSENT)

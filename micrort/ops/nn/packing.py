@@ -1,0 +1,132 @@
+"""Weights as the kernels read them; the engine's `steps.pxi` gives the layouts.
+
+Packing is an operator like any other: constant weights are packed by folding, and others by steps.
+"""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from micrort.engine import MAX_GEMV_OUTPUTS, PANEL, QUAD
+from micrort.ir.dim import Shape, ceil_div, is_fixed, round_up
+from micrort.ir.dtypes import FLOAT32, Array
+from micrort.ir.graph import Value, constant
+from micrort.ir.op import Op, apply
+from micrort.ir.window import Window
+from micrort.ops.lowering.builder import Builder
+from micrort.ops.lowering.convolutions import WINOGRAD_SIDES
+from micrort.ops.tensor.pad import pad
+from micrort.ops.tensor.reshaping import reshape
+from micrort.ops.tensor.views import transpose
+
+MAX_WINOGRAD_WEIGHT = 1e30  # so that its transform cannot overflow
+
+# What the choice of a layout assumes, in cycles. Plans are portable, so the real CPU has no say.
+LANES = 8
+MACS_PER_CYCLE = 16
+WEIGHT_BYTES_PER_CYCLE = 4  # from main memory
+LANE_SUM_CYCLES = 7  # to add up a vector's lanes and store the result
+STORE_MACS = 8  # as which starting and storing a vector of sums counts
+TRANSFORM_CYCLES = {2: 5.0, 4: 19.0}  # by a tile's side, for one channel, in or out
+ASSUMED_ROW = 4096  # side × channels of a layer whose size is free: networks double the one as they halve the other
+
+
+@dataclass(frozen=True)
+class Panels(Op):
+    """[…, K, N] matrices as […, N / 16, K, 16], with zeros in the spare columns."""
+
+    def infer(self, w: Value) -> Shape:
+        *batch, depth, columns = w.shape
+        return *batch, ceil_div(columns, PANEL), depth, PANEL
+
+    def compute(self, w: Array) -> Array:
+        *batch, depth, columns = w.shape
+        packed = np.zeros((*batch, ceil_div(columns, PANEL), depth, PANEL), np.float32)
+        whole, rest = divmod(columns, PANEL)
+        packed[..., :whole, :, :] = w[..., : whole * PANEL].reshape(*batch, depth, whole, PANEL).swapaxes(-2, -3)
+        if rest:
+            packed[..., whole, :, :rest] = w[..., whole * PANEL :]
+        return packed
+
+    def lower(self, b: Builder, y: Value, w: Value) -> None:
+        source, last = b.view(w), w.rank - 1
+        target = b.temporary(y.shape)
+        b.bind(y, target)
+        target = target.transpose([*range(last - 1), last, last - 1, last + 1])
+        whole, rest = divmod(w.shape[-1], PANEL)
+        panels = target.slice(last, 0, whole)
+        b.copy(panels, source.slice(last, 0, whole * PANEL).reshaped(panels.shape), "pack")
+        if rest:
+            b.fill(target.at(last, whole), 0)
+            b.copy(target.at(last, whole).slice(last, 0, rest), source.slice(last, whole * PANEL, rest), "pack")
+
+
+def direct_layout(outputs: int, inputs: int, groups: int, taps: int = 1) -> str:
+    """Choose the layout for a direct convolution. `inputs` counts the channels of one group."""
+    if inputs == 1 and groups > 1:
+        return "depthwise"
+    if groups > 1 or outputs > MAX_GEMV_OUTPUTS or inputs < PANEL:
+        return "panels"
+    gemv_cycles = outputs * (taps * round_up(inputs, LANES) / MACS_PER_CYCLE + LANE_SUM_CYCLES)
+    panel_cycles = (taps * inputs + STORE_MACS) * LANES / MACS_PER_CYCLE
+    return "gemv" if gemv_cycles < panel_cycles else "panels"
+
+
+def winograd_layout(outputs: int, inputs: int, window: Window, result_shape: Shape | None) -> str | None:
+    """Choose the form that should beat direct convolution, if one does. Geometry alone decides."""
+    if window.kernel != (3, 3) or max(window.strides + window.dilations) > 1 or inputs < PANEL:
+        return None
+    height = width = ceil_div(ASSUMED_ROW, inputs)
+    if result_shape and is_fixed(result_shape[2:]):
+        height, width = result_shape[2:]
+
+    def cycles(layout: str | None) -> float:
+        side = WINOGRAD_SIDES[layout] if layout else 1
+        tiles = ceil_div(height, side) * ceil_div(width, side)
+        weights = (side + 2) ** 2 * inputs * round_up(outputs, LANES)
+        arithmetic = tiles * (weights / MACS_PER_CYCLE + TRANSFORM_CYCLES.get(side, 0) * (inputs + outputs))
+        fetching = weights * FLOAT32.itemsize / WEIGHT_BYTES_PER_CYCLE
+        return math.hypot(arithmetic, fetching)  # They partly overlap.
+
+    return min([None, *WINOGRAD_SIDES], key=cycles)
+
+
+def pack(w: Value, layout: str, groups: int) -> Value:
+    """Pack weights [outputs, inputs of a group, *kernel] as one row of floats."""
+    outputs, inputs, taps = *w.shape[:2], math.prod(w.shape[2:])
+    if layout in WINOGRAD_SIDES:
+        packed = constant(winograd_weights(w.array, WINOGRAD_SIDES[layout]))
+    elif layout == "depthwise":
+        packed = transpose(reshape(w, (outputs, taps)), (1, 0))
+    elif layout == "gemv":
+        packed = pad(transpose(reshape(w, (outputs, inputs, taps)), (0, 2, 1)), [(0, 0), (0, 0), (0, -inputs % PANEL)])
+    else:
+        by_tap = transpose(reshape(w, (groups, outputs // groups, inputs, taps)), (0, 3, 2, 1))
+        packed = apply(Panels(), reshape(by_tap, (groups, taps * inputs, outputs // groups)))
+    return reshape(packed, (1, packed.size))
+
+
+def pack_quads(w: Value, groups: int, by_rows: bool) -> Value:
+    """Pack int8 weights [outputs, inputs of a group, *kernel] as [panels, quads, 16 × 4]."""
+    outputs, runs = w.shape[0] // groups, w.shape[2] if by_rows else math.prod(w.shape[2:])
+    w = reshape(transpose(w, (0, *range(2, w.rank), 1)), (groups, outputs, runs, -1))
+    w = pad(w, [(0, 0), (0, -outputs % PANEL), (0, 0), (0, -w.shape[3] % QUAD)])
+    panels = groups * ceil_div(outputs, PANEL)
+    return reshape(transpose(reshape(w, (panels, PANEL, -1, QUAD)), (0, 2, 1, 3)), (panels, -1, PANEL * QUAD))
+
+
+def winograd_weights(w: Array, side: int) -> Array:
+    """Return G w Gᵀ. A row of G evaluates the kernel at one point, over the product of its distances to the others."""
+    points = [0, 1, -1] if side == 2 else [0, 0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5)]
+    rows = [np.array([1, p, p * p]) / math.prod(p - q for q in points if q != p) for p in points]
+    g = np.array([np.abs(rows[0]), *rows[1:], [0, 0, 1]])
+    both = np.kron(g, g)
+    outputs, inputs = w.shape[:2]
+    packed = np.zeros((ceil_div(outputs, PANEL), len(both), inputs, PANEL), np.float32)
+    for panel, first in zip(packed, range(0, outputs, PANEL)):
+        kernels = w[first : first + PANEL].reshape(-1, inputs, 9).T.astype(np.float64, order="C")
+        panel[:, :, : kernels.shape[2]] = (both @ kernels.reshape(9, -1)).reshape(len(both), inputs, -1)
+    return packed

@@ -1,0 +1,147 @@
+"""Pooling over windows."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass, replace
+from functools import reduce
+from typing import Any
+
+import numpy as np
+
+from micrort.ir.dim import Shape
+from micrort.ir.dtypes import FLOAT32, Array, is_floating, widened
+from micrort.ir.graph import Value
+from micrort.ir.limits import count_folded, count_work
+from micrort.ir.op import Composite, Op, apply
+from micrort.ir.window import Window
+from micrort.ops.lowering.builder import Builder
+from micrort.ops.lowering.images import as_image
+from micrort.ops.lowering.steps import PoolStep, ResolvedWindow
+from micrort.ops.lowering.views import channels_last
+from micrort.ops.math.elementwise import binary, cast, mul
+from micrort.ops.math.reduce import p_norm, reduce_over
+from micrort.ops.nn.sliding import taps
+from micrort.ops.tensor.reshaping import reshape
+from micrort.ops.tensor.views import transpose
+
+
+@dataclass(frozen=True)
+class Pool(Op):
+    """The maximum or the mean, in one dimension or two. A mean never counts what ceil_mode overhangs."""
+
+    function: str
+    window: Window
+    count_padding: bool = False
+
+    keeps_axes = reads_image = True
+
+    def infer(self, x: Value) -> Shape:
+        batch, channels, *sizes = x.shape_of_rank(self.window.rank + 2)
+        return batch, channels, *self.window.output(sizes)
+
+    def simplify(self, x: Value) -> Value | None:
+        window, sizes = self.window, x.shape[2:]
+        if window.kernel == sizes and max(window.dilations) == 1 and not any(map(any, window.pads(sizes))):
+            return reduce_over(self.function, x, range(2, x.rank))
+        return None
+
+    def compute(self, x: Array) -> Any:
+        window, sizes = self.window, self.window.output(x.shape[2:])
+        count_taps(window, x.shape)
+
+        def windows(array: Array, padding: float, overhang: float) -> list[Array]:
+            array = np.pad(array, [(0, 0), (0, 0), *window.pads(x.shape[2:])], constant_values=padding)
+            array = np.pad(array, [(0, 0), (0, 0), *((0, s) for s in window.strides)], constant_values=overhang)
+            return [array[positions] for _, positions in taps(window, sizes)]
+
+        if self.function == "max":
+            return reduce(np.maximum, windows(widened(x), -np.inf, -np.inf))
+        counts = sum(windows(np.ones((1, 1, *x.shape[2:])), self.count_padding, 0))
+        return sum(windows(widened(x), 0, 0)) / np.maximum(counts, 1)
+
+    def lower(self, b: Builder, y: Value, x: Value) -> None:
+        window = ResolvedWindow.of(self.window, x.shape[2:])
+        window = window.as_2d(0) if x.rank == 3 else window
+        source = as_image(b.dense_along(b.view(x), 1))
+        step = PoolStep(
+            y=as_image(b.output(y, channels_last(y.rank))),
+            x=source,
+            window=window,
+            function="max" if self.function == "max" else "add",
+            count_padding=self.count_padding,
+            band=window.band(),
+            method="{}x{} {}".format(*window.size, self.function),
+        )
+        b.emit(step)
+
+
+@dataclass(frozen=True)
+class AnyPool(Composite):
+    """The maximum or the mean, in up to three dimensions. A maximum may be of 8-bit integers."""
+
+    function: str
+    window: Window
+    count_padding: bool = False
+
+    def decompose(self, x: Value) -> Value:
+        if is_floating(x.dtype):
+            return pool(x, self.function, self.window, self.count_padding)
+        maxima = pool(cast(x, FLOAT32), self.function, self.window)
+        if self.window.may_meet_only_padding:
+            maxima = binary("max", maxima, np.iinfo(x.dtype).min)
+        return cast(maxima, x.dtype)
+
+
+@dataclass(frozen=True)
+class GlobalPool(Composite):
+    function: str
+
+    def decompose(self, x: Value) -> Value:
+        return reduce_over(self.function, x, range(2, x.rank))
+
+
+@dataclass(frozen=True)
+class LpPool(Composite):
+    """The p-norm of each window or, without a window, of each whole channel."""
+
+    p: int
+    window: Window | None = None
+
+    def decompose(self, x: Value) -> Value:
+        return p_norm(x, self.p, self._sums)
+
+    def _sums(self, x: Value) -> Value:
+        return window_sums(x, self.window) if self.window else reduce_over("add", x, range(2, x.rank))
+
+
+def count_taps(window: Window, shape: Shape) -> None:
+    """Count against the limits what the reference needs: a padded copy, and a view for each tap."""
+    padded = [
+        size + sum(pads) + stride for size, pads, stride in zip(shape[2:], window.pads(shape[2:]), window.strides)
+    ]
+    count_work(math.prod((*shape[:2], *window.output(shape[2:]), *window.kernel)))
+    count_folded(4 * math.prod((*shape[:2], *padded)) + 256 * math.prod(window.kernel))
+
+
+def pool(x: Value, function: str, window: Window, count_padding: bool = False) -> Value:
+    if window.rank < 3:
+        return apply(Pool(function, window, count_padding), x)
+    # A box is separable: pool each plane, then along the depth.
+    batch, channels, depth, *sizes = x.shape_of_rank(5)
+    planes = reshape(transpose(x, (0, 2, 1, 3, 4)), (batch * depth, channels, *sizes))
+    planes = pool(planes, function, window.only(slice(1, 3)), count_padding)
+    columns = transpose(reshape(planes, (batch, depth, math.prod(planes.shape[1:]))), (0, 2, 1))
+    columns = pool(columns, function, window.only(slice(1)), count_padding)
+    return transpose(reshape(columns, (batch, *planes.shape[1:], columns.shape[2])), (0, 1, 4, 2, 3))
+
+
+def window_sums(x: Value, window: Window) -> Value:
+    """Sum each window, as its mean times its size, once the padding is made to cover every window."""
+    sizes = [int(size) for size in x.shape_of_rank(window.rank + 2)[2:]]
+    pads = [
+        (before, max(after, (count - 1) * window.strides[axis] + window.extent(axis) - before - sizes[axis]))
+        for axis, ((before, after), count) in enumerate(zip(window.pads(sizes), window.output(sizes)))
+    ]
+    covered = replace(window, padding=tuple(pads), ceil_mode=False)
+    return mul(pool(x, "mean", covered, count_padding=True), math.prod(window.kernel))

@@ -1,0 +1,169 @@
+"""RNN, GRU and LSTM. The inputs of all time steps are projected by one matrix product; only the rest is a loop."""
+
+from __future__ import annotations
+
+import math
+import sys
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from micrort.engine import PANEL
+from micrort.ir.dim import Shape, ShapeError, agree
+from micrort.ir.dtypes import INT32, Array, DType, widened
+from micrort.ir.graph import ABSENT, Value, constant, integers
+from micrort.ir.limits import count_work
+from micrort.ir.op import Composite, Op, ShapePreserving, apply
+from micrort.ops.lowering.builder import Builder
+from micrort.ops.lowering.steps import RecurrentStep
+from micrort.ops.math.elementwise import Unary, add, cast, mul, unary
+from micrort.ops.nn.matmul import matmul
+from micrort.ops.nn.packing import Panels
+from micrort.ops.tensor.movement import concat
+from micrort.ops.tensor.reshaping import Reshape, reshape, squeeze
+from micrort.ops.tensor.views import Slice, slice_axis, transpose
+
+GATES = {"rnn": 1, "gru": 3, "gru_reset_last": 3, "lstm": 4}
+INPUT_GATE, FORGET_GATE = 0, 2  # among an LSTM's, whose order is input, output, forget and candidate
+PYTHON_STEP_WORK = 2**15  # the multiply-adds that take about as long as a turn of the reference's loop
+
+
+@dataclass(frozen=True)
+class Recurrence(Op):
+    """The loop over gate inputs [time, batch, directions, gates · H], with panels [directions, gates, H / 16, H, 16].
+
+    The result is [time + 2, batch, directions, H]: the hidden state at each time, the last one, and the last cell.
+    `extra` is an LSTM's peepholes, or the bias inside a GRU's reset.
+    """
+
+    cell: str
+    backward: tuple[bool, ...]
+    activations: tuple[tuple[Unary, ...], ...]
+    clip: float
+
+    def infer(self, x: Value, panels: Value, hidden: Value, cell: Value, lengths: Value, extra: Value) -> Shape:
+        time, batch, directions, _ = x.shape_of_rank(4)
+        state = (batch, directions, panels.shape[3])
+        for value in filter(None, (hidden, cell)):
+            for size, wanted in zip(value.shape_of_rank(3), state):
+                agree(size, wanted, "the sizes of an initial state and of the layer")
+        if lengths:
+            agree(lengths.shape_of_rank(1)[0], batch, "the numbers of lengths and of sequences")
+        return time + 2, *state
+
+    def compute(self, x: Array, panels: Array, *optional: Array | None) -> Array:
+        hidden, cell, lengths, extra = optional
+        (time, batch, directions, _), size = x.shape, panels.shape[3]
+        weights = widened(panels).swapaxes(2, 3).reshape(directions, -1, size, panels.shape[2] * PANEL)[..., :size]
+        count_work(time * batch * (weights.size + PYTHON_STEP_WORK))
+        y = np.zeros((time + 2, batch, directions, size))
+        y[time], y[time + 1] = (0 if state is None else state for state in (hidden, cell))
+        for n, d in np.ndindex(batch, directions):
+            if not 0 <= (length := time if lengths is None else lengths[n]) <= time:
+                raise ShapeError(f"a sequence length of {length} is out of range for {time} steps")
+            for t in range(length)[:: -1 if self.backward[d] else 1]:
+                inputs = widened(x[t, n, d]).reshape(-1, size)
+                y[time:, n, d] = self._advance(
+                    d, inputs, weights[d], y[time, n, d], y[-1, n, d], None if extra is None else extra[d]
+                )
+                y[t, n, d] = y[time, n, d]
+        return y
+
+    def _advance(self, direction: int, x: Array, r: Array, h: Array, c: Array, extra: Array | None) -> Any:
+        bound = self.clip or math.inf
+
+        def activate(which: int, value: Array) -> Any:
+            return self.activations[direction][which].compute(np.clip(value, -bound, bound))
+
+        if self.cell == "rnn":
+            return activate(0, x[0] + h @ r[0]), c
+        if self.cell == "lstm":
+            input_gate, output_gate, forget_gate, candidate = x + h @ r
+            peepholes = np.zeros((3, 1)) if extra is None else extra.reshape(3, -1)
+            kept = activate(0, forget_gate + peepholes[2] * c) * c
+            c = kept + activate(0, input_gate + peepholes[0] * c) * activate(1, candidate)
+            return activate(0, output_gate + peepholes[1] * c) * self.activations[direction][2].compute(c), c
+        update, reset = activate(0, x[:2] + h @ r[:2])
+        carried = (reset * h) @ r[2] if self.cell == "gru" else reset * (h @ r[2] + (0 if extra is None else extra))
+        return (1 - update) * activate(1, x[2] + carried) + update * h, c
+
+    def lower(self, b: Builder, y: Value, x: Value, panels: Value, *optional: Value) -> None:
+        hidden, cell, lengths, extra = optional
+        time, directions, axes = x.shape[0], x.shape[2], (2, 0, 1, 3)
+        result = b.output(y)
+        for index, state in enumerate((hidden, cell), time):
+            b.copy(result.at(0, index), b.view(state or constant(0, y.dtype)))
+        step = RecurrentStep(
+            y=result.slice(0, 0, time).transpose(axes),
+            x=b.dense_along(b.view(x), 3).transpose(axes),
+            weights=b.dense_along(b.reshaped(b.view(panels), (directions, panels.size // directions)), 1),
+            bias=b.optional(extra, 1),
+            state=result.slice(0, time, 2).transpose(axes),
+            lengths=b.view(lengths) if lengths else None,
+            cell=self.cell,
+            backward=self.backward,
+            activations=[[function.activation for function in own] for own in self.activations],
+            clip=self.clip,
+            macs=x.size * y.shape[3],
+            method=self.cell,
+        )
+        b.emit(step)
+
+
+@dataclass(frozen=True)
+class RecurrentLayer(Composite):
+    """A whole layer, from inputs with the time first and states [batch, directions, H].
+
+    It gives the hidden state at each time [time, batch, directions, H], the last one, and the last cell.
+    """
+
+    loop: Recurrence
+    hidden_size: int | None  # if it is declared
+
+    def dtypes(self, *inputs: Value) -> Sequence[DType]:
+        return [inputs[0].dtype] * 3
+
+    def decompose(
+        self, x: Value, w: Value, r: Value, bias: Value, hidden: Value, cell: Value, lengths: Value, extra: Value
+    ) -> Sequence[Value]:
+        directions, gates, size = len(self.loop.backward), GATES[self.loop.cell], int(r.shape_of_rank(3)[2])
+        rows = gates * size
+        expected = [(w, (rows, w.shape_of_rank(3)[2])), (r, (rows, size)), (bias, (2 * rows,)), (extra, (3 * size,))]
+        for value, shape in expected:
+            if value and (value.shape != (directions, *shape) or self.hidden_size not in (None, size) or not size):
+                units = f"{directions} × {self.hidden_size or size} hidden units"
+                raise ShapeError(f"weights of shape {value.shape} don't fit {units}")
+
+        projected = matmul(x, transpose(reshape(w, (directions * rows, w.shape[2])), (1, 0)))
+        if bias:
+            own, carried = slice_axis(bias, 1, 0, rows), slice_axis(bias, 1, rows, rows)
+            if self.loop.cell == "gru_reset_last":  # The candidate's recurrent bias goes inside the reset.
+                extra = slice_axis(carried, 1, 2 * size, size)
+                carried = mul(carried, constant(np.arange(rows) < 2 * size, bias.dtype))
+            projected = add(projected, reshape(add(own, carried), [-1]))
+        projected = apply(Reshape(allow_zero=False), projected, integers([0, 0, directions, rows]))
+        panels = apply(Panels(), transpose(reshape(r, (directions, gates, size, size)), (0, 1, 3, 2)))
+        states = apply(self.loop, projected, panels, hidden, cell, lengths and cast(lengths, INT32), extra)
+        return _times(states, 0, -2), squeeze(_times(states, -2, -1), 0), squeeze(_times(states, -1, sys.maxsize), 0)
+
+
+def _times(states: Value, start: int, stop: int) -> Value:
+    return apply(Slice(), states, integers([start]), integers([stop]), ABSENT, ABSENT)
+
+
+@dataclass(frozen=True)
+class CoupleGates(ShapePreserving):
+    """Makes each forget gate in an LSTM's weights the negative of its input gate, since 1 − σ(z) is σ(−z)."""
+
+    gates: int
+
+    def decompose(self, weights: Value) -> Value:
+        if weights.rank < 2 or weights.shape[1] % self.gates:
+            raise ShapeError(f"weights of shape {weights.shape} don't hold {self.gates} gates")
+        size = weights.shape[1] // self.gates
+        parts = [slice_axis(weights, 1, gate * size, size) for gate in range(self.gates)]
+        for first in range(0, self.gates, GATES["lstm"]):
+            parts[first + FORGET_GATE] = unary("neg", parts[first + INPUT_GATE])
+        return concat(parts, 1)

@@ -1,0 +1,17 @@
+"""Slides a window in NumPy, for the references of convolutions and pools."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from typing import Any
+
+import numpy as np
+
+from micrort.ir.window import Window
+
+
+def taps(window: Window, counts: Sequence[int]) -> Iterator[tuple[Any, Any]]:
+    """Yield the NumPy indices of each tap of the kernel, and of the positions that it meets in so many steps."""
+    for tap in np.ndindex(*window.kernel):
+        axes = zip(tap, window.dilations, window.strides, counts)
+        yield (..., *tap), (..., *(slice(k * d, k * d + count * stride, stride) for k, d, stride, count in axes))

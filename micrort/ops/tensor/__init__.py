@@ -1,0 +1,1 @@
+"""Operators that pick, move or reshape elements."""

@@ -1,0 +1,119 @@
+"""Operators that give the same elements, in the same order, another shape. They copy only if no strides can."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+from micrort.ir.dim import Shape, ShapeError, axes_of, axis_of, free, is_fixed, is_free, surely_same
+from micrort.ir.dtypes import Array
+from micrort.ir.graph import ABSENT, Value, constant, integers
+from micrort.ir.limits import check_rank
+from micrort.ir.op import Op, apply
+from micrort.ops.lowering.builder import Builder
+from micrort.ops.lowering.views import Order, View, matching_axes
+
+
+class Reshaping(Op):
+    """The same elements in the same order. A subclass gives only its shape rule."""
+
+    def simplify(self, x: Value, *rest: Value) -> Value | None:
+        shape = self.infer(x, *rest)
+        if surely_same(shape, x.known_shape):
+            return x
+        if isinstance(x.op, Reshaping) and is_fixed(shape):
+            return reshape(x.inputs[0], shape)
+        return None
+
+    def compute(self, x: Array, *rest: Array | None) -> Array:
+        return x.reshape(self.infer(*(ABSENT if array is None else constant(array) for array in (x, *rest))))
+
+    def lower(self, b: Builder, y: Value, x: Value, *_: Value) -> None:
+        source = b.view(x)
+        if view := source.reshape(y.shape):
+            b.bind(y, view)
+            return
+        target = b.output(y, order_after_reshape(source, y.shape))
+        if view := target.reshape(x.shape):
+            b.copy(view, source, "reshape")
+        else:
+            b.copy(target, b.reshaped(source, y.shape), "reshape")
+
+
+def order_after_reshape(x: View, shape: Shape) -> Order:
+    """Keep each run of axes in its place in memory, so that a channel shuffle stays channels-last."""
+    runs = sorted(matching_axes(x.shape, shape), key=lambda run: -abs(x.strides[run[0][0]]))
+    return (*(axis for axis, size in enumerate(shape) if size == 1), *(axis for _, new in runs for axis in new))
+
+
+@dataclass(frozen=True)
+class Reshape(Reshaping):
+    allow_zero: bool = True
+
+    static_inputs = (1,)
+
+    def infer(self, x: Value, target: Value) -> Shape:
+        if target.data is None:
+            check_rank(target.size)
+            return tuple(free() for _ in range(target.size))
+        sizes = target.ints()
+        check_rank(len(sizes))
+        if sizes.count(-1) > 1 or any(size < -1 for size in sizes):
+            raise ShapeError(f"{sizes} is not a shape")
+        unknown = sizes.index(-1) if -1 in sizes else None
+        for axis in range(len(sizes)) if not self.allow_zero else ():
+            if sizes[axis] == 0:
+                sizes[axis] = free() if x.known_shape is None else x.shape[axis_of(axis, x.rank)]
+        if not is_fixed(x.known_shape):
+            return tuple(free() if axis == unknown else size for axis, size in enumerate(sizes))
+        if unknown is not None and (rest := -math.prod(sizes)):
+            sizes[unknown] = x.size // rest
+        if math.prod(sizes) != x.size or -1 in sizes:
+            raise ShapeError(f"shape {x.shape} cannot be reshaped to {tuple(target.ints())}")
+        return tuple(sizes)
+
+
+@dataclass(frozen=True)
+class Flatten(Reshaping):
+    axis: int
+
+    def infer(self, x: Value) -> Shape:
+        axis = self.axis if self.axis == x.rank else axis_of(self.axis, x.rank)
+        return math.prod(x.shape[:axis]), math.prod(x.shape[axis:])
+
+
+@dataclass(frozen=True)
+class Squeeze(Reshaping):
+    static_inputs = (1,)
+
+    def infer(self, x: Value, axes: Value) -> Shape:
+        if not axes or not axes.size:
+            return tuple(size for size in x.shape if size != 1)
+        dropped = axes_of(axes.ints(), x.rank)
+        if any(not is_free(x.shape[axis]) and x.shape[axis] != 1 for axis in dropped):
+            raise ShapeError(f"axes {list(dropped)} of shape {x.shape} are not all of one element")
+        return tuple(size for axis, size in enumerate(x.shape) if axis not in dropped)
+
+
+@dataclass(frozen=True)
+class Unsqueeze(Reshaping):
+    static_inputs = (1,)
+
+    def infer(self, x: Value, axes: Value) -> Shape:
+        rank, sizes = x.rank + axes.size, iter(x.shape)
+        check_rank(rank)
+        added = axes_of(axes.ints(), rank)
+        return tuple(1 if axis in added else next(sizes) for axis in range(rank))
+
+
+def reshape(x: Value, shape: Sequence[int]) -> Value:
+    return apply(Reshape(), x, integers(shape))
+
+
+def squeeze(x: Value, *axes: int) -> Value:
+    return apply(Squeeze(), x, integers(axes)) if axes else x
+
+
+def unsqueeze(x: Value, *axes: int) -> Value:
+    return apply(Unsqueeze(), x, integers(axes))

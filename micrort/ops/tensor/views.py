@@ -1,0 +1,188 @@
+"""Operators that see the same elements another way. They change only strides, and cost nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from itertools import accumulate
+
+import numpy as np
+
+from micrort.ir.dim import Shape, ShapeError, axes_of, axis_of, broadcast, ceil_div, free, surely_same, with_size
+from micrort.ir.dtypes import Array, DType
+from micrort.ir.graph import Value, constant, integers
+from micrort.ir.limits import check_rank
+from micrort.ir.op import Composite, Op, ShapePreserving, apply
+from micrort.ops.lowering.builder import Builder
+from micrort.ops.lowering.views import row_major
+
+
+@dataclass(frozen=True)
+class Transpose(Op):
+    axes: tuple[int, ...]
+
+    is_view = True
+
+    def infer(self, x: Value) -> Shape:
+        sizes = x.shape_of_rank(len(self.axes))
+        return tuple(sizes[axis] for axis in self.axes)
+
+    def simplify(self, x: Value) -> Value | None:
+        if (stored := x.dequantized_from) and stored.quant:
+            quant = stored.quant.transposed(self.axes)
+            stored = replace(constant(stored.array.transpose(self.axes)), quant=quant)
+            return replace(constant(x.array.transpose(self.axes)), dequantized_from=stored)
+        if isinstance(x.op, Transpose):
+            return transpose(x.inputs[0], [x.op.axes[axis] for axis in self.axes])
+        return x if self.axes == row_major(x.rank) else None
+
+    def compute(self, x: Array) -> Array:
+        return x.transpose(self.axes)
+
+    def lower(self, b: Builder, y: Value, x: Value) -> None:
+        b.bind(y, b.view(x).transpose(self.axes))
+
+
+@dataclass(frozen=True)
+class AxisSlice(Op):
+    """So many elements along one axis, from `start` on and `step` apart."""
+
+    axis: int
+    start: int
+    count: int
+    step: int = 1
+
+    keeps_axes = is_view = True
+
+    def infer(self, x: Value) -> Shape:
+        return with_size(x.shape, self.axis, self.count)
+
+    def simplify(self, x: Value) -> Value | None:
+        return x if self.step == 1 and self.count == x.shape[self.axis] else None
+
+    def compute(self, x: Array) -> Array:
+        stop = self.start + self.count * self.step
+        part = slice(self.start, stop if stop >= 0 else None, self.step) if self.count else slice(0)
+        return x[(slice(None),) * self.axis + (part,)]
+
+    def lower(self, b: Builder, y: Value, x: Value) -> None:
+        b.bind(y, b.view(x).slice(self.axis, self.start, self.count, self.step))
+
+
+@dataclass(frozen=True)
+class Expand(Op):
+    keeps_axes = is_view = True
+    static_inputs = (1,)
+
+    def infer(self, x: Value, target: Value) -> Shape:
+        check_rank(target.size)
+        if any(size < 0 for size in target.ints()):
+            raise ShapeError(f"{target.ints()} is not a shape")
+        return broadcast(x.shape, tuple(target.ints()))
+
+    def simplify(self, x: Value, target: Value) -> Value | None:
+        return x if surely_same(self.infer(x, target), x.shape) else None
+
+    def compute(self, x: Array, target: Array) -> Array:
+        return np.broadcast_to(x, broadcast(x.shape, tuple(target.ravel().tolist())))
+
+    def lower(self, b: Builder, y: Value, x: Value, _: Value) -> None:
+        b.bind(y, b.view(x).expand(y.shape))
+
+
+def transpose(x: Value, axes: Sequence[int]) -> Value:
+    return apply(Transpose(tuple(axes)), x)
+
+
+def slice_axis(x: Value, axis: int, start: int, count: int, step: int = 1) -> Value:
+    return apply(AxisSlice(axis, int(start), int(count), step), x)
+
+
+def expand(x: Value, shape: Sequence[int]) -> Value:
+    return apply(Expand(), x, integers(shape))
+
+
+@dataclass(frozen=True)
+class ReverseAxes(Composite):
+    def decompose(self, x: Value) -> Value:
+        return transpose(x, range(x.rank)[::-1])
+
+
+@dataclass(frozen=True)
+class MoveAxis(Composite):
+    source: int
+    destination: int
+
+    def decompose(self, x: Value) -> Value:
+        source = axis_of(self.source, x.rank)
+        axes = [axis for axis in range(x.rank) if axis != source]
+        axes.insert(axis_of(self.destination, x.rank), source)
+        return transpose(x, axes)
+
+
+@dataclass(frozen=True)
+class Slice(Composite):
+    """A slice by lists of bounds, which becomes an AxisSlice for each axis once their sizes are known."""
+
+    keeps_axes = True
+    static_inputs = (1, 2, 3, 4)
+
+    def infer(self, x: Value, *_: Value) -> Shape:
+        return tuple(free() for _ in x.shape)
+
+    def decompose(self, x: Value, starts: Value, stops: Value, axes: Value, steps: Value) -> Value:
+        count = starts.size
+        check_rank(count)
+        chosen = axes_of(axes.ints() if axes else range(count), x.rank)
+        strides = steps.ints() if steps else [1] * count
+        if not count == stops.size == len(chosen) == len(strides) or 0 in strides:
+            raise ShapeError("starts, ends, axes and steps must be of one length, and no step zero")
+        for axis, start, stop, step in zip(chosen, starts.ints(), stops.ints(), strides):
+            size = int(x.shape[axis])
+            # Going backwards, a start before the first element is clamped to that element, as in Python it is not.
+            taken = range(size)[max(start, -size) : stop : step]
+            x = slice_axis(x, axis, taken.start, len(taken), step if len(taken) > 1 else 1)
+        return x
+
+
+@dataclass(frozen=True)
+class Split(Composite):
+    """Parts of the given sizes, or else of equal ones. If they may be `uneven`, the last are smaller."""
+
+    axis: int
+    count: int
+    uneven: bool
+
+    static_inputs = (1,)
+
+    def dtypes(self, *inputs: Value) -> Sequence[DType]:
+        return [inputs[0].dtype] * self.count
+
+    def decompose(self, x: Value, sizes: Value) -> Sequence[Value]:
+        axis = axis_of(self.axis, x.rank)
+        total = int(x.shape[axis])
+        lengths = sizes.ints() if sizes else self._equal_lengths(total)
+        if len(lengths) != self.count or sum(lengths) != total or min(lengths) < 0:
+            raise ShapeError(f"{total} elements cannot be split into {self.count} parts of {lengths!s:.80}")
+        starts = accumulate(lengths, initial=0)
+        return [slice_axis(x, axis, start, length) for start, length in zip(starts, lengths)]
+
+    def _equal_lengths(self, total: int) -> list[int]:
+        if total % self.count and not self.uneven:
+            raise ShapeError(f"{total} elements cannot be split into {self.count} equal parts")
+        each = ceil_div(total, self.count)
+        return [max(min(each, total - part * each), 0) for part in range(self.count)]
+
+
+@dataclass(frozen=True)
+class FillLike(ShapePreserving):
+    """One number, in the shape of its input."""
+
+    number: float
+    to: DType
+
+    def dtype(self, *inputs: Value) -> DType:
+        return self.to
+
+    def decompose(self, x: Value) -> Value:
+        return expand(constant(self.number, self.to), x.shape)

@@ -1,0 +1,76 @@
+"""What the runtime asks of a plan, and a plan apart from its graph, as a file or a pickle holds it."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any, NamedTuple, Protocol
+
+import numpy as np
+
+from micrort.engine import KIND_NAMES
+from micrort.errors import Origin
+from micrort.ir.dtypes import Array
+from micrort.runtime.info import Allocation, StepInfo
+from micrort.runtime.records import Records
+
+Outline = Sequence[tuple[int, int | None]]  # from the engine: each step's kind, and the number of its chain
+
+# The fields of StepInfo that only the planner knows, each with an example of its type.
+NOTED: dict[str, Any] = {"method": "", "name": "", "operators": ("",), "shape": (0,), "macs": 0, "bytes": 0}
+
+
+class AnyPlan(Protocol):
+    @property
+    def records(self) -> Records: ...
+
+    def describe(self, outline: Outline) -> list[StepInfo]: ...
+
+    def origins(self, step_number: int) -> tuple[Origin, ...] | None:
+        """Return the nodes of the file that a step stands for, if those are known."""
+
+    def allocations(self) -> tuple[Allocation, ...] | None:
+        """Return the tensors' places in the arena, if those are known."""
+
+
+class SavedPlan(NamedTuple):
+    records: Records
+    notes: Array
+
+    def describe(self, outline: Outline) -> list[StepInfo]:
+        """Read the notes. They are optional, so any that make no sense are taken as absent."""
+        import json
+
+        try:
+            notes = json.loads(self.notes.tobytes())
+        except (ValueError, RecursionError):
+            notes = None
+        if not isinstance(notes, list) or len(notes) != len(outline):
+            notes = [None] * len(outline)
+        return [
+            StepInfo(KIND_NAMES[kind], **{field: _noted(note, field) for field in NOTED}, chain=chain)
+            for (kind, chain), note in zip(outline, notes)
+        ]
+
+    def origins(self, step_number: int) -> None:
+        return None
+
+    def allocations(self) -> None:
+        return None
+
+
+def encode_notes(steps: Sequence[StepInfo]) -> Array:
+    import json
+
+    notes = [{field: getattr(step, field) for field in NOTED} for step in steps]
+    return np.frombuffer(json.dumps(notes, separators=(",", ":"), default=_plain).encode(), np.uint8)
+
+
+def _plain(value: Any) -> Any:
+    return value.decode(errors="replace") if isinstance(value, bytes) else int(value)
+
+
+def _noted(note: Any, field: str) -> Any:
+    value, like = note.get(field) if isinstance(note, dict) else None, NOTED[field]
+    if isinstance(like, tuple):
+        return tuple(value) if isinstance(value, list) and all(type(x) is type(like[0]) for x in value) else ()
+    return value if type(value) is type(like) else like

@@ -1,0 +1,122 @@
+"""What a model takes and gives, and the checks on what a caller hands it."""
+
+from __future__ import annotations
+
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from micrort.errors import InputError
+from micrort.ir.dim import DeclaredDim, DeclaredShape, Shape
+from micrort.ir.dtypes import Array, DType, is_floating
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    """An input or output. A free dimension is its name, or None; the shape is None if even its length is free."""
+
+    name: str
+    shape: DeclaredShape
+    dtype: DType
+    scale: float | None = None
+    zero_point: int | None = None
+    layout: str | None = field(default=None, repr=False, compare=False)  # such as "NCHW", if the graph tells
+
+
+def describe(shape: Sequence[DeclaredDim] | None) -> str:
+    if shape is None:
+        return "(...)"
+    sizes = ", ".join("?" if size is None else str(size) for size in shape)
+    return f"({sizes},)" if len(shape) == 1 else f"({sizes})"
+
+
+def quoted(names: Iterable[str]) -> str:
+    return ", ".join(f'"{name}"' for name in names) or "none"
+
+
+def check_names(given: Collection[str], known: Collection[str], what: str) -> None:
+    if unknown := [name for name in given if name not in known]:
+        raise InputError(f"the model has no {what} {quoted(unknown)}; its {what}s are {quoted(known)}")
+
+
+def admits(declared: Sequence[DeclaredDim], shape: Sequence[int]) -> bool:
+    return len(declared) == len(shape) and all(not isinstance(a, int) or a == b for a, b in zip(declared, shape))
+
+
+def check_shape(info: TensorInfo, shape: Shape, layout: str | None = None) -> None:
+    if info.shape is None or admits(info.shape, shape):
+        return
+    message = f'input "{info.name}" has shape {describe(shape)}, but the model takes {describe(info.shape)}.'
+    if admits(info.shape, (1, *shape)):
+        message += " It lacks the batch axis: pass x[None]."
+    elif len(shape) == 4 and not layout and admits(info.shape, [shape[axis] for axis in (0, 3, 1, 2)]):
+        message += ' It looks channels-last: load the model with layout="nhwc".'
+    elif len(shape) == 4 and admits(info.shape, [shape[axis] for axis in (0, 2, 3, 1)]):
+        message += " It looks channels-first: pass x.transpose(0, 2, 3, 1)."
+    raise InputError(message)
+
+
+def view_as_array(value: Any) -> Array:
+    """View anything that has the array, buffer or DLPack protocol."""
+    only_dlpack = hasattr(value, "__dlpack__") and not hasattr(value, "__array__")
+    return np.from_dlpack(value) if only_dlpack else np.asarray(value)
+
+
+def as_array(info: TensorInfo, value: Any) -> Array:
+    """Return a dense, aligned array. One that is given is never cast; lists and numbers take the declared type."""
+    try:
+        if isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic):
+            array = _from_numbers(value, info.dtype)
+        else:
+            array = view_as_array(value)
+    except (ValueError, TypeError, OverflowError, RuntimeError, BufferError) as error:
+        raise InputError(f'input "{info.name}" cannot be read as {info.dtype}: {error}') from None
+    if array.dtype.newbyteorder("=") != info.dtype:
+        found = type(value).__name__ if array.dtype.kind in "OUS" else array.dtype
+        advice = "" if array.dtype.kind in "OUS" else f' Convert it with x.astype("{info.dtype}").'
+        raise InputError(f'input "{info.name}" is {found}, but the model takes {info.dtype}.{advice}')
+    return np.require(array, info.dtype, ["C", "A", "E"])
+
+
+def _from_numbers(value: Any, dtype: DType) -> Array:
+    numbers = np.asarray(value)
+    if numbers.dtype.kind not in "biuf":
+        raise TypeError("it does not hold only numbers")
+    with np.errstate(all="ignore"):
+        array = numbers.astype(dtype)
+    if not is_floating(dtype) and not np.array_equal(array, numbers):
+        raise ValueError("its values would change")
+    return array
+
+
+def check_feeds(inputs: Sequence[TensorInfo], feeds: Any, layout: str | None) -> dict[str, Array]:
+    names = [info.name for info in inputs]
+    if not isinstance(feeds, Mapping):
+        raise InputError(f"run takes a dict of the inputs {quoted(names)}; to pass them by position, call model(x)")
+    check_names(feeds, names, "input")
+    if missing := [name for name in names if name not in feeds]:
+        raise InputError(f"input {quoted(missing)} is missing; the model takes {quoted(names)}")
+    arrays = {info.name: as_array(info, feeds[info.name]) for info in inputs}
+    for info in inputs:
+        check_shape(info, arrays[info.name].shape, layout)
+    return arrays
+
+
+def check_targets(outputs: Sequence[TensorInfo], out: Any) -> None:
+    """Check `out=`, as far as can be done before the shapes are known."""
+    if not isinstance(out, Mapping):
+        raise InputError(f"out takes a dict of arrays by output name, not {type(out).__name__}")
+    types = {info.name: info.dtype for info in outputs}
+    check_names(out, types, "output")
+    for index, (name, array) in enumerate(out.items()):
+        if not isinstance(array, np.ndarray) or not array.flags.writeable or array.dtype != types[name]:
+            raise InputError(f'out["{name}"] must be a writeable NumPy array of {types[name]}')
+        if any(np.shares_memory(array, other) for other in list(out.values())[:index]):
+            raise InputError(f'out["{name}"] overlaps another array in out')
+
+
+def check_target_shape(name: str, array: Array, shape: Shape) -> None:
+    if array.shape != shape:
+        raise InputError(f'out["{name}"] has shape {describe(array.shape)}, but that output is {describe(shape)}')

@@ -1,0 +1,5 @@
+"""Graph → Graph, at the user's request."""
+
+from micrort.transforms.binding import Bound, bind
+
+__all__ = ["Bound", "bind"]
