@@ -7,7 +7,7 @@ from enum import IntEnum
 from pathlib import Path
 
 from micrort import MicrortError
-from micrort.cli import terminal
+from micrort.cli.output import terminal
 from micrort.host import interrupts
 
 

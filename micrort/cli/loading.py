@@ -12,8 +12,10 @@ from typing import Any
 
 import micrort
 from micrort import TensorInfo, engine
-from micrort.cli import arrays, options, terminal
+from micrort.cli import options
 from micrort.cli.errors import BadFileError, CommandError
+from micrort.cli.inputs import arrays
+from micrort.cli.output import terminal
 from micrort.formats import mrt
 from micrort.host.sources import note_read
 from micrort.ir.dim import DeclaredDim

@@ -45,7 +45,7 @@ def interrupted(arguments, module, disguised=""):
     [
         ("micrort.host.interrupts", ""),
         ("numpy", "yes"),
-        ("micrort.cli.bench", ""),
+        ("micrort.cli.commands.bench", ""),
         ("micrort.ops", ""),
         ("micrort.ops", "yes"),
     ],

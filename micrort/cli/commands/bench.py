@@ -1,0 +1,152 @@
+"""`micrort bench`: how long a model takes, and in how much memory."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import statistics
+from collections.abc import Iterator, Sequence
+from dataclasses import replace
+from itertools import accumulate, groupby
+from pathlib import Path
+from typing import Any
+
+import micrort
+from micrort import StepInfo, engine
+from micrort.cli import options
+from micrort.cli.commands.peer import import_onnxruntime
+from micrort.cli.commands.timing import Timing, Trial, measure
+from micrort.cli.errors import BadFileError, CommandError, Status
+from micrort.cli.inputs.feeds import Feeds
+from micrort.cli.inputs.preprocess import add_picture_options
+from micrort.cli.inputs.samples import Samples
+from micrort.cli.loading import add_model_options, require_onnx
+from micrort.cli.output import saving, terminal
+from micrort.cli.output.tables import (
+    STEP_HEADINGS,
+    bytes_text,
+    plan_totals,
+    print_table,
+    seconds_text,
+    short_name,
+    step_cells,
+    step_record,
+    step_title,
+)
+from micrort.host.threads import thread_count
+
+EPILOG = """\
+examples:
+  micrort bench models/digits.onnx --threads 1
+  micrort bench detector.onnx --shape 1,3,640,640 --profile --trace detector.json
+  micrort bench resnet18.onnx photo.jpg --against onnxruntime
+"""
+
+MOST_PROFILED_RUNS = 25
+
+
+def add_parser(commands: options.Commands) -> None:
+    description = "Measure a model's load time, latency and memory, on one file or on random input."
+    parser = options.add_command(commands, "bench", run, "time a model", "MODEL [INPUT...]", description, EPILOG)
+    add = parser.add_argument
+    add("inputs", metavar="INPUT", nargs="*", help="a picture, .npy or .npz file, or NAME=FILE (default: random)")
+    length = parser.add_mutually_exclusive_group().add_argument
+    length("--seconds", metavar="S", type=options.positive_number, default=2, help="how long to run (default: 2)")
+    length("--runs", metavar="N", type=options.positive_integer, help="or how many times")
+    add("--profile", action="store_true", help="show each step's time")
+    add("--trace", metavar="FILE", type=Path, help="write the steps' times as JSON for Perfetto")
+    add("--against", choices=["onnxruntime"], help="time it too, on the same input and threads")
+    add("--json", action="store_true", help="print one JSON object")
+    add_model_options(parser)
+    add_picture_options(parser)
+
+
+def run(args: argparse.Namespace) -> Status:
+    if args.against and args.layout:
+        raise CommandError("--against can't go with --layout, since ONNX Runtime takes only the file's own")
+    if args.against:
+        require_onnx(args.model, "ONNX Runtime can't run it")
+        import_onnxruntime()  # so as to say now that it is missing
+    samples = Samples(args)
+    if len(samples.files) > 1:
+        raise CommandError(f"bench times one input, but {len(samples.files)} files were given")
+    if args.trace:
+        saving.refuse_overwriting([args.trace], [Path(args.model), *samples.files])
+    try:
+        feeds, _ = samples.run(samples.files[0] if samples.files else None)
+    except BadFileError as error:
+        raise CommandError(f"{samples.files[0]}: {error}") from error
+    runtimes = ["micrort", *filter(None, [args.against])]
+    timings = {}
+    for done, runtime in enumerate(runtimes):
+        with terminal.progress(done, len(runtimes)):
+            timings[runtime] = measure(Trial(runtime, samples.recipe, feeds, args.seconds, args.runs))
+
+    runs = min(timings["micrort"].runs, MOST_PROFILED_RUNS) if args.profile or args.trace else 1
+    steps, plan = _profile(samples.model, feeds, runs), samples.model.plan
+    assert plan
+    if args.trace:
+        with saving.replacing(args.trace) as file:
+            file.write(json.dumps({"traceEvents": list(_trace_events(steps, Path(args.model).name))}).encode())
+    threads = thread_count(args.threads) if engine.OPENMP else 1
+    if args.json:
+        record = {"model": args.model, "isa": micrort.isa(), "threads": threads, **plan_totals(plan)}
+        record |= {runtime: vars(timing) for runtime, timing in timings.items()}
+        print(json.dumps(record | ({"steps": list(map(step_record, steps))} if args.profile else {})))
+        return Status.OK
+    if args.profile:
+        _print_profile(steps)
+    _print_timings(timings)
+    memory = f"weights {bytes_text(plan.weight_bytes)}, arena {bytes_text(plan.arena_bytes)}"
+    print(f"\n{threads} thread{'s' * (threads > 1)}, {micrort.isa()} kernels, {memory}")
+    return Status.OK
+
+
+def _profile(model: micrort.Model, feeds: Feeds, runs: int) -> list[StepInfo]:
+    """Each step with its median time."""
+    by_step = zip(*(model.profile(feeds) for _ in range(runs)))
+    return [replace(same[0], seconds=statistics.median(step.seconds or 0 for step in same)) for same in by_step]
+
+
+def _print_timings(timings: dict[str, Timing]) -> None:
+    columns = timings.values()
+    rows = [("", *(f"{runtime} {timing.version}" for runtime, timing in timings.items()))]
+    for key in timings["micrort"].seconds:
+        rows.append(("first run" if key == "first" else key, *(seconds_text(t.seconds[key]) for t in columns)))
+    rows.append(("runs", *(f"{timing.runs:,}" for timing in columns)))
+    rows.append(("peak memory", *(bytes_text(timing.peak_bytes) for timing in columns)))
+    if len(timings) > 1:
+        medians = [timing.seconds["median"] for timing in columns]
+        rows.append(("relative time", *(f"{median / medians[0]:.2f}x" for median in medians)))
+    print_table(rows, "<>>")
+
+
+def _print_profile(steps: Sequence[StepInfo]) -> None:
+    total = sum(step.seconds or 0 for step in steps) or 1
+    rows: list[Sequence[object]] = [(*STEP_HEADINGS, "time", "share", "GFLOP/s", "node")]
+    for number, step in enumerate(steps):
+        seconds, rate = step.seconds or 0, f"{step.gflops:.1f}" if step.gflops else ""
+        rows.append(
+            (*step_cells(number, step), seconds_text(seconds), f"{seconds / total:.1%}", rate, short_name(step))
+        )
+    print_table(rows, ">><<<>>>>><")
+    print()
+
+
+def _trace_events(steps: Sequence[StepInfo], title: str) -> Iterator[dict[str, Any]]:
+    """In Chrome's format. The steps of a chain really take turns; here each has its share in one piece."""
+    nanoseconds = list(accumulate((round((step.seconds or 0) * 1e9) for step in steps), initial=0))
+
+    def span(name: str, first: int, stop: int, **more: Any) -> dict[str, Any]:
+        start, length = nanoseconds[first], nanoseconds[stop] - nanoseconds[first]
+        return {"name": name, "ph": "X", "pid": 1, "tid": 1, "ts": start / 1000, "dur": length / 1000, **more}
+
+    yield {"name": "process_name", "ph": "M", "pid": 1, "args": {"name": title}}
+    yield span("run", 0, len(steps))
+    for chain, group in groupby(range(len(steps)), lambda number: steps[number].chain):
+        numbers = list(group)
+        if chain is not None:
+            yield span(f"chain {chain}", numbers[0], numbers[-1] + 1)
+        for number in numbers:
+            step = steps[number]
+            yield span(step_title(step), number, number + 1, cat=step.kind, args=step_record(step))

@@ -1,0 +1,139 @@
+"""`micrort infer`: run a model on pictures or arrays."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from dataclasses import replace
+from pathlib import Path
+
+import micrort
+from micrort.cli import options
+from micrort.cli.errors import FILE_ERRORS, CommandError, Status, report_bad_file
+from micrort.cli.inputs import pictures
+from micrort.cli.inputs.feeds import Feeder, Feeds, find_sources
+from micrort.cli.inputs.labels import DEFAULT_ENCODING, read_labels
+from micrort.cli.inputs.preprocess import Preprocessing, add_picture_options, preprocessing_from
+from micrort.cli.loading import add_model_options, free_inputs, is_compiled, recipe_from
+from micrort.cli.output import results, saving, terminal
+from micrort.cli.output.postprocess import layout_from_shape, sole_picture, to_pixels
+from micrort.ir.dtypes import Array
+from micrort.runtime.signature import check_names
+
+EPILOG = """\
+examples:
+  Read a digit:
+    micrort infer models/digits.onnx models/samples/7.png --labels models/labels.txt --top 3
+  Classify a folder of photos:
+    micrort infer resnet18.onnx photos/ --labels imagenet.txt --resize crop \\
+        --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225
+  Save a mask:
+    micrort infer segmenter.onnx portrait.jpg -o mask.png
+  Feed several inputs, and save every output:
+    micrort infer vad.onnx input=audio.npy state=state.npy -o result.npz
+"""
+
+
+def add_parser(commands: options.Commands) -> None:
+    description = "Run a model once for each input, and print its best classes or a summary of its outputs."
+    summary = "run a model on pictures or arrays"
+    parser = options.add_command(commands, "infer", run, summary, "MODEL INPUT...", description, EPILOG)
+    add = parser.add_argument
+    add("inputs", metavar="INPUT", nargs="+", help="a picture, .npy or .npz file, a folder of them, or NAME=FILE")
+    add_picture_options(parser)
+
+    add = parser.add_argument_group("results").add_argument
+    add("--labels", metavar="FILE", type=Path, help="names of the classes, one to a line or in JSON")
+    about = "of the labels, such as gbk or cp1251 (default: %(default)s)"
+    add("--labels-encoding", metavar="NAME", type=options.encoding, default=DEFAULT_ENCODING, help=about)
+    add("--top", metavar="K", type=options.positive_integer, help=f"classes to show (default: {results.DEFAULT_TOP})")
+    add("--select", metavar="NAME", action="append", dest="outputs", help="only this output or inner tensor")
+    add("--json", action="store_true", help="print one line of JSON for each input")
+    add("-o", "--output", metavar="PATH", help="save to FILE.npz or FILE.png; with many inputs, to a folder")
+    add("--format", choices=saving.FORMATS, help="what to save in a folder (default: npz)")
+    add("--range", metavar="BLACK,WHITE", type=options.interval, help="a PNG's scale (default: judged by the values)")
+    add("--channels", choices=["first", "last"], help="where a PNG's output has them (default: as the model says)")
+    add_model_options(parser, without=["--layout", "--outputs"])
+
+
+def run(args: argparse.Namespace) -> Status:
+    if args.format and not args.output:
+        raise CommandError("--format needs -o, to say where to save")
+    preprocessing = preprocessing_from(args)
+    labels = read_labels(args.labels, args.labels_encoding) if args.labels else None
+    model, shown = _load(args)
+    sources = find_sources(args.inputs, model.inputs)
+    targets = saving.destinations(args.output, args.format, sources.files, sources.many) if args.output else {}
+    saving.refuse_overwriting(targets.values(), [*sources.files, *sources.named.values()])
+    feeder = Feeder(model, sources.named, preprocessing)
+
+    failures = 0
+    for done, file in enumerate(sources.files):
+        try:
+            with terminal.progress(done, len(sources.files)):
+                feeds, outputs = feeder.run(file)
+                outputs = {info.name: outputs[info.name] for info in shown}
+                batches = {len(array) for array in feeds.values() if array.ndim}
+                summaries = results.summarise(outputs, shown, labels, args.top, batches)
+                if targets:
+                    _save(model, feeds, outputs, targets[file], args)
+        except FILE_ERRORS as error:
+            failures += 1
+            report_bad_file(file, error, args.json)
+        else:
+            if args.json:
+                saved = {"saved": str(targets[file])} if targets else {}
+                print(json.dumps({"input": str(file), "outputs": summaries, **saved}))
+            else:
+                _print_text(summaries, heading=file if sources.many else None)
+        terminal.flush()
+
+    if preprocessing != Preprocessing() and not feeder.saw_picture and not failures:
+        terminal.note("arrays are fed as they are: --mean, --std, --resize, --size, --bgr and --frame are for pictures")
+    if failures and sources.many:
+        terminal.error(f"{failures} of {len(sources.files)} files failed")
+    return Status.ERROR if failures else Status.OK
+
+
+def _load(args: argparse.Namespace) -> tuple[micrort.Model, list[micrort.TensorInfo]]:
+    """The model, and the outputs to show. A compiled one has settled what it computes, so --select only picks."""
+    if not args.outputs or not is_compiled(args.model):
+        model = recipe_from(args).load()
+        return model, list(model.outputs)
+    model = recipe_from(argparse.Namespace(**{**vars(args), "outputs": None})).load()
+    outputs = {info.name: info for info in model.outputs}
+    check_names(args.outputs, outputs, "output")
+    return model, [outputs[name] for name in dict.fromkeys(args.outputs)]
+
+
+def _save(
+    model: micrort.Model, feeds: Feeds, outputs: dict[str, Array], target: Path, args: argparse.Namespace
+) -> None:
+    if target.suffix.lower() == ".png":
+        name = sole_picture(outputs)
+        layout = None if args.channels else _layout_in_graph(model, name, feeds, args)
+        layout = layout or layout_from_shape(name, outputs[name].shape, args.channels)
+        pixels = to_pixels(outputs[name], layout, args.range, args.bgr)
+        with saving.replacing(target) as file:
+            pictures.encode_png(pixels, file)
+    else:
+        with saving.replacing(target) as file:
+            saving.write_npz(outputs, file)
+
+
+def _layout_in_graph(model: micrort.Model, name: str, feeds: Feeds, args: argparse.Namespace) -> str | None:
+    """Return an output's layout. Following its axes through a Reshape may need the sizes that this run had."""
+    layouts = {info.name: info.layout for info in model.outputs}
+    if not layouts[name] and free_inputs(model.inputs):
+        shapes = {key: array.shape for key, array in feeds.items()}
+        fixed = replace(recipe_from(args), shapes=shapes, weights=None, backend="reference").load()
+        layouts = {info.name: info.layout for info in fixed.outputs}
+    return layouts[name]
+
+
+def _print_text(summaries: dict[str, results.Summary], heading: Path | None) -> None:
+    if heading:
+        print(terminal.styled(terminal.printable(str(heading)), terminal.BOLD, sys.stdout))
+    for line in results.as_text(summaries):
+        print(f"  {line}" if heading else line)

@@ -1,0 +1,155 @@
+"""From the INPUT arguments to a model's feeds: which files there are, and which input each is for."""
+
+from __future__ import annotations
+
+import io
+import os
+import re
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from micrort import InputError, LimitError, Model, TensorInfo
+from micrort.cli.errors import BadFileError, CommandError
+from micrort.cli.inputs import arrays, pictures
+from micrort.cli.inputs.preprocess import Preprocessing, picture_slot, to_tensor
+from micrort.cli.output import terminal
+from micrort.ir.dtypes import Array
+from micrort.runtime.signature import describe, quoted
+
+Feeds = dict[str, Array]
+
+USUAL_GRAIN = 32  # Five halvings: what the sides of most detectors' and segmenters' inputs must divide by.
+
+
+@dataclass(frozen=True)
+class Sources:
+    """The model runs once for each of `files`, which feeds the inputs that `named` doesn't."""
+
+    files: list[Path]
+    named: dict[str, Path]
+    many: bool  # a folder counts as many whatever it holds, so that scripts see one behaviour
+
+
+def find_sources(arguments: Sequence[str], inputs: Sequence[TensorInfo]) -> Sources:
+    names = [info.name for info in inputs]
+    named: dict[str, Path] = {}
+    plain: list[Path] = []
+    for argument in arguments:
+        name = _input_name(argument, names)
+        if name is None:
+            plain.append(Path(argument))
+        elif name in named:
+            raise CommandError(f'input "{name}" is given twice. To run on many files, leave out "{name}=".')
+        else:
+            # A shell doesn't expand the ~ in the middle of an argument.
+            named[name] = Path(os.path.expanduser(argument[len(name) + 1 :]))
+
+    unfed = [name for name in names if name not in named]
+    if plain and not unfed:
+        raise CommandError(f"the model has no input left for {plain[0]}")
+    if not plain:
+        if unfed:
+            raise CommandError(f"nothing feeds {quoted(unfed)}. Give each input as NAME=FILE.")
+        plain.append(named.pop(names[0]))
+    files = [file for path in plain for file in (_files_in(path) if os.path.isdir(path) else [path])]
+    return Sources(files, named, many=len(plain) > 1 or os.path.isdir(plain[0]))
+
+
+class Feeder:
+    """Runs a model on one file at a time, together with the named files that every run shares."""
+
+    def __init__(self, model: Model, named: dict[str, Path], preprocessing: Preprocessing) -> None:
+        self.saw_picture = False
+        self._model, self._preprocessing = model, preprocessing
+        self._unnamed = [info for info in model.inputs if info.name not in named]
+        self._shared: Feeds = {}
+        for info in model.inputs:
+            if path := named.get(info.name):
+                try:
+                    self._shared |= self._read(path, [info])
+                except BadFileError as error:
+                    raise CommandError(f"{path}: {error}") from error
+
+    def run(self, path: Path) -> tuple[Feeds, dict[str, Array]]:
+        """The feeds and the outputs. Only a run shows whether the model can take a picture at its own size."""
+        feeds = self._feeds(path)
+        try:
+            return feeds, self._model.run(feeds)
+        except (InputError, LimitError) as error:
+            slots = filter(None, map(picture_slot, self._model.inputs))
+            if not self.saw_picture or not any(None in (slot.width, slot.height) for slot in slots):
+                raise
+            if not self._preprocessing.size and isinstance(error, InputError):
+                with suppress(InputError):
+                    feeds = self._feeds(path, USUAL_GRAIN)
+                    outputs = self._model.run(feeds)
+                    shapes = ", ".join(describe(array.shape) for array in feeds.values())
+                    terminal.note(f"{path}: the model can't take this picture's own size, so it was given {shapes}")
+                    return feeds, outputs
+            raise BadFileError(f"{error}\nTry another --size: many models need sides that divide by 32.") from error
+
+    def _feeds(self, path: Path, grain: int = 1) -> Feeds:
+        """A picture's free sides are rounded to multiples of `grain`."""
+        return self._shared | self._read(path, self._unnamed, grain)
+
+    def _read(self, path: Path, inputs: Sequence[TensorInfo], grain: int = 1) -> Feeds:
+        """Tell arrays from pictures by content, since extensions are often wrong."""
+        try:
+            with _open_seekable(path) as file:
+                start = file.read(8)
+                file.seek(0)
+                if not start:
+                    raise BadFileError("is empty")
+                if start.startswith(arrays.SIGNATURES):
+                    return arrays.read_arrays(file, inputs)
+                if start.startswith(b"\x80"):
+                    raise BadFileError("looks like a pickle, which is never loaded. Save it with numpy.save.")
+                picture = pictures.decode(file, self._preprocessing.frame)
+        except OSError as error:
+            raise BadFileError(error.strerror or str(error)) from error
+
+        self.saw_picture = True
+        if len(inputs) > 1:
+            names = quoted(info.name for info in inputs)
+            raise BadFileError(f"is one picture, but the model takes {names}. Give each as NAME=FILE.")
+        return {inputs[0].name: to_tensor(picture, inputs[0], self._preprocessing, grain)}
+
+
+def _input_name(argument: str, names: Sequence[str]) -> str | None:
+    """The NAME of NAME=FILE. Either side may hold an "=" too, so the model's names and the disk decide."""
+    if os.path.lexists(argument):
+        return None
+    if matches := [name for name in names if argument.startswith(f"{name}=")]:
+        return max(matches, key=len)
+    name, _, file = argument.partition("=")
+    if os.path.lexists(file):
+        raise CommandError(f'the model has no input named "{name}". It takes {quoted(names)}.')
+    return None
+
+
+def _files_in(folder: Path) -> list[Path]:
+    visible = [path for path in folder.iterdir() if not path.name.startswith(".")]
+    suffixes = arrays.SUFFIXES | pictures.SUFFIXES
+    files = [path for path in visible if path.suffix.lower() in suffixes and not path.is_dir()]
+    if not files:
+        raise CommandError(f"{folder} holds no pictures, .npy or .npz files. Folders inside it are not searched.")
+    if skipped := sorted(path.name for path in set(visible) - set(files)):
+        more = f" and {len(skipped) - 3} more" if len(skipped) > 3 else ""
+        terminal.note(f"skipping what isn't named as a picture or array in {folder}: {', '.join(skipped[:3])}{more}")
+    return sorted(files, key=_natural_order)
+
+
+def _natural_order(path: Path) -> tuple[str, str]:
+    """Put frame2 before frame10."""
+    return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name.casefold()), path.name
+
+
+def _open_seekable(path: Path) -> BinaryIO:
+    file = path.open("rb")
+    if file.seekable():
+        return file
+    with file:
+        return io.BytesIO(file.read())

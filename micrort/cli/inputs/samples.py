@@ -1,0 +1,57 @@
+"""What `bench` and `check` run a model on: the user's files, or else random numbers."""
+
+from __future__ import annotations
+
+import argparse
+from pathlib import Path
+
+import numpy as np
+
+import micrort
+from micrort.cli.errors import CommandError
+from micrort.cli.inputs.feeds import Feeder, Feeds, find_sources
+from micrort.cli.inputs.preprocess import preprocessing_from
+from micrort.cli.loading import Recipe, ask_for_shapes, load_with_batch_of_one, recipe_from
+from micrort.cli.output import terminal
+from micrort.ir.dtypes import Array
+from micrort.runtime.signature import quoted
+
+
+class Samples:
+    def __init__(self, args: argparse.Namespace) -> None:
+        self.recipe: Recipe = recipe_from(args)
+        self.files: list[Path] = []
+        if args.inputs:
+            self.model = self.recipe.load()
+            sources = find_sources(args.inputs, self.model.inputs)
+            self.files = sources.files
+            self._feeder = Feeder(self.model, sources.named, preprocessing_from(args))
+        else:
+            self.recipe, self.model = load_with_batch_of_one(self.recipe)
+            if message := ask_for_shapes(self.model.inputs):
+                raise CommandError(f"{message}\nOr give a file to run on, in place of random input.")
+
+    def run(self, file: Path | None) -> tuple[Feeds, dict[str, Array]]:
+        """The feeds and the outputs, for one of `files`, or for random input if there are none."""
+        if file:
+            return self._feeder.run(file)
+        feeds = random_feeds(self.model)
+        return feeds, self.model.run(feeds)
+
+
+def random_feeds(model: micrort.Model) -> Feeds:
+    """The same every time. Wide integers are indices, lengths or rates, which random values would only break."""
+    rng, feeds, zeroed = np.random.default_rng(0), {}, []
+    for info in model.inputs:
+        shape = tuple(int(size or 0) for size in info.shape or ())
+        if info.dtype.kind not in "biu":
+            values: Array = rng.random(shape, np.float32)
+        elif info.dtype.itemsize == 1:
+            values = rng.integers(2 if info.dtype.kind == "b" else 256, size=shape, dtype=np.uint8)
+        else:
+            values = np.zeros(shape)
+            zeroed.append(info.name)
+        feeds[info.name] = np.asarray(values).astype(info.dtype)
+    if zeroed:
+        terminal.note(f"feeding zeros to {quoted(zeroed)}; --constant NAME=VALUE gives another value")
+    return feeds

@@ -1,0 +1,1 @@
+"""Showing and saving what a command found: as text, JSON, a page, pictures or arrays."""

@@ -1,0 +1,82 @@
+import subprocess
+import sys
+from pathlib import Path
+
+import numpy as np
+import pytest
+
+import micrort
+
+from ..tiny_models import classifier, reshaper, save_array, sum_and_product
+
+X = np.random.default_rng(0).random((1, 3, 16, 16), np.float32)
+
+
+def test_a_free_batch_is_one_and_the_bits_are_the_same(cli):
+    result = cli("compile", classifier(), "-o", "new/model.mrt", "--json")
+    assert (result.status, result.records[0]["bytes"]) == (0, Path("new/model.mrt").stat().st_size)
+    model = micrort.load("new/model.mrt")
+    assert model.inputs[0].shape == (1, 3, 16, 16)
+    assert model(X).tobytes() == micrort.load("model.onnx")(X).tobytes()
+
+
+def test_options(cli):
+    options = ["--shape", "x=2,5,7,3", "--layout", "nhwc", "--outputs", "side"]
+    assert cli("compile", classifier(("N", 3, "H", "W")), "-o", ".", *options).out.startswith("model.mrt: ")
+    model = micrort.load("model.mrt")
+    assert [(i.name, i.shape) for i in model.inputs + model.outputs] == [("x", (2, 5, 7, 3)), ("side", (2, 5, 7, 8))]
+
+    assert cli("compile", reshaper(), "-o", "model.mrt", "--constant", "sizes=1,6").status == 0
+    assert micrort.load("model.mrt")([[1, 2, 3], [4, 5, 6]]).tolist() == [[-1, -2, -3, -4, -5, -6]]
+
+
+@pytest.mark.parametrize(
+    ("model", "option"), [(lambda: classifier(("N", 3, "H", "W")), "--shape x=1,3,"), (reshaper, "--constant")]
+)
+def test_a_refusal_names_the_option_and_writes_nothing(cli, model, option):
+    result = cli("compile", model(), "-o", "model.mrt")
+    assert (result.status, result.out, option in result.err) == (2, "", True)
+    assert [path.name for path in Path().iterdir()] == ["model.onnx"]
+
+
+def test_a_slash_names_a_folder(cli):
+    assert cli("compile", classifier(), "-o", "new/").out.startswith("new/model.mrt: ")
+
+
+def test_select_picks_among_the_outputs_of_a_compiled_model(cli, infer, refusal):
+    cli("compile", sum_and_product([1]), "-o", "model.mrt")
+    arguments = ["model.mrt", f"a={save_array('x.npy', [3])}", "b=x.npy", "--select"]
+    assert list(infer(*arguments, "product", "--json", "-o", "y.npz").records[0]["outputs"]) == ["product"]
+    with np.load("y.npz") as saved:
+        assert saved.files == ["product"]
+    assert 'its outputs are "sum", "product"' in refusal(*arguments, "inner")
+
+
+def test_it_never_replaces_the_model(cli):
+    assert "overwrite" in cli("compile", classifier(), "-o", "./model.onnx").err
+
+
+def test_the_other_commands_on_a_compiled_model(cli):
+    cli("compile", classifier(), "-o", "model.mrt")
+    original, compiled = (
+        cli("inspect", name, "--json", "--html", "page.html").records[0] for name in ("model.onnx", "model.mrt")
+    )
+    assert compiled["plan"] == original["plan"]
+    assert cli("bench", "model.mrt", "--runs", 1, "--profile").status == 0
+    for arguments in (["check"], ["bench", "--against", "onnxruntime"], ["inspect", "--shape", "2,3,16,16"]):
+        result = cli(*arguments, "model.mrt")
+        assert (result.status, "compiled" in result.err) == (2, True), result.err
+    assert micrort.InferenceSession("model.mrt").run(None, {"x": X})[0].shape == (1, 5)
+
+
+def test_infer_on_a_compiled_model_imports_no_onnx(cli, infer):
+    cli("compile", classifier(), "-o", "model.mrt")
+    script = f"""
+import sys
+sys.path.insert(0, {str(Path(micrort.__file__).parent.parent)!r})
+from micrort.cli import main
+assert main(["infer", "model.mrt", "x.npy"]) == 0
+assert not {{"onnx", "ml_dtypes", "google.protobuf"}} & set(sys.modules)
+"""
+    expected = infer("model.onnx", save_array("x.npy", X)).out
+    assert subprocess.check_output([sys.executable, "-c", script], text=True) == expected
