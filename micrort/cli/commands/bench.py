@@ -68,14 +68,15 @@ def run(args: argparse.Namespace) -> Status:
         require_onnx(args.model, "ONNX Runtime can't run it")
         import_onnxruntime()  # so as to say now that it is missing
     samples = Samples(args)
-    if len(samples.files) > 1:
-        raise CommandError(f"bench times one input, but {len(samples.files)} files were given")
+    files = samples.sources.files
+    if len(files) > 1:
+        raise CommandError(f"bench times one input, but {len(files)} files were given")
     if args.trace:
-        saving.refuse_overwriting([args.trace], [Path(args.model), *samples.files])
+        saving.refuse_overwriting([args.trace], samples.sources.paths)
     try:
-        feeds, _ = samples.run(samples.files[0] if samples.files else None)
+        feeds, _ = samples.run(files[0] if files else None)
     except BadFileError as error:
-        raise CommandError(f"{samples.files[0]}: {error}") from error
+        raise CommandError(f"{files[0]}: {error}") from error
     runtimes = ["micrort", *filter(None, [args.against])]
     timings = {}
     for done, runtime in enumerate(runtimes):

@@ -78,7 +78,7 @@ def run(args: argparse.Namespace) -> Status:
         departure = _locate(outline, samples.recipe, args.against, feeds, failed, tolerance, local) if failed else None
         return Verdict(file, distances, not failed, departure)
 
-    files: Sequence[Path | None] = samples.files or [None]
+    files: Sequence[Path | None] = samples.sources.files or [None]
     for done, file in enumerate(files):
         try:
             with terminal.progress(done, len(files)):

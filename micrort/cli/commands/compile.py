@@ -37,6 +37,7 @@ def run(args: argparse.Namespace) -> Status:
     target = Path(args.output)
     if saving.names_a_folder(args.output):
         target /= f"{Path(args.model).stem}.mrt"
+    saving.refuse_overwriting([target], [Path(args.model)])
     _, model = load_with_batch_of_one(recipe_from(args))
     if message := ask_for_shapes(model.inputs):
         raise CommandError(message)

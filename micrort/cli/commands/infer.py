@@ -65,7 +65,7 @@ def run(args: argparse.Namespace) -> Status:
     model, shown = _load(args)
     sources = find_sources(args.inputs, model.inputs)
     targets = saving.destinations(args.output, args.format, sources.files, sources.many) if args.output else {}
-    saving.refuse_overwriting(targets.values(), [*sources.files, *sources.named.values()])
+    saving.refuse_overwriting(targets.values(), [*sources.paths, args.labels] if labels else sources.paths)
     feeder = Feeder(model, sources.named, preprocessing)
 
     failures = 0

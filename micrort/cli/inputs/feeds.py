@@ -32,6 +32,11 @@ class Sources:
     named: dict[str, Path]
     many: bool  # a folder counts as many whatever it holds, so that scripts see one behaviour
 
+    @property
+    def paths(self) -> list[Path]:
+        """Every file that the runs read."""
+        return [*self.files, *self.named.values()]
+
 
 def find_sources(arguments: Sequence[str], inputs: Sequence[TensorInfo]) -> Sources:
     names = [info.name for info in inputs]

@@ -9,7 +9,7 @@ import numpy as np
 
 import micrort
 from micrort.cli.errors import CommandError
-from micrort.cli.inputs.feeds import Feeder, Feeds, find_sources
+from micrort.cli.inputs.feeds import Feeder, Feeds, Sources, find_sources
 from micrort.cli.inputs.preprocess import preprocessing_from
 from micrort.cli.loading import Recipe, ask_for_shapes, load_with_batch_of_one, recipe_from
 from micrort.cli.output import terminal
@@ -20,12 +20,11 @@ from micrort.runtime.signature import quoted
 class Samples:
     def __init__(self, args: argparse.Namespace) -> None:
         self.recipe: Recipe = recipe_from(args)
-        self.files: list[Path] = []
+        self.sources = Sources(files=[], named={}, many=False)
         if args.inputs:
             self.model = self.recipe.load()
-            sources = find_sources(args.inputs, self.model.inputs)
-            self.files = sources.files
-            self._feeder = Feeder(self.model, sources.named, preprocessing_from(args))
+            self.sources = find_sources(args.inputs, self.model.inputs)
+            self._feeder = Feeder(self.model, self.sources.named, preprocessing_from(args))
         else:
             self.recipe, self.model = load_with_batch_of_one(self.recipe)
             if message := ask_for_shapes(self.model.inputs):

@@ -14,6 +14,8 @@ import numpy as np
 
 from micrort.cli.errors import CommandError
 from micrort.formats.atomic import replacement
+from micrort.formats.protection import check_overwrite
+from micrort.host.sources import identity_of
 from micrort.ir.dtypes import Array
 
 FORMATS = ("npz", "png")
@@ -37,10 +39,12 @@ def destinations(output: str, file_format: str | None, files: Sequence[Path], ma
 
 
 def refuse_overwriting(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
-    originals = {os.path.realpath(path) for path in inputs}
+    """Raise if a target is one of the inputs, by any name, or a protected file. Commands ask before they run."""
+    originals = {_file_key(path) for path in inputs}
     for target in targets:
-        if os.path.realpath(target) in originals:
-            raise CommandError(f"saving to {target} would overwrite an input. Give -o another place.")
+        if _file_key(target) in originals:
+            raise CommandError(f"saving to {target} would overwrite an input. Choose another name.")
+        check_overwrite(target)
 
 
 def names_a_folder(output: str) -> bool:
@@ -75,6 +79,12 @@ def write_npz(arrays: dict[str, Array], file: BinaryIO) -> None:
                 np.save(
                     member, array.astype(np.float32) if array.dtype.name == "bfloat16" else array, allow_pickle=False
                 )
+
+
+def _file_key(path: Path) -> tuple[int, ...] | str:
+    """Return what all the names of one file share, whether or not it exists yet."""
+    real = os.path.realpath(path)
+    return identity_of(real) or real
 
 
 def _distinct_stems(files: Sequence[Path]) -> dict[Path, Path]:

@@ -1,4 +1,4 @@
-"""No command or call overwrites an ONNX model, or a file that the model was read from."""
+"""No command or call overwrites an ONNX model, a file that the model was read from, or a command's input."""
 
 import os
 import pickle
@@ -10,10 +10,11 @@ import numpy as np
 import onnx
 import onnx.parser
 import pytest
+from PIL import Image
 
 import micrort
 
-from ..tiny_models import save_array
+from ..tiny_models import identity, save_array, sum_and_product
 
 MODEL = """
     <ir_version: 8, opset_import: ["": 17]>
@@ -68,6 +69,69 @@ def test_a_trace(cli):
     with nothing_changes():
         result = cli("bench", "model", "--runs", 1, "--trace", "weights")
     assert (result.status, "would overwrite a file that the model was read from" in result.err) == (2, True)
+
+
+@pytest.fixture
+def no_runs(monkeypatch):
+    monkeypatch.setattr(micrort.Model, "run", lambda *_: pytest.fail("the model was run"))
+
+
+@pytest.mark.parametrize("victim", ["model.npz", "weights.npz", "other.npz"])
+@pytest.mark.parametrize("command", [["infer", "x.npy", "-o"], ["bench", "--trace"]], ids=lambda command: command[0])
+def test_the_refusal_comes_before_the_run(cli, no_runs, command, victim):
+    save_model("model.npz", "weights.npz")
+    save_model("other.onnx", "other.npz")
+    save_array("x.npy", [[1, 2]])
+    result = cli(command[0], "model.npz", *command[1:], victim)
+    assert (result.status, "would overwrite" in result.err) == (2, True)
+
+
+def test_one_protected_file_in_a_folder_stops_every_run(refusal, no_runs):
+    save_model("model.onnx", "second.npz")
+    files = [save_array(name, [[1, 2]]) for name in ("first.npy", "second.npy")]
+    with nothing_changes():
+        assert "second.npz would overwrite" in refusal("model.onnx", *files, "-o", ".")
+
+
+@pytest.mark.parametrize("link", [None, os.symlink, os.link])
+@pytest.mark.parametrize(
+    "command",
+    [
+        "infer a=x.npy b=x.npy --labels labels.npz -o labels.npz",
+        "infer a=read.npz b=x.npy -o read.npz",
+        "infer x.npy b=read.npz -o read.npz",
+        "infer x.npy --constant b=read.npz -o read.npz",
+        "bench read.npz b=x.npy --trace read.npz",
+        "bench x.npy b=read.npz --trace read.npz",
+        "bench --constant b=read.npz --trace read.npz",
+        "inspect --constant b=read.npz --html read.npz",
+        "compile --constant b=read.npz -o read.npz",
+    ],
+)
+def test_no_output_overwrites_what_the_command_reads(cli, no_runs, command, link):
+    name, *arguments, target = command.split()
+    model = sum_and_product([1, 2])
+    save_array("x.npy", [[1, 2]])
+    np.savez("read.npz", [[3, 4]])
+    Path("labels.npz").write_text("cat\ndog\n")
+    if link:
+        link(target, "link.npz")
+    with nothing_changes():
+        result = cli(name, model, *arguments, "link.npz" if link else target)
+    assert (result.status, "would overwrite" in result.err) == (2, True)
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["infer photo.png -o photo.png", "infer . -o . --format png", "bench x=photo.png --trace photo.png"],
+)
+def test_a_picture_is_not_overwritten(cli, no_runs, command):
+    name, *arguments = command.split()
+    model = identity([1, 3, 4, 4])
+    Image.new("RGB", (4, 4), "red").save("photo.png")
+    with nothing_changes():
+        result = cli(name, model, *arguments)
+    assert (result.status, "would overwrite an input" in result.err) == (2, True)
 
 
 def test_the_data_of_a_model_that_cannot_run(cli):
