@@ -17,7 +17,7 @@ from micrort.errors import UnsupportedError
 _ours = {} if {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & set(os.environ) else {"GOMP_SPINCOUNT": "4000"}
 os.environ.update(_ours)
 try:
-    from micrort.engine import _native
+    from micrort.engine import _native  # noqa: TID251
 finally:
     for _name in _ours:
         del os.environ[_name]
@@ -28,6 +28,7 @@ OPENMP = _native.OPENMP
 FILE_VERSION = _native.FILE_VERSION
 Program = _native.Program
 BadInput = _native.BadInput
+StepTooLarge = _native.StepTooLarge
 stop_check = _native.stop_check
 kernel_sets = _native.kernel_sets
 bound_cores = _native.bound_cores

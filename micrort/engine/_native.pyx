@@ -26,6 +26,10 @@ class BadInput(Exception):
     """A step met a bad index or divisor. This holds its number, not counting chain steps, and what it met."""
 
 
+class StepTooLarge(Exception):
+    """A step is beyond the engine's limits. This holds its number, not counting chain steps, and the reason."""
+
+
 def kernel_sets():
     """Return the names of the kernel sets that this CPU can run, best first."""
     cdef JobPreparer prepare
@@ -193,12 +197,18 @@ cdef class Program:
         if count_steps(self.sections.plan, &self.schedule.count, &problem):
             self.schedule.jobs = <Job*>allocate(self.schedule.count, sizeof(Job))
             take_plan(&self.sections, max_tensor_bytes, prepare, &self.schedule, &problem)
+        if problem.step >= 0:
+            raise StepTooLarge(self.step_number(problem.step), problem.message[:problem.length].decode())
         if problem.status:
             raise_error(&problem)
         self.describe_ports(inputs, outputs)
         self.single_context_bytes = context_bytes(&self.schedule)
         divide_jobs(&self.schedule, threads if HAS_OPENMP else 1)
         self.context_bytes = context_bytes(&self.schedule)
+
+    cdef Py_ssize_t step_number(self, Py_ssize_t job):
+        """Return a job's number among the steps that are not chains."""
+        return sum([self.schedule.jobs[i].step.kind != K_CHAIN for i in range(job)])
 
     def __dealloc__(self):
         PyMem_Free(self.schedule.jobs)
@@ -294,8 +304,7 @@ cdef class Program:
             run.timings, start = <Timing*><char*>clocks, nanoseconds()
         execute_for_python(&run)
         if run.fault:
-            number = sum([self.schedule.jobs[i].step.kind != K_CHAIN for i in range(run.faulty_step)])
-            raise BadInput(number, fault_text(run.fault).decode())
+            raise BadInput(self.step_number(run.faulty_step), fault_text(run.fault).decode())
         if timings is not None:
             for i in range(self.schedule.count):
                 timings.append((run.timings[i].finished_at - start, run.timings[i].busy))

@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from micrort import engine
-from micrort.errors import InputError, Origin
+from micrort.errors import InputError, LimitError, Origin
 from micrort.host.memory import check_memory, machine_memory
 from micrort.host.threads import reachable_cores
 from micrort.ir.dtypes import Array
@@ -32,15 +32,15 @@ class Executable:
         records = plan.records
         self.inputs, self.outputs = decode_ports(records.ports)
         self.weight_bytes = records.weights.nbytes + records.tables.nbytes
-        self.program = engine.Program(
-            records,
-            self.inputs,
-            self.outputs,
-            min(threads, reachable_cores()),
-            engine.kernel_sets().index(engine.isa()),
-            contexts,
-            max(machine_memory(), contexts.max_memory or 0),
-        )
+        threads = min(threads, reachable_cores())
+        kernel_set = engine.kernel_sets().index(engine.isa())
+        memory = max(machine_memory(), contexts.max_memory or 0)
+        try:
+            self.program = engine.Program(records, self.inputs, self.outputs, threads, kernel_set, contexts, memory)
+        except engine.StepTooLarge as error:
+            step_number, reason = error.args
+            origins = plan.origins(step_number)
+            raise LimitError(reason).at(origins[0] if origins else None) from None
         check_memory(self.weight_bytes, self.program.context_bytes, contexts.max_memory)
 
     def saved(self) -> SavedPlan:

@@ -34,6 +34,16 @@ cdef Py_ssize_t prepare_jobs(Schedule* schedule, const char* tables, JobPreparer
     return -1
 
 
+cdef bint check_scratch(const Schedule* schedule, Problem* problem) noexcept nogil:
+    """Check each step's scratch, through which kernels find their way by 32-bit offsets."""
+    cdef Py_ssize_t i
+    for i in range(schedule.count):
+        if not 0 <= schedule.jobs[i].scratch_bytes <= min(largest_bytes(), LARGEST_INT32):
+            problem.step = i
+            return fail(problem, MICRORT_TOO_LARGE, "a step needs more scratch memory than it can address")
+    return True
+
+
 cdef void make_room_for_scratch(Schedule* schedule) noexcept nogil:
     """Grow the arena to hold the first thread's scratch at its end, which most steps leave unused."""
     cdef const Job* job
@@ -84,9 +94,8 @@ cdef bint take_plan(const Sections* sections, double max_tensor_bytes, JobPrepar
     i = prepare_jobs(schedule, sections.tables.data, prepare)
     if i >= 0:
         return fail(problem, MICRORT_UNSUPPORTED, "step # has no kernel", NULL, i)
-    # Kernels find their way through scratch by 32-bit offsets.
-    if not 0 <= schedule.scratch_bytes <= min(largest_bytes(), LARGEST_INT32):
-        return fail(problem, MICRORT_TOO_LARGE, "a step needs more scratch memory than it can address")
+    if not check_scratch(schedule, problem):
+        return False
     make_room_for_scratch(schedule)
     divide_jobs(schedule, 1)
     return True

@@ -17,12 +17,14 @@ cdef extern from "micrort.h":
 
 cdef struct Problem:
     int status
+    Py_ssize_t step  # the one that is too large, or -1
     size_t length
     char message[256]
 
 
 cdef inline void start_problem(Problem* problem) noexcept nogil:
-    problem.status, problem.length, problem.message[0] = MICRORT_OK, 0, 0
+    problem.status, problem.step = MICRORT_OK, -1
+    problem.length, problem.message[0] = 0, 0
 
 
 cdef void add_character(Problem* problem, char character) noexcept nogil:

@@ -1,0 +1,56 @@
+"""Errors carry their node and their problems as fields."""
+
+import pickle
+
+import numpy as np
+import pytest
+from builder import Net, machine_memory
+
+import micrort
+
+
+def error_of(kind, call, *arguments, **options):
+    with pytest.raises(kind) as caught:
+        call(*arguments, **options)
+    return caught.value
+
+
+def test_a_refusal_lists_each_problem_with_its_node():
+    net = Net()
+    x = net.input((2, 2))
+    net.Add(net.Det(x, name="first: odd\n  name"), net.Relu(x, name="second", surprise=1))
+    error = error_of(micrort.UnsupportedError, net.load)
+    for copy in (error, pickle.loads(pickle.dumps(error))):
+        reasons = {problem.node: problem.reason for problem in copy.problems}
+        assert reasons.keys() == {("Det", "first: odd\n  name"), ("Relu", "second")}
+        assert reasons["Relu", "second"] == 'attribute "surprise"'
+        assert copy.node == copy.problems[0].node
+
+
+@pytest.mark.parametrize("backend", ["native", "reference"])
+def test_a_wrong_node_is_named_at_load_and_for_a_new_shape(backend):
+    net = Net()
+    net.MatMul(net.input((2, 3), declared=(2, "n")), net.weights(4, 5), name="product")
+    at_run = error_of(micrort.InputError, net.load(backend=backend).run, net.feeds)
+    at_load = error_of(micrort.InputError, net.load, backend=backend, shapes={"x": (2, 3)})
+    assert (at_run.node.operator, at_run.node.name) == at_load.node == ("MatMul", "product")
+
+
+@pytest.mark.parametrize("backend", ["native", "reference"])
+def test_a_node_that_meets_bad_input_is_named(backend):
+    net = Net()
+    net.Gather(net.input((4, 3)), net.input(np.array([9])), name="lookup")
+    assert error_of(micrort.InputError, net.run, backend=backend).node == ("Gather", "lookup")
+
+
+def test_a_step_that_needs_too_much_scratch_is_named():
+    net = Net()
+    net.TopK(net.Neg(net.input((1,), declared=(2**28,))), [2**28], outputs=2, name="sort")
+    with machine_memory(2**40):
+        error = error_of(micrort.LimitError, net.load)
+    assert error.node == ("TopK", "sort") and "scratch" in str(error)
+
+
+def test_an_error_that_no_node_is_to_blame_for():
+    error = error_of(micrort.ModelError, micrort.load, b"<html>")
+    assert (error.node, error.problems) == (None, ())
