@@ -60,6 +60,7 @@ lint: .venv/has-test .venv/has-lint
 	.venv/bin/ruff format --check .
 	PATH=".venv/bin:$$PATH" cython-lint $$(find micrort -name '*.pyx' -o -name '*.px[di]')
 	$(PYTHON) tools/lint_engine.py
+	.venv/bin/lint-imports --cache-dir build/import-linter
 	.venv/bin/mypy
 
 setup: .venv/has-images

@@ -18,8 +18,7 @@ from micrort.errors import InputError, LimitError, MicrortError, ModelError, Uns
 from micrort.model import Model, load
 from micrort.runtime.info import PlanInfo, StepInfo
 from micrort.runtime.signature import TensorInfo
-
-__version__ = "0.1.0"
+from micrort.version import __version__
 
 __all__ = [
     "InputError",

@@ -9,13 +9,14 @@ import numpy as np
 import onnx
 from onnx.backend import base
 
-import micrort
+from micrort.errors import InputError, UnsupportedError
+from micrort.model import Model, load
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 
 
 class BackendRep(base.BackendRep):
-    def __init__(self, model: micrort.Model) -> None:
+    def __init__(self, model: Model) -> None:
         self.model = model
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
@@ -23,9 +24,7 @@ class BackendRep(base.BackendRep):
         if not isinstance(inputs, Mapping):
             inputs = inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(inputs) != len(self.model.inputs):
-                raise micrort.InputError(
-                    f"{len(inputs)} inputs were given, but the model takes {len(self.model.inputs)}"
-                )
+                raise InputError(f"{len(inputs)} inputs were given, but the model takes {len(self.model.inputs)}")
             inputs = {info.name: value for info, value in zip(self.model.inputs, inputs)}
         results = self.model.run(inputs)
         names = [info.name for info in self.model.outputs]
@@ -42,14 +41,14 @@ class Backend(base.Backend):
     @classmethod
     def prepare(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> BackendRep:
         if not cls.supports_device(device):
-            raise micrort.UnsupportedError(f"micrort runs on the CPU, not on {device}")
-        return BackendRep(micrort.load(model, **kwargs))
+            raise UnsupportedError(f"micrort runs on the CPU, not on {device}")
+        return BackendRep(load(model, **kwargs))
 
     @classmethod
     def is_compatible(cls, model: onnx.ModelProto, device: str = "CPU", **kwargs: Any) -> bool:
         try:
             cls.prepare(model, device, **kwargs)
-        except micrort.UnsupportedError:
+        except UnsupportedError:
             return False
         return True
 

@@ -24,7 +24,7 @@ SMALL = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 
 
 def version() -> str:
-    return re.findall(r'__version__ = "(.+)"', (ROOT / "micrort" / "__init__.py").read_text())[0]
+    return re.findall(r'__version__ = "(.+)"', (ROOT / "micrort" / "version.py").read_text())[0]
 
 
 def public_functions() -> list[str]:

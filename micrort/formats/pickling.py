@@ -8,12 +8,12 @@ from typing import Any
 
 import numpy as np
 
-import micrort
 from micrort.errors import UnsupportedError
 from micrort.host.memory import aligned_copy
 from micrort.ir.dtypes import Array
 from micrort.runtime.records import Records
 from micrort.runtime.runners import Contents, weights_of
+from micrort.version import __version__
 
 
 class PickleWrapper:
@@ -26,14 +26,14 @@ class PickleWrapper:
         weights = weights_of(self.contents)
         stream = io.BytesIO()
         _Packer(stream, weights).dump(self.contents)
-        return _unpack, (micrort.__version__, stream.getvalue(), weights)
+        return _unpack, (__version__, stream.getvalue(), weights)
 
 
 def _unpack(version: str, stream: bytes, weights: Array) -> Any:
     """Open the contents. A pickle of any version calls this before all else of ours, and so gets the refusal."""
-    if version != micrort.__version__:
+    if version != __version__:
         raise UnsupportedError(
-            f"this model was pickled by micrort {version}, but this is {micrort.__version__}. A pickle opens only in "
+            f"this model was pickled by micrort {version}, but this is {__version__}. A pickle opens only in "
             "the version that made it. Load the ONNX file again, or keep models as .mrt files, with Model.save."
         )
     return _Unpacker(io.BytesIO(stream), aligned_copy(weights)).load()

@@ -94,7 +94,7 @@ def test_random_graphs_come_back(seed):
 
 def test_another_version_refuses_a_pickle(monkeypatch):
     pickled = pickle.dumps(convolutions().load())
-    monkeypatch.setattr(micrort, "__version__", "99.0")
+    monkeypatch.setattr("micrort.formats.pickling.__version__", "99.0")
     with pytest.raises(micrort.UnsupportedError, match=r"but this is 99\.0\. .* Model\.save"):
         pickle.loads(pickled)
 
