@@ -13,7 +13,7 @@ from micrort.errors import LimitError
 from micrort.host.memory import check_memory, machine_memory
 from micrort.ir.dim import Shape, is_fixed, is_free
 
-MAX_NODES = 500_000  # counting those that functions and compound operators are spelled out in
+MAX_NODES = 500_000  # counting those that functions and composite operators are spelled out in
 MAX_NESTING = 32  # of branches and functions
 MAX_RANK = 16
 MAX_TENSOR_BYTES = 2**36

@@ -50,8 +50,8 @@ def _constant(value: Value) -> str:
 def _field(thing: Any) -> str:
     """Show an operator or one of its fields, leaving out what is at its default."""
     if dataclasses.is_dataclass(thing):
-        fields = [(field, getattr(thing, field.name)) for field in dataclasses.fields(thing) if field.repr]
-        shown = [f"{field.name}={_field(held)}" for field, held in fields if _field(held) != _field(field.default)]
+        texts = {field: _field(getattr(thing, field.name)) for field in dataclasses.fields(thing) if field.repr}
+        shown = [f"{field.name}={text}" for field, text in texts.items() if text != _field(_default_of(field))]
         return type(thing).__name__ + (f"{{{', '.join(shown)}}}" if shown else "")
     if isinstance(thing, np.ndarray):
         return f"{thing.dtype}{list(thing.shape)}"
@@ -61,3 +61,7 @@ def _field(thing: Any) -> str:
         items = [*map(_field, thing[:MAX_SHOWN]), *(["…"] if len(thing) > MAX_SHOWN else [])]
         return f"({', '.join(items)})"
     return str(thing)
+
+
+def _default_of(field: dataclasses.Field[Any]) -> Any:
+    return field.default if field.default_factory is dataclasses.MISSING else field.default_factory()

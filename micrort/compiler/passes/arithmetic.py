@@ -23,21 +23,21 @@ MAX_MULTIPLICATIONS = 4  # that are flattened into one product
 MAX_COEFFICIENT = 1e30  # so that float32 holds it and its inverse
 
 
-class Formula(Pattern):
+class Expression(Pattern):
     """A pattern that takes + and ×."""
 
-    def __add__(self, other: Pattern | float) -> Formula:
+    def __add__(self, other: Pattern | float) -> Expression:
         return function("add", self, other)
 
-    def __mul__(self, other: Formula | float) -> Formula:
+    def __mul__(self, other: Expression | float) -> Expression:
         return Product((*_factors(self), *_factors(other)))
 
     __radd__, __rmul__ = __add__, __mul__
 
 
 @dataclass(frozen=True)
-class Term(Formula):
-    """Any pattern, as a part of a formula."""
+class Operand(Expression):
+    """Any pattern, as a part of an expression."""
 
     pattern: Pattern
 
@@ -46,7 +46,7 @@ class Term(Formula):
 
 
 @dataclass(frozen=True)
-class Number(Formula):
+class Number(Expression):
     """A finite constant of one element: this number, or any that is then known by this name."""
 
     expected: float | str
@@ -63,7 +63,7 @@ class Number(Formula):
 
 
 @dataclass(frozen=True)
-class Function(Formula):
+class Function(Expression):
     """The result of one of the engine's functions, in float32."""
 
     function: str
@@ -80,8 +80,8 @@ class Function(Formula):
 
 
 @dataclass(frozen=True)
-class Product(Formula):
-    factors: tuple[Formula, ...]
+class Product(Expression):
+    factors: tuple[Expression, ...]
 
     def matches(self, value: Value, found: Match) -> Iterator[Match]:
         number = next((factor for factor in self.factors if isinstance(factor, Number)), Number(1))
@@ -94,15 +94,15 @@ class Product(Formula):
                         yield from (inner.with_parts(*parts) for inner in match_each(patterns, order, scaled))
 
 
-def variable(name: str) -> Formula:
-    return Term(Any(name))
+def variable(name: str) -> Expression:
+    return Operand(Any(name))
 
 
-def unshared(pattern: Pattern) -> Formula:
-    return Term(Unshared(pattern))
+def unshared(pattern: Pattern) -> Expression:
+    return Operand(Unshared(pattern))
 
 
-def function(function: str, *arguments: Pattern | float, name: str = "") -> Formula:
+def function(function: str, *arguments: Pattern | float, name: str = "") -> Expression:
     """Match one of the engine's functions. A Number must not be its first argument."""
     return Function(function, tuple(own if isinstance(own, Pattern) else Number(own) for own in arguments), name)
 
@@ -160,7 +160,7 @@ def _orders(value: Value) -> list[Sequence[Value]]:
     return [value.inputs, value.inputs[::-1]] if function_of(value) in ("add", "mul") else [value.inputs]
 
 
-def _factors(factor: Formula | float) -> tuple[Formula, ...]:
+def _factors(factor: Expression | float) -> tuple[Expression, ...]:
     if isinstance(factor, Product):
         return factor.factors
-    return (factor if isinstance(factor, Formula) else Number(factor),)
+    return (factor if isinstance(factor, Expression) else Number(factor),)

@@ -14,7 +14,7 @@ from micrort.ops.math.elementwise import Binary, Elementwise, FusedElementwise, 
 
 def fuse_elementwise(rewriter: Rewriter) -> None:
     """From the end, a run takes in each operator that nothing outside it reads, while its program has room."""
-    position = {node: index for index, node in enumerate(rewriter.graph.nodes)}
+    position = {value: index for index, value in enumerate(rewriter.values())}
     for root in rewriter.values(Elementwise, backwards=True):
         if not _runs_in_floats(root):
             continue
@@ -22,7 +22,7 @@ def fuse_elementwise(rewriter: Rewriter) -> None:
         while candidate := _next_member(members, rewriter):
             members.append(candidate)
         if len(members) > 1:
-            members.sort(key=lambda value: position[value.producer])  # type: ignore[index]
+            members.sort(key=position.__getitem__)
             rewriter.replace(root, _fused(members), absorbing=members)
 
 

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from micrort.compiler.passes.arithmetic import Number, Term, function, variable
+from micrort.compiler.passes.arithmetic import Number, Operand, function, variable
 from micrort.ir.dim import surely_same
 from micrort.ir.dtypes import FLOAT32
 from micrort.ir.graph import ABSENT, Value, constant
@@ -20,7 +20,7 @@ from micrort.ops.tensor.views import transpose
 
 x, deviation = variable("x"), variable("deviation")
 
-VARIANCE = Term(Apply(Reduce, function("mul", deviation, deviation), Absent(), function="mean", name="variance"))
+VARIANCE = Operand(Apply(Reduce, function("mul", deviation, deviation), Absent(), function="mean", name="variance"))
 GUARDED = VARIANCE + Number("epsilon")
 NORMALISED = function("div", deviation, function("sqrt", GUARDED) | function("pow", GUARDED, 0.5))
 CENTERED = function("sub", x, Apply(Reduce, x, Absent(), function="mean", name="mean"))

@@ -29,7 +29,7 @@ class Usage:
 class Link(NamedTuple):
     """A step that may join a chain at its front."""
 
-    index: int  # type: ignore[assignment]
+    position: int  # among all the steps
     step: Step
     fills_ring: bool  # or else it writes a result of the whole chain
     may_start: bool  # because every ring so far has all its writers

@@ -29,7 +29,7 @@ def form_chains(steps: list[Step]) -> list[Step | Chain]:
         for link in links_back_from(last, steps, rings):
             cost.add(link)
             if link.may_start:
-                choices.append(Choice(best[link.index].gain + cost.gain(), link.index))
+                choices.append(Choice(best[link.position].gain + cost.gain(), link.position))
         best.append(max(choices))
 
     items: list[Step | Chain] = []
