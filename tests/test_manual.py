@@ -1,4 +1,4 @@
-"""The examples of the pages on the command line, the Python API and ONNX Runtime run, and print what they show."""
+"""The examples in the docs run, and print what they show."""
 
 import dataclasses
 import os
@@ -72,7 +72,7 @@ def test_commands(session, capsys):
         assert re.fullmatch(pattern, without_measurements(printed.out)), printed.out
 
 
-@pytest.mark.parametrize("page", ["python.md", "onnxruntime.md"])
+@pytest.mark.parametrize("page", ["python.md", "onnxruntime.md", "architecture.md"])
 def test_python(page):
     script = """
 import doctest, sys

@@ -65,7 +65,7 @@ A model beyond these gets a `LimitError` before the memory is taken.
 
 | What | Limit |
 |---|---|
-| Nodes, with those that functions and compound operators are spelled out in | {limits.MAX_NODES:,} |
+| Nodes, with those that functions and composite operators are spelled out in | {limits.MAX_NODES:,} |
 | Nesting of branches and functions | {limits.MAX_NESTING} |
 | Dimensions of a tensor | {limits.MAX_RANK} |
 | The product of all but its {MAX_STEP_RANK} longest dimensions | {limits.MAX_SLICES:,} |
