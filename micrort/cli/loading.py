@@ -1,4 +1,4 @@
-"""The options that say how to load a model, which the commands share."""
+"""The options that say how to load a model, and the loading itself, which the commands share."""
 
 from __future__ import annotations
 
@@ -6,19 +6,21 @@ import argparse
 import json
 import os
 from collections.abc import Collection, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any
+from typing import Any, Literal
 
 import micrort
 from micrort import TensorInfo, engine
 from micrort.cli import options
 from micrort.cli.errors import BadFileError, CommandError
 from micrort.cli.inputs import arrays
+from micrort.cli.model_file import ModelFile
 from micrort.cli.output import terminal
-from micrort.formats import mrt
 from micrort.host.sources import note_read
-from micrort.ir.dim import DeclaredDim
+from micrort.ir.dim import DeclaredDim, DeclaredShape
+from micrort.ir.dtypes import Array
 from micrort.runtime.signature import describe, quoted
 
 BATCH_NAMES = ("n", "b", "batch", "batch_size", "batchsize")
@@ -28,20 +30,42 @@ BATCH_NAMES = ("n", "b", "batch", "batch_size", "batchsize")
 class Recipe:
     """The arguments for `micrort.load`."""
 
-    path: str
+    file: ModelFile
     threads: int | None = None
     shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
     constants: dict[str, Any] = field(default_factory=dict)
-    layout: str | None = None
+    layout: Literal["nhwc"] | None = None
     outputs: list[str] | None = None
-    weights: str | None = None
-    backend: str | None = None
+    weights: Literal["float16", "bfloat16"] | None = None
+    backend: Literal["native", "reference"] = "native"
 
-    def load(self) -> micrort.Model:
-        return micrort.load(self.path, **{key: value for key, value in vars(self).items() if value and key != "path"})
+    def load(self, last: bool = False) -> micrort.Model:
+        """Load the model. If this is the command's `last` load, the parsed file is not kept."""
+        return micrort.load(
+            self.file.release() if last else self.file.source(),
+            threads=self.threads,
+            shapes=self.shapes,
+            constants=self.constants,
+            layout=self.layout,
+            outputs=self.outputs,
+            weights=self.weights,
+            backend=self.backend,
+        )
+
+    def load_reference(self) -> micrort.Model:
+        """Load the model on the reference backend, which describes it without the cost of planning."""
+        return replace(self, weights=None, backend="reference").load()
+
+    def leaves_sizes_free(self) -> bool:
+        """Tell whether the file has an input with a free size that neither a shape nor a constant fixes."""
+        if self.file.is_compiled:
+            return False
+        fixed = {*self.shapes, *self.constants}
+        return any(_is_free(declared.shape) for declared in self.file.outline.inputs if declared.name not in fixed)
 
 
 def add_model_options(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
+    """Declare the options that become a `Recipe`, less those that the command has no use for."""
     parser.set_defaults(layout=None, outputs=None, threads=None)
     group = parser.add_argument_group("model")
 
@@ -58,75 +82,78 @@ def add_model_options(parser: argparse.ArgumentParser, without: Collection[str] 
     add("--threads", metavar="N", type=options.positive_integer, help="threads to run on (default: every core)")
 
 
-def recipe_from(args: argparse.Namespace) -> Recipe:
+def recipe_from(args: argparse.Namespace, file: ModelFile) -> Recipe:
+    """Turn the model options into a recipe, checking the names and values in them against the model's inputs."""
     if (args.threads or 1) > 1 and not engine.OPENMP:
         terminal.note("this micrort was built without OpenMP, so it runs on one thread")
     for option in ("shape", "constant", "layout", "outputs", "weights"):
         if getattr(args, option):
-            require_onnx(args.model, f"its {option} can't be chosen")
+            file.require_onnx(f"its {option} can't be chosen")
     outputs = args.outputs and list(dict.fromkeys(args.outputs))
-    recipe = Recipe(args.model, args.threads, layout=args.layout, outputs=outputs, weights=args.weights)
+    recipe = Recipe(file, args.threads, layout=args.layout, outputs=outputs, weights=args.weights)
     if not args.shape and not args.constant:
         return recipe
-    inputs = {info.name: info for info in replace(recipe, weights=None, backend="reference").load().inputs}
-    constants = _by_name("--constant", args.constant, inputs)
-    constants = {name: _constant(text, inputs[name]) for name, text in constants.items()}
+
+    inputs = {info.name: info for info in recipe.load_reference().inputs}
+    texts = _by_name("--constant", args.constant, inputs)
+    constants = {name: _constant(text, inputs[name]) for name, text in texts.items()}
     unfixed = [info for name, info in inputs.items() if name not in constants]
-    shapes = _by_name("--shape", [(name or _input_to_shape(unfixed), shape) for name, shape in args.shape], inputs)
-    return replace(recipe, shapes=shapes, constants=constants)
+    named_shapes = [(name or _input_to_shape(unfixed), shape) for name, shape in args.shape]
+    return replace(recipe, shapes=_by_name("--shape", named_shapes, inputs), constants=constants)
 
 
-def is_compiled(path: str) -> bool:
-    return mrt.is_compiled(path)
-
-
-def require_onnx(path: str, consequence: str) -> None:
-    if is_compiled(path):
-        raise CommandError(f"{path} is compiled, so {consequence}. Give the ONNX file that it was made from.")
-
-
-def load_with_batch_of_one(recipe: Recipe) -> tuple[Recipe, micrort.Model]:
-    """Fix the inputs in which only the batch is free."""
-    model = recipe.load()
-    batch_names = {info.shape[0] for info in model.inputs if info.shape and _batch_axes(info.shape, ()) == [0]}
+def with_batch_of_one(recipe: Recipe) -> Recipe:
+    """Return the recipe with a shape for each input in which only the batch is free."""
+    if not recipe.leaves_sizes_free():
+        return recipe
+    inputs = recipe.load_reference().inputs
+    # A name that stands first in one input is the batch in the others too, wherever it stands there.
+    batch_names = {info.shape[0] for info in inputs if info.shape and _batch_axes(info.shape) == [0]} - {None}
     shapes = {}
-    for info in free_inputs(model.inputs):
-        batch = _batch_axes(info.shape or (), batch_names - {None})
-        sizes = [1 if axis in batch else size for axis, size in enumerate(info.shape or [None])]
-        if all(isinstance(size, int) for size in sizes):
-            shapes[info.name] = tuple(size for size in sizes if isinstance(size, int))
-    if not shapes:
-        return recipe, model
-    terminal.note(f"taking a batch of 1 for {quoted(shapes)}; --shape gives another")
-    recipe = replace(recipe, shapes=recipe.shapes | shapes)
-    del model
-    return recipe, recipe.load()
+    for info in free_inputs(inputs):
+        sizes = _sizes_at_batch_of_one(info.shape or (), batch_names)
+        known = tuple(size for size in sizes if isinstance(size, int))
+        if sizes and len(known) == len(sizes):
+            shapes[info.name] = known
+    if shapes:
+        terminal.note(f"taking a batch of 1 for {quoted(shapes)}; --shape gives another")
+    return replace(recipe, shapes=recipe.shapes | shapes)
 
 
 def free_inputs(inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
-    return [info for info in inputs if info.shape is None or not all(isinstance(size, int) for size in info.shape)]
+    return [info for info in inputs if _is_free(info.shape)]
 
 
 def ask_for_shapes(inputs: Sequence[TensorInfo]) -> str | None:
-    """What to tell the user, if any dimension is still free."""
+    """Return a line of advice for each input that still has a free dimension, or None if none has."""
     lines = []
     for info in free_inputs(inputs):
-        batch = _batch_axes(info.shape or (), ())
-        sizes = (n if isinstance(n, int) else 1 if axis in batch else "SIZE" for axis, n in enumerate(info.shape or ()))
-        option = f"--shape {info.name}={','.join(map(str, sizes)) or 'SIZE,SIZE,...'}"
+        sizes = _sizes_at_batch_of_one(info.shape or ())
+        example = ",".join(str(size) if isinstance(size, int) else "SIZE" for size in sizes) or "SIZE,SIZE,..."
+        option = f"--shape {info.name}={example}"
         lines.append(f'input "{info.name}" has the free shape {describe(info.shape)}. Fix it with {option}')
     return "\n".join(lines) or None
 
 
-def _batch_axes(shape: Sequence[DeclaredDim], known: Collection[object]) -> list[int]:
-    """The free axes that are named like a batch, or else the first of several."""
-    named = [
-        a for a, size in enumerate(shape) if isinstance(size, str) and (size.lower() in BATCH_NAMES or size in known)
-    ]
-    return named or ([0] if len(shape) > 1 and not isinstance(shape[0], int) else [])
+def _is_free(shape: DeclaredShape) -> bool:
+    return shape is None or not all(isinstance(size, int) for size in shape)
+
+
+def _sizes_at_batch_of_one(shape: Sequence[DeclaredDim], batch_names: Collection[object] = ()) -> list[DeclaredDim]:
+    batch_axes = _batch_axes(shape, batch_names)
+    return [1 if axis in batch_axes else size for axis, size in enumerate(shape)]
+
+
+def _batch_axes(shape: Sequence[DeclaredDim], batch_names: Collection[object] = ()) -> list[int]:
+    """Return the free axes that are named like a batch, or else the first of several axes if it is free."""
+    names = {axis: size for axis, size in enumerate(shape) if isinstance(size, str)}
+    if named := [axis for axis, name in names.items() if name.lower() in BATCH_NAMES or name in batch_names]:
+        return named
+    return [0] if len(shape) > 1 and not isinstance(shape[0], int) else []
 
 
 def _by_name(option: str, pairs: Sequence[tuple[str, Any]], inputs: Collection[str]) -> dict[str, Any]:
+    """Collect the values of a repeated option. Each must name an input, and only once."""
     values = {}
     for name, value in pairs:
         if name not in inputs:
@@ -138,23 +165,28 @@ def _by_name(option: str, pairs: Sequence[tuple[str, Any]], inputs: Collection[s
 
 
 def _input_to_shape(inputs: Sequence[TensorInfo]) -> str:
+    """Return the name of the input that a --shape without NAME= is for."""
     candidates = free_inputs(inputs) or inputs
     if len(candidates) != 1:
         raise CommandError(f"--shape needs NAME= to choose among {quoted(info.name for info in candidates)}")
     return candidates[0].name
 
 
-def _constant(text: str, info: TensorInfo) -> Any:
+def _constant(text: str, info: TensorInfo) -> Array:
     try:
-        try:
-            value = json.loads(f"[{text}]" if "," in text and not text.startswith("[") else text)
-        except ValueError:
-            path = Path(os.path.expanduser(text))
-            if not path.exists():
-                raise BadFileError("is not a number, a JSON list or a file") from None
-            note_read(path)
-            with path.open("rb") as file:
-                return arrays.read_arrays(file, [info])[info.name]
-        return arrays.fit(value, info)
+        return _read_constant(text, info)
     except BadFileError as error:
         raise CommandError(f"--constant {info.name}={text} {error}") from error
+
+
+def _read_constant(text: str, info: TensorInfo) -> Array:
+    """Read a number, a list with or without its brackets, or else the NumPy file that the text names."""
+    is_bare_list = "," in text and not text.startswith("[")
+    with suppress(ValueError):
+        return arrays.fit(json.loads(f"[{text}]" if is_bare_list else text), info)
+    path = Path(os.path.expanduser(text))
+    if not path.exists():
+        raise BadFileError("is not a number, a JSON list or a file")
+    note_read(path)
+    with path.open("rb") as file:
+        return arrays.read_arrays(file, [info])[info.name]

@@ -20,7 +20,8 @@ from micrort.cli.errors import BadFileError, CommandError, Status
 from micrort.cli.inputs.feeds import Feeds
 from micrort.cli.inputs.preprocess import add_picture_options
 from micrort.cli.inputs.samples import Samples
-from micrort.cli.loading import add_model_options, require_onnx
+from micrort.cli.loading import add_model_options
+from micrort.cli.model_file import ModelFile
 from micrort.cli.output import saving, terminal
 from micrort.cli.output.tables import (
     STEP_HEADINGS,
@@ -42,7 +43,7 @@ examples:
   micrort bench resnet18.onnx photo.jpg --against onnxruntime
 """
 
-MOST_PROFILED_RUNS = 25
+MAX_PROFILED_RUNS = 25
 
 
 def add_parser(commands: options.Commands) -> None:
@@ -64,10 +65,11 @@ def add_parser(commands: options.Commands) -> None:
 def run(args: argparse.Namespace) -> Status:
     if args.against and args.layout:
         raise CommandError("--against can't go with --layout, since ONNX Runtime takes only the file's own")
+    model_file = ModelFile(args.model)
     if args.against:
-        require_onnx(args.model, "ONNX Runtime can't run it")
+        model_file.require_onnx("ONNX Runtime can't run it")
         import_onnxruntime()  # so as to say now that it is missing
-    samples = Samples(args)
+    samples = Samples(args, model_file)
     files = samples.sources.files
     if len(files) > 1:
         raise CommandError(f"bench times one input, but {len(files)} files were given")
@@ -77,43 +79,55 @@ def run(args: argparse.Namespace) -> Status:
         feeds, _ = samples.run(files[0] if files else None)
     except BadFileError as error:
         raise CommandError(f"{files[0]}: {error}") from error
-    runtimes = ["micrort", *filter(None, [args.against])]
+    plan = samples.model.plan
+    assert plan
+
+    runtimes = ["micrort", args.against] if args.against else ["micrort"]
     timings = {}
     for done, runtime in enumerate(runtimes):
         with terminal.progress(done, len(runtimes)):
             timings[runtime] = measure(Trial(runtime, samples.recipe, feeds, args.seconds, args.runs))
 
-    runs = min(timings["micrort"].runs, MOST_PROFILED_RUNS) if args.profile or args.trace else 1
-    steps, plan = _profile(samples.model, feeds, runs), samples.model.plan
-    assert plan
+    runs = min(timings["micrort"].runs, MAX_PROFILED_RUNS) if args.profile or args.trace else 1
+    steps = _profile(samples.model, feeds, runs)
     if args.trace:
+        events = list(_trace_events(steps, Path(args.model).name))
         with saving.replacing(args.trace) as file:
-            file.write(json.dumps({"traceEvents": list(_trace_events(steps, Path(args.model).name))}).encode())
+            file.write(json.dumps({"traceEvents": events}).encode())
+    # Each runtime is offered this many. A small model's plan may use fewer.
     threads = thread_count(args.threads) if engine.OPENMP else 1
     if args.json:
         record = {"model": args.model, "isa": micrort.isa(), "threads": threads, **plan_totals(plan)}
         record |= {runtime: vars(timing) for runtime, timing in timings.items()}
-        print(json.dumps(record | ({"steps": list(map(step_record, steps))} if args.profile else {})))
+        if args.profile:
+            record["steps"] = [step_record(step) for step in steps]
+        print(json.dumps(record))
         return Status.OK
     if args.profile:
         _print_profile(steps)
     _print_timings(timings)
     memory = f"weights {bytes_text(plan.weight_bytes)}, arena {bytes_text(plan.arena_bytes)}"
-    print(f"\n{threads} thread{'s' * (threads > 1)}, {micrort.isa()} kernels, {memory}")
+    noun = "thread" if threads == 1 else "threads"
+    print(f"\n{threads} {noun}, {micrort.isa()} kernels, {memory}")
     return Status.OK
 
 
 def _profile(model: micrort.Model, feeds: Feeds, runs: int) -> list[StepInfo]:
-    """Each step with its median time."""
+    """Profile several runs, and return each step with its median time."""
     by_step = zip(*(model.profile(feeds) for _ in range(runs)))
-    return [replace(same[0], seconds=statistics.median(step.seconds or 0 for step in same)) for same in by_step]
+    steps = []
+    for repeats in by_step:
+        median = statistics.median(step.seconds or 0 for step in repeats)
+        steps.append(replace(repeats[0], seconds=median))
+    return steps
 
 
 def _print_timings(timings: dict[str, Timing]) -> None:
     columns = timings.values()
     rows = [("", *(f"{runtime} {timing.version}" for runtime, timing in timings.items()))]
     for key in timings["micrort"].seconds:
-        rows.append(("first run" if key == "first" else key, *(seconds_text(t.seconds[key]) for t in columns)))
+        label = "first run" if key == "first" else key
+        rows.append((label, *(seconds_text(timing.seconds[key]) for timing in columns)))
     rows.append(("runs", *(f"{timing.runs:,}" for timing in columns)))
     rows.append(("peak memory", *(bytes_text(timing.peak_bytes) for timing in columns)))
     if len(timings) > 1:
@@ -126,17 +140,18 @@ def _print_profile(steps: Sequence[StepInfo]) -> None:
     total = sum(step.seconds or 0 for step in steps) or 1
     rows: list[Sequence[object]] = [(*STEP_HEADINGS, "time", "share", "GFLOP/s", "node")]
     for number, step in enumerate(steps):
-        seconds, rate = step.seconds or 0, f"{step.gflops:.1f}" if step.gflops else ""
-        rows.append(
-            (*step_cells(number, step), seconds_text(seconds), f"{seconds / total:.1%}", rate, short_name(step))
-        )
+        seconds = step.seconds or 0
+        share = f"{seconds / total:.1%}"
+        rate = f"{step.gflops:.1f}" if step.gflops else ""
+        rows.append((*step_cells(number, step), seconds_text(seconds), share, rate, short_name(step)))
     print_table(rows, ">><<<>>>>><")
     print()
 
 
 def _trace_events(steps: Sequence[StepInfo], title: str) -> Iterator[dict[str, Any]]:
-    """In Chrome's format. The steps of a chain really take turns; here each has its share in one piece."""
-    nanoseconds = list(accumulate((round((step.seconds or 0) * 1e9) for step in steps), initial=0))
+    """Yield events in Chrome's format. The steps of a chain really take turns; here each has one piece of time."""
+    durations = [round((step.seconds or 0) * 1e9) for step in steps]
+    nanoseconds = list(accumulate(durations, initial=0))
 
     def span(name: str, first: int, stop: int, **more: Any) -> dict[str, Any]:
         start, length = nanoseconds[first], nanoseconds[stop] - nanoseconds[first]

@@ -13,13 +13,14 @@ from typing import TYPE_CHECKING, Any
 import micrort
 from micrort.cli import options
 from micrort.cli.commands.distance import distance
-from micrort.cli.commands.mismatch import Departure, first_departure
+from micrort.cli.commands.mismatch import Mismatch, first_mismatch
 from micrort.cli.commands.peer import Peer
 from micrort.cli.errors import FILE_ERRORS, CommandError, Status, report_bad_file
 from micrort.cli.inputs.feeds import Feeds
 from micrort.cli.inputs.preprocess import add_picture_options
 from micrort.cli.inputs.samples import Samples
-from micrort.cli.loading import Recipe, add_model_options, require_onnx
+from micrort.cli.loading import Recipe, add_model_options
+from micrort.cli.model_file import ModelFile
 from micrort.cli.output import terminal
 from micrort.cli.output.tables import print_table
 
@@ -43,14 +44,16 @@ ORACLES = {"reference": "the reference", "onnxruntime": "ONNX Runtime"}
 
 @dataclass(frozen=True)
 class Verdict:
+    """The result of the check on one file, or on random input."""
+
     file: Path | None
     distances: dict[str, float]
     passed: bool
-    departure: Departure | None
+    mismatch: Mismatch | None
 
 
 def add_parser(commands: options.Commands) -> None:
-    description = "Compare micrort's results with another's, and name the first node at which they part."
+    description = "Compare micrort's results with another's, and name the node of the first mismatch."
     parser = options.add_command(commands, "check", run, "verify the results", "MODEL [INPUT...]", description, EPILOG)
     add = parser.add_argument
     add("inputs", metavar="INPUT", nargs="*", help="as for infer (default: random)")
@@ -62,22 +65,23 @@ def add_parser(commands: options.Commands) -> None:
 
 
 def run(args: argparse.Namespace) -> Status:
-    from micrort.frontend.outline import read_outline
-
-    require_onnx(args.model, "it has no graph to check against")
-    samples, outline = Samples(args), read_outline(args.model)
+    model_file = ModelFile(args.model)
+    model_file.require_onnx("it has no graph to check against")
+    samples = Samples(args, model_file)
+    outline = model_file.outline
     tolerance = args.tolerance or _default_tolerance(outline, args.weights)
     local = not _is_quantized(outline)  # A quantized value is off by whole steps, however small it is.
-    oracle, status = _oracle(args.against, samples.recipe), Status.OK
+    oracle = _oracle(args.against, samples.recipe)
 
     def judge(file: Path | None) -> Verdict:
         feeds, actual = samples.run(file)
         expected = oracle.run(feeds)
         distances = {name: distance(array, expected[name], local) for name, array in actual.items()}
         failed = [name for name, apart in distances.items() if apart > tolerance]
-        departure = _locate(outline, samples.recipe, args.against, feeds, failed, tolerance, local) if failed else None
-        return Verdict(file, distances, not failed, departure)
+        mismatch = _locate(samples.recipe, args.against, feeds, failed, tolerance, local) if failed else None
+        return Verdict(file, distances, not failed, mismatch)
 
+    status = Status.OK
     files: Sequence[Path | None] = samples.sources.files or [None]
     for done, file in enumerate(files):
         try:
@@ -99,7 +103,9 @@ def run(args: argparse.Namespace) -> Status:
 
 
 def _default_tolerance(outline: Outline, weights: str | None) -> float:
-    types = {"float32", weights, *outline.weight_types, *(port.type for port in outline.inputs + outline.outputs)}
+    """Return the tolerance for the coarsest type that the model or --weights has."""
+    types = {"float32", weights, *outline.weight_types}
+    types.update(declared.type for declared in outline.inputs + outline.outputs)
     if _is_quantized(outline):
         types.add("8-bit")
     return max(tolerance for kind, tolerance in TOLERANCES.items() if kind in types)
@@ -111,34 +117,39 @@ def _is_quantized(outline: Outline) -> bool:
 
 
 def _oracle(name: str, recipe: Recipe) -> micrort.Model | Peer:
+    """Load what gives the expected results."""
     if name == "onnxruntime":
         return Peer(recipe, optimised=False)
-    return replace(recipe, weights=None, backend="reference").load()
+    return recipe.load_reference()
 
 
 def _locate(
-    outline: Outline, recipe: Recipe, against: str, feeds: Feeds, failed: list[str], tolerance: float, local: bool
-) -> Departure | None:
-    def run_on(model: micrort.Model | Peer) -> Feeds:
-        return model.run(feeds if isinstance(model, Peer) else {info.name: feeds[info.name] for info in model.inputs})
+    recipe: Recipe, against: str, feeds: Feeds, failed: list[str], tolerance: float, local: bool
+) -> Mismatch | None:
+    """Find the first mismatch on the way to the `failed` outputs, by loading the model with inner outputs."""
 
-    def giving(names: list[str]) -> Recipe:
+    def run_on(model: micrort.Model) -> Feeds:
+        return model.run({info.name: feeds[info.name] for info in model.inputs})
+
+    def with_outputs(names: list[str]) -> Recipe:
         # Only the inputs that these tensors need are left, and an option must name no other.
-        kept = {info.name for info in Recipe(recipe.path, outputs=names, backend="reference").load().inputs}
+        kept = {info.name for info in Recipe(recipe.file, outputs=names).load_reference().inputs}
         shapes = {name: array.shape for name, array in feeds.items() if name in kept}
         constants = {name: value for name, value in recipe.constants.items() if name in kept}
         return replace(recipe, outputs=names, shapes=shapes, constants=constants)
 
     def expected(names: list[str]) -> Feeds:
-        return run_on(_oracle(against, giving(names) if against == "reference" else replace(recipe, outputs=names)))
+        if against == "onnxruntime":
+            return Peer(replace(recipe, outputs=names), optimised=False).run(feeds)
+        return run_on(with_outputs(names).load_reference())
 
     def actual(names: list[str]) -> Feeds:
-        return run_on(giving(names).load())
+        return run_on(with_outputs(names).load())
 
     try:
-        return first_departure(outline.nodes, feeds, failed, actual, expected, tolerance, local)
+        return first_mismatch(recipe.file.outline.nodes, feeds, failed, actual, expected, tolerance, local)
     except (micrort.MicrortError, CommandError) as error:
-        terminal.note(f"can't look for the node at which the results part: {error}")
+        terminal.note(f"can't look for the first mismatch: {error}")
         return None
 
 
@@ -146,25 +157,28 @@ def _record(verdict: Verdict, against: str, tolerance: float) -> dict[str, Any]:
     def number(value: float) -> float | str:
         return value if math.isfinite(value) else "Infinity"
 
-    departure = verdict.departure
+    mismatch = verdict.mismatch
     return {
         "input": verdict.file and str(verdict.file),
         "against": against,
         "tolerance": tolerance,
         "passed": verdict.passed,
         "distances": {name: number(apart) for name, apart in verdict.distances.items()},
-        "departure": departure and {**vars(departure), "distance": number(departure.distance)},
+        "departure": mismatch and {**vars(mismatch), "distance": number(mismatch.distance)},
     }
 
 
 def _print_text(verdict: Verdict, against: str, tolerance: float) -> None:
-    source, oracle = verdict.file or "random input", ORACLES[against]
+    source = verdict.file or "random input"
+    oracle = ORACLES[against]
     outcome = f"agrees with {oracle} within" if verdict.passed else f"differs from {oracle} by more than"
     print(terminal.printable(f"{source}: micrort {outcome} {tolerance:g}"))
     rows = [
         ("", "ok" if apart <= tolerance else "FAIL", f"{apart:.1e}", name) for name, apart in verdict.distances.items()
     ]
     print_table(rows, "<<><", heading=False)
-    if at := verdict.departure:
-        line = f'  first at {at.operator} "{at.node}", whose output "{at.tensor}" is off by {at.distance:.1e}'
+    if first := verdict.mismatch:
+        line = (
+            f'  first at {first.operator} "{first.node}", whose output "{first.tensor}" is off by {first.distance:.1e}'
+        )
         print(terminal.printable(line))

@@ -8,7 +8,8 @@ from pathlib import Path
 
 from micrort.cli import options
 from micrort.cli.errors import CommandError, Status
-from micrort.cli.loading import add_model_options, ask_for_shapes, load_with_batch_of_one, recipe_from
+from micrort.cli.loading import add_model_options, ask_for_shapes, recipe_from, with_batch_of_one
+from micrort.cli.model_file import ModelFile
 from micrort.cli.output import saving
 from micrort.cli.output.tables import bytes_text, plan_totals
 from micrort.cli.output.terminal import printable
@@ -38,7 +39,8 @@ def run(args: argparse.Namespace) -> Status:
     if saving.names_a_folder(args.output):
         target /= f"{Path(args.model).stem}.mrt"
     saving.refuse_overwriting([target], [Path(args.model)])
-    _, model = load_with_batch_of_one(recipe_from(args))
+    recipe = recipe_from(args, ModelFile(args.model))
+    model = with_batch_of_one(recipe).load(last=True)
     if message := ask_for_shapes(model.inputs):
         raise CommandError(message)
     with saving.writing_to(target):

@@ -15,7 +15,8 @@ from micrort.cli.inputs import pictures
 from micrort.cli.inputs.feeds import Feeder, Feeds, find_sources
 from micrort.cli.inputs.labels import DEFAULT_ENCODING, read_labels
 from micrort.cli.inputs.preprocess import Preprocessing, add_picture_options, preprocessing_from
-from micrort.cli.loading import add_model_options, free_inputs, is_compiled, recipe_from
+from micrort.cli.loading import Recipe, add_model_options, free_inputs, recipe_from
+from micrort.cli.model_file import ModelFile
 from micrort.cli.output import results, saving, terminal
 from micrort.cli.output.postprocess import layout_from_shape, sole_picture, to_pixels
 from micrort.ir.dtypes import Array
@@ -62,7 +63,7 @@ def run(args: argparse.Namespace) -> Status:
         raise CommandError("--format needs -o, to say where to save")
     preprocessing = preprocessing_from(args)
     labels = read_labels(args.labels, args.labels_encoding) if args.labels else None
-    model, shown = _load(args)
+    recipe, model, shown = _load(args)
     sources = find_sources(args.inputs, model.inputs)
     targets = saving.destinations(args.output, args.format, sources.files, sources.many) if args.output else {}
     saving.refuse_overwriting(targets.values(), [*sources.paths, args.labels] if labels else sources.paths)
@@ -77,7 +78,7 @@ def run(args: argparse.Namespace) -> Status:
                 batches = {len(array) for array in feeds.values() if array.ndim}
                 summaries = results.summarise(outputs, shown, labels, args.top, batches)
                 if targets:
-                    _save(model, feeds, outputs, targets[file], args)
+                    _save(recipe, model, feeds, outputs, targets[file], args)
         except FILE_ERRORS as error:
             failures += 1
             report_bad_file(file, error, args.json)
@@ -96,23 +97,40 @@ def run(args: argparse.Namespace) -> Status:
     return Status.ERROR if failures else Status.OK
 
 
-def _load(args: argparse.Namespace) -> tuple[micrort.Model, list[micrort.TensorInfo]]:
-    """The model, and the outputs to show. A compiled one has settled what it computes, so --select only picks."""
-    if not args.outputs or not is_compiled(args.model):
-        model = recipe_from(args).load()
-        return model, list(model.outputs)
-    model = recipe_from(argparse.Namespace(**{**vars(args), "outputs": None})).load()
+def _load(args: argparse.Namespace) -> tuple[Recipe, micrort.Model, list[micrort.TensorInfo]]:
+    """Load the model, and choose the outputs to show."""
+    file = ModelFile(args.model)
+    if not (args.outputs and file.is_compiled):
+        recipe = recipe_from(args, file)
+        model = recipe.load(last=not _may_load_again(recipe, args))
+        return recipe, model, list(model.outputs)
+
+    # A compiled model has settled what it computes, so --select only picks among its outputs.
+    recipe = recipe_from(argparse.Namespace(**vars(args) | {"outputs": None}), file)
+    model = recipe.load()
     outputs = {info.name: info for info in model.outputs}
     check_names(args.outputs, outputs, "output")
-    return model, [outputs[name] for name in dict.fromkeys(args.outputs)]
+    return recipe, model, [outputs[name] for name in dict.fromkeys(args.outputs)]
+
+
+def _may_load_again(recipe: Recipe, args: argparse.Namespace) -> bool:
+    """Tell whether `_layout_in_graph` may need the file after a run."""
+    saves_png = args.format == "png" or Path(args.output or "").suffix.lower() == ".png"
+    return saves_png and not args.channels and recipe.leaves_sizes_free()
 
 
 def _save(
-    model: micrort.Model, feeds: Feeds, outputs: dict[str, Array], target: Path, args: argparse.Namespace
+    recipe: Recipe,
+    model: micrort.Model,
+    feeds: Feeds,
+    outputs: dict[str, Array],
+    target: Path,
+    args: argparse.Namespace,
 ) -> None:
+    """Write every output to an .npz file, or the one that is a picture to a PNG."""
     if target.suffix.lower() == ".png":
         name = sole_picture(outputs)
-        layout = None if args.channels else _layout_in_graph(model, name, feeds, args)
+        layout = None if args.channels else _layout_in_graph(recipe, model, name, feeds)
         layout = layout or layout_from_shape(name, outputs[name].shape, args.channels)
         pixels = to_pixels(outputs[name], layout, args.range, args.bgr)
         with saving.replacing(target) as file:
@@ -122,12 +140,12 @@ def _save(
             saving.write_npz(outputs, file)
 
 
-def _layout_in_graph(model: micrort.Model, name: str, feeds: Feeds, args: argparse.Namespace) -> str | None:
+def _layout_in_graph(recipe: Recipe, model: micrort.Model, name: str, feeds: Feeds) -> str | None:
     """Return an output's layout. Following its axes through a Reshape may need the sizes that this run had."""
     layouts = {info.name: info.layout for info in model.outputs}
     if not layouts[name] and free_inputs(model.inputs):
         shapes = {key: array.shape for key, array in feeds.items()}
-        fixed = replace(recipe_from(args), shapes=shapes, weights=None, backend="reference").load()
+        fixed = replace(recipe, shapes=shapes).load_reference()
         layouts = {info.name: info.layout for info in fixed.outputs}
     return layouts[name]
 

@@ -6,12 +6,14 @@ import argparse
 import json
 from pathlib import Path
 
+import micrort
 from micrort.cli import options
 from micrort.cli.errors import Status
-from micrort.cli.loading import add_model_options
+from micrort.cli.loading import add_model_options, recipe_from, with_batch_of_one
+from micrort.cli.model_file import ModelFile
 from micrort.cli.output import saving, terminal
 from micrort.cli.output.page import render_page
-from micrort.cli.output.report import Survey, survey
+from micrort.cli.output.report import ModelReport, report_model, report_unsupported
 from micrort.cli.output.tables import STEP_HEADINGS, plan_totals, print_table, short_name, step_cells, step_record
 
 EPILOG = """\
@@ -20,7 +22,7 @@ examples:
   micrort inspect detector.onnx --shape 1,3,640,640 --html detector.html
 """
 
-LONGEST_VALUE = 70  # of metadata; an OCR model keeps its whole alphabet there
+MAX_VALUE_LENGTH = 70  # of metadata; an OCR model keeps its whole alphabet there
 
 
 def add_parser(commands: options.Commands) -> None:
@@ -34,46 +36,65 @@ def add_parser(commands: options.Commands) -> None:
 def run(args: argparse.Namespace) -> Status:
     if args.html:
         saving.refuse_overwriting([args.html], [Path(args.model)])
-    found = survey(args)
+    report = _report(args)
     if args.html:
         with saving.replacing(args.html) as file:
-            file.write(render_page(found).encode())
+            file.write(render_page(report).encode())
     if args.json:
-        print(json.dumps(_record(found)))
+        print(json.dumps(_record(report)))
     else:
-        _print_text(found)
-    if found.advice:
+        _print_text(report)
+    if report.advice:
         terminal.flush()
-        terminal.note(found.advice)
+        terminal.note(report.advice)
     return Status.OK
 
 
-def _record(found: Survey) -> dict[str, object]:
+def _report(args: argparse.Namespace) -> ModelReport:
+    """Load the model and describe it. An ONNX model that micrort can't run is described too."""
+    file = ModelFile(args.model)
+    outline = None if file.is_compiled else file.outline
+    try:
+        model = with_batch_of_one(recipe_from(args, file)).load(last=True)
+    except micrort.UnsupportedError as error:
+        if outline is None:
+            raise
+        return report_unsupported(args.model, outline, error)
+    return report_model(args.model, model)
+
+
+def _record(report: ModelReport) -> dict[str, object]:
+    plan = None
+    if report.plan:
+        plan = {**plan_totals(report.plan), "steps": [step_record(step) for step in report.plan.steps]}
     return {
-        "model": found.path,
-        "inputs": [vars(tensor) for tensor in found.inputs],
-        "outputs": [vars(tensor) for tensor in found.outputs],
-        "metadata": found.metadata,
-        "unsupported": found.unsupported,
-        "plan": found.plan and {**plan_totals(found.plan), "steps": list(map(step_record, found.plan.steps))},
+        "model": report.path,
+        "inputs": [vars(tensor) for tensor in report.inputs],
+        "outputs": [vars(tensor) for tensor in report.outputs],
+        "metadata": report.metadata,
+        "unsupported": report.unsupported,
+        "plan": plan,
     }
 
 
-def _print_text(found: Survey) -> None:
-    print_table(found.tensor_rows(), "<<<<<", heading=False)
-    if found.metadata:
+def _print_text(report: ModelReport) -> None:
+    print_table(report.tensor_rows(), "<<<<<", heading=False)
+    if report.metadata:
         print()
-        print_table([("metadata", key, _shortened(value)) for key, value in found.metadata.items()], "<<<", False)
-    if found.unsupported:
+        metadata = [("metadata", key, _shortened(value)) for key, value in report.metadata.items()]
+        print_table(metadata, "<<<", heading=False)
+    if report.unsupported:
         print("\nmicrort cannot run this model:")
-        print_table([("", problem) for problem in found.unsupported], "<<", heading=False)
-    if found.plan:
+        print_table([("", problem) for problem in report.unsupported], "<<", heading=False)
+    if report.plan:
         print()
-        rows = [(*step_cells(number, step), short_name(step)) for number, step in enumerate(found.plan.steps)]
+        rows = [(*step_cells(number, step), short_name(step)) for number, step in enumerate(report.plan.steps)]
         print_table([(*STEP_HEADINGS, "node"), *rows], ">><<<>><")
         print()
-        print_table(found.total_rows(), "<<", heading=False)
+        print_table(report.total_rows(), "<<", heading=False)
 
 
 def _shortened(value: str) -> str:
-    return value if len(value) <= LONGEST_VALUE else f"{value[: LONGEST_VALUE // 2]}... ({len(value):,} characters)"
+    if len(value) <= MAX_VALUE_LENGTH:
+        return value
+    return f"{value[: MAX_VALUE_LENGTH // 2]}... ({len(value):,} characters)"

@@ -7,7 +7,7 @@ import re
 import resource
 import subprocess
 import sys
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from time import perf_counter
 
@@ -18,15 +18,19 @@ from micrort.cli.commands.peer import Peer, import_onnxruntime
 from micrort.cli.errors import CommandError
 from micrort.cli.inputs.feeds import Feeds
 from micrort.cli.loading import Recipe
+from micrort.cli.model_file import ModelFile
 
-FEWEST_RUNS = 5
+MIN_RUNS = 5
 WARM_UP_SHARE = 0.1
+PERCENTILES = {"min": 0, "median": 50, "p90": 90, "p99": 99, "max": 100}
 
 _CHILD = f"import sys; sys.path[:] = sys.argv[1:]; from {__name__} import serve; serve()"
 
 
 @dataclass(frozen=True)
 class Trial:
+    """What to time, and for how long."""
+
     runtime: str
     recipe: Recipe
     feeds: Feeds
@@ -43,8 +47,12 @@ class Timing:
 
 
 def measure(trial: Trial) -> Timing:
+    """Run a trial in a new process, and return its timing or raise its error."""
+    # Parsing is part of the load that is timed, so the process gets only the path.
+    recipe = replace(trial.recipe, file=ModelFile(trial.recipe.file.path))
+    request = pickle.dumps(replace(trial, recipe=recipe))
     command = [sys.executable, "-c", _CHILD, *sys.path]
-    child = subprocess.run(command, input=pickle.dumps(trial), capture_output=True)
+    child = subprocess.run(command, input=request, capture_output=True)
     if child.returncode:
         last_words = child.stderr.decode(errors="replace").strip().rpartition("\n")[2]
         raise CommandError(f"the process that timed {trial.runtime} ended with status {child.returncode}. {last_words}")
@@ -55,6 +63,7 @@ def measure(trial: Trial) -> Timing:
 
 
 def serve() -> None:
+    """Answer the trial on standard input. This is all that the new process does."""
     answer: Timing | Exception
     try:
         answer = _time(pickle.load(sys.stdin.buffer))
@@ -66,12 +75,12 @@ def serve() -> None:
 def _time(trial: Trial) -> Timing:
     package = micrort if trial.runtime == "micrort" else import_onnxruntime()
     held, start = _peak_bytes(), perf_counter()
-    run = (trial.recipe.load() if package is micrort else Peer(trial.recipe, optimised=True)).run
+    model = trial.recipe.load(last=True) if package is micrort else Peer(trial.recipe, optimised=True)
     load = perf_counter() - start
 
     def once() -> float:
         start = perf_counter()
-        run(trial.feeds)
+        model.run(trial.feeds)
         return perf_counter() - start
 
     first = once()
@@ -82,13 +91,14 @@ def _time(trial: Trial) -> Timing:
     peak = _peak_bytes() - held  # now, before the list of times outgrows a small model
     end = perf_counter() + (0 if trial.runs else trial.seconds)
     times: list[float] = []
-    while len(times) < (trial.runs or FEWEST_RUNS) or perf_counter() < end:
+    while len(times) < (trial.runs or MIN_RUNS) or perf_counter() < end:
         times.append(once())
-    spread = dict(zip(("min", "median", "p90", "p99", "max"), np.percentile(times, (0, 50, 90, 99, 100)).tolist()))
+    spread = {name: float(np.percentile(times, rank)) for name, rank in PERCENTILES.items()}
     return Timing(package.__version__, len(times), {"load": load, "first": first, **spread}, peak)
 
 
 def _peak_bytes() -> int:
+    """Return the most memory that this process has held."""
     # Linux's getrusage counts what the parent held as it started this process.
     status = Path("/proc/self/status")
     if status.exists() and (match := re.search(r"VmHWM:\s*(\d+) kB", status.read_text(errors="replace"))):

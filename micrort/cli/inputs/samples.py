@@ -11,27 +11,31 @@ import micrort
 from micrort.cli.errors import CommandError
 from micrort.cli.inputs.feeds import Feeder, Feeds, Sources, find_sources
 from micrort.cli.inputs.preprocess import preprocessing_from
-from micrort.cli.loading import Recipe, ask_for_shapes, load_with_batch_of_one, recipe_from
+from micrort.cli.loading import ask_for_shapes, recipe_from, with_batch_of_one
+from micrort.cli.model_file import ModelFile
 from micrort.cli.output import terminal
 from micrort.ir.dtypes import Array
 from micrort.runtime.signature import quoted
 
 
 class Samples:
-    def __init__(self, args: argparse.Namespace) -> None:
-        self.recipe: Recipe = recipe_from(args)
+    """A loaded model, the recipe that it was loaded by, and the inputs to run it on."""
+
+    def __init__(self, args: argparse.Namespace, model_file: ModelFile) -> None:
+        self.recipe = recipe_from(args, model_file)
         self.sources = Sources(files=[], named={}, many=False)
         if args.inputs:
             self.model = self.recipe.load()
             self.sources = find_sources(args.inputs, self.model.inputs)
             self._feeder = Feeder(self.model, self.sources.named, preprocessing_from(args))
         else:
-            self.recipe, self.model = load_with_batch_of_one(self.recipe)
+            self.recipe = with_batch_of_one(self.recipe)
+            self.model = self.recipe.load()
             if message := ask_for_shapes(self.model.inputs):
                 raise CommandError(f"{message}\nOr give a file to run on, in place of random input.")
 
     def run(self, file: Path | None) -> tuple[Feeds, dict[str, Array]]:
-        """The feeds and the outputs, for one of `files`, or for random input if there are none."""
+        """Run the model on one of the files, or on random input for None. Return the feeds and the outputs."""
         if file:
             return self._feeder.run(file)
         feeds = random_feeds(self.model)
@@ -39,8 +43,9 @@ class Samples:
 
 
 def random_feeds(model: micrort.Model) -> Feeds:
-    """The same every time. Wide integers are indices, lengths or rates, which random values would only break."""
-    rng, feeds, zeroed = np.random.default_rng(0), {}, []
+    """Make the same random feeds every time. Wide integers get zeros, since they are indices, lengths or rates."""
+    rng = np.random.default_rng(0)
+    feeds, zeroed = {}, []
     for info in model.inputs:
         shape = tuple(int(size or 0) for size in info.shape or ())
         if info.dtype.kind not in "biu":

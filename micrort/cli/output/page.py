@@ -10,7 +10,7 @@ from pathlib import Path
 from string import Template
 
 from micrort import StepInfo
-from micrort.cli.output.report import Survey
+from micrort.cli.output.report import ModelReport
 from micrort.cli.output.tables import STEP_HEADINGS, bytes_text, count_text, step_cells, step_title
 from micrort.cli.output.terminal import printable
 from micrort.runtime.info import Allocation
@@ -18,27 +18,27 @@ from micrort.runtime.info import Allocation
 COLOURED_KINDS = ("conv", "depthwise", "pool", "map", "copy")  # page.html has a colour for each, and one for the rest
 
 
-def render_page(found: Survey) -> str:
+def render_page(report: ModelReport) -> str:
     template = Template(resources.files(__package__).joinpath("page.html").read_text("utf-8"))
-    return template.substitute(title=_text(Path(found.path).name), body="\n".join(_sections(found)))
+    return template.substitute(title=_text(Path(report.path).name), body="\n".join(_sections(report)))
 
 
-def _sections(found: Survey) -> Iterator[str]:
-    if found.plan:
-        totals = (f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in found.total_rows())
+def _sections(report: ModelReport) -> Iterator[str]:
+    if report.plan:
+        totals = (f"<div><dt>{name}</dt><dd>{value}</dd></div>" for name, value in report.total_rows())
         yield f'<dl id="totals">{"".join(totals)}</dl>'
-    yield f'<table id="tensors">{"".join(map(_row, found.tensor_rows()))}</table>'
-    if found.metadata:
-        rows = "".join(map(_row, found.metadata.items()))
+    yield f'<table id="tensors">{"".join(map(_row, report.tensor_rows()))}</table>'
+    if report.metadata:
+        rows = "".join(map(_row, report.metadata.items()))
         yield f'<details><summary>Metadata</summary><table id="metadata">{rows}</table></details>'
-    if found.unsupported:
-        problems = "".join(f"<li>{_text(problem)}</li>" for problem in found.unsupported)
+    if report.unsupported:
+        problems = "".join(f"<li>{_text(problem)}</li>" for problem in report.unsupported)
         yield f'<h2>micrort cannot run this model</h2><ul id="unsupported">{problems}</ul>'
-    if found.advice:
-        yield from (f"<p>{_text(line[0].upper() + line[1:])}</p>" for line in found.advice.split("\n"))
-    if found.plan and found.plan.steps:
-        yield from _charts(found.plan.steps, found.plan.allocations)
-        yield from _step_table(found.plan.steps)
+    if report.advice:
+        yield from (f"<p>{_text(line[0].upper() + line[1:])}</p>" for line in report.advice.split("\n"))
+    if report.plan and report.plan.steps:
+        yield from _charts(report.plan.steps, report.plan.allocations)
+        yield from _step_table(report.plan.steps)
 
 
 def _charts(steps: Sequence[StepInfo], arena: Sequence[Allocation] | None) -> Iterator[str]:

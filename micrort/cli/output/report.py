@@ -1,20 +1,23 @@
-"""What `inspect` finds out about a model, apart from how it is shown."""
+"""The model report: what `inspect` finds out about a model, for its text, its JSON and its page alike."""
 
 from __future__ import annotations
 
-import argparse
 from dataclasses import dataclass, field
+from typing import TYPE_CHECKING
 
 import micrort
-from micrort.cli.loading import ask_for_shapes, load_with_batch_of_one, recipe_from
+from micrort.cli.loading import ask_for_shapes
 from micrort.cli.output.tables import bytes_text, count_text
 from micrort.ir.dim import DeclaredShape
 from micrort.runtime.signature import describe
 
+if TYPE_CHECKING:
+    from micrort.frontend.outline import Outline
+
 
 @dataclass(frozen=True)
-class Tensor:
-    """Like a TensorInfo, but its type may be one that NumPy lacks."""
+class TensorReport:
+    """An input or output. Unlike a TensorInfo, it may have a type that NumPy lacks."""
 
     name: str
     dtype: str
@@ -22,23 +25,25 @@ class Tensor:
     scale: float | None = None
     zero_point: int | None = None
 
+    def cells(self) -> tuple[str, ...]:
+        quantization = f"scale {self.scale:.6g}, zero {self.zero_point}" if self.scale else ""
+        return self.name, self.dtype, describe(self.shape), quantization
+
 
 @dataclass(frozen=True)
-class Survey:
+class ModelReport:
     path: str
-    inputs: list[Tensor]
-    outputs: list[Tensor]
+    inputs: list[TensorReport]
+    outputs: list[TensorReport]
     metadata: dict[str, str]
     unsupported: list[str] = field(default_factory=list)
     plan: micrort.PlanInfo | None = None
     advice: str | None = None  # on how to get a plan
 
     def tensor_rows(self) -> list[tuple[str, ...]]:
-        return [
-            (role, t.name, t.dtype, describe(t.shape), f"scale {t.scale:.6g}, zero {t.zero_point}" if t.scale else "")
-            for role, tensors in (("input", self.inputs), ("output", self.outputs))
-            for t in tensors
-        ]
+        inputs = [("input", *tensor.cells()) for tensor in self.inputs]
+        outputs = [("output", *tensor.cells()) for tensor in self.outputs]
+        return inputs + outputs
 
     def total_rows(self) -> list[tuple[str, str]]:
         assert self.plan
@@ -50,28 +55,24 @@ class Survey:
         ]
 
 
-def survey(args: argparse.Namespace) -> Survey:
-    try:
-        _, model = load_with_batch_of_one(recipe_from(args))
-    except micrort.UnsupportedError as error:
-        return _of_unsupported(args.model, error)
-    inputs, outputs = (
-        [Tensor(info.name, info.dtype.name, info.shape, info.scale, info.zero_point) for info in infos]
-        for infos in (model.inputs, model.outputs)
-    )
+def report_model(path: str, model: micrort.Model) -> ModelReport:
+    """Describe a model that has loaded."""
+    inputs = [_report_tensor(info) for info in model.inputs]
+    outputs = [_report_tensor(info) for info in model.outputs]
     advice = None
     if model.plan is None:
         reason = ask_for_shapes(model.inputs) or "an input decides a shape or branch. Fix it with --constant NAME=VALUE"
         advice = f"there are no steps to show yet:\n{reason}"
-    return Survey(args.model, inputs, outputs, dict(model.metadata), [], model.plan, advice)
+    return ModelReport(path, inputs, outputs, dict(model.metadata), plan=model.plan, advice=advice)
 
 
-def _of_unsupported(path: str, error: micrort.UnsupportedError) -> Survey:
-    from micrort.frontend.outline import read_outline
+def report_unsupported(path: str, outline: Outline, error: micrort.UnsupportedError) -> ModelReport:
+    """Describe a model that micrort refused, by what its file declares."""
+    inputs = [TensorReport(declared.name, declared.type, declared.shape) for declared in outline.inputs]
+    outputs = [TensorReport(declared.name, declared.type, declared.shape) for declared in outline.outputs]
+    problems = [str(problem) for problem in error.problems] or [str(error)]
+    return ModelReport(path, inputs, outputs, outline.metadata, unsupported=problems)
 
-    try:
-        outline = read_outline(path)
-    except micrort.ModelError:
-        raise error from None
-    inputs, outputs = ([Tensor(p.name, p.type, p.shape) for p in ports] for ports in (outline.inputs, outline.outputs))
-    return Survey(path, inputs, outputs, outline.metadata, list(map(str, error.problems or [error])))
+
+def _report_tensor(info: micrort.TensorInfo) -> TensorReport:
+    return TensorReport(info.name, info.dtype.name, info.shape, info.scale, info.zero_point)

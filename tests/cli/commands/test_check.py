@@ -35,7 +35,7 @@ def test_agreement(check):
     assert record["distances"]["scores"] < 1e-5
 
 
-def test_it_names_the_first_node_that_departs(check, faulty_pool):
+def test_it_names_the_first_mismatch(check, faulty_pool):
     result = check(classifier())
     assert result.status == 1
     assert "FAIL" in result.out
