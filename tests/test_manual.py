@@ -7,11 +7,14 @@ import shlex
 import subprocess
 import sys
 from pathlib import Path
+from unittest import mock
 
 import pytest
 
 import micrort
 from micrort.cli import main
+from micrort.compiler import pipeline
+from micrort.frontend.reader import READERS
 
 ROOT = Path(__file__).parent.parent
 SESSIONS = [
@@ -83,6 +86,19 @@ sys.exit(failed or not attempted)
     command = [sys.executable, "-c", script, ROOT / "docs" / page]
     result = subprocess.run(command, env=environment, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+
+
+def test_the_operator_and_the_fusion_that_show_how_to_add_one(monkeypatch):
+    page = (ROOT / "docs" / "adding-an-operator.md").read_text("utf-8")
+    names = {"__name__": __name__}
+    with mock.patch.dict(READERS):
+        for block in re.findall(r"^```python\n(.*?)^```", page, re.M | re.S):
+            exec(block, names)
+        monkeypatch.setattr(pipeline, "RECOGNITIONS", [*pipeline.RECOGNITIONS, names["recognise_softsign"]])
+        tests = [test for name, test in names.items() if name.startswith("test_")]
+        assert len(tests) == 2
+        for test in tests:
+            test()
 
 
 def test_every_public_name_is_in_the_manual():
