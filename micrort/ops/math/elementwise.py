@@ -168,9 +168,6 @@ def mul(x: Value, y: Value | float) -> Value:
 
 
 def div(x: Value | float, y: Value | float) -> Value:
-    """Divide. A count of zero leaves an integer sum as it is, so that the mean of no integers is 0 and no error."""
-    if isinstance(x, Value) and not is_floating(x.dtype) and y == 0:
-        return x
     return binary("div", x, y)
 
 

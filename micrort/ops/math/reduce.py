@@ -114,10 +114,12 @@ class Reduction(Composite):
 
 
 def reduce_over(function: str, x: Value, axes: Iterable[int], *, keep: bool = True, center: Value = ABSENT) -> Value:
+    """Reduce along some axes. A mean of integers is summed in 64 bits, and is 0 if there are none."""
     chosen = axes_of(axes, x.rank)
     if function == "mean" and not is_floating(x.dtype):
         total = reduce_over("add", cast(x, INT64) if x.dtype.itemsize < 8 else x, chosen, keep=keep)
-        return cast(div(total, int(math.prod(x.shape[axis] for axis in chosen))), x.dtype)
+        count = int(math.prod(x.shape[axis] for axis in chosen))
+        return cast(div(total, max(count, 1)), x.dtype)
     y = apply(Reduce(function, chosen), x, center)
     return y if keep else squeeze(y, *chosen)
 

@@ -8,8 +8,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from micrort.engine import MAX_BIN_SAMPLES
-from micrort.ir.dim import Shape, ShapeError, agree, is_fixed
-from micrort.ir.dtypes import Array, widened
+from micrort.ir.dim import Shape, ShapeError, agree, is_fixed, is_free
+from micrort.ir.dtypes import INT64, Array, widened
 from micrort.ir.graph import Value
 from micrort.ir.limits import count_folded
 from micrort.ir.op import Op
@@ -18,9 +18,13 @@ from micrort.ops.lowering.images import as_image
 from micrort.ops.lowering.steps import RoiAlignStep
 from micrort.ops.lowering.views import channels_last
 
+CORNERS = 4  # the pixels that one bilinear sample reads
+
 
 @dataclass(frozen=True)
 class RoiAlign(Op):
+    """Cuts each box into bins, and takes the mean or the maximum of a grid of bilinear samples in each."""
+
     bins: tuple[int, int]
     averages: bool
     samples: int
@@ -31,7 +35,8 @@ class RoiAlign(Op):
 
     def infer(self, x: Value, boxes: Value, images: Value) -> Shape:
         count, corners = boxes.shape_of_rank(2)
-        agree(corners, 4, "the numbers of coordinates in a box and in ONNX's")
+        if not is_free(corners) and corners != 4:
+            raise ShapeError(f"a box has 4 coordinates, not {corners}")
         count = agree(count, images.shape_of_rank(1)[0], "the numbers of boxes and of batch indices")
         shape = count, x.shape_of_rank(4)[1], *self.bins
         if x.known_shape and is_fixed(x.shape[2:]) and 0 in x.shape[2:]:
@@ -49,7 +54,7 @@ class RoiAlign(Op):
             values = widened(x[image])[:, rows[:, None, :, None], columns[None, :, None, :]]
             weighted = values * down[:, None, :, None] * across[None, :, None, :]
             if weighted.size:
-                result[:] = 4 * weighted.mean((3, 4)) if self.averages else weighted.max((3, 4))
+                result[:] = CORNERS * weighted.mean((3, 4)) if self.averages else weighted.max((3, 4))
         return y
 
     def _corners(self, low: float, high: float, axis: int, size: int) -> tuple[Array, Array]:
@@ -57,13 +62,15 @@ class RoiAlign(Op):
         start, stop = (np.float32(end * np.float32(self.scale) - 0.5 * self.half_pixel) for end in (low, high))
         length = (stop - start if self.half_pixel else max(stop - start, np.float32(1))) / self.bins[axis]
         samples = self.samples or (math.ceil(min(float(length), MAX_BIN_SAMPLES)) if length > 0 else 0)
-        count_folded(8 * self.bins[axis] * samples)
+        count_folded(INT64.itemsize * self.bins[axis] * samples)
         # In float32 and in this order, since rounding decides whether a sample on the image's edge counts.
         bins, steps = np.arange(self.bins[axis], dtype=np.float32), np.arange(samples, dtype=np.float32) + 0.5
         at = start + bins[:, None] * np.float32(length) + steps * np.float32(length) / max(samples, 1)
-        inside, at = (at >= -1) & (at <= size), np.clip(np.nan_to_num(at), 0, size - 1)
-        first = np.floor(at).astype(int)
-        weights = np.hstack([(1 - at + first) * inside, (at - first) * inside])
+        inside = (at >= -1) & (at <= size)
+        at = np.clip(np.nan_to_num(at), 0, size - 1)
+        first = np.floor(at).astype(INT64)
+        fraction = widened(at) - first
+        weights = np.hstack([(1 - fraction) * inside, fraction * inside])
         return np.hstack([first, np.minimum(first + 1, size - 1)]), weights
 
     def lower(self, b: Builder, y: Value, x: Value, boxes: Value, images: Value) -> None:

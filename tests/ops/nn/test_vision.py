@@ -71,6 +71,29 @@ def test_roi_align(opset, options):
 
 
 @pytest.mark.parametrize("backend", ["native", "reference"])
+@pytest.mark.parametrize(("side", "sampling_ratio"), [(0.4, 3), (3, 0), (7, 7), (40, 0), (40, 32)])
+def test_the_mean_of_a_flat_box_is_its_value(side, sampling_ratio, backend):
+    net = Net()
+    levels = net.random((1, 70, 1, 1))
+    boxes = np.float32([[0.53, 0.61, 0.53 + side, 0.61 + side]])
+    net.RoiAlign(net.input(np.tile(levels, (1, 1, 42, 42))), boxes, [0], sampling_ratio=sampling_ratio)
+    np.testing.assert_array_equal(net.run(backend=backend), levels)
+
+
+def test_the_mean_of_a_bin_of_millions_of_samples():
+    net = Net()
+    net.RoiAlign(net.input(np.full((1, 1, 2000, 2000), 0.7, np.float32)), [[0.0, 0, 1999, 1999]], [0])
+    assert net.run().item() == np.float32(0.7)
+
+
+@pytest.mark.parametrize("mode", ["avg", "max"])
+def test_roi_align_of_many_channels(mode):
+    net = Net()
+    x, boxes = net.input((1, 150, 5, 6)), [[0.3, 1.1, 5.2, 3.9], [-3.1, -2.2, 9.3, 9.4]]
+    net.check_with_ort(net.RoiAlign(x, boxes, [0, 0], output_height=2, output_width=3, sampling_ratio=2, mode=mode))
+
+
+@pytest.mark.parametrize("backend", ["native", "reference"])
 def test_a_box_of_an_image_that_is_not_there(backend):
     net = Net()
     net.RoiAlign(net.input((2, 3, 4, 4)), [[0.0, 0, 1, 1]], net.input(np.int64([2])))

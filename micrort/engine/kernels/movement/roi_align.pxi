@@ -1,4 +1,6 @@
 # RoiAlign: each box is cut into bins, and each bin pools a grid of bilinear samples.
+#
+# A mean is summed in double and divided once. A bin may have millions of samples, and a float would lose most of each.
 
 # needs core: jobs, limits, steps
 # needs kernels/support: operands
@@ -9,7 +11,8 @@ from libc.string cimport memset
 
 
 cdef enum:
-    BIN_CYCLES = 32  # for each channel of a bin
+    BIN_CYCLES = 32    # for each channel of a bin
+    BIN_CHANNELS = 64  # that are pooled at once, on the stack
 
 
 cdef struct Bins:
@@ -20,7 +23,7 @@ cdef struct Bins:
 
 cdef struct Neighbours:
     Py_ssize_t index[2]
-    float weight[2]
+    double weight[2]
 
 
 cdef Bins bins_of(const Job* job, float low, float high, int axis) noexcept nogil:
@@ -57,7 +60,7 @@ cdef inline bint is_outside(const Neighbours* around) noexcept nogil:
 
 
 cdef void take_sample(const Job* job, const float* x, const Neighbours* rows, const Neighbours* columns,
-                      Py_ssize_t count, float* y) noexcept nogil:
+                      Py_ssize_t channels, double* pooled) noexcept nogil:
     """Add one sample to its bin.
 
     As ONNX defines it, the maximum is over each weighted corner and not over their sum.
@@ -65,49 +68,66 @@ cdef void take_sample(const Job* job, const float* x, const Neighbours* rows, co
     cdef bint averages = job.step.options.roi.function == F_ADD
     cdef Py_ssize_t corner, c
     cdef const float* pixel
-    cdef float weight
+    cdef double row_weight, column_weight
     for corner in range(4):
         pixel = x + rows.index[corner // 2] * stride_of(job, X, 1) + columns.index[corner % 2] * stride_of(job, X, 2)
-        weight = rows.weight[corner // 2] * columns.weight[corner % 2] / (count if averages else 1)
-        for c in range(size_of(job, Y, 3)):
-            y[c] = y[c] + weight * pixel[c] if averages else max(y[c], weight * pixel[c])
+        row_weight, column_weight = rows.weight[corner // 2], columns.weight[corner % 2]
+        if averages:
+            for c in range(channels):
+                pooled[c] += row_weight * column_weight * pixel[c]
+        else:
+            for c in range(channels):
+                pooled[c] = max(pooled[c], <float>row_weight * <float>column_weight * pixel[c])
 
 
 cdef void pool_bin(const Job* job, const Task* task, const float* x, const Bins* down, const Bins* across,
-                   Py_ssize_t row, Py_ssize_t column, float* y) noexcept nogil:
-    """Pool one bin. Samples outside the image count as zero but cost next to nothing, since a wild box has millions."""
+                   Py_ssize_t row, Py_ssize_t column, Py_ssize_t channels, float* y) noexcept nogil:
+    """Pool up to BIN_CHANNELS channels of one bin.
+
+    Samples outside the image count as zero but cost next to nothing, since a wild box has millions.
+    """
     cdef Py_ssize_t count = down.samples * across.samples, taken = 0, i, j, c
     cdef bint averages = job.step.options.roi.function == F_ADD
     cdef Neighbours rows, columns
-    for c in range(size_of(job, Y, 3)):
-        y[c] = 0 if averages or count == 0 else -INFINITY
+    cdef double pooled[BIN_CHANNELS]
+    for c in range(channels):
+        pooled[c] = 0 if averages or count == 0 else -INFINITY
     for i in range(down.samples):
-        if must_stop(task, 4.0 * across.samples * (size_of(job, Y, 3) + 8)):
+        if must_stop(task, 4.0 * across.samples * (channels + 8)):
             return
         rows = neighbours_of(down, row, i)
         for j in range(0 if is_outside(&rows) else across.samples):
             columns = neighbours_of(across, column, j)
             if not is_outside(&columns):
-                take_sample(job, x, &rows, &columns, count, y)
+                take_sample(job, x, &rows, &columns, channels, pooled)
                 taken += 1
-    for c in range(size_of(job, Y, 3) if taken < count and not averages else 0):
-        y[c] = max(y[c], 0)
+    for c in range(channels):
+        if averages:
+            y[c] = <float>(pooled[c] / max(count, 1))
+        else:
+            y[c] = <float>(max(pooled[c], 0) if taken < count else pooled[c])
 
 
 cdef void roi_align(const Job* job, const Task* task) noexcept nogil:
     cdef const float* box = <const float*>task.data[BOXES] + task.sample * stride_of(job, BOXES, 0)
     cdef int64_t image = (<const int64_t*>task.data[INDICES])[task.sample * stride_of(job, INDICES, 0)]
     cdef Bins down = bins_of(job, box[1], box[3], 1), across = bins_of(job, box[0], box[2], 2)
-    cdef Py_ssize_t row, column
+    cdef Py_ssize_t channels = size_of(job, Y, 3), row, column, first, count
+    cdef float* y
     if not 0 <= image < size_of(job, X, 0):
         task.fault[0] = BAD_INDEX
         return
+    cdef const float* x = <const float*>task.data[X] + image * stride_of(job, X, 0)
     for row in range(task.rows.start, task.rows.stop):
         for column in range(size_of(job, Y, 2)):
-            if task.worker.stopped:
-                return
-            pool_bin(job, task, <const float*>task.data[X] + image * stride_of(job, X, 0), &down, &across, row,
-                     column, row_of(job, task, Y, row) + column * stride_of(job, Y, 2))
+            y = row_of(job, task, Y, row) + column * stride_of(job, Y, 2)
+            first = 0
+            while first < channels:
+                if task.worker.stopped:
+                    return
+                count = min(channels - first, <Py_ssize_t>BIN_CHANNELS)
+                pool_bin(job, task, x + first, &down, &across, row, column, count, y + first)
+                first += count
 
 
 cdef void prepare_roi_align(Job* job) noexcept nogil:
