@@ -32,6 +32,8 @@ class Part(NamedTuple):
 
 
 class Builder:
+    """Takes the steps that operators emit, and gives them views of their operands."""
+
     def __init__(self, weights: Array) -> None:
         self.steps: list[Step] = []
         self.aliases: dict[Value, View | Part] = {}
@@ -51,6 +53,7 @@ class Builder:
         return self._views[value]
 
     def bind(self, value: Value, view: View) -> None:
+        """Say where a value lives, without a step that makes it."""
         self._views[value] = view
 
     def output(self, value: Value, order: Order | None = None) -> View:
@@ -71,6 +74,7 @@ class Builder:
         return self._views[value]
 
     def temporary(self, shape: Shape, dtype: DType = FLOAT32, order: Order | None = None) -> View:
+        """Make a dense buffer in the arena, in the given order or else row-major."""
         strides = dense_strides(shape, row_major(len(shape)) if order is None else order)
         return View(Buffer("arena", math.prod(shape) * dtype.itemsize), dtype, shape, strides)
 
@@ -120,7 +124,8 @@ class Builder:
         """Copy `x`, broadcast, to `y`, unless it lies there already. `method` says why, for profiles."""
         x = x.expand(y.shape)
         starts_there = x.buffer is y.buffer and x.offset == y.offset
-        if not (starts_there and all(a == b or size == 1 for a, b, size in zip(x.strides, y.strides, y.shape))):
+        strides_agree = all(a == b or size == 1 for a, b, size in zip(x.strides, y.strides, y.shape))
+        if not (starts_there and strides_agree):
             self.emit_walk(CopyStep(y=y, x=x, band=Band(), method=method))
 
     def fill(self, y: View, number: float) -> None:

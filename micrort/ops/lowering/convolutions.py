@@ -32,6 +32,7 @@ class Epilogue:
 
     @property
     def is_linear(self) -> bool:
+        """Whether it has no activation and no scale of its own."""
         return self.activation.function == "identity" and self.scale is None
 
     def tiled(self, times: int) -> Epilogue:
@@ -52,13 +53,15 @@ class ConvOperands(NamedTuple):
 def emit_convolution(
     b: Builder, operands: ConvOperands, window: ResolvedWindow, groups: int, layout: str, epilogue: Epilogue
 ) -> None:
+    """Emit a convolution of NHWC images, as the kind of step that reads weights in this layout."""
     y, x, weights, bias, residual = operands
     is_depthwise = layout == "depthwise"
     is_column = y.shape[2] == x.shape[2] == window.size[1] == 1 and not window.before[1]
     if is_depthwise and is_column:  # That kernel slides along rows.
         y, x, residual = _as_row(y), _as_row(x), residual and _as_row(residual)
         window = window.transposed()
-    step = (DepthwiseStep if is_depthwise else ConvStep)(
+    step_type = DepthwiseStep if is_depthwise else ConvStep
+    step = step_type(
         y=y,
         x=x,
         weights=weights.expand((y.shape[0], weights.shape[1])),
@@ -84,6 +87,7 @@ def _as_row(column: View) -> View:
 
 
 def _method(layout: str, x: View, weights: View) -> str:
+    """Return what profiles say of a step's arithmetic, which is nothing for the usual."""
     if x.dtype == UINT8:
         return "int8"
     if weights.dtype != FLOAT32:
@@ -92,6 +96,7 @@ def _method(layout: str, x: View, weights: View) -> str:
 
 
 def _channel_parameters(b: Builder, epilogue: Epilogue, channels: int) -> View | None:
+    """Put the epilogue's numbers for each channel in the plan's tables, if it has any."""
     if epilogue.multipliers is not None:
         return b.constant(epilogue.multipliers)
     rows = (epilogue.slope, epilogue.scale, epilogue.shift)

@@ -34,6 +34,8 @@ def binary_expression(function: str, x: Argument, y: Argument) -> Expression:
 
 
 class _Program:
+    """The instructions that compute an expression, and the views that they read. Equal parts share a register."""
+
     def __init__(self, root: Expression) -> None:
         self.views: list[View] = []
         self.instructions: list[Instruction] = []

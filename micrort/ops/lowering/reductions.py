@@ -27,8 +27,12 @@ def emit_reduce(b: Builder, y: View, x: View, function: str, center: View | None
         merged, run = _merge_longest_run(x, axes)
         is_last = len(run) == len(axes)
         result = y if is_last else b.temporary(merged.shape[:-1], x.dtype, x.order)
-        divisors = {"mean": count if is_last else 1, "staged_mean": merged.shape[-1]}
-        _emit_stage(b, result, merged, "add" if function in divisors else function, divisors.get(function, 1), center)
+        if function == "mean":
+            _emit_stage(b, result, merged, "add", count if is_last else 1, center)
+        elif function == "staged_mean":
+            _emit_stage(b, result, merged, "add", merged.shape[-1], center)
+        else:
+            _emit_stage(b, result, merged, function, 1, center)
         if is_last:
             return
         x, center = result, None

@@ -1,4 +1,4 @@
-"""The kinds of step, as the planner holds them. The engine's `steps.pxi` defines what each one computes."""
+"""The kinds of step, as the planner holds them. `engine/core/steps.pxi` defines what each one computes."""
 
 from __future__ import annotations
 
@@ -21,7 +21,7 @@ class Activation(NamedTuple):
 
 
 class Instruction(NamedTuple):
-    """A line of a map's program. Its arguments are registers: the step's operands, and then earlier results."""
+    """One operation of a map's program. Its arguments are registers: the step's operands, and then earlier results."""
 
     operation: Activation
     arguments: Sequence[int]
@@ -46,6 +46,7 @@ class ResolvedWindow(NamedTuple):
 
     @classmethod
     def of(cls, window: Window, sizes: Sequence[int]) -> ResolvedWindow:
+        """Work out a window's padding for an input of these sizes."""
         before, after = zip(*window.pads(sizes))
         return cls(window.kernel, window.strides, window.dilations, before, after)
 
@@ -96,7 +97,7 @@ class Step:
 
     @cached_property
     def operands(self) -> dict[str, View]:
-        """Those that are present, by name."""
+        """The operands that are present, by name."""
         named = ((name, getattr(self, name)) for name in self.operand_names)
         return {name: view for name, view in named if view is not None}
 

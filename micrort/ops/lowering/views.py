@@ -18,6 +18,8 @@ Order = tuple[int, ...]  # axes as they lie in memory, outermost first
 
 @dataclass(eq=False, slots=True)
 class Buffer:
+    """A run of bytes in one of a plan's spaces."""
+
     space: Literal["weights", "tables", "arena", "ring", "ports"]
     nbytes: int
     offset: int = 0  # in its space
@@ -25,6 +27,8 @@ class Buffer:
 
 
 class View(NamedTuple):
+    """A tensor's elements within a buffer."""
+
     buffer: Buffer
     dtype: DType
     shape: Shape
@@ -56,6 +60,7 @@ class View(NamedTuple):
         return self.strides[axis] == 1 or self.shape[axis] == 1
 
     def laid(self, shape: Sequence[int], strides: Sequence[int], moved: int = 0) -> View:
+        """Return another view of the same buffer, which starts `moved` elements further on."""
         return View(self.buffer, self.dtype, tuple(shape), tuple(strides), self.offset + moved)
 
     def transpose(self, axes: Sequence[int]) -> View:
@@ -73,6 +78,7 @@ class View(NamedTuple):
         return self.slice(axis, self.shape[axis] - 1, self.shape[axis], -1)
 
     def box(self, corner: Shape, shape: Shape) -> View:
+        """Return the part of this shape that starts at a corner."""
         return self.laid(shape, self.strides, sum(start * stride for start, stride in zip(corner, self.strides)))
 
     def at(self, axis: int, index: int) -> View:
@@ -84,6 +90,7 @@ class View(NamedTuple):
         return self.laid((*self.shape[:axis], 1, *self.shape[axis:]), (*self.strides[:axis], 0, *self.strides[axis:]))
 
     def expand(self, shape: Shape) -> View:
+        """Broadcast to a shape."""
         if shape == self.shape:
             return self
         strides = [stride if size > 1 else 0 for size, stride in zip(self.shape, self.strides)]
@@ -112,6 +119,7 @@ class View(NamedTuple):
 
 
 def dense_strides(shape: Shape, order: Order) -> Shape:
+    """Return the strides of a tensor that lies in this order with no gaps."""
     strides, stride = [0] * len(shape), 1
     for axis in reversed(order):
         strides[axis], stride = stride, stride * shape[axis]
@@ -131,7 +139,8 @@ def matching_axes(old: Shape, new: Shape) -> Iterator[tuple[list[int], list[int]
     old_axes = iter([axis for axis, size in enumerate(old) if size > 1])
     new_axes = iter([axis for axis, size in enumerate(new) if size > 1])
     for first in old_axes:
-        old_run, new_run, old_size, new_size = [first], [], old[first], 1
+        old_run, new_run = [first], []
+        old_size, new_size = old[first], 1
         while old_size != new_size:
             if new_size < old_size:
                 new_run.append(next(new_axes))

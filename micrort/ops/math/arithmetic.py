@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from micrort.ir.dtypes import BOOL, INT64, DType, is_floating
+from micrort.ir.dtypes import BOOL, FLOAT32, INT64, DType, is_floating
 from micrort.ir.graph import Value
 from micrort.ir.op import Composite
 from micrort.ops.math.elementwise import add, binary, cast, div, mul, sub, unary
@@ -44,12 +44,15 @@ class Pow(Composite):
 def _fits_float32(integers: Value) -> bool:
     """Tell whether float32 is sure to hold each of the integers exactly."""
     if integers.data is None:
-        return integers.dtype.itemsize < 4
-    return max(-int(integers.data.min(initial=0)), int(integers.data.max(initial=0))) <= MAX_EXACT_INTEGER
+        return integers.dtype.itemsize < FLOAT32.itemsize
+    lowest, highest = int(integers.data.min(initial=0)), int(integers.data.max(initial=0))
+    return max(-lowest, highest) <= MAX_EXACT_INTEGER
 
 
 @dataclass(frozen=True)
 class IsInf(Composite):
+    """Tells which elements are infinite, with the signs that it asks for."""
+
     negative: bool
     positive: bool
 

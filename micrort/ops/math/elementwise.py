@@ -36,12 +36,15 @@ class Elementwise(Op):
         tensors = [value for value in inputs if not is_number(value)] or inputs[:1]
         views = {value: b.view(value) for value in tensors}
         root = self.expression(*(views.get(value) or float(value.item()) for value in inputs))
-        in_floats = isinstance(self, FusedElementwise) or any(is_floating(value.dtype) for value in (y, *inputs))
-        emit_map(b, b.output(y, order_for(y.shape, list(views.values()))), root, in_floats)
+        has_floats = isinstance(self, FusedElementwise) or any(is_floating(value.dtype) for value in (y, *inputs))
+        target = b.output(y, order_for(y.shape, list(views.values())))
+        emit_map(b, target, root, in_floats=has_floats)
 
 
 @dataclass(frozen=True)
 class Unary(Elementwise):
+    """One of the engine's functions of one argument, with its parameters."""
+
     function: str
     alpha: float = 0.0
     beta: float = 0.0
@@ -59,6 +62,8 @@ class Unary(Elementwise):
 
 @dataclass(frozen=True)
 class Binary(Elementwise):
+    """One of the engine's functions of two arguments."""
+
     function: str
 
     def dtype(self, *inputs: Value) -> DType:
@@ -81,6 +86,8 @@ class Binary(Elementwise):
 
 @dataclass(frozen=True)
 class Where(Elementwise):
+    """Takes each element from `x` where the condition holds, and otherwise from `y`."""
+
     def dtype(self, *inputs: Value) -> DType:
         return inputs[1].dtype
 
@@ -93,6 +100,8 @@ class Where(Elementwise):
 
 @dataclass(frozen=True)
 class Cast(Elementwise):
+    """Converts to another type."""
+
     to: DType
 
     def dtype(self, *inputs: Value) -> DType:

@@ -20,6 +20,7 @@ def _erf(x: Array) -> Any:
 
 
 def _divide(x: Array, y: Array) -> Any:
+    """Divide, and round a quotient of integers towards zero."""
     return x / y if is_floating(x.dtype) else (x - np.fmod(x, y)) // y
 
 

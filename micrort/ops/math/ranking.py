@@ -38,11 +38,12 @@ class ArgTopK(Op):
 
     def compute(self, x: Array) -> Any:
         rows, greatest = np.moveaxis(widened(x), self.axis, -1), self.function == "max"
-        if greatest != self.last_wins:
-            order = rows.shape[-1] - 1 - np.argsort(rows[..., ::-1], kind="stable")
+        if greatest != self.last_wins:  # Equal elements must be sorted last first.
+            rising = rows.shape[-1] - 1 - np.argsort(rows[..., ::-1], kind="stable")
         else:
-            order = np.argsort(rows, kind="stable")
-        return np.moveaxis(order[..., :: -1 if greatest else 1][..., : self.count], -1, self.axis)
+            rising = np.argsort(rows, kind="stable")
+        best_first = rising[..., ::-1] if greatest else rising
+        return np.moveaxis(best_first[..., : self.count], -1, self.axis)
 
     def lower(self, b: Builder, y: Value, x: Value) -> None:
         b.emit_along(self.axis, TopKStep(y=b.output(y), x=b.view(x), function=self.function, last_wins=self.last_wins))

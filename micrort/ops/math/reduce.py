@@ -50,7 +50,9 @@ class Reduce(Op):
         values = widened(x) if center is None else (widened(x) - center) ** 2
         initial = neutral("add" if self.function == "mean" else self.function, x.dtype)
         total = UFUNCS[self.function].reduce(values, self.axes, keepdims=True, initial=initial)
-        return total / np.float64(math.prod(x.shape[axis] for axis in self.axes)) if self.function == "mean" else total
+        if self.function == "mean":
+            return total / np.float64(math.prod(x.shape[axis] for axis in self.axes))
+        return total
 
     def lower(self, b: Builder, y: Value, x: Value, center: Value) -> None:
         source = b.view(x)
@@ -117,7 +119,7 @@ def reduce_over(function: str, x: Value, axes: Iterable[int], *, keep: bool = Tr
     """Reduce along some axes. A mean of integers is summed in 64 bits, and is 0 if there are none."""
     chosen = axes_of(axes, x.rank)
     if function == "mean" and not is_floating(x.dtype):
-        total = reduce_over("add", cast(x, INT64) if x.dtype.itemsize < 8 else x, chosen, keep=keep)
+        total = reduce_over("add", cast(x, INT64) if x.dtype.itemsize < INT64.itemsize else x, chosen, keep=keep)
         count = int(math.prod(x.shape[axis] for axis in chosen))
         return cast(div(total, max(count, 1)), x.dtype)
     y = apply(Reduce(function, chosen), x, center)
@@ -125,6 +127,7 @@ def reduce_over(function: str, x: Value, axes: Iterable[int], *, keep: bool = Tr
 
 
 def log_sum_exp(x: Value, axes: tuple[int, ...]) -> Value:
+    """Return the logarithm of a sum of exponentials, which are shifted so that none overflows."""
     greatest = reduce_over("max", x, axes)
     shift = where(binary("less", unary("abs", greatest), math.inf), greatest, 0)
     return add(unary("log", reduce_over("add", unary("exp", sub(x, shift)), axes)), shift)
@@ -145,4 +148,5 @@ REDUCTIONS: dict[str, Callable[[Value, tuple[int, ...]], Value]] = {
 
 
 def p_norm(x: Value, p: float, total: Callable[[Value], Value]) -> Value:
+    """Return the p-th root of the sums that `total` makes of the p-th powers of the magnitudes."""
     return in_floats(lambda x: binary("pow", total(binary("pow", unary("abs", x), p)), 1 / p), x)

@@ -20,13 +20,17 @@ class Clip(ShapePreserving):
 
     def decompose(self, x: Value, low: Value, high: Value) -> Value:
         if x.dtype == FLOAT32 and low.data is not None and high.data is not None:
-            return unary("clip", x, float(low.item()) if low else -math.inf, float(high.item()) if high else math.inf)
+            lowest = float(low.item()) if low else -math.inf
+            highest = float(high.item()) if high else math.inf
+            return unary("clip", x, lowest, highest)
         x = binary("max", x, reshape(low, ())) if low else x
         return binary("min", x, reshape(high, ())) if high else x
 
 
 @dataclass(frozen=True)
 class PRelu(ShapePreserving):
+    """Multiplies each negative element by a slope, which is broadcast."""
+
     def decompose(self, x: Value, slope: Value) -> Value:
         if x.known_shape is not None and slope.known_shape is not None:
             broadcast_to(slope.shape, x.shape, "the slope")
@@ -35,6 +39,8 @@ class PRelu(ShapePreserving):
 
 @dataclass(frozen=True)
 class Selu(ShapePreserving):
+    """An ELU with `alpha`, multiplied by `gamma`."""
+
     alpha: float
     gamma: float
 
@@ -44,6 +50,8 @@ class Selu(ShapePreserving):
 
 @dataclass(frozen=True)
 class ThresholdedRelu(ShapePreserving):
+    """Keeps the elements above a threshold, and makes the others zero."""
+
     threshold: float
 
     def decompose(self, x: Value) -> Value:

@@ -57,8 +57,9 @@ class Convolving(ConvOrGemm):
             return repeated
         if self.layout in ("panels", "quads") and x.shape[1] <= MAX_PLANAR_CHANNELS:
             return view
-        if self.layout == "panels" and view.strides[1] == 2 and view.order[-1] == 1 and max(self.window.kernel) == 1:
-            return view  # every other channel, as a channel shuffle leaves them
+        takes_every_other_channel = view.strides[1] == 2 and view.order[-1] == 1  # as a channel shuffle leaves it
+        if self.layout == "panels" and takes_every_other_channel and max(self.window.kernel) == 1:
+            return view
         return b.dense_along(view, 1)
 
     def emit(
@@ -75,11 +76,14 @@ class Convolving(ConvOrGemm):
             residual and as_image(residual, flat_axis),
         )
         window = window.as_2d(flat_axis) if y.rank == 3 else window
-        emit_convolution(b, operands, window, y.shape[1] if is_depthwise else self.groups, self.layout, self.epilogue)
+        groups = y.shape[1] if is_depthwise else self.groups
+        emit_convolution(b, operands, window, groups, self.layout, self.epilogue)
 
 
 @dataclass(frozen=True)
 class Conv(Convolving):
+    """A convolution of channels-first images, with weights [outputs, inputs of a group, *kernel]."""
+
     def infer(self, x: Value, w: Value, bias: Value, residual: Value) -> Shape:
         outputs, inputs = self.weight_shape(w)[:2]
         if outputs % self.groups:
@@ -96,7 +100,7 @@ class Conv(Convolving):
         count_work(batch * w.size * math.prod(sizes))
         padded = np.pad(widened(x), pads)
         weights = widened(w).reshape(self.groups, outputs // self.groups, *w.shape[1:])
-        y = np.zeros((batch, self.groups, outputs // self.groups, int(np.prod(sizes))))
+        y = np.zeros((batch, self.groups, outputs // self.groups, math.prod(sizes)))
         for tap, positions in taps(self.window, sizes):
             inputs = padded[positions].reshape(batch, self.groups, w.shape[1], y.shape[3])
             y += weights[tap] @ inputs
@@ -138,31 +142,38 @@ class AnyConv(Composite):
 
 
 def with_bias(y: Array, bias: Array | None) -> Array:
+    """Add a bias by channel to a reference's result, if there is one."""
     return y if bias is None else y + widened(bias).reshape(-1, *[1] * (y.ndim - 2))
 
 
 def conv(x: Value, w: Value, bias: Value, window: Window, groups: int) -> Value:
+    """Convolve in up to three dimensions."""
     if window.rank < 3:
         return apply(Conv(window, groups), x, w, bias, ABSENT)
     depth = window.only(slice(1))
     (count,) = depth.output(x.shape_of_rank(5)[2:3])
     x = pad(x, [(0, 0), (0, 0), *depth.pads(x.shape[2:3]), (0, 0), (0, 0)])
-    return sum_over_depth(x, w, bias, depth, count, partial(conv, window=window.only(slice(1, 3)), groups=groups))
+    convolve_planes = partial(conv, window=window.only(slice(1, 3)), groups=groups)
+    return sum_over_depth(x, w, bias, depth, count, convolve_planes)
 
 
-def sum_over_depth(x: Value, w: Value, bias: Value, depth: Window, count: int, plane: Callable[..., Value]) -> Value:
+def sum_over_depth(
+    x: Value, w: Value, bias: Value, depth: Window, count: int, convolve_planes: Callable[..., Value]
+) -> Value:
     """Compute a 3-D convolution as a 2-D one for each tap in depth, with the planes taken as samples."""
     batch, channels, _, *sizes = x.shape
     parts = []
     for k in range(depth.kernel[0]):
         planes = transpose(slice_axis(x, 2, k * depth.dilations[0], count, depth.strides[0]), (0, 2, 1, 3, 4))
         kernel = squeeze(slice_axis(w, 2, k, 1), 2)
-        parts.append(plane(reshape(planes, (batch * count, channels, *sizes)), kernel, ABSENT if k else bias))
+        samples = reshape(planes, (batch * count, channels, *sizes))
+        parts.append(convolve_planes(samples, kernel, ABSENT if k else bias))
     total = reduce(add, parts)
     return transpose(reshape(total, (batch, count, *total.shape[1:])), (0, 2, 1, 3, 4))
 
 
 def kernel_of(w: Value) -> Shape:
+    """Return the spatial sizes of a convolution's weights."""
     if w.rank < 3 or 0 in w.shape:
         raise ShapeError(f"weights of shape {w.shape} hold no kernel")
     return w.shape[2:]

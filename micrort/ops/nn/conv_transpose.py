@@ -9,6 +9,7 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import product
 
 import numpy as np
@@ -34,10 +35,13 @@ from micrort.ops.tensor.views import slice_axis, transpose
 
 @dataclass(frozen=True)
 class ConvTranspose(Convolving):
+    """A transposed convolution of channels-first images, with weights [inputs, outputs of a group, *kernel]."""
+
     extra: Shape  # outputs added at the end of each axis
     wanted: Shape = ()  # the output's size, if that decides the padding
 
     def _cuts(self, sizes: Shape) -> list[tuple[int, int]]:
+        """Return, for each axis, how much of the full result is cut before, and how much remains."""
         wanted = self.wanted or [None] * len(sizes)
         return [self.window.transposed(axis, size, self.extra[axis], wanted[axis]) for axis, size in enumerate(sizes)]
 
@@ -60,7 +64,8 @@ class ConvTranspose(Convolving):
         y = np.zeros((len(x), self.groups * w.shape[1], *full))
         for tap, positions in taps(window, sizes):
             y[positions] += (weights[tap] @ inputs).reshape(*y.shape[:2], *sizes)
-        return with_bias(y[(slice(None),) * 2 + tuple(slice(before, before + size) for before, size in cuts)], bias)
+        kept = [slice(before, before + size) for before, size in cuts]
+        return with_bias(y[(slice(None), slice(None), *kept)], bias)
 
     def channels(self, w: Value) -> tuple[int, int]:
         return self.weight_shape(w)[1] * self.groups, self.window.rank
@@ -73,8 +78,11 @@ class ConvTranspose(Convolving):
         """Yield each phase, and for each axis the taps that fall on it, last first."""
         window = self.window
         for phase in product(*map(range, window.strides)):
-            axes = zip(phase, window.kernel, window.dilations, window.strides)
-            yield phase, [[k for k in range(size)[::-1] if k * d % stride == own] for own, size, d, stride in axes]
+            chosen = [
+                [tap for tap in reversed(range(size)) if tap * dilation % stride == offset]
+                for offset, size, dilation, stride in zip(phase, window.kernel, window.dilations, window.strides)
+            ]
+            yield phase, chosen
 
     def layout_for(self, y: Value, w: Value, weight_type: DType) -> str:
         return direct_layout(self.channels(w)[0], w.shape[0] // self.groups, self.groups)
@@ -87,8 +95,9 @@ class ConvTranspose(Convolving):
         for _, chosen in self._phases():
             if all(chosen):
                 part = w
-                for axis, own in enumerate(chosen, 2):
-                    part = slice_axis(part, axis, own[0], len(own), own[1] - own[0] if len(own) > 1 else 1)
+                for axis, axis_taps in enumerate(chosen, 2):
+                    step = axis_taps[1] - axis_taps[0] if len(axis_taps) > 1 else 1
+                    part = slice_axis(part, axis, axis_taps[0], len(axis_taps), step)
                 rows.append(pack(part, self.layout, self.groups))
         return concat(rows, 1)
 
@@ -99,15 +108,16 @@ class ConvTranspose(Convolving):
         target = b.output(y, channels_last(y.rank))
         floats_per_tap, used = w.size // math.prod(window.kernel), 0
         for phase, chosen in self._phases():
-            part, added_part, dilation, before = target, added, [], []
-            for axis, (own, (cut, size)) in enumerate(zip(chosen, cuts)):
+            part, added_part = target, added
+            dilation, before = [], []
+            for axis, (axis_taps, (cut, size)) in enumerate(zip(chosen, cuts)):
                 stride, spacing = window.strides[axis], window.dilations[axis]
                 first = (phase[axis] - cut) % stride
                 place = (axis + 2, first, len(range(first, size, stride)), stride)
                 part, added_part = part.slice(*place), added_part and added_part.slice(*place)
                 dilation.append(spacing // math.gcd(spacing, stride))
-                before.append((own[0] * spacing - first - cut) // stride if own else 0)
-            kernel = [len(own) for own in chosen]
+                before.append((axis_taps[0] * spacing - first - cut) // stride if axis_taps else 0)
+            kernel = [len(axis_taps) for axis_taps in chosen]
             if all(chosen):
                 row = weights.slice(1, used, math.prod(kernel) * floats_per_tap)
                 used += row.size
@@ -140,6 +150,7 @@ class AnyConvTranspose(Composite):
 def conv_transpose(
     x: Value, w: Value, bias: Value, window: Window, groups: int, extra: Shape, wanted: Shape = ()
 ) -> Value:
+    """Apply a transposed convolution in up to three dimensions."""
     if window.rank < 3:
         return apply(ConvTranspose(window, groups, extra, wanted), x, w, bias, ABSENT)
     # In depth, it is an ordinary convolution of the input with zeros between its planes.
@@ -148,12 +159,9 @@ def conv_transpose(
     spaced = pad(unsqueeze(x, 3), [(0, 0)] * 3 + [(0, stride - 1)] + [(0, 0)] * 2)
     before = window.extent(0) - 1
     spaced = reshape(spaced, with_size(x.shape, 2, depth * stride))
-    spaced = slice_axis(pad(spaced, [(0, 0), (0, 0), (before, cut + count), (0, 0), (0, 0)]), 2, cut, count + before)
-    return sum_over_depth(
-        spaced,
-        slice_axis(w, 2, window.kernel[0] - 1, window.kernel[0], -1),
-        bias,
-        Window(window.kernel[:1], (1,), window.dilations[:1]),
-        count,
-        lambda x, w, bias: conv_transpose(x, w, bias, window.only(slice(1, 3)), groups, extra[1:], wanted[1:]),
-    )
+    padded = pad(spaced, [(0, 0), (0, 0), (before, cut + count), (0, 0), (0, 0)])
+    planes = slice_axis(padded, 2, cut, count + before)
+    flipped = slice_axis(w, 2, window.kernel[0] - 1, window.kernel[0], -1)
+    depth_window, plane_window = Window(window.kernel[:1], (1,), window.dilations[:1]), window.only(slice(1, 3))
+    convolve_planes = partial(conv_transpose, window=plane_window, groups=groups, extra=extra[1:], wanted=wanted[1:])
+    return sum_over_depth(planes, flipped, bias, depth_window, count, convolve_planes)

@@ -11,7 +11,7 @@ import numpy as np
 
 from micrort.errors import UnsupportedError
 from micrort.ir.dim import Shape, ShapeError, agree
-from micrort.ir.dtypes import BOOL, FLOAT32, INT32, is_floating
+from micrort.ir.dtypes import BOOL, FLOAT32, INT32, INT64, is_floating
 from micrort.ir.graph import Value, constant
 from micrort.ir.limits import count_folded
 from micrort.ir.op import Composite
@@ -23,6 +23,7 @@ from micrort.ops.tensor.reshaping import reshape, squeeze
 from micrort.ops.tensor.views import slice_axis, transpose
 
 MARGIN = 3  # pixels outside the image, from where on all the taps of a GridSample are in the padding
+MAX_SPATIAL_RANK = 4
 
 
 @dataclass(frozen=True)
@@ -37,15 +38,19 @@ class GridSample(Composite):
         rank = x.rank - 2
         if rank < 1 or grid.shape_of_rank(x.rank)[-1] != rank or 0 in x.shape[2:]:
             raise ShapeError(f"a grid of shape {grid.shape} does not address an input of shape {x.shape}")
-        if rank > 4:
+        if rank > MAX_SPATIAL_RANK:
             raise UnsupportedError(f"{rank} spatial dimensions")
         agree(x.shape[0], grid.shape[0], "the batches of the input and of the grid")
         pixels, grid = transpose(x, channels_last(x.rank)), cast(grid, FLOAT32)
-        axes = [self._taps(slice_axis(grid, rank + 1, rank - 1 - a, 1), int(x.shape[2 + a])) for a in range(rank)]
+        axes = []
+        for axis, size in enumerate(x.shape[2:]):
+            coordinate = slice_axis(grid, rank + 1, rank - 1 - axis, 1)  # The grid lists the last axis first.
+            axes.append(self._taps(coordinate, int(size)))
         parts = []
         for taps in product(*axes):
             indices, weights = zip(*taps)
-            values, weight = gather_coordinates(pixels, concat(indices, -1), 1), reduce(mul, weights)
+            values = gather_coordinates(pixels, concat(indices, -1), 1)
+            weight = reduce(mul, weights)
             if self.mode != "nearest":
                 values = mul(values if is_floating(x.dtype) else cast(values, FLOAT32), weight)
             # A tap in the padding has read a pixel at the edge, which may be one that no weight makes zero.
@@ -59,33 +64,44 @@ class GridSample(Composite):
             at = unary("clip", at, -MARGIN, size - 1 + MARGIN)
         finite = where(binary("less", unary("abs", at), math.inf), at, -MARGIN)  # Nothing else makes an index.
         if self.mode == "nearest":
-            return [self._tap(unary("round", self._inside(finite, size)), constant(1, FLOAT32), size)]
+            return [self._tap(unary("round", self._reflected(finite, size)), constant(1, FLOAT32), size)]
         first = unary("floor", finite)
         t = sub(at, first)
         weights = {0: sub(1, t), 1: t}
         if self.mode == "cubic":
-            weights = {-1: _far(add(t, 1)), 0: _near(t), 1: _near(sub(1, t)), 2: _far(sub(2, t))}
-        return [self._tap(self._inside(add(first, k), size), weight, size) for k, weight in weights.items()]
+            weights = {
+                -1: _cubic_far(add(t, 1)),
+                0: _cubic_near(t),
+                1: _cubic_near(sub(1, t)),
+                2: _cubic_far(sub(2, t)),
+            }
+        return [self._tap(self._reflected(add(first, k), size), weight, size) for k, weight in weights.items()]
 
-    def _inside(self, at: Value, size: int) -> Value:
+    def _reflected(self, at: Value, size: int) -> Value:
+        """Mirror a position into the image, if the padding is by reflection."""
         if self.padding != "reflection":
             return at
         low, span = (0, size - 1) if self.align_corners else (-0.5, size)
-        return sub(low + span, unary("abs", sub(binary("mod", sub(at, low), 2 * span), span))) if span else mul(at, 0)
+        if not span:
+            return mul(at, 0)
+        within_period = binary("mod", sub(at, low), 2 * span)
+        return sub(low + span, unary("abs", sub(within_period, span)))
 
     def _tap(self, at: Value, weight: Value, size: int) -> tuple[Value, Value]:
+        """Return the index of the pixel nearest to a whole position, and the weight that it gets."""
         clipped = unary("clip", at, 0, size - 1)
         if self.padding == "zeros":
             weight = where(binary("equal", clipped, at), weight, 0)
         return cast(clipped, INT32), weight
 
 
-def _near(d: Value) -> Value:
+def _cubic_near(d: Value) -> Value:
     """Evaluate Keys' cubic kernel with a = -0.75, up to a distance of one."""
     return add(mul(mul(unary("affine", d, 1.25, -2.25), d), d), 1)
 
 
-def _far(d: Value) -> Value:
+def _cubic_far(d: Value) -> Value:
+    """Evaluate Keys' cubic kernel with a = -0.75, at distances from one to two."""
     return unary("affine", mul(add(mul(sub(d, 5), d), 8), d), -0.75, 3)
 
 
@@ -112,7 +128,7 @@ class AffineGrid(Composite):
         columns = [squeeze(slice_axis(matrices, rank + 2, k, 1), rank + 2) for k in range(rank + 1)]
         grid = columns[rank]
         for axis, side in enumerate(sides):
-            count_folded(8 * side)
+            count_folded(INT64.itemsize * side)
             at = (2 * np.arange(side) + 1 - side) / max(side - self.align_corners, 1)
             coordinates = constant(at.reshape(side, *[1] * (rank - axis)), matrices.dtype)
             grid = add(grid, mul(columns[rank - 1 - axis], coordinates))

@@ -10,10 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from micrort.ir.dtypes import Array
+from micrort.ir.dtypes import FLOAT32, INT32, INT64, Array
 from micrort.ir.limits import count_folded
 
-BLOCK = 2**14  # entries of a table that are computed at once
+BLOCK_ENTRIES = 2**14  # entries of a table that are computed at once
 NEAR_TIE = 2**-8  # in pixels: the farthest that a position is moved to the tie that it was meant for
 SIMPLE_DENOMINATOR = 1000  # the greatest that a float32 is taken to stand for
 
@@ -44,6 +44,10 @@ class Stretch(NamedTuple):
     start: Fraction = Fraction(0)  # of the crop
     stop: Fraction = Fraction(1)
 
+    @property
+    def is_identity(self) -> bool:
+        return self == Stretch(self.size, self.size, Fraction(1))
+
     def as_meant(self) -> Stretch:
         """Return it with each float32 replaced by the ratio that it was rounded from."""
         ratio = Fraction(self.outputs, self.size)
@@ -58,18 +62,24 @@ def simple_ratio(number: Fraction) -> Fraction:
 
 
 class Table(NamedTuple):
+    """The inputs behind each output along one axis, and their weights."""
+
     indices: Array  # [outputs, taps]
     weights: Array | None  # None takes the one tap as it is
 
 
 def cubic(distance: Any, a: float) -> Any:
-    """Evaluate Keys' kernel."""
+    """Evaluate Keys' cubic kernel."""
     d = np.abs(distance)
-    return np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, np.where(d < 2, ((d - 5) * d + 8) * d * a - 4 * a, 0))
+    near = ((a + 2) * d - (a + 3)) * d * d + 1
+    far = ((d - 5) * d + 8) * d * a - 4 * a
+    return np.where(d <= 1, near, np.where(d < 2, far, 0))
 
 
 @dataclass(frozen=True)
 class Interpolation:
+    """How outputs are placed among the inputs along an axis, and made from them."""
+
     mode: str = "nearest"
     transform: str = "half_pixel"
     rounding: str | None = None  # None rounds down when enlarging, up when shrinking
@@ -77,7 +87,7 @@ class Interpolation:
     antialias: bool = False
     exclude_outside: bool = False
 
-    def line(self, axis: Stretch) -> tuple[Fraction, Fraction]:
+    def slope_and_offset(self, axis: Stretch) -> tuple[Fraction, Fraction]:
         """Return the slope and the offset that give each output's position among the inputs."""
         size, count, scale, start, stop = axis
         if self.transform == "asymmetric":
@@ -99,7 +109,7 @@ class Interpolation:
 
         One division of whole numbers gives each, so it falls on a pixel or on a tie only if it truly lies there.
         """
-        slope, offset = self.line(axis)
+        slope, offset = self.slope_and_offset(axis)
         whole, rest = divmod(slope * outputs.start + offset, 1)
         denominator = math.lcm(slope.denominator, rest.denominator)
         numerators = np.arange(len(outputs)) * float(slope * denominator) + float(rest * denominator)
@@ -108,7 +118,7 @@ class Interpolation:
 
     def inside(self, axis: Stretch) -> Array:
         """Return which outputs lie within the input."""
-        count_folded(8 * axis.outputs)
+        count_folded(INT64.itemsize * axis.outputs)
         if not axis.outputs:
             return np.zeros(0, bool)
         whole, fraction = self.positions(axis, range(axis.outputs))
@@ -116,22 +126,23 @@ class Interpolation:
 
     def reach(self, axis: Stretch) -> int:
         """Return how many inputs on each side of its position an output may read."""
-        return math.ceil((2 if self.mode == "cubic" else 1) / self._narrowing(axis))
+        return math.ceil((2 if self.mode == "cubic" else 1) / self._kernel_scale(axis))
 
     def period(self, axis: Stretch) -> int | None:
         """Return after how many outputs the table repeats, away from its ends, if it does."""
         if self.transform == "tf_crop_and_resize" or (self.mode == "nearest" and axis.as_meant() != axis):
             return None
-        return self.line(axis)[0].denominator
+        return self.slope_and_offset(axis)[0].denominator
 
     def table(self, axis: Stretch, outputs: range | None = None) -> Table:
         """Make the table for some outputs, or else all. It is filled in blocks, to keep the temporaries small."""
         outputs = range(axis.outputs) if outputs is None else outputs
         taps = 1 if self.mode == "nearest" or not outputs else 2 * self.reach(axis)
-        count_folded(len(outputs) * taps * (4 if self.mode == "nearest" else 8))
+        entry_bytes = INT32.itemsize + (0 if self.mode == "nearest" else FLOAT32.itemsize)
+        count_folded(len(outputs) * taps * entry_bytes)
         indices = np.empty((len(outputs), taps), np.int32)
         weights = None if self.mode == "nearest" else np.empty(indices.shape, np.float32)
-        height = max(BLOCK // taps, 1)
+        height = max(BLOCK_ENTRIES // taps, 1)
         for first in range(0, len(outputs), height):
             rows = slice(first, first + height)
             if weights is None:
@@ -141,10 +152,12 @@ class Interpolation:
             indices[rows] = np.clip(found, 0, axis.size - 1)
         return Table(indices, weights)
 
-    def _narrowing(self, axis: Stretch) -> Fraction:
+    def _kernel_scale(self, axis: Stretch) -> Fraction:
+        """Return what distances are multiplied by. Below 1, it widens the kernel against aliasing."""
         return axis.scale if self.antialias and self.mode != "nearest" and axis.scale < 1 else Fraction(1)
 
     def _nearest(self, axis: Stretch, outputs: range) -> Any:
+        """Return the input that each of these outputs takes."""
         whole, fraction = self.positions(axis, outputs)
         if (meant := axis.as_meant()) != axis:
             # A scale such as 1/3, given as float32, puts a position that is meant to be a tie just beside it.
@@ -152,13 +165,15 @@ class Interpolation:
             is_near = np.abs(whole - meant_whole + fraction - meant_fraction) < NEAR_TIE
             is_tie = is_near & ((meant_fraction == 0) | (meant_fraction == 0.5))
             whole, fraction = np.where(is_tie, meant_whole, whole), np.where(is_tie, meant_fraction, fraction)
-        return whole + ROUNDS_UP[self.rounding or ("floor" if axis.scale >= 1 else "ceil")](fraction)
+        rounding = self.rounding or ("floor" if axis.scale >= 1 else "ceil")
+        return whole + ROUNDS_UP[rounding](fraction)
 
     def _weighted(self, axis: Stretch, outputs: range) -> tuple[Array, Array]:
+        """Return the inputs that each of these outputs reads, and their weights, which sum to one."""
         whole, fraction = self.positions(axis, outputs)
         steps = np.arange(1 - self.reach(axis), self.reach(axis) + 1)
         indices = whole[:, None] + steps
-        distances = (steps - fraction[:, None]) * float(self._narrowing(axis))
+        distances = (steps - fraction[:, None]) * float(self._kernel_scale(axis))
         weights = np.maximum(1 - np.abs(distances), 0) if self.mode == "linear" else cubic(distances, self.cubic_a)
         if self.exclude_outside:
             weights = np.where((indices < 0) | (indices >= axis.size), 0, weights)

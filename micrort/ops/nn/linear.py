@@ -13,7 +13,7 @@ from micrort.ops.lowering.convolutions import Epilogue
 
 @dataclass(frozen=True)
 class ConvOrGemm(Op):
-    """Its inputs are x, the weights, a bias by channel and a residual of the result's shape.
+    """A convolution or matrix product of x and weights, plus a bias by channel and a residual of its own shape.
 
     The reference knows only the plain operator. The passes add the epilogue and the residual, and pack.
     """
@@ -24,6 +24,7 @@ class ConvOrGemm(Op):
 
     @property
     def is_plain(self) -> bool:
+        """Whether no pass has packed its weights or given it an epilogue."""
         return self.unpacked is None and self.epilogue.is_linear
 
     def weight_shape(self, w: Value) -> Shape:

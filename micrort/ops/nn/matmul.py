@@ -35,7 +35,8 @@ class MatMul(ConvOrGemm):
     def compute(self, x: Array, w: Array, bias: Array | None, residual: Array | None) -> Array:
         if not self.is_plain or residual is not None:
             raise Undecided
-        count_work(math.prod(broadcast(x.shape[:-2], w.shape[:-2])) * math.prod(x.shape[-2:]) * w.shape[-1])
+        batch = broadcast(x.shape[:-2], w.shape[:-2])
+        count_work(math.prod((*batch, *x.shape[-2:], w.shape[-1])))
         return widened(x) @ widened(w) + (0 if bias is None else bias)  # type: ignore[no-any-return]
 
     def channels(self, w: Value) -> tuple[int, int]:
@@ -49,27 +50,38 @@ class MatMul(ConvOrGemm):
 
     def lower(self, b: Builder, y: Value, x: Value, w: Value, bias: Value, residual: Value) -> None:
         batch, last = y.shape[:-2], y.rank - 1
-        panels = b.view(w).expand((*batch, *w.shape[-3:])) if math.prod(w.shape[:-3]) > 1 else b.view(w)
+        panels = b.view(w)
+        if math.prod(w.shape[:-3]) > 1:
+            panels = panels.expand((*batch, *w.shape[-3:]))
         samples = math.prod(panels.shape[:-3])
-
-        def image(view: View, columns: int) -> View | None:
-            """View an operand as NHWC. With one set of weights, any two runs of its axes can be the sides."""
-            if samples > 1:
-                return view.reshape((samples, y.shape[-2], 1, columns))
-            splits = [(math.prod(y.shape[:-1]), 1), (math.prod(batch), y.shape[-2])]
-            return view.reshape((1, *splits[split], columns))
-
-        views = [b.dense_along(b.view(x), x.rank - 1).expand((*y.shape[:-1], x.shape[-1]))]
-        views += [b.dense_along(b.view(residual), last)] if residual else []
+        source = b.dense_along(b.view(x), x.rank - 1).expand((*y.shape[:-1], x.shape[-1]))
+        added = b.optional(residual, last)
         target = b.output(y)
-        split = 0 if all(view.reshape((math.prod(y.shape[:-1]), view.shape[-1])) for view in (*views, target)) else 1
-        images = [image(view, view.shape[-1]) or image(b.rearranged(view), view.shape[-1]) for view in views]
-        result = target if image(target, y.shape[-1]) else b.temporary(y.shape, y.dtype)
-        y_image, x_image, *added = [tidy(view) for view in (image(result, y.shape[-1]), *images) if view]
+        pixels = _rows_as_pixels([source, target, *([added] if added else [])], samples)
+
+        def as_image(view: View) -> View:
+            return tidy(b.reshaped(view, (*pixels, view.shape[-1])))
+
+        x_image, added_image = as_image(source), added and as_image(added)
+        result = target if target.reshape((*pixels, y.shape[-1])) else b.temporary(y.shape, y.dtype)
         weights = b.dense_along(b.reshaped(panels, (samples, math.prod(w.shape[-3:]))), 1)
-        operands = ConvOperands(y_image, x_image, weights, b.optional(bias, 0), added[0] if added else None)
+        operands = ConvOperands(as_image(result), x_image, weights, b.optional(bias, 0), added_image)
         emit_convolution(b, operands, ResolvedWindow(), 1, self.layout, self.epilogue)
         b.copy(target, result)
+
+
+def _rows_as_pixels(operands: list[View], samples: int) -> Shape:
+    """Choose the batch, height and width of the image whose pixels are the rows of these stacks of matrices.
+
+    Each set of weights is a sample. With only one, all the rows make one column, if every operand's strides allow it.
+    """
+    *batch, rows, _ = operands[0].shape
+    if samples > 1:
+        return samples, rows, 1
+    all_rows = math.prod(batch) * rows
+    if all(view.reshape((all_rows, view.shape[-1])) for view in operands):
+        return 1, all_rows, 1
+    return 1, math.prod(batch), rows
 
 
 @dataclass(frozen=True)

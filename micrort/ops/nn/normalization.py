@@ -51,15 +51,20 @@ class LayerNorm(Op):
         order = (*(axis for axis in views[0].order if axis != last), last)
         target = b.dense_along(b.output(y, order), last)
         x, scale, *bias = views
-        function = "sub" if self.centered else "identity"
-        b.emit_walk(
-            LayerNormStep(
-                y=target, x=x, scale=scale, bias=next(iter(bias), None), function=function, epsilon=self.epsilon
-            )
+        step = LayerNormStep(
+            y=target,
+            x=x,
+            scale=scale,
+            bias=bias[0] if bias else None,
+            function="sub" if self.centered else "identity",
+            epsilon=self.epsilon,
         )
+        b.emit_walk(step)
 
 
 class Normalization(ShapePreserving):
+    """A normalisation that is spelled in other operators, but only after the passes have seen it whole."""
+
     stays_whole = True
 
 
@@ -74,7 +79,7 @@ class AnyLayerNorm(Normalization):
         axis = axis_of(self.axis, x.rank)
         if axis == x.rank - 1:
             return apply(self.along_last, x, scale, bias)
-        self.along_last.infer(x, scale, bias)
+        self.along_last.infer(x, scale, bias)  # which checks the shapes while they are still the model's
 
         def merged(value: Value) -> Value:
             value = expand(value, x.shape[axis:])
@@ -99,7 +104,7 @@ class Moments(Composite):
 
 @dataclass(frozen=True)
 class BatchNorm(Normalization):
-    """Its parameters are by channel or, if they have several axes and it is not `spatial`, by element."""
+    """Normalises by given statistics: one for each channel or, if it is not `spatial`, perhaps for each element."""
 
     epsilon: float
     spatial: bool
@@ -117,6 +122,8 @@ class BatchNorm(Normalization):
 
 @dataclass(frozen=True)
 class InstanceNorm(Normalization):
+    """Normalises each channel of each sample."""
+
     epsilon: float
 
     def decompose(self, x: Value, scale: Value, bias: Value) -> Value:
@@ -125,6 +132,8 @@ class InstanceNorm(Normalization):
 
 @dataclass(frozen=True)
 class GroupNorm(Normalization):
+    """Normalises each group of channels of each sample."""
+
     groups: int
     epsilon: float
     scales_by_group: bool  # or else by channel
@@ -134,8 +143,10 @@ class GroupNorm(Normalization):
             raise ShapeError(f"{self.groups} groups don't divide the channels of shape {x.shape}")
         batch, channels, *sizes = x.shape
         grouped = reshape(x, (batch, self.groups, channels // self.groups, *sizes))
-        shape = (self.groups, 1 if self.scales_by_group else channels // self.groups, *[1] * len(sizes))
-        return reshape(standardized(grouped, self.epsilon, reshape(scale, shape), reshape(bias, shape)), x.shape)
+        scales_in_group = 1 if self.scales_by_group else channels // self.groups
+        shape = (self.groups, scales_in_group, *[1] * len(sizes))
+        y = standardized(grouped, self.epsilon, reshape(scale, shape), reshape(bias, shape))
+        return reshape(y, x.shape)
 
 
 @dataclass(frozen=True)
@@ -152,7 +163,7 @@ class LpNorm(Normalization):
 
 @dataclass(frozen=True)
 class LocalResponseNorm(Normalization):
-    """Pools the squares along the channels."""
+    """Divides each element by a power of the mean square of its neighbours along the channels."""
 
     size: int
     alpha: float
@@ -164,7 +175,8 @@ class LocalResponseNorm(Normalization):
             raise ShapeError(f"shape {x.shape} has no channels")
         if not x.size:
             return x
-        window = Window((self.size,), (1,), (1,), (((self.size - 1) // 2, self.size // 2),))
+        before, after = (self.size - 1) // 2, self.size // 2
+        window = Window((self.size,), (1,), (1,), ((before, after),))
         squares = transpose(reshape(mul(x, x), (*x.shape[:2], math.prod(x.shape[2:]))), (0, 2, 1))
         means = reshape(transpose(pool(squares, "mean", window, count_padding=True), (0, 2, 1)), x.shape)
         return div(x, binary("pow", unary("affine", means, self.alpha, self.bias), self.beta))
@@ -178,6 +190,7 @@ def by_channel(parameters: Value, x: Value) -> Value:
 
 
 def moments(x: Value, axes: range, epsilon: float) -> tuple[Value, Value]:
+    """Return the mean over some axes, and the inverse of the standard deviation."""
     mean = apply(Reduce("mean", tuple(axes), centers=True), x, ABSENT)
     variance = reduce_over("mean", x, axes, center=mean)
     return mean, div(1, unary("sqrt", add(variance, epsilon)))

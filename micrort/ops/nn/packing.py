@@ -1,4 +1,4 @@
-"""Weights as the kernels read them; the engine's `steps.pxi` gives the layouts.
+"""Weights as the kernels read them; `engine/core/steps.pxi` gives the layouts.
 
 Packing is an operator like any other: constant weights are packed by folding, and others by steps.
 """
@@ -29,7 +29,7 @@ LANES = 8
 MACS_PER_CYCLE = 16
 WEIGHT_BYTES_PER_CYCLE = 4  # from main memory
 LANE_SUM_CYCLES = 7  # to add up a vector's lanes and store the result
-STORE_MACS = 8  # as which starting and storing a vector of sums counts
+STORE_MACS = 8  # the multiply-adds that cost as much as starting and storing a vector of sums
 TRANSFORM_CYCLES = {2: 5.0, 4: 19.0}  # by a tile's side, for one channel, in or out
 ASSUMED_ROW = 4096  # side × channels of a layer whose size is free: networks double the one as they halve the other
 
@@ -102,7 +102,8 @@ def pack(w: Value, layout: str, groups: int) -> Value:
     elif layout == "depthwise":
         packed = transpose(reshape(w, (outputs, taps)), (1, 0))
     elif layout == "gemv":
-        packed = pad(transpose(reshape(w, (outputs, inputs, taps)), (0, 2, 1)), [(0, 0), (0, 0), (0, -inputs % PANEL)])
+        by_tap = transpose(reshape(w, (outputs, inputs, taps)), (0, 2, 1))
+        packed = pad(by_tap, [(0, 0), (0, 0), (0, -inputs % PANEL)])
     else:
         by_tap = transpose(reshape(w, (groups, outputs // groups, inputs, taps)), (0, 3, 2, 1))
         packed = apply(Panels(), reshape(by_tap, (groups, taps * inputs, outputs // groups)))
@@ -111,11 +112,13 @@ def pack(w: Value, layout: str, groups: int) -> Value:
 
 def pack_quads(w: Value, groups: int, by_rows: bool) -> Value:
     """Pack int8 weights [outputs, inputs of a group, *kernel] as [panels, quads, 16 × 4]."""
-    outputs, runs = w.shape[0] // groups, w.shape[2] if by_rows else math.prod(w.shape[2:])
+    outputs = w.shape[0] // groups
+    runs = w.shape[2] if by_rows else math.prod(w.shape[2:])  # each of which is padded to whole quads
     w = reshape(transpose(w, (0, *range(2, w.rank), 1)), (groups, outputs, runs, -1))
     w = pad(w, [(0, 0), (0, -outputs % PANEL), (0, 0), (0, -w.shape[3] % QUAD)])
     panels = groups * ceil_div(outputs, PANEL)
-    return reshape(transpose(reshape(w, (panels, PANEL, -1, QUAD)), (0, 2, 1, 3)), (panels, -1, PANEL * QUAD))
+    by_quad = transpose(reshape(w, (panels, PANEL, -1, QUAD)), (0, 2, 1, 3))
+    return reshape(by_quad, (panels, -1, PANEL * QUAD))
 
 
 def winograd_weights(w: Array, side: int) -> Array:
@@ -125,8 +128,9 @@ def winograd_weights(w: Array, side: int) -> Array:
     g = np.array([np.abs(rows[0]), *rows[1:], [0, 0, 1]])
     both = np.kron(g, g)
     outputs, inputs = w.shape[:2]
+    taps = math.prod(w.shape[2:])
     packed = np.zeros((ceil_div(outputs, PANEL), len(both), inputs, PANEL), np.float32)
     for panel, first in zip(packed, range(0, outputs, PANEL)):
-        kernels = w[first : first + PANEL].reshape(-1, inputs, 9).T.astype(np.float64, order="C")
-        panel[:, :, : kernels.shape[2]] = (both @ kernels.reshape(9, -1)).reshape(len(both), inputs, -1)
+        kernels = w[first : first + PANEL].reshape(-1, inputs, taps).T.astype(np.float64, order="C")
+        panel[:, :, : kernels.shape[2]] = (both @ kernels.reshape(taps, -1)).reshape(len(both), inputs, -1)
     return packed

@@ -25,6 +25,8 @@ from micrort.ops.nn.sliding import taps
 from micrort.ops.tensor.reshaping import reshape
 from micrort.ops.tensor.views import transpose
 
+BYTES_PER_VIEW = 256  # about what a NumPy array takes apart from its elements
+
 
 @dataclass(frozen=True)
 class Pool(Op):
@@ -41,6 +43,7 @@ class Pool(Op):
         return batch, channels, *self.window.output(sizes)
 
     def simplify(self, x: Value) -> Value | None:
+        """Make a window that covers exactly the image a reduction."""
         window, sizes = self.window, x.shape[2:]
         if window.kernel == sizes and max(window.dilations) == 1 and not any(map(any, window.pads(sizes))):
             return reduce_over(self.function, x, range(2, x.rank))
@@ -95,6 +98,8 @@ class AnyPool(Composite):
 
 @dataclass(frozen=True)
 class GlobalPool(Composite):
+    """The maximum or the mean of each whole channel."""
+
     function: str
 
     def decompose(self, x: Value) -> Value:
@@ -117,14 +122,15 @@ class LpPool(Composite):
 
 def count_taps(window: Window, shape: Shape) -> None:
     """Count against the limits what the reference needs: a padded copy, and a view for each tap."""
-    padded = [
-        size + sum(pads) + stride for size, pads, stride in zip(shape[2:], window.pads(shape[2:]), window.strides)
-    ]
-    count_work(math.prod((*shape[:2], *window.output(shape[2:]), *window.kernel)))
-    count_folded(4 * math.prod((*shape[:2], *padded)) + 256 * math.prod(window.kernel))
+    batch, channels, *sizes = shape
+    padded = [size + sum(pads) + stride for size, pads, stride in zip(sizes, window.pads(sizes), window.strides)]
+    tap_count = math.prod(window.kernel)
+    count_work(batch * channels * math.prod(window.output(sizes)) * tap_count)
+    count_folded(batch * channels * math.prod(padded) * FLOAT32.itemsize + tap_count * BYTES_PER_VIEW)
 
 
 def pool(x: Value, function: str, window: Window, count_padding: bool = False) -> Value:
+    """Take the maximum or the mean of each window, in up to three dimensions."""
     if window.rank < 3:
         return apply(Pool(function, window, count_padding), x)
     # A box is separable: pool each plane, then along the depth.
@@ -139,9 +145,9 @@ def pool(x: Value, function: str, window: Window, count_padding: bool = False) -
 def window_sums(x: Value, window: Window) -> Value:
     """Sum each window, as its mean times its size, once the padding is made to cover every window."""
     sizes = [int(size) for size in x.shape_of_rank(window.rank + 2)[2:]]
-    pads = [
-        (before, max(after, (count - 1) * window.strides[axis] + window.extent(axis) - before - sizes[axis]))
-        for axis, ((before, after), count) in enumerate(zip(window.pads(sizes), window.output(sizes)))
-    ]
+    counts, pads = window.output(sizes), []
+    for axis, (before, after) in enumerate(window.pads(sizes)):
+        span = (counts[axis] - 1) * window.strides[axis] + window.extent(axis)
+        pads.append((before, max(after, span - before - sizes[axis])))
     covered = replace(window, padding=tuple(pads), ceil_mode=False)
     return mul(pool(x, "mean", covered, count_padding=True), math.prod(window.kernel))

@@ -27,6 +27,7 @@ from micrort.ops.tensor.views import Slice, slice_axis, transpose
 
 GATES = {"rnn": 1, "gru": 3, "gru_reset_last": 3, "lstm": 4}
 INPUT_GATE, FORGET_GATE = 0, 2  # among an LSTM's, whose order is input, output, forget and candidate
+PEEPHOLES = 3  # of an LSTM: one for each gate but the candidate
 PYTHON_STEP_WORK = 2**15  # the multiply-adds that take about as long as a turn of the reference's loop
 
 
@@ -55,23 +56,27 @@ class Recurrence(Op):
 
     def compute(self, x: Array, panels: Array, *optional: Array | None) -> Array:
         hidden, cell, lengths, extra = optional
-        (time, batch, directions, _), size = x.shape, panels.shape[3]
+        time, batch, directions, _ = x.shape
+        size = panels.shape[3]
         weights = widened(panels).swapaxes(2, 3).reshape(directions, -1, size, panels.shape[2] * PANEL)[..., :size]
         count_work(time * batch * (weights.size + PYTHON_STEP_WORK))
         y = np.zeros((time + 2, batch, directions, size))
-        y[time], y[time + 1] = (0 if state is None else state for state in (hidden, cell))
+        states = y[time:]
+        states[0] = 0 if hidden is None else hidden
+        states[1] = 0 if cell is None else cell
         for n, d in np.ndindex(batch, directions):
-            if not 0 <= (length := time if lengths is None else lengths[n]) <= time:
+            length = time if lengths is None else lengths[n]
+            if not 0 <= length <= time:
                 raise ShapeError(f"a sequence length of {length} is out of range for {time} steps")
             for t in range(length)[:: -1 if self.backward[d] else 1]:
                 inputs = widened(x[t, n, d]).reshape(-1, size)
-                y[time:, n, d] = self._advance(
-                    d, inputs, weights[d], y[time, n, d], y[-1, n, d], None if extra is None else extra[d]
-                )
-                y[t, n, d] = y[time, n, d]
+                h, c = states[:, n, d]
+                states[:, n, d] = self._advance(d, inputs, weights[d], h, c, None if extra is None else extra[d])
+                y[t, n, d] = states[0, n, d]
         return y
 
     def _advance(self, direction: int, x: Array, r: Array, h: Array, c: Array, extra: Array | None) -> Any:
+        """Return the hidden state and the cell after one time step, from its gate inputs `x`."""
         bound = self.clip or math.inf
 
         def activate(which: int, value: Array) -> Any:
@@ -81,7 +86,7 @@ class Recurrence(Op):
             return activate(0, x[0] + h @ r[0]), c
         if self.cell == "lstm":
             input_gate, output_gate, forget_gate, candidate = x + h @ r
-            peepholes = np.zeros((3, 1)) if extra is None else extra.reshape(3, -1)
+            peepholes = np.zeros((PEEPHOLES, 1)) if extra is None else extra.reshape(PEEPHOLES, -1)
             kept = activate(0, forget_gate + peepholes[2] * c) * c
             c = kept + activate(0, input_gate + peepholes[0] * c) * activate(1, candidate)
             return activate(0, output_gate + peepholes[1] * c) * self.activations[direction][2].compute(c), c
@@ -91,7 +96,8 @@ class Recurrence(Op):
 
     def lower(self, b: Builder, y: Value, x: Value, panels: Value, *optional: Value) -> None:
         hidden, cell, lengths, extra = optional
-        time, directions, axes = x.shape[0], x.shape[2], (2, 0, 1, 3)
+        time, _, directions, _ = x.shape
+        axes = (2, 0, 1, 3)  # The step takes the directions first.
         result = b.output(y)
         for index, state in enumerate((hidden, cell), time):
             b.copy(result.at(0, index), b.view(state or constant(0, y.dtype)))
@@ -128,11 +134,18 @@ class RecurrentLayer(Composite):
     def decompose(
         self, x: Value, w: Value, r: Value, bias: Value, hidden: Value, cell: Value, lengths: Value, extra: Value
     ) -> Sequence[Value]:
-        directions, gates, size = len(self.loop.backward), GATES[self.loop.cell], int(r.shape_of_rank(3)[2])
+        directions, gates = len(self.loop.backward), GATES[self.loop.cell]
+        size = int(r.shape_of_rank(3)[2])
         rows = gates * size
-        expected = [(w, (rows, w.shape_of_rank(3)[2])), (r, (rows, size)), (bias, (2 * rows,)), (extra, (3 * size,))]
+        is_size_wrong = not size or self.hidden_size not in (None, size)
+        expected = [
+            (w, (rows, w.shape_of_rank(3)[2])),
+            (r, (rows, size)),
+            (bias, (2 * rows,)),
+            (extra, (PEEPHOLES * size,)),
+        ]
         for value, shape in expected:
-            if value and (value.shape != (directions, *shape) or self.hidden_size not in (None, size) or not size):
+            if value and (value.shape != (directions, *shape) or is_size_wrong):
                 units = f"{directions} × {self.hidden_size or size} hidden units"
                 raise ShapeError(f"weights of shape {value.shape} don't fit {units}")
 
@@ -146,10 +159,14 @@ class RecurrentLayer(Composite):
         projected = apply(Reshape(allow_zero=False), projected, integers([0, 0, directions, rows]))
         panels = apply(Panels(), transpose(reshape(r, (directions, gates, size, size)), (0, 1, 3, 2)))
         states = apply(self.loop, projected, panels, hidden, cell, lengths and cast(lengths, INT32), extra)
-        return _times(states, 0, -2), squeeze(_times(states, -2, -1), 0), squeeze(_times(states, -1, sys.maxsize), 0)
+        sequence = _times(states, 0, -2)
+        last_hidden = squeeze(_times(states, -2, -1), 0)
+        last_cell = squeeze(_times(states, -1, sys.maxsize), 0)
+        return sequence, last_hidden, last_cell
 
 
 def _times(states: Value, start: int, stop: int) -> Value:
+    """Slice the first axis by bounds that may count from its end, since its size may be free."""
     return apply(Slice(), states, integers([start]), integers([stop]), ABSENT, ABSENT)
 
 

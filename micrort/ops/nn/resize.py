@@ -27,7 +27,8 @@ from micrort.ops.tensor.views import transpose
 
 MAX_AXIS = 2**31 - 1  # the tables hold int32
 LONG_AXIS = 2**16  # outputs from which on a table that repeats is held only once
-LEAST_PERIOD = 2**10  # outputs, so that a row of the kernel is worth starting
+MIN_PERIOD = 2**10  # outputs, so that a row of the kernel is worth starting
+MAX_FLOAT32_PRODUCT = 2**22  # below which a float32 has two bits left for a fraction
 
 
 @dataclass(frozen=True, eq=False)
@@ -44,7 +45,8 @@ class Resample(Op):
 
     def compute(self, x: Array) -> Array:
         y = widened(x)
-        for axis, stretch in sorted(self.stretches.items(), key=lambda item: item[1].outputs / item[1].size):
+        shrinking_first = sorted(self.stretches.items(), key=lambda item: item[1].outputs / item[1].size)
+        for axis, stretch in shrinking_first:
             indices, weights = self.rule.table(stretch)
             count_folded(y.size // y.shape[axis] * indices.size)
             taken = np.moveaxis(y, axis, -1)[..., indices]
@@ -66,11 +68,13 @@ class Resample(Op):
         target = b.output(y, row_major(4))
         planes = x.shape[0] * x.shape[1]
         result = target if target.reshape((planes, *y.shape[2:])) else b.temporary(y.shape)
-        images = result.reshaped((planes, *y.shape[2:], 1)), b.reshaped(source, (planes, *x.shape[2:], 1))
-        emit_resize(b, tidy(images[0]), tidy(images[1]), rows, columns)
+        y_planes = result.reshaped((planes, *y.shape[2:], 1))
+        x_planes = b.reshaped(source, (planes, *x.shape[2:], 1))
+        emit_resize(b, tidy(y_planes), tidy(x_planes), rows, columns)
         b.copy(target, result)
 
     def _axis_by_axis(self, b: Builder, y: Value, x: View) -> None:
+        """Resample one axis after another, each as the columns of an image."""
         target = b.output(y)
         for axis, stretch in self.stretches.items():
             shape = with_size(x.shape, axis, stretch.outputs)
@@ -88,7 +92,7 @@ class Resample(Op):
         if starts := self._periods(stretch):
             indices, weights = self.rule.table(stretch, range(starts.start, starts.start + starts.step))
             first, last = int(indices.min()), int(indices.max())
-            advance = int(starts.step * self.rule.line(stretch)[0])
+            advance = int(starts.step * self.rule.slope_and_offset(stretch)[0])
             rows = _as_rows(y, starts.start, starts.step, starts.step, len(starts))
             sources = _as_rows(x, first, last + 1 - first, advance, len(starts))
             emit_resize(b, rows, sources, None, Table(indices - first, weights))
@@ -99,10 +103,10 @@ class Resample(Op):
     def _periods(self, stretch: Stretch) -> range:
         """Return the first output of each period of a long table whose taps all lie inside the input."""
         period = self.rule.period(stretch)
-        slope, offset = self.rule.line(stretch)
+        slope, offset = self.rule.slope_and_offset(stretch)
         if period is None or stretch.outputs < LONG_AXIS or not slope:
             return range(0)
-        period *= ceil_div(LEAST_PERIOD, period)
+        period *= ceil_div(MIN_PERIOD, period)
         margin = self.rule.reach(stretch) + 1
         start = max(math.ceil((margin - offset) / slope), 1)
         stop = min(math.floor((stretch.size - 1 - margin - offset) / slope), stretch.outputs - 1)
@@ -117,6 +121,7 @@ def _as_rows(x: View, start: int, width: int, advance: int, count: int) -> View:
 
 
 def emit_resize(b: Builder, y: View, x: View, rows: Table | None, columns: Table | None) -> None:
+    """Emit a resize of NHWC images. An axis without a table stays as it is."""
     rows = rows or Table(np.arange(x.shape[1], dtype=np.int32)[:, None], None)
     columns = columns or Table(np.arange(x.shape[2], dtype=np.int32)[:, None], None)
     goes_downwards = bool((np.diff(rows.indices, axis=0) >= 0).all())
@@ -161,54 +166,63 @@ class Resize(Composite):
         else:
             y = resample(cast(x, FLOAT32), rule, stretches)
             y = cast(unary("round", unary("clip", y, np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)), x.dtype)
-        for axis, stretch in stretches.items() if rule.transform == "tf_crop_and_resize" else ():
-            inside = rule.inside(stretch).reshape(-1, *[1] * (x.rank - 1 - axis))
-            y = where(constant(inside), y, self.outside)
+        if rule.transform == "tf_crop_and_resize":
+            for axis, stretch in stretches.items():
+                inside = rule.inside(stretch).reshape(-1, *[1] * (x.rank - 1 - axis))
+                y = where(constant(inside), y, self.outside)
         return y
 
     def _stretches(self, x: Value, roi: Value, scales: Value, sizes: Value) -> dict[int, Stretch]:
+        """Return what happens to each axis that changes."""
         axes = axes_of(self.axes, x.rank) or row_major(x.rank)
-        own = [int(x.shape[axis]) for axis in axes]
+        extents = [int(x.shape[axis]) for axis in axes]
         if scales and scales.size and sizes and sizes.size:
             raise ModelError("it has both scales and sizes")
         given = sizes if sizes and sizes.size else scales
         if not given or given.size != len(axes) or not axes:
             raise ShapeError(f"it needs a scale or a size for each of {len(axes)} axes")
-        if not all(0 < value < math.inf or value == size == 0 for value, size in zip(given.array.ravel(), own)):
+        if not all(0 < value < math.inf or value == size == 0 for value, size in zip(given.array.ravel(), extents)):
             raise ShapeError(f"shape {x.shape} cannot be resized by {given.array.ravel().tolist()}")
         if given is sizes:
             counts = sizes.ints()
-            factors = [Fraction(count, size) if size else Fraction(1) for count, size in zip(counts, own)]
+            factors = [Fraction(count, size) if size else Fraction(1) for count, size in zip(counts, extents)]
             if self.policy != "stretch":
-                factors = [(min if self.policy == "not_larger" else max)(factors)] * len(axes)
-                counts = [int(factors[0] * size + Fraction(1, 2)) for size in own]
+                common = min(factors) if self.policy == "not_larger" else max(factors)
+                factors = [common] * len(axes)
+                counts = [int(common * size + Fraction(1, 2)) for size in extents]
         else:
-            factors = list(map(Fraction, scales.array.astype(np.float64).ravel().tolist()))
-            counts = list(map(_scaled_size, own, factors))
-        if any(count and not size for count, size in zip(counts, own)):
+            factors = _fractions(scales)
+            counts = list(map(_scaled_size, extents, factors))
+        if any(count and not size for count, size in zip(counts, extents)):
             raise ShapeError(f"shape {x.shape} cannot be resized to {counts}")
-        stretches = map(Stretch, own, counts, factors, *self._crop(roi, len(axes)))
-        changed = {axis: s for axis, s in zip(axes, stretches) if s != Stretch(s.size, s.size, Fraction(1)) and s.size}
-        if any(max(s.size, s.outputs) > MAX_AXIS for s in changed.values()):
+        stretches = map(Stretch, extents, counts, factors, *self._crop(roi, len(axes)))
+        changed = {axis: stretch for axis, stretch in zip(axes, stretches) if stretch.size and not stretch.is_identity}
+        if any(max(stretch.size, stretch.outputs) > MAX_AXIS for stretch in changed.values()):
             raise LimitError(f"resizing {x.shape} to {counts} is over the limit of {MAX_AXIS:,} along one axis")
         return changed
 
     def _crop(self, roi: Value, count: int) -> Sequence[Sequence[Fraction]]:
+        """Return where the crop starts along each axis, and where it stops, as fractions of the axis."""
         if self.interpolation.transform != "tf_crop_and_resize" or not (roi and roi.size):
             return [Fraction(0)] * count, [Fraction(1)] * count
         if roi.size != 2 * count or not np.isfinite(roi.array).all():
             raise ShapeError(f"roi must be {2 * count} finite numbers")
-        ends = list(map(Fraction, roi.array.astype(np.float64).ravel().tolist()))
+        ends = _fractions(roi)
         return ends[:count], ends[count:]
+
+
+def _fractions(numbers: Value) -> list[Fraction]:
+    return [Fraction(number) for number in numbers.array.astype(np.float64).ravel().tolist()]
 
 
 def _scaled_size(size: int, scale: Fraction) -> int:
     """Multiply in float32, as other runtimes do, as long as that has bits left for the product's fraction."""
     product = size * scale
-    return int(np.float32(product)) if product < 2**22 else int(size * simple_ratio(scale))
+    return int(np.float32(product)) if product < MAX_FLOAT32_PRODUCT else int(size * simple_ratio(scale))
 
 
 def resample(x: Value, rule: Interpolation, stretches: dict[int, Stretch]) -> Value:
+    """Resize floats along the axes that have a stretch."""
     if x.rank == 4 and 1 in stretches and set(stretches) <= {1, 2}:  # The model itself is channels-last.
         moved = {axis + 1: stretch for axis, stretch in stretches.items()}
         return transpose(resample(transpose(x, (0, 3, 1, 2)), rule, moved), (0, 2, 3, 1))

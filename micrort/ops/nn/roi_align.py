@@ -34,9 +34,9 @@ class RoiAlign(Op):
     reads_image = keeps_axes = True
 
     def infer(self, x: Value, boxes: Value, images: Value) -> Shape:
-        count, corners = boxes.shape_of_rank(2)
-        if not is_free(corners) and corners != 4:
-            raise ShapeError(f"a box has 4 coordinates, not {corners}")
+        count, coordinates = boxes.shape_of_rank(2)
+        if not is_free(coordinates) and coordinates != 4:
+            raise ShapeError(f"a box has 4 coordinates, not {coordinates}")
         count = agree(count, images.shape_of_rank(1)[0], "the numbers of boxes and of batch indices")
         shape = count, x.shape_of_rank(4)[1], *self.bins
         if x.known_shape and is_fixed(x.shape[2:]) and 0 in x.shape[2:]:

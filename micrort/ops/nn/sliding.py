@@ -14,4 +14,5 @@ def taps(window: Window, counts: Sequence[int]) -> Iterator[tuple[Any, Any]]:
     """Yield the NumPy indices of each tap of the kernel, and of the positions that it meets in so many steps."""
     for tap in np.ndindex(*window.kernel):
         axes = zip(tap, window.dilations, window.strides, counts)
-        yield (..., *tap), (..., *(slice(k * d, k * d + count * stride, stride) for k, d, stride, count in axes))
+        positions = [slice(k * dilation, k * dilation + count * stride, stride) for k, dilation, stride, count in axes]
+        yield (..., *tap), (..., *positions)

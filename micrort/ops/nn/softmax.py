@@ -20,6 +20,8 @@ from micrort.ops.tensor.reshaping import Flatten, reshape
 
 @dataclass(frozen=True)
 class Softmax(Op):
+    """Softmax along one axis, or its logarithm."""
+
     axis: int
     logarithm: bool
 

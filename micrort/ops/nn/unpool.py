@@ -25,7 +25,7 @@ from micrort.ops.tensor.views import expand
 
 @dataclass(frozen=True)
 class MaxPoolPositions(Composite):
-    """Gathers each window and ranks it. A tap in the padding is pointed at the window's first real one."""
+    """Finds each window's maximum in the flattened input. A tap in the padding reads the window's first real one."""
 
     window: Window
     column_major: bool
@@ -59,6 +59,8 @@ class MaxPoolPositions(Composite):
 
 @dataclass(frozen=True)
 class MaxUnpool(Composite):
+    """Scatters values to their positions in a flattened tensor of zeros."""
+
     window: Window
 
     static_inputs = (2,)
@@ -70,7 +72,9 @@ class MaxUnpool(Composite):
             raise ShapeError(f"the indices have shape {positions.shape}, but the values {x.shape}")
         if not output_shape:
             shape = [batch, channels, *(self.window.transposed(axis, size)[1] for axis, size in enumerate(sizes))]
-        elif len(shape := output_shape.ints()) != rank or min(shape) < 0:
-            raise ShapeError(f"output_shape {shape} is not a shape of {rank} dimensions")
+        else:
+            shape = output_shape.ints()
+            if len(shape) != rank or min(shape) < 0:
+                raise ShapeError(f"output_shape {shape} is not a shape of {rank} dimensions")
         zeros = reshape(expand(constant(0, x.dtype), shape), [math.prod(shape)])
         return reshape(scatter_elements(zeros, reshape(positions, [x.size]), reshape(x, [x.size]), 0), shape)

@@ -27,12 +27,15 @@ from micrort.ops.tensor.reshaping import Reshaping
 from micrort.ops.tensor.views import AxisSlice, Expand, Slice, Transpose
 
 INT8_SHIFT = 128
-ALL_BYTES = np.arange(256, dtype=UINT8)
+MAX_UINT8 = 255
+ALL_BYTES = np.arange(MAX_UINT8 + 1, dtype=UINT8)
 SHIFT_TABLE = (ALL_BYTES ^ INT8_SHIFT).tobytes()
 
 
 @dataclass(frozen=True)
 class Dequantize(Elementwise):
+    """Gives the float32 numbers that uint8 values stand for."""
+
     quant: QuantParams
 
     def dtype(self, *inputs: Value) -> DType:
@@ -48,6 +51,8 @@ class Dequantize(Elementwise):
 
 @dataclass(frozen=True)
 class Quantize(Elementwise):
+    """Gives the nearest uint8 values, with ties to even. NaN becomes 0."""
+
     quant: QuantParams
 
     def dtype(self, *inputs: Value) -> DType:
@@ -58,7 +63,8 @@ class Quantize(Elementwise):
 
     def compute(self, x: Array) -> Any:
         scale, zero_point = self.quant.single()
-        return np.fmin(np.fmax(np.rint(x.astype(FLOAT32) / np.float32(scale)) + zero_point, 0), 255)
+        rounded = np.rint(x.astype(FLOAT32) / np.float32(scale)) + zero_point
+        return np.fmin(np.fmax(rounded, 0), MAX_UINT8)
 
     def expression(self, *arguments: Argument) -> Expression:
         return Expression(Activation("quantize", *self.quant.single()), arguments)
@@ -108,6 +114,7 @@ def shifted_to(x: Value, dtype: DType) -> Value:
 
 
 def is_shift(value: Value) -> bool:
+    """Tell whether a value is only another converted between int8 and uint8."""
     return isinstance(value.op, Lookup) and value.op.table == SHIFT_TABLE and value.dtype != value.inputs[0].dtype
 
 

@@ -15,14 +15,14 @@ from micrort.ir.op import Composite, ShapePreserving, apply
 from micrort.ir.quantization import QuantParams
 from micrort.ops.math.elementwise import add, binary, cast, div, mul, rounded_to, sub, unary, where
 from micrort.ops.math.reduce import Reduction
-from micrort.ops.quantized.bytewise import Dequantize, Quantize, is_8_bit, shift_of, shifted_to
+from micrort.ops.quantized.bytewise import MAX_UINT8, Dequantize, Quantize, is_8_bit, shift_of, shifted_to
 from micrort.ops.tensor.indexing import gather
 from micrort.ops.tensor.reshaping import reshape
 
 
 @dataclass(frozen=True)
 class Conversion(ShapePreserving):
-    """It has one scale and zero point, or one for each index along an axis, or one for each block of indices."""
+    """A conversion with one scale and zero point, or one for each index along an axis, or for each block of those."""
 
     axis: int = 1
     block: int = 0
@@ -46,6 +46,8 @@ class Conversion(ShapePreserving):
 
 @dataclass(frozen=True)
 class DequantizeLinear(Conversion):
+    """Gives the float32 numbers that integers stand for."""
+
     def dtype(self, *inputs: Value) -> DType:
         return FLOAT32
 
@@ -53,14 +55,14 @@ class DequantizeLinear(Conversion):
         if x.data is None and (quant := _per_tensor(scale, zero)):
             return apply(Dequantize(quant), shifted_to(x, UINT8))
         scale, zero = self.spread(cast(scale, FLOAT32), x), self.spread(zero, x)
-        if x.data is not None and scale.data is not None and zero.data is not None and x.dtype.itemsize <= 4:
-            return _dequantized_constant(x.data, scale.data, zero.data)
+        if all(value.data is not None for value in (x, scale, zero)) and x.dtype.itemsize <= INT32.itemsize:
+            return _dequantized_constant(x.array, scale.array, zero.array)
         return mul(sub(cast(x, FLOAT32), cast(zero, FLOAT32)), scale)
 
 
 @dataclass(frozen=True)
 class QuantizeLinear(Conversion):
-    """Its result has the type of the zero point."""
+    """Gives the nearest integers, in the type of the zero point."""
 
     precision: DType = FLOAT32  # of the division
 
@@ -92,11 +94,12 @@ class DynamicQuantize(Composite):
 
     def decompose(self, x: Value) -> Sequence[Value]:
         low, high = (self._extreme(function, x) for function in ("min", "max"))
-        scale = where(binary("less", low, high), div(sub(high, low), 255), 1)
+        scale = where(binary("less", low, high), div(sub(high, low), MAX_UINT8), 1)
         zero = _saturated(div(unary("neg", low), scale), 0)
         return apply(QuantizeLinear(), x, scale, zero), scale, zero
 
     def _extreme(self, function: str, x: Value) -> Value:
+        """Return the least or the greatest of all the elements and zero."""
         found = apply(Reduction(function, keep_axes=True, empty_means_all=True), x, ABSENT)
         return binary(function, reshape(found, ()), 0)
 

@@ -24,6 +24,8 @@ from micrort.ops.tensor.views import transpose
 
 
 class IntegerProduct(Composite):
+    """A product of 8-bit integers, less their zero points, that gives int32."""
+
     def dtype(self, *inputs: Value) -> DType:
         return INT32
 
@@ -44,7 +46,8 @@ class MatMulInteger(IntegerProduct):
     def decompose(self, x: Value, w: Value, x_zero: Value, w_zero: Value) -> Value:
         if x.rank > 1 and w.rank == 2 and w.size and x_zero.size == 1:
             return integer_sums(MatMul(), x, w, x_zero, w_zero)
-        x_zero = unsqueeze(x_zero, 1) if x_zero.rank == 1 < x.rank else x_zero
+        if x_zero.rank == 1 and x.rank > 1:  # There is one for each row.
+            x_zero = unsqueeze(x_zero, 1)
         return matmul(sub(cast(x, INT32), cast(x_zero, INT32)), sub(cast(w, INT32), cast(w_zero, INT32)))
 
 

@@ -74,8 +74,12 @@ class QuantizedConvOrGemm(Op):
     def packed(self, x: Value, w: Value, zeros: Value, bias: Value) -> Value:
         """Return the same result from packed weights."""
         inner, unpacked = self.inner, w.shape
-        w, groups = (unsqueeze(transpose(w, (1, 0)), 2), 1) if isinstance(inner, MatMul) else (w, inner.groups)
-        if w.shape[1] == 1 < groups and math.prod(w.shape[2:]) <= MAX_INTEGER_TAPS:
+        if isinstance(inner, MatMul):
+            w, groups = unsqueeze(transpose(w, (1, 0)), 2), 1
+        else:
+            groups = inner.groups
+        is_depthwise = w.shape[1] == 1 and groups > 1
+        if is_depthwise and math.prod(w.shape[2:]) <= MAX_INTEGER_TAPS:
             layout, weights = "depthwise", pack(cast(centered(w, zeros), FLOAT32), "depthwise", groups)
         else:
             by_rows = isinstance(inner, Conv) and w.rank == 4 and groups == inner.window.dilations[1] == 1
@@ -131,6 +135,7 @@ def centered(w: Value, zeros: Value) -> Value:
 
 
 def channel_sums(w: Value) -> Value:
+    """Sum the weights [outputs, …] of each output channel."""
     return reshape(reduce_over("add", w, range(1, w.rank)), (-1,))
 
 
@@ -139,13 +144,14 @@ def signed_weights(w: Value, zeros: Value, by_channel: Shape) -> tuple[Value, Va
     channels = math.prod(by_channel)
     if zeros.size != 1:
         agree(zeros.size, channels, "the numbers of zero points and of channels")
-    zeros = expand(reshape(sub(cast(zeros, INT32), INT8_SHIFT - shift_of(w.dtype)), (-1,)), (channels,))
+    zeros = sub(cast(zeros, INT32), INT8_SHIFT - shift_of(w.dtype))
+    zeros = expand(reshape(zeros, (-1,)), (channels,))
     w = shifted_to(w, INT8)
     if zeros.data is not None and not zeros.data.any():
         return w, ABSENT
     if w.data is not None and zeros.data is not None:
         moved = w.data - zeros.data.astype(np.int16).reshape(by_channel)
-        if moved.min() >= -128 and moved.max() <= 127:
+        if moved.min() >= np.iinfo(INT8).min and moved.max() <= np.iinfo(INT8).max:
             return constant(moved.astype(INT8)), ABSENT
     return w, zeros
 

@@ -15,6 +15,8 @@ from micrort.ir.op import Op, apply
 
 @dataclass(frozen=True)
 class ShapeOf(Op):
+    """Gives a slice of its input's shape."""
+
     start: int = 0
     stop: int | None = None
 
@@ -32,6 +34,8 @@ class ShapeOf(Op):
 
 @dataclass(frozen=True)
 class SizeOf(Op):
+    """Gives the number of its input's elements."""
+
     reads_data = False
 
     def dtype(self, *inputs: Value) -> DType:
@@ -46,16 +50,18 @@ class SizeOf(Op):
 
 @dataclass(frozen=True)
 class Range(Op):
+    """Counts from a start towards a limit, by a step."""
+
     static_inputs = (0, 1, 2)
 
     def infer(self, start: Value, limit: Value, step: Value) -> Shape:
         if any(value.data is None for value in (start, limit, step)):
             return (free(),)
-        if not step.item() or not math.isfinite(count := (limit.item() - start.item()) / step.item()):
-            raise ShapeError(f"there is no range from {start.item()} to {limit.item()} by {step.item()}")
-        if not is_floating(start.dtype):
-            count = ceil_div(limit.item() - start.item(), step.item())
-        return (max(math.ceil(count), 0),)
+        distance, stride = limit.item() - start.item(), step.item()
+        if not stride or not math.isfinite(distance / stride):
+            raise ShapeError(f"there is no range from {start.item()} to {limit.item()} by {stride}")
+        count = math.ceil(distance / stride) if is_floating(start.dtype) else ceil_div(distance, stride)
+        return (max(count, 0),)
 
     def compute(self, start: Array, limit: Array, step: Array) -> Array:
         (count,) = self.infer(constant(start), constant(limit), constant(step))
@@ -64,4 +70,5 @@ class Range(Op):
 
 
 def count_up(start: int, stop: int) -> Value:
+    """Make a list of the int64 numbers from `start` up to, but not including, `stop`."""
     return apply(Range(), *(constant(number, INT64) for number in (start, stop, 1)))

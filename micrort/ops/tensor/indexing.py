@@ -38,18 +38,23 @@ class Addressing:
     index_axes: tuple[int | None, ...]
 
     def shape(self, data: Value, indices: Value) -> Shape:
+        """Return the shape of what the indices address."""
         pairs = zip(self.data_axes, self.index_axes)
         return tuple(indices.shape[i] if i is not None else data.shape[d or 0] for d, i in pairs)
 
     def check(self, data: Value, indices: Value) -> None:
+        """Check, as far as is known, that the indices stay inside the data."""
         for d, i in zip(self.data_axes, self.index_axes):
-            known = d is not None and i is not None and is_fixed(sizes := (indices.shape[i], data.shape[d]))
-            if known and sizes[0] > sizes[1]:
+            if d is None or i is None:
+                continue
+            listed, available = indices.shape[i], data.shape[d]
+            if is_fixed((listed, available)) and listed > available:
                 raise ShapeError(f"indices of shape {indices.shape[:-1]} reach outside data of shape {data.shape}")
         if indices.data is not None:
             self._coordinates(data.shape, without_repeats(indices.data), indices.shape[-1])
 
     def _coordinates(self, shape: Shape, indices: Array, depth: int) -> Array:
+        """Return the indices, having checked each against the extent of its axis."""
         extents = np.array([int(size) for size in shape[self.first : self.first + depth]], np.int64)
         if (outside := (indices < -extents) | (indices >= extents)).any():
             index = np.broadcast_to(indices, outside.shape)[outside][0]
@@ -81,6 +86,8 @@ class Addressing:
 
 @dataclass(frozen=True)
 class Gather(Op):
+    """Reads the elements that the indices address."""
+
     addressing: Addressing
 
     def infer(self, data: Value, indices: Value) -> Shape:
@@ -95,12 +102,15 @@ class Gather(Op):
         x, places, indexing = self.addressing.operands(source, b.view(indices), y.shape)
         # An indexed axis of the result takes the place in memory of the axis that it indexes.
         spans = [source.strides[self.addressing.first if d is None else d] for d in self.addressing.data_axes]
-        order = tuple(sorted(range(y.rank), key=lambda axis: -abs(spans[axis]) or -source.size))
+        spans = [abs(span) or source.size for span in spans]  # A broadcast axis goes outermost.
+        order = tuple(sorted(range(y.rank), key=lambda axis: -spans[axis]))
         b.emit_walk(GatherStep(y=b.output(y, order), x=x, indices=places, indexing=indexing))
 
 
 @dataclass(frozen=True)
 class Scatter(Op):
+    """Copies the data, and combines updates with the elements that the indices address."""
+
     addressing: Addressing
     function: str
 
@@ -127,6 +137,7 @@ class Scatter(Op):
 
 
 def by_elements(data: Value, indices: Value, axis: int) -> Addressing:
+    """Address an element for each index, which replaces its own coordinate along one axis."""
     if indices.rank != data.rank:
         raise ShapeError(f"indices of shape {indices.shape} don't address data of shape {data.shape}")
     axis = axis_of(axis, data.rank)
@@ -134,6 +145,7 @@ def by_elements(data: Value, indices: Value, axis: int) -> Addressing:
 
 
 def by_coordinates(data: Value, indices: Value, batch_axes: int) -> Addressing:
+    """Address a slice for each row of coordinates, within the leading axes that both tensors share."""
     if not 0 <= batch_axes < indices.rank or not 0 < indices.shape[-1] <= data.rank - batch_axes:
         raise ShapeError(f"indices of shape {indices.shape} don't address data of shape {data.shape}")
     for own, listed in zip(data.shape[:batch_axes], indices.shape):
@@ -180,6 +192,8 @@ def scatter_coordinates(data: Value, indices: Value, updates: Value, function: s
 
 @dataclass(frozen=True)
 class GatherAlongAxis(Composite):
+    """Takes a whole slice across one axis for each index."""
+
     axis: int
 
     def decompose(self, data: Value, indices: Value) -> Value:
@@ -188,6 +202,8 @@ class GatherAlongAxis(Composite):
 
 @dataclass(frozen=True)
 class GatherElements(Composite):
+    """Takes one element for each index, along one axis."""
+
     axis: int
 
     def decompose(self, data: Value, indices: Value) -> Value:
@@ -196,6 +212,8 @@ class GatherElements(Composite):
 
 @dataclass(frozen=True)
 class GatherCoordinates(Composite):
+    """Takes a slice for each row of coordinates."""
+
     batch_axes: int
 
     def decompose(self, data: Value, indices: Value) -> Value:

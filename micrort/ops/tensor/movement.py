@@ -23,6 +23,8 @@ from micrort.ops.tensor.views import expand
 
 @dataclass(frozen=True)
 class Concat(Op):
+    """Joins tensors along one axis."""
+
     axis: int
 
     keeps_axes = True
@@ -49,14 +51,15 @@ class Concat(Op):
     def lower(self, b: Builder, y: Value, *inputs: Value) -> None:
         views = [b.view(value) for value in inputs]
         largest = max(views, key=lambda view: (view.buffer.space == "arena", view.size))
-        target = b.output(y, largest.order if 0 not in largest.strides else order_for(largest.shape, views))
+        is_broadcast = 0 in largest.strides
+        target = b.output(y, order_for(largest.shape, views) if is_broadcast else largest.order)
         for corner, view in zip(self.offsets(y, *inputs).values(), views):
             b.copy(target.box(corner, view.shape), view, "concat")
 
 
 @dataclass(frozen=True)
 class PixelShuffle(Op):
-    """DepthToSpace and SpaceToDepth, which trade channels for blocks of pixels."""
+    """Trades channels for square blocks of pixels, or those for channels."""
 
     block: int
     to_space: bool
@@ -104,7 +107,7 @@ def concat(values: Sequence[Value], axis: int) -> Value:
 
 @dataclass(frozen=True)
 class Tile(Composite):
-    """Broadcasts along a new axis before each one that is repeated, and merges the two."""
+    """Repeats a tensor, by broadcasting along a new axis before each one that is repeated and merging the two."""
 
     static_inputs = (1,)
 

@@ -20,6 +20,8 @@ from micrort.ops.tensor.views import slice_axis
 
 @dataclass(frozen=True)
 class Pad(Op):
+    """Adds a border to each axis: a constant, or the input's own elements by "edge", "reflect" or "wrap"."""
+
     pads: Pads
     mode: str = "constant"
 
@@ -107,5 +109,6 @@ class PadAxes(Composite):
         if len(numbers) != 2 * len(chosen):
             raise ShapeError(f"{len(numbers)} pads for {len(chosen)} axes")
         pairs = dict(zip(chosen, zip(numbers[:half], numbers[half:])))
-        x.shape_of_rank(rank)
-        return pad(x, [pairs.get(axis, (0, 0)) for axis in range(rank)], value if value.size else ABSENT, self.mode)
+        x.shape_of_rank(rank)  # which checks the rank
+        pads = [pairs.get(axis, (0, 0)) for axis in range(rank)]
+        return pad(x, pads, value if value.size else ABSENT, self.mode)

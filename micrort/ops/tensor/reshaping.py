@@ -49,6 +49,8 @@ def order_after_reshape(x: View, shape: Shape) -> Order:
 
 @dataclass(frozen=True)
 class Reshape(Reshaping):
+    """Gives the shape that its second input lists. A -1 takes what remains; a 0 keeps its size unless `allow_zero`."""
+
     allow_zero: bool = True
 
     static_inputs = (1,)
@@ -62,8 +64,8 @@ class Reshape(Reshaping):
         if sizes.count(-1) > 1 or any(size < -1 for size in sizes):
             raise ShapeError(f"{sizes} is not a shape")
         unknown = sizes.index(-1) if -1 in sizes else None
-        for axis in range(len(sizes)) if not self.allow_zero else ():
-            if sizes[axis] == 0:
+        for axis, size in enumerate(sizes):
+            if size == 0 and not self.allow_zero:
                 sizes[axis] = free() if x.known_shape is None else x.shape[axis_of(axis, x.rank)]
         if not is_fixed(x.known_shape):
             return tuple(free() if axis == unknown else size for axis, size in enumerate(sizes))
@@ -76,6 +78,8 @@ class Reshape(Reshaping):
 
 @dataclass(frozen=True)
 class Flatten(Reshaping):
+    """Makes a matrix, whose columns are all the axes from `axis` on."""
+
     axis: int
 
     def infer(self, x: Value) -> Shape:
@@ -85,6 +89,8 @@ class Flatten(Reshaping):
 
 @dataclass(frozen=True)
 class Squeeze(Reshaping):
+    """Drops the listed axes of one element, or all of them if none is listed."""
+
     static_inputs = (1,)
 
     def infer(self, x: Value, axes: Value) -> Shape:
@@ -98,6 +104,8 @@ class Squeeze(Reshaping):
 
 @dataclass(frozen=True)
 class Unsqueeze(Reshaping):
+    """Adds axes of one element, at the listed places in the result."""
+
     static_inputs = (1,)
 
     def infer(self, x: Value, axes: Value) -> Shape:

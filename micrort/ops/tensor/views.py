@@ -19,6 +19,8 @@ from micrort.ops.lowering.views import row_major
 
 @dataclass(frozen=True)
 class Transpose(Op):
+    """Puts the axes in another order."""
+
     axes: tuple[int, ...]
 
     is_view = True
@@ -71,6 +73,8 @@ class AxisSlice(Op):
 
 @dataclass(frozen=True)
 class Expand(Op):
+    """Broadcasts with the shape that its second input lists."""
+
     keeps_axes = is_view = True
     static_inputs = (1,)
 
@@ -104,12 +108,16 @@ def expand(x: Value, shape: Sequence[int]) -> Value:
 
 @dataclass(frozen=True)
 class ReverseAxes(Composite):
+    """Puts the axes in the opposite order, however many there are."""
+
     def decompose(self, x: Value) -> Value:
         return transpose(x, range(x.rank)[::-1])
 
 
 @dataclass(frozen=True)
 class MoveAxis(Composite):
+    """Moves one axis, and keeps the others in their order."""
+
     source: int
     destination: int
 
@@ -139,7 +147,7 @@ class Slice(Composite):
             raise ShapeError("starts, ends, axes and steps must be of one length, and no step zero")
         for axis, start, stop, step in zip(chosen, starts.ints(), stops.ints(), strides):
             size = int(x.shape[axis])
-            # Going backwards, a start before the first element is clamped to that element, as in Python it is not.
+            # Going backwards, a start before the first element is clamped to that element, unlike in Python.
             taken = range(size)[max(start, -size) : stop : step]
             x = slice_axis(x, axis, taken.start, len(taken), step if len(taken) > 1 else 1)
         return x

@@ -2,8 +2,8 @@ import numpy as np
 import pytest
 from builder import Net
 
-from micrort import InputError, LimitError
-from ops.situations import check_anywhere, check_values
+from micrort import InputError, LimitError, ModelError
+from ops.situations import cases, check_anywhere, check_refused, check_values
 
 
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
@@ -101,11 +101,19 @@ def test_a_box_of_an_image_that_is_not_there(backend):
         net.run(backend=backend)
 
 
-@pytest.mark.parametrize("least_score", [0.5, 99.0])
-def test_suppression_and_what_follows_it(least_score):
+@cases(
+    roi_align=lambda net, x: net.RoiAlign(x, [[0.0, 0, 0, 1, 1]], [0]),
+    suppression=lambda net, x: net.NonMaxSuppression(net.input((1, 2, 5)), net.input((1, 1, 2))),
+)
+def test_a_box_of_five_numbers(build):
+    check_refused(build, ModelError, "a box has 4 coordinates, not 5")
+
+
+@pytest.mark.parametrize("min_score", [0.5, 99.0])
+def test_suppression_and_what_follows_it(min_score):
     def build(net, x):
         boxes = net.Reshape(x, [2, 6, 4])
-        chosen = net.NonMaxSuppression(boxes, net.input((2, 3, 6)), [4], [0.1], [least_score])
+        chosen = net.NonMaxSuppression(boxes, net.input((2, 3, 6)), [4], [0.1], [min_score])
         return [chosen, net.Gather(boxes, net.Gather(chosen, 2, axis=1), axis=1)]
 
     check_anywhere(build, (2, 6, 2, 2))
