@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 import onnx
+from onnx import helper
 from onnx.backend import base
 
 from micrort.errors import InputError, UnsupportedError
@@ -16,11 +17,13 @@ __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "ru
 
 
 class BackendRep(base.BackendRep):
+    """A loaded model, behind the interface of `onnx.backend`."""
+
     def __init__(self, model: Model) -> None:
         self.model = model
 
     def run(self, inputs: Any, **kwargs: Any) -> tuple[Any, ...]:
-        """On a dict by name, a list by position, or the only input."""
+        """Run the model on a dict by name, a list by position, or its only input."""
         if not isinstance(inputs, Mapping):
             inputs = inputs if isinstance(inputs, list | tuple) else [inputs]
             if len(inputs) != len(self.model.inputs):
@@ -32,7 +35,7 @@ class BackendRep(base.BackendRep):
 
 
 class Backend(base.Backend):
-    """Keyword arguments go to `micrort.load`."""
+    """Loads models for `onnx.backend`. Keyword arguments go to `micrort.load`."""
 
     @classmethod
     def supports_device(cls, device: str) -> bool:
@@ -61,16 +64,14 @@ class Backend(base.Backend):
         outputs_info: Sequence[Any] | None = None,
         **kwargs: Any,
     ) -> tuple[Any, ...]:
-        helper, feeds = onnx.helper, dict(zip(filter(None, node.input), map(np.asarray, inputs)))
-        graph = helper.make_graph(
-            [node],
-            node.op_type,
-            [
-                helper.make_tensor_value_info(n, helper.np_dtype_to_tensor_dtype(x.dtype), x.shape)
-                for n, x in feeds.items()
-            ],
-            [helper.make_empty_tensor_value_info(name) for name in filter(None, node.output)],
-        )
+        """Run one node, as a model of its own."""
+        feeds = dict(zip(filter(None, node.input), map(np.asarray, inputs)))
+        declared_inputs = [
+            helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(array.dtype), array.shape)
+            for name, array in feeds.items()
+        ]
+        declared_outputs = [helper.make_empty_tensor_value_info(name) for name in filter(None, node.output)]
+        graph = helper.make_graph([node], node.op_type, declared_inputs, declared_outputs)
         opset = helper.make_opsetid("", kwargs.pop("opset_version", onnx.defs.onnx_opset_version()))
         return cls.prepare(helper.make_model(graph, opset_imports=[opset]), device, **kwargs).run(feeds)
 

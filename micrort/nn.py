@@ -93,7 +93,7 @@ def conv2d_transpose(
     backend: Backend = "native",
 ) -> Array:
     """Compute the transpose of the `conv2d` that has this `w`. With SAME padding, its size is input × stride."""
-    settings = _sliding(stride, dilation, padding), _groups(groups), _pair("output_padding", output_padding, least=0)
+    settings = _sliding(stride, dilation, padding), _groups(groups), _pair("output_padding", output_padding, minimum=0)
     return _run(_transposed, settings, _arrays(x=x, w=w, bias=bias), threads, backend)
 
 
@@ -110,7 +110,7 @@ def conv2d_input_grad(
     backend: Backend = "native",
 ) -> Array:
     """Compute the gradient of `conv2d(x, w)` for an `x` of `input_shape`. It is 0 where the stride skips `x`."""
-    if (shape := _whole_numbers(input_shape, 4, least=0)) is None:
+    if (shape := _whole_numbers(input_shape, 4, minimum=0)) is None:
         raise InputError(f"input_shape must be (batch, height, width, channels), not {input_shape!r}")
     settings = _sliding(stride, dilation, padding), _groups(groups), shape
     return _run(_input_grad, settings, _arrays(grad_output=grad_output, w=w), threads, backend)
@@ -153,8 +153,8 @@ def _conv(sliding: _Sliding, groups: int, x: Value, w: Value, bias: Value = ABSE
 
 def _depthwise(sliding: _Sliding, x: Value, w: Value, bias: Value = ABSENT) -> Value:
     height, width, channels, multiplier = w.shape
-    filters = reshape(transpose(w, (2, 3, 0, 1)), (channels * multiplier, 1, height, width))
-    return conv(_channels_first(x), filters, bias, Window((height, width), *sliding), channels)
+    kernels = reshape(transpose(w, (2, 3, 0, 1)), (channels * multiplier, 1, height, width))
+    return conv(_channels_first(x), kernels, bias, Window((height, width), *sliding), channels)
 
 
 def _transposed(sliding: _Sliding, groups: int, extra: Shape, x: Value, w: Value, bias: Value = ABSENT) -> Value:
@@ -168,7 +168,8 @@ def _input_grad(sliding: _Sliding, groups: int, input_shape: Shape, grad_output:
     sizes = input_shape[1:3]
     window = Window(w.shape[1:3], *sliding)
     pads = window.pads(sizes)
-    unused = tuple((sizes[axis] + sum(pads[axis]) - window.extent(axis)) % window.strides[axis] for axis in (0, 1))
+    padded = [size + sum(pair) for size, pair in zip(sizes, pads)]
+    unused = tuple((padded[axis] - window.extent(axis)) % window.strides[axis] for axis in (0, 1))
     return _transposed((window.strides, window.dilations, pads), groups, unused, grad_output, w)
 
 
@@ -183,6 +184,7 @@ def _channels_first(value: Value) -> Value:
 def _run(
     build: _Builder, settings: tuple[Hashable, ...], arrays: dict[str, Array], threads: int | None, backend: str
 ) -> Array:
+    """Run what `build` makes of these settings and arrays, on a cached plan if there is one."""
     if backend not in ("native", "reference"):
         raise InputError(f'backend must be "native" or "reference", not {backend!r}')
     inputs = tuple((name, array.dtype, array.shape) for name, array in arrays.items())
@@ -206,7 +208,8 @@ def _prepared(
     except ModelError as error:
         shapes = ", ".join(f"{name} {value.shape}" for name, value in named.items())
         raise error.within(shapes, InputError) from None
-    graph = Graph(named, {"y": cast(transpose(result, TO_CHANNELS_LAST), inputs[0][1])})
+    _, first_dtype, _ = inputs[0]
+    graph = Graph(named, {"y": cast(transpose(result, TO_CHANNELS_LAST), first_dtype)})
     if backend == "reference":
         return lambda arrays: evaluate(graph, arrays)["y"]
     executable = Executable(Compiler(graph).static_plan(), None, thread_count(threads), _contexts)
@@ -218,6 +221,7 @@ def _arrays(**values: Any) -> dict[str, Array]:
 
 
 def _array(name: str, value: Any) -> Array:
+    """Check an argument, and return it as a contiguous array of floats."""
     try:
         array = np.asarray(value, FLOAT32) if isinstance(value, list | tuple) else view_as_array(value)
     except (ValueError, TypeError, RuntimeError, BufferError) as error:
@@ -226,7 +230,8 @@ def _array(name: str, value: Any) -> Array:
     if dtype != FLOAT32 and not is_half(dtype):
         found = type(value).__name__ if dtype.kind in "OUS" else f'{dtype}; convert it with .astype("float32")'
         raise InputError(f"{name} must be an array of float32, float16 or bfloat16, not {found}")
-    if array.ndim != (rank := 1 if name == "bias" else 4):
+    rank = 1 if name == "bias" else 4
+    if array.ndim != rank:
         raise InputError(f"{name} must be {rank}-dimensional, but has shape {array.shape}")
     if name == "w" and not array.size:
         raise InputError(f"w is empty: it has shape {array.shape}")
@@ -242,27 +247,28 @@ def _padding(padding: Any) -> str | Pads:
         if padding in _RULES:
             return _RULES[padding]
     elif _has_length(padding, 2):
-        rows, columns = (_whole_numbers(pair, 2, least=0) for pair in padding)
+        rows, columns = (_whole_numbers(pair, 2, minimum=0) for pair in padding)
         if rows and columns:
             return (rows[0], rows[1]), (columns[0], columns[1])
     rules = ", ".join(f'"{rule}"' for rule in _RULES)
     raise InputError(f"padding must be {rules} or ((top, bottom), (left, right)) from 0 up, not {padding!r}")
 
 
-def _pair(name: str, value: Any, least: int = 1) -> Shape:
-    if pair := _whole_numbers((value, value) if isinstance(value, Integral) else value, 2, least):
+def _pair(name: str, value: Any, minimum: int = 1) -> Shape:
+    if pair := _whole_numbers((value, value) if isinstance(value, Integral) else value, 2, minimum):
         return pair
-    raise InputError(f"{name} must be a whole number from {least} up, or two of them, not {value!r}")
+    raise InputError(f"{name} must be a whole number from {minimum} up, or two of them, not {value!r}")
 
 
 def _groups(groups: Any) -> int:
-    if not _whole_numbers((groups,), 1, least=1):
+    if not _whole_numbers((groups,), 1, minimum=1):
         raise InputError(f"groups must be a whole number from 1 up, not {groups!r}")
     return int(groups)
 
 
-def _whole_numbers(values: Any, count: int, least: int) -> Shape | None:
-    if _has_length(values, count) and all(isinstance(value, Integral) and int(value) >= least for value in values):
+def _whole_numbers(values: Any, count: int, minimum: int) -> Shape | None:
+    """Return so many integers of at least `minimum` as a tuple, or None if `values` is anything else."""
+    if _has_length(values, count) and all(isinstance(value, Integral) and int(value) >= minimum for value in values):
         return tuple(map(int, values))
     return None
 

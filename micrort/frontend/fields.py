@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from micrort.errors import Origin
 from micrort.frontend.protos import Message
-from micrort.ir.dim import DeclaredShape
+from micrort.ir.dim import DeclaredDim, DeclaredShape
 
 
 def text_of(value: str | bytes) -> str:
@@ -13,12 +13,17 @@ def text_of(value: str | bytes) -> str:
 
 
 def declared_shape(value: Message) -> DeclaredShape:
+    """Return the shape that a ValueInfoProto states, or None if it states none."""
     if not value.type.tensor_type.HasField("shape"):
         return None
-    return tuple(
-        dim.dim_value if dim.HasField("dim_value") and dim.dim_value >= 0 else text_of(dim.dim_param).strip("?") or None
-        for dim in value.type.tensor_type.shape.dim
-    )
+    return tuple(map(_declared_dim, value.type.tensor_type.shape.dim))
+
+
+def _declared_dim(dim: Message) -> DeclaredDim:
+    """Return a dimension's size or name. Exporters also write a free one as -1 or as "?"."""
+    if dim.HasField("dim_value") and dim.dim_value >= 0:
+        return int(dim.dim_value)
+    return text_of(dim.dim_param).strip("?") or None
 
 
 def metadata_of(model: Message) -> dict[str, str]:
@@ -26,7 +31,13 @@ def metadata_of(model: Message) -> dict[str, str]:
 
 
 def domain_of(message: Message) -> str:
+    """Return the domain of a node, function or opset. The standard one is "", though it has two names."""
     return "" if message.domain == "ai.onnx" else str(message.domain)
+
+
+def function_key(message: Message, name: str) -> tuple[str, str, str]:
+    """Return the domain, name and overload that match a node with the function that it calls."""
+    return domain_of(message), name, getattr(message, "overload", "")
 
 
 def opsets_of(message: Message) -> dict[str, int]:
@@ -36,8 +47,11 @@ def opsets_of(message: Message) -> dict[str, int]:
 
 
 def origin_of(node: Message) -> Origin:
+    """Return how errors and profiles name a node: by its own name, or else by its first output's."""
     return Origin(str(node.op_type), str(node.name or next(filter(None, node.output), "")))
 
 
 def initializers_of(graph: Message) -> list[tuple[str, Message]]:
-    return [(t.name, t) for t in graph.initializer] + [(t.values.name, t) for t in graph.sparse_initializer]
+    """List a graph's initializers, dense and sparse, with their names."""
+    dense = [(tensor.name, tensor) for tensor in graph.initializer]
+    return dense + [(tensor.values.name, tensor) for tensor in graph.sparse_initializer]

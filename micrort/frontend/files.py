@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import codecs
 import os
 from collections.abc import Collection, Iterator
 from pathlib import Path
@@ -14,6 +15,7 @@ from micrort.host.sources import note_read
 Source = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto, or an OnnxFile
 
 MAX_FILE_BYTES = 2**31 - 1  # of any protobuf message
+HEAD_BYTES = 64  # that are enough to tell what kind of file it is
 
 GIT_LFS = b"version https://git-lfs"
 # By how a file starts, in lower case.
@@ -91,24 +93,24 @@ def _data_folder(path: Path, locations: list[Message]) -> Path:
     """
     if not locations or not path.is_symlink():
         return path.parent
-    home = Path(os.path.realpath(path)).parent
+    real_folder = Path(os.path.realpath(path)).parent
     names = {}
     for location in {str(entry.value) for entry in locations}:
         if os.path.isabs(location) or ".." in Path(location).parts:
             return path.parent
         if os.path.exists(path.parent / location):
             real = Path(os.path.realpath(path.parent / location))
-            if real.parent != home and real != home / location:
+            if real.parent != real_folder and real != real_folder / location:
                 return path.parent
-            names[location] = str(real.relative_to(home))
-        elif os.path.exists(home / location):
+            names[location] = str(real.relative_to(real_folder))
+        elif os.path.exists(real_folder / location):
             names[location] = location
     if not names or not all(name.isprintable() for name in names.values()):  # Protobuf holds only UTF-8.
         return path.parent
     for entry in locations:
         if entry.value in names:
             entry.value = names[entry.value]
-    return home
+    return real_folder
 
 
 def _locations(model: Message) -> Iterator[Message]:
@@ -143,7 +145,7 @@ def _parse_file(path: Path) -> Message:
             raise ModelError(f"{path} is a device, not a file")
         with path.open("rb") as file:
             too_large = os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
-            data = file.read(64 if too_large else -1)
+            data = file.read(HEAD_BYTES if too_large else -1)
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
     if too_large:
@@ -152,12 +154,13 @@ def _parse_file(path: Path) -> Message:
 
 
 def _look_alike(data: bytes) -> str | None:
-    if data[8:10] == b'{"' and data[4:8] == bytes(4):
+    """Say what kind of file starts with these bytes, if it is one that is often taken for an ONNX model."""
+    if data[8:10] == b'{"' and data[4:8] == bytes(4):  # JSON, after its length in eight bytes
         return "a safetensors file, which holds only weights; export the model to ONNX"
-    start = data[:64].lstrip(b"\xef\xbb\xbf \t\r\n").lower()
-    return FLATBUFFERS.get(data[4:8]) or next(
-        (it for magic, it in LOOK_ALIKES.items() if start.startswith(magic)), None
-    )
+    if data[4:8] in FLATBUFFERS:
+        return FLATBUFFERS[data[4:8]]
+    start = data[:HEAD_BYTES].lstrip(codecs.BOM_UTF8 + b" \t\r\n").lower()
+    return next((kind for magic, kind in LOOK_ALIKES.items() if start.startswith(magic)), None)
 
 
 def _parse_bytes(data: bytes, name: str) -> Message:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from micrort.errors import InputError, MicrortError, ModelError, Problem, UnsupportedError, refusal
-from micrort.frontend.fields import declared_shape, domain_of, initializers_of, metadata_of, opsets_of, text_of
+from micrort.frontend.fields import declared_shape, function_key, initializers_of, metadata_of, opsets_of, text_of
 from micrort.frontend.files import Source, parse
 from micrort.frontend.protos import Message
 from micrort.frontend.reader import Tensor
@@ -25,6 +25,8 @@ from micrort.runtime.info import Header
 
 @dataclass
 class ImportedModel:
+    """A model's graph, with what its file declares beside it."""
+
     graph: Graph
     shapes: dict[str, DeclaredShape]  # of the inputs and outputs
     listed_outputs: Sequence[str]  # by position, so a name may come twice
@@ -37,7 +39,7 @@ def read_model(source: Source, outputs: Sequence[str] | None = None) -> Imported
     """Read a model, or refuse it with all its problems. With `outputs`, read only what those tensors need."""
     model, folder, _ = parse(source)
     proto = model.graph
-    context = Context(folder, {(domain_of(f), f.name, getattr(f, "overload", "")): f for f in model.functions})
+    context = Context(folder, {function_key(function, function.name): function for function in model.functions})
     scope = Scope(context, opsets_of(model))
     _check_names(proto)
     initializers = initializers_of(proto)
@@ -76,6 +78,7 @@ def _check_names(graph: Message) -> None:
 
 
 def _input(info: Message, context: Context) -> Value:
+    """Make the value of a graph's input. One that is unsupported is noted, and becomes a failure."""
     try:
         if (kind := info.type.WhichOneof("value")) not in ("tensor_type", None):
             raise UnsupportedError(f"a {kind.removesuffix('_type')}")

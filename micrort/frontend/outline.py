@@ -16,6 +16,8 @@ from micrort.ir.dim import DeclaredShape
 
 @dataclass(frozen=True)
 class Declaration:
+    """An input or output, as the file declares it."""
+
     name: str
     type: str  # NumPy's name for it, if there is one
     shape: DeclaredShape
@@ -32,6 +34,8 @@ class Entry:
 
 @dataclass(frozen=True)
 class Outline:
+    """The inputs, outputs and nodes of a file's main graph."""
+
     inputs: list[Declaration]
     outputs: list[Declaration]
     nodes: list[Entry]  # in the file's order
@@ -40,6 +44,7 @@ class Outline:
 
 
 def read_outline(source: Source) -> Outline:
+    """Describe a file without translating any of its nodes."""
     model = parse(source).model
     graph = model.graph
     given = {name for name, _ in initializers_of(graph)}
@@ -63,6 +68,7 @@ def with_outputs(source: Source, names: Sequence[str]) -> tuple[bytes, Path | No
 
 
 def _read_by(node: Message) -> Iterator[str]:
+    """Yield the names that a node reads, and all that are read inside its branches."""
     yield from filter(None, node.input)
     for attribute in node.attribute:
         yield from (value.name for value in attribute.g.output)
@@ -76,7 +82,7 @@ def _declaration(value: Message) -> Declaration:
     return Declaration(text_of(value.name), element, declared_shape(value))
 
 
-def _type_name(code: int) -> str:
+def _type_name(number: int) -> str:
     types = messages().TensorProto.DataType
-    name = types.Name(code).lower() if code in types.values() else f"type {code}"
+    name = types.Name(number).lower() if number in types.values() else f"type {number}"
     return {"float": "float32", "double": "float64"}.get(name, name)

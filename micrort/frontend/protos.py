@@ -14,6 +14,7 @@ Message = Any
 
 @cache
 def messages() -> Any:
+    """Return the module that holds ONNX's message classes."""
     package = None if "onnx" in sys.modules else importlib.util.find_spec("onnx")
     if package and package.origin and (path := Path(package.origin).with_name("onnx_ml_pb2.py")).is_file():
         # Protobuf knows a message by its descriptor, so a later `import onnx` gets these same classes.

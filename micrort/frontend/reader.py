@@ -42,6 +42,7 @@ class Call:
     inputs: Sequence[Tensor]
 
     def get(self, name: str, default: T) -> T:
+        """Read an attribute, which must be of the type of its default."""
         value = self.unread.pop(name, default)
         if isinstance(default, bool) and isinstance(value, int):
             value = bool(value)
@@ -50,9 +51,11 @@ class Call:
         return value  # type: ignore[no-any-return]
 
     def optional(self, name: str, kind: type[T]) -> T | None:
+        """Read an attribute of this type, or return None if the node lacks it."""
         return self.require(name, kind) if name in self.unread else None
 
     def require(self, name: str, kind: type[T]) -> T:
+        """Read an attribute of this type, which the node must have."""
         if name not in self.unread:
             raise ModelError(f'attribute "{name}" is missing')
         value = self.unread.pop(name)
@@ -121,12 +124,13 @@ class Call:
 
 @dataclass(frozen=True)
 class Reader:
-    """The function takes the call, then the inputs. Its docstring, if any, states the operator's limits."""
+    """Reads one operator, by a function of the call and its inputs. That function's docstring states the limits."""
 
     function: Callable[..., Result | Sequence[Result]]
     since: int
 
     def read(self, call: Call) -> list[Tensor]:
+        """Return the outputs of a node, having checked its inputs, opset and attributes."""
         inputs = [tensor.value for tensor in call.inputs]
         self._check_count(inputs)
         if call.opset < self.since:
@@ -134,16 +138,19 @@ class Reader:
         results = self.function(call, *inputs)
         if call.unread:
             raise UnsupportedError("attribute " + ", ".join(f'"{name}"' for name in call.unread))
-        return [call.tensor(results)] if isinstance(results, Value | Tensor) else list(map(call.tensor, results))
+        if isinstance(results, Value | Tensor):
+            return [call.tensor(results)]
+        return [call.tensor(result) for result in results]
 
     def _check_count(self, inputs: Sequence[Value]) -> None:
+        """Check the number of inputs against the parameters of the function."""
         code = self.function.__code__
-        most = code.co_argcount - 1
-        least = most - len(self.function.__defaults__ or ())
-        if len(inputs) < least or ABSENT in inputs[:least]:
-            raise ModelError(f"it needs {_inputs(least)}")
-        if len(inputs) > most and not code.co_flags & inspect.CO_VARARGS:
-            raise ModelError(f"it takes at most {_inputs(most)}, not {len(inputs)}")
+        max_count = code.co_argcount - 1
+        min_count = max_count - len(self.function.__defaults__ or ())
+        if len(inputs) < min_count or ABSENT in inputs[:min_count]:
+            raise ModelError(f"it needs {_inputs(min_count)}")
+        if len(inputs) > max_count and not code.co_flags & inspect.CO_VARARGS:
+            raise ModelError(f"it takes at most {_inputs(max_count)}, not {len(inputs)}")
 
 
 def _inputs(count: int) -> str:

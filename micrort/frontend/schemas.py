@@ -73,6 +73,7 @@ def standard_body(
 
 
 def _type_of(tensor: Tensor) -> Message:
+    """Return a tensor's TypeProto, with as much of its shape as is known."""
     import onnx
 
     value, declared = tensor

@@ -12,7 +12,7 @@ from typing import Any
 
 import micrort.frontend.ops  # noqa: F401
 from micrort.errors import LimitError, MicrortError, ModelError, Problem, UnsupportedError
-from micrort.frontend.fields import domain_of, initializers_of, opsets_of, origin_of, text_of
+from micrort.frontend.fields import domain_of, function_key, initializers_of, opsets_of, origin_of, text_of
 from micrort.frontend.protos import Message
 from micrort.frontend.reader import NO_TENSOR, READERS, Call, Tensor, need_bools
 from micrort.frontend.schemas import NEWEST_OPSET, check_unchanged, standard_body
@@ -23,6 +23,7 @@ from micrort.ir.limits import check_nesting, count_node
 from micrort.ir.op import apply, failure
 from micrort.ops.control.branches import Select
 
+# By the number of an attribute's type: the field that holds its value.
 ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 6: "floats", 7: "ints", 8: "strings", 11: "sparse_tensor"}
 
 
@@ -37,6 +38,8 @@ class Context:
 
 @dataclass
 class Scope:
+    """The names of one graph, branch or function body, and the tensors that have been translated for them."""
+
     context: Context
     opsets: dict[str, int]
     parent: Scope | None = None  # whose names a branch can see
@@ -47,6 +50,7 @@ class Scope:
     producers: dict[str, Message] = field(default_factory=dict)
 
     def define(self, nodes: Iterable[Message], initializers: Iterable[tuple[str, Message]] = ()) -> Scope:
+        """Record what produces each name, without translating anything yet."""
         check_nesting(self.depth)
         for name, tensor in initializers:
             # Some exporters write one twice, which is harmless.
@@ -87,17 +91,20 @@ class Scope:
         if missing or node.op_type != "If" or not node.input or not node.input[0]:
             return missing
         condition = self.tensors[node.input[0]].value.data
-        known = condition is not None and condition.size == 1
-        skipped = ("else_branch" if condition else "then_branch") if known else None
+        skipped = None
+        if condition is not None and condition.size == 1:
+            skipped = "else_branch" if condition else "then_branch"
         graphs = [attribute.g for name, attribute in self._attributes(node).items() if name != skipped]
         names = (name for graph in graphs for name in outer_names(graph, self.depth))
         return [name for name in names if name in self.producers and name not in self.tensors]
 
     def _attributes(self, node: Message) -> dict[str, Message]:
+        """Return a node's attributes by name, with references to a function's arguments resolved."""
         given = {a.name: self.arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
         return {name: attribute for name, attribute in given.items() if attribute is not None}
 
     def _leaf(self, name: str) -> Tensor:
+        """Return a tensor that no node here produces: an initializer, or one of an outer graph."""
         if name in self.initializers:
             try:
                 tensor = Tensor.of(constant(read_tensor(self.initializers[name], self.context.folder)))
@@ -115,6 +122,7 @@ class Scope:
         return self.parent.lookup(name)
 
     def _translate(self, node: Message) -> None:
+        """Translate a node whose inputs are ready. If it is wrong, its outputs become failures."""
         count_node()
         inputs = [self.tensors[name] if name else NO_TENSOR for name in node.input]
         while inputs and not inputs[-1].value:
@@ -131,8 +139,8 @@ class Scope:
                 self.context.unsupported.append(Problem(str(error), origin))
             elif isinstance(error, LimitError) and self.depth:
                 raise
-            dtype = inputs[0].value.dtype if inputs else FLOAT32
-            results = [Tensor(failure(error.at(origin), dtype), inputs[0].declared if inputs else dtype)] * len(names)
+            dtype, declared = (inputs[0].value.dtype, inputs[0].declared) if inputs else (FLOAT32, FLOAT32)
+            results = [Tensor(failure(error.at(origin), dtype), declared)] * len(names)
         for name, result in zip(names, results):
             set_origins(result.value, (origin,))
             if result.value and not result.value.name:
@@ -140,10 +148,11 @@ class Scope:
             self.tensors[name] = result
 
     def _read(self, node: Message, inputs: list[Tensor], output_count: int) -> Sequence[Tensor]:
+        """Return a node's outputs, from the model's own function, a reader, or ONNX's function body."""
         domain, attributes = domain_of(node), self._attributes(node)
         if len({attribute.name for attribute in node.attribute}) < len(node.attribute):
             raise ModelError("it has two attributes of one name")
-        if body := self.context.functions.get((domain, node.op_type, getattr(node, "overload", ""))):
+        if body := self.context.functions.get(function_key(node, node.op_type)):
             return self._inline(body, inputs, attributes, list(node.output))
         opset = self.opsets.get(domain, 1 if domain else 0)
         if not opset:
@@ -158,14 +167,17 @@ class Scope:
         return reader.read(call) if reader else self.read_if(call)
 
     def _value_of(self, name: str, attribute: Message) -> Any:
+        """Return an attribute as a Python value."""
         if attribute.type not in ATTRIBUTE_FIELDS:
             raise UnsupportedError(f'attribute "{name}"')
         kind = ATTRIBUTE_FIELDS[attribute.type]
         value = getattr(attribute, kind)
         if kind in ("t", "sparse_tensor"):
             return read_tensor(value, self.context.folder)
-        if kind in ("s", "strings"):
-            return value.decode(errors="replace") if kind == "s" else tuple(s.decode(errors="replace") for s in value)
+        if kind == "s":
+            return text_of(value)
+        if kind == "strings":
+            return tuple(map(text_of, value))
         return tuple(value) if kind in ("floats", "ints") else value
 
     def read_if(self, call: Call) -> Sequence[Tensor]:
@@ -194,6 +206,7 @@ class Scope:
     def _inline(
         self, body: Message, inputs: list[Tensor], attributes: dict[str, Message], wanted: list[str]
     ) -> list[Tensor]:
+        """Translate a function's body on these inputs, for the outputs that `wanted` gives a name."""
         arguments = {attribute.name: attribute for attribute in body.attribute_proto}
         if unknown := set(attributes) - set(arguments) - set(body.attribute):
             raise UnsupportedError(f'attribute "{min(map(str, unknown))}"')
@@ -214,9 +227,8 @@ class Scope:
         results = self._inline(body, inputs, given, list(node.output)) if body else []
         if body is None or len(self.context.unsupported) > listed:
             del self.context.unsupported[listed:]
-            raise UnsupportedError(
-                "the operator is not implemented" + (f" (domain {node.domain})" if domain_of(node) else "")
-            )
+            where = f" (domain {node.domain})" if domain_of(node) else ""
+            raise UnsupportedError(f"the operator is not implemented{where}")
         return results
 
 

@@ -34,10 +34,11 @@ TYPES = {
     13: ("uint64", "uint64_data"),
     16: ("bfloat16", "int32_data"),
 }
-EXTERNAL = 1
+EXTERNAL = 1  # a tensor's data_location
 
 
 def element_type(number: int) -> DType:
+    """Return the type that ONNX gives this number."""
     if number in TYPES:
         return dtype_named(TYPES[number][0])
     known = messages().TensorProto.DataType
@@ -47,7 +48,7 @@ def element_type(number: int) -> DType:
 
 
 def read_tensor(tensor: Message, folder: Path | None) -> Array:
-    """A TensorProto or a SparseTensorProto."""
+    """Read a TensorProto or a SparseTensorProto. Its external data, if it has any, is in `folder`."""
     if hasattr(tensor, "indices"):
         return _densified(tensor, folder)
     dtype, shape = _type_and_shape(tensor, tensor.dims)
@@ -76,14 +77,15 @@ def _type_and_shape(tensor: Message, dims: Sequence[int]) -> tuple[DType, Shape]
 
 
 def _densified(sparse: Message, folder: Path | None) -> Array:
-    """Its indices count through the flattened tensor, or are rows of coordinates."""
+    """Expand a sparse tensor, whose indices count through the flattened tensor or are rows of coordinates."""
     dtype, shape = _type_and_shape(sparse.values, sparse.dims)
     values, indices = read_tensor(sparse.values, folder), read_tensor(sparse.indices, folder)
     check_tensor(shape, dtype.itemsize)
     count_folded(math.prod(shape) * dtype.itemsize)
     extents = shape if indices.ndim == 2 else (math.prod(shape),)
     rows = indices[:, None] if indices.ndim == 1 else indices
-    fits = indices.dtype.kind == "i" and extents and rows.shape == (*values.shape, len(extents)) and values.ndim == 1
+    has_row_for_each_value = values.ndim == 1 and rows.shape == (len(values), len(extents))
+    fits = indices.dtype.kind == "i" and extents and has_row_for_each_value
     if not fits or (rows < 0).any() or (rows >= extents).any():
         raise ModelError(f'the indices of sparse tensor "{sparse.values.name}" don\'t fit its values and its shape')
     dense = np.zeros(extents, dtype)
@@ -92,6 +94,7 @@ def _densified(sparse: Message, folder: Path | None) -> Array:
 
 
 def _external_bytes(tensor: Message, folder: Path | None, size: int) -> bytes:
+    """Read a tensor's bytes from the file that it names."""
     entries = {entry.key: str(entry.value) for entry in tensor.external_data}
     location, offset = entries.get("location", ""), entries.get("offset", "0")
     what = f'the data of tensor "{tensor.name}"'
@@ -117,9 +120,9 @@ def _external_bytes(tensor: Message, folder: Path | None, size: int) -> bytes:
 
 
 def _belongs_to(folder: Path, path: Path) -> bool:
-    """In the folder, or linked from it to the blobs of the Hugging Face cache that the folder is a snapshot in."""
-    real, home = Path(os.path.realpath(path)), Path(os.path.realpath(folder))
-    if real.is_relative_to(home):
+    """Tell whether a file is in the folder, or is linked from a Hugging Face snapshot to that cache's blobs."""
+    real, real_folder = Path(os.path.realpath(path)), Path(os.path.realpath(folder))
+    if real.is_relative_to(real_folder):
         return True
-    blobs = [parent.parent / "blobs" for parent in home.parents if parent.name == "snapshots"]
-    return real.parent in blobs and Path(os.path.realpath(path.parent)).is_relative_to(home)
+    blobs = [parent.parent / "blobs" for parent in real_folder.parents if parent.name == "snapshots"]
+    return real.parent in blobs and Path(os.path.realpath(path.parent)).is_relative_to(real_folder)

@@ -25,6 +25,8 @@ ONNX_TYPE_NAMES = {"float32": "float", "float64": "double"}
 
 @dataclass(frozen=True)
 class NodeArg:
+    """An input or output, as ONNX Runtime describes one."""
+
     name: str
     type: str  # such as "tensor(float)"
     shape: list[int | str | None]
@@ -32,6 +34,8 @@ class NodeArg:
 
 @dataclass(frozen=True)
 class ModelMetadata(Header):
+    """What a model file says of itself."""
+
     custom_metadata_map: dict[str, str] = field(default_factory=dict)
 
 
@@ -63,7 +67,7 @@ class InferenceSession:
     def run(
         self, output_names: Sequence[str] | None, input_feed: Mapping[str, Any], run_options: RunOptions | None = None
     ) -> list[Array]:
-        """The named outputs in that order, or all of them."""
+        """Run the model, and return the named outputs in that order, or all of them."""
         if isinstance(output_names, str | Mapping):
             raise InputError("run takes a list of output names or None, and then the dict of inputs")
         if output_names:
@@ -82,7 +86,7 @@ class InferenceSession:
         return list(map(self._describe, self._model.outputs))
 
     def get_overridable_initializers(self) -> list[NodeArg]:
-        """There are none: initializers are folded and packed as the model loads."""
+        """Return an empty list, since initializers are folded and packed as the model loads."""
         return []
 
     def get_modelmeta(self) -> ModelMetadata:
@@ -101,10 +105,10 @@ class InferenceSession:
         _check_providers(providers, provider_options)
 
     def enable_fallback(self) -> None:
-        """There is only the CPU to fall back to."""
+        """Do nothing, since there is only the CPU to fall back to."""
 
     def disable_fallback(self) -> None:
-        """There is only the CPU to fall back to."""
+        """Do nothing, since there is only the CPU to fall back to."""
 
     def __repr__(self) -> str:
         return f"<micrort.InferenceSession of {self._model}>"
@@ -127,6 +131,7 @@ class InferenceSession:
 
 
 def _check_providers(providers: Providers, options: ProviderOptions) -> None:
+    """Refuse a malformed list of providers, and warn of each that is not the CPU."""
     listed = [providers] if isinstance(providers, str) else list(providers or ())
     if options and len(options) != len(listed):
         raise InputError(f"there are {len(listed)} providers, but {len(options)} provider_options")

@@ -43,7 +43,7 @@ def install_as_onnxruntime() -> None:
 
 
 def _register(name: str, contents: dict[str, Any]) -> None:
-    """As a package with no folder, so that no part of an installed ONNX Runtime can be imported through it."""
+    """Add a package to `sys.modules`. It has no folder, so no part of a real ONNX Runtime is imported through it."""
     module = sys.modules[name] = module_from_spec(ModuleSpec(name, None, is_package=True))
     vars(module).update(contents)
     parent, _, child = name.rpartition(".")

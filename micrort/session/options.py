@@ -59,7 +59,7 @@ class SessionOptions:
         return _entry(self._entries, key)
 
     def add_free_dimension_override_by_name(self, name: str, size: int) -> None:
-        """The session's inputs and outputs show this size. Nothing more is needed, as every plan has fixed shapes."""
+        """Make the session's inputs and outputs show this size. Plans have fixed shapes with or without it."""
         self._dimensions[name] = size
 
 

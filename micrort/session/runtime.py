@@ -18,16 +18,16 @@ def get_device() -> str:
 
 
 def disable_telemetry_events() -> None:
-    """micrort has no telemetry."""
+    """Do nothing, since micrort has no telemetry."""
 
 
 def enable_telemetry_events() -> None:
-    """micrort has no telemetry."""
+    """Do nothing, since micrort has no telemetry."""
 
 
 def set_default_logger_severity(severity: int) -> None:
-    """micrort keeps no log."""
+    """Do nothing, since micrort keeps no log."""
 
 
 def set_default_logger_verbosity(verbosity: int) -> None:
-    """micrort keeps no log."""
+    """Do nothing, since micrort keeps no log."""

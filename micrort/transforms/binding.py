@@ -32,6 +32,7 @@ def bind(
     constants: Mapping[str, Any],
     layout: str | None,
 ) -> Bound:
+    """Return the graph with some inputs' shapes fixed, some inputs made constants, and its images in `layout`."""
     check_names([*shapes, *constants], graph.inputs, "input")
     images = find_images(graph) if layout == "nhwc" else set()
 
@@ -41,9 +42,8 @@ def bind(
 
     input_shapes, inputs, bindings = {}, {}, {}
     for name, value in graph.inputs.items():
-        info = TensorInfo(
-            name, _channels_last(declared[name]) if is_image(name, value) else declared[name], value.dtype
-        )
+        shape = _channels_last(declared[name]) if is_image(name, value) else declared[name]
+        info = TensorInfo(name, shape, value.dtype)
         if name in constants:
             bound = constant(as_array(info, constants[name]).copy())
             check_shape(info, bound.shape, layout)
@@ -52,18 +52,17 @@ def bind(
             bound = inputs[name] = Value(value.dtype, shape_from(input_shapes[name]), name=name)
         bindings[value] = transpose(bound, TO_CHANNELS_FIRST) if is_image(name, value) else bound
 
-    is_narrowed = bool(shapes or constants)
-    if not (is_narrowed or images):
-        return Bound(
-            graph, input_shapes, {name: _output_shape(declared.get(name), y) for name, y in graph.outputs.items()}
-        )
+    is_specialised = bool(shapes or constants)
+    if not (is_specialised or images):
+        output_shapes = {name: _output_shape(declared.get(name), value) for name, value in graph.outputs.items()}
+        return Bound(graph, input_shapes, output_shapes)
     outputs, output_shapes = specialise(graph, bindings), {}
     for name, value in graph.outputs.items():
         shape = declared.get(name)
         if is_image(name, value):
             outputs[name], shape = transpose(outputs[name], TO_CHANNELS_LAST), _channels_last(shape)
             set_origins(outputs[name], origins_of([value]))
-        output_shapes[name] = _output_shape(shape, outputs[name], is_narrowed)
+        output_shapes[name] = _output_shape(shape, outputs[name], is_specialised)
     return Bound(Graph(inputs, outputs), input_shapes, output_shapes)
 
 
@@ -72,21 +71,23 @@ def _channels_last(shape: DeclaredShape) -> DeclaredShape:
 
 
 def _fixed(info: TensorInfo, sizes: Any, layout: str | None) -> Shape:
+    """Check the shape that the caller gives an input, and return it as a tuple."""
     sizes = sizes.tolist() if isinstance(sizes, np.ndarray) else sizes
     if not isinstance(sizes, Sequence) or not all(isinstance(size, Integral) and int(size) >= 0 for size in sizes):
         raise InputError(f'shapes["{info.name}"] must be a tuple of whole numbers, not {sizes!r}')
-    check_shape(info, tuple(map(int, sizes)), layout)
-    return tuple(map(int, sizes))
+    shape = tuple(map(int, sizes))
+    check_shape(info, shape, layout)
+    return shape
 
 
-def _output_shape(declared: DeclaredShape, value: Value, is_narrowed: bool = False) -> DeclaredShape:
-    """Take the file's word, except where that is missing or wrong, or the caller has fixed the inputs."""
+def _output_shape(declared: DeclaredShape, value: Value, is_specialised: bool = False) -> DeclaredShape:
+    """Return an output's declared shape, corrected where it is missing or wrong, or the caller has fixed the inputs."""
     inferred = value.known_shape
     if inferred is None:
         return declared
     if declared is None or len(declared) != len(inferred):
         return tuple(None if is_free(size) else size for size in inferred)
     return tuple(
-        own if is_free(size) or not (is_narrowed or isinstance(own, int)) else size
+        own if is_free(size) or not (is_specialised or isinstance(own, int)) else size
         for own, size in zip(declared, inferred)
     )

@@ -4,7 +4,7 @@ import onnx.parser
 
 
 def parse(text, opset=20):
-    """Functions go in the domain `own`."""
+    """Parse a model. Each `def` in it is a function in the domain `own`."""
     imports = f'opset_import: ["": {opset}, "own": 1]'
     return onnx.parser.parse_model(
         f"<ir_version: 10, {imports}>" + text.replace("def ", f'<domain: "own", {imports}> ')

@@ -26,7 +26,7 @@ def wide(count):
 
 
 def branches(count):
-    """Each takes the result of the one before from the graph around it."""
+    """Build a chain of Ifs, each of which takes the result of the one before from the graph around it."""
     line = """t{1} = If(yes) <
         then_branch = a () => (float[N] r) {{ r = Neg(t{0}) }},
         else_branch = b () => (float[N] x) {{}}

@@ -35,7 +35,7 @@ TO_SUIT_THE_DEFAULT = {
 
 
 def expected(net):
-    """ONNX Runtime lacks the newest opsets and a few old versions, which ONNX's own evaluator has."""
+    """Run ONNX Runtime or, for the newest opsets and the few old versions that it lacks, ONNX's own evaluator."""
     try:
         return run_ort(net.proto(), net.feeds)
     except Exception as error:
@@ -59,7 +59,7 @@ def test_each_version_with_everything_given(opset, schema):
 
 
 def outcome(schema, opset, name, attribute):
-    """Runs the sample with that attribute replaced, or left out if it is None."""
+    """Run the sample with that attribute replaced, or left out if it is None."""
     values = SAMPLES[schema.name] | TO_SUIT_THE_DEFAULT.get((schema.name, name), {})
     with mock.patch.dict(SAMPLES, {schema.name: values}):
         net = sample(schema, opset)

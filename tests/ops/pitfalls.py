@@ -20,7 +20,7 @@ def pitfall(function=None, *, opset=13):
 
 
 def features(net, shape=IMAGE):
-    """A tensor that the plan holds channels-last."""
+    """Return a tensor that the plan holds channels-last."""
     return net.conv(net.input(shape), shape[1])
 
 
@@ -400,7 +400,7 @@ def padding_is_the_zero_point(net):
 
 
 @pitfall
-def clamps_above_the_lowest_code(net):
+def clamps_above_the_lowest_quantized_value(net):
     x = dequantized(net)
     return [
         quantized(net, net.Relu(quantized_conv(net, x))),
@@ -447,6 +447,6 @@ def a_scale_for_each_channel_with_bias(net):
 
 
 @pitfall
-def extreme_codes_times_extreme_weights(net):
+def extreme_inputs_times_extreme_weights(net):
     x, w = net.input(np.full((1, 32, 3, 3), 255, np.uint8)), np.int8([127, -128]).repeat(32).reshape(2, 32, 1, 1)
     return net.QLinearConv(x, 1.0, np.uint8(0), w, 1.0, np.int8(0), 2.0**14, np.uint8(128))

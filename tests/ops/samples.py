@@ -194,7 +194,7 @@ TYPES = {"float": "float32", **{name: name for name in ("int64", "int32", "int8"
 
 
 def versions(operator):
-    """The schemas that are in force in some opset from the oldest on, each with the first such opset."""
+    """List the schemas that are in force in some opset from the oldest on, each with the first such opset."""
     schemas = {}
     for opset in range(OLDEST, NEWEST + 1):
         if onnx.defs.has(operator, opset) and not (schema := onnx.defs.get_schema(operator, opset)).deprecated:
@@ -207,7 +207,7 @@ def types_of(parameter):
 
 
 def sample(schema, opset, dtype=None):
-    """A net of that one node. `dtype` is for the first input, and those that share its type."""
+    """Build a net of that one node. `dtype` is for the first input, and those that share its type."""
     net, values, inputs = Net(opset), SAMPLES[schema.name], []
     for parameter in schema.inputs:
         own = dtype if dtype and parameter.type_str == schema.inputs[0].type_str else types_of(parameter)[0]

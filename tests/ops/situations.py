@@ -12,7 +12,7 @@ def _behind_conv(net, shape):
 
 
 def _strided(net, shape):
-    """Every other element, backwards, of a transposed tensor."""
+    """Take every other element, backwards, of a transposed tensor."""
     x = net.Transpose(net.input(tuple(2 * size for size in shape[::-1])))
     if net.opsets[""] < 10:  # It had no steps yet.
         return net.Slice(x, starts=[1] * len(shape), ends=[1 + size for size in shape])
@@ -29,7 +29,7 @@ SITUATIONS = {
 
 
 def check_anywhere(build, shape=(2, 6, 5, 7), *, opset=20, oracle=run_ort):
-    """`build(net, x)` gives a tensor or a list. It must agree with the oracle in each situation."""
+    """Check that the tensor or list from `build(net, x)` agrees with the oracle in each situation."""
     for situation, source in SITUATIONS.items():
         net = Net(opset)
         outputs = build(net, source(net, shape))
@@ -41,7 +41,7 @@ def check_anywhere(build, shape=(2, 6, 5, 7), *, opset=20, oracle=run_ort):
 
 
 def run_evaluator(proto, feeds):
-    """ONNX's own, for what ONNX Runtime lacks."""
+    """Run ONNX's own evaluator, for what ONNX Runtime lacks."""
     from onnx.reference import ReferenceEvaluator
 
     results = ReferenceEvaluator(proto).run(None, feeds)
@@ -54,7 +54,7 @@ def check_values(net, expected):
 
 
 def check_refused(build, kind, words, *, opset=20):
-    """Loading must fail, and name the node that `build(net, x)` made last."""
+    """Check that loading fails, and names the node that `build(net, x)` made last."""
     net = Net(opset)
     build(net, net.input((2, 6, 5, 7)))
     with pytest.raises(kind, match=f'{net.nodes[-1].op_type} "{net.nodes[-1].name}": .*{words}'):
@@ -62,5 +62,5 @@ def check_refused(build, kind, words, *, opset=20):
 
 
 def cases(**named):
-    """Parametrises a test's `build`."""
+    """Parametrise a test's `build`."""
     return pytest.mark.parametrize("build", named.values(), ids=named)

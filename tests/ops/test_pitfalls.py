@@ -8,7 +8,7 @@ from ops.situations import run_evaluator
 BY_THE_EVALUATOR = {
     "same_with_dilation_and_stride",
     "a_scale_for_each_channel_with_bias",
-    "extreme_codes_times_extreme_weights",
+    "extreme_inputs_times_extreme_weights",
 }
 
 

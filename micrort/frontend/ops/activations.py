@@ -29,16 +29,19 @@ NAMED = {
     "Affine": ("affine", (1.0, 0.0)),
     "Clip": ("clip", (-math.inf, math.inf)),
 }
+# The parameters that a model cannot set.
 FIXED = {"Relu": (0.0, math.inf), "HardSwish": (1 / 6, 0.5)}
 
 
 def parameter_count(name: str) -> int:
+    """Count the parameters that a model may give an activation, or refuse one that is unknown."""
     if name not in NAMED:
         raise UnsupportedError(f"activation {name}")
     return len(NAMED[name][1])
 
 
 def activation_named(name: str, *given: float) -> Unary:
+    """Return an activation by its ONNX name, with defaults for the parameters that are not given."""
     count = parameter_count(name)
     if not all(isinstance(value, int | float) for value in given):
         raise ModelError(f"the parameters of activation {name} should be floats, not {given!r:.40}")
@@ -111,8 +114,9 @@ def read_thresholded_relu(call: Call, x: Value) -> Value:
 
 @reads("Dropout", since=7)
 def read_dropout(call: Call, x: Value, ratio: Value = ABSENT, training: Value = ABSENT) -> list[Value]:
-    """Not in training mode."""
+    """Training mode is not supported."""
     call.ignore("ratio", "seed")
     need_bools(training)
     y = apply(Dropout(), x, training)
-    return [y, apply(FillLike(1, BOOL if call.opset >= 10 else x.dtype), y)]
+    mask = apply(FillLike(1, BOOL if call.opset >= 10 else x.dtype), y)
+    return [y, mask]

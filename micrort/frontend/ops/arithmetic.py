@@ -12,6 +12,15 @@ from micrort.ir.op import apply
 from micrort.ops.math.arithmetic import IsInf, Pow, Variadic
 from micrort.ops.math.elementwise import binary, cast, div, in_floats, logical_not, unary, where
 
+# By ONNX's name: the function, and whether it takes the operands in the opposite order.
+COMPARISONS = {
+    "Equal": ("equal", False),
+    "Less": ("less", False),
+    "LessOrEqual": ("less_equal", False),
+    "Greater": ("less", True),
+    "GreaterOrEqual": ("less_equal", True),
+}
+
 
 @reads("Add", "Sub", "Mul", "Div")
 def read_binary(call: Call, x: Value, y: Value) -> Value:
@@ -21,11 +30,11 @@ def read_binary(call: Call, x: Value, y: Value) -> Value:
     return binary(call.operator.lower(), x, y)
 
 
-@reads("Equal", "Less", "LessOrEqual", "Greater", "GreaterOrEqual")
+@reads(*COMPARISONS)
 def read_comparison(call: Call, x: Value, y: Value) -> Value:
     call.need_same_type(x, y)
-    function = "equal" if call.operator == "Equal" else "less_equal" if "Equal" in call.operator else "less"
-    return binary(function, y, x) if "Greater" in call.operator else binary(function, x, y)
+    function, is_swapped = COMPARISONS[call.operator]
+    return binary(function, y, x) if is_swapped else binary(function, x, y)
 
 
 @reads("Min", "Max", "Sum", "Mean")
@@ -113,6 +122,6 @@ def read_cast_like(call: Call, x: Value, like: Value) -> Tensor:
 
 
 def _cast(call: Call, x: Value, dtype: DType) -> Tensor:
-    """A cast to 16 bits rounds, though its result is widened again."""
+    """Convert to a type. A cast to 16 bits rounds, though its result is widened again."""
     call.ignore("saturate", "round_mode")  # They concern 8-bit floats alone.
     return call.inputs[0] if call.declared(0) == dtype else Tensor.of(cast(x, dtype))

@@ -17,7 +17,7 @@ from micrort.ops.tensor.views import Expand
 
 @reads("Constant")
 def read_constant(call: Call) -> Value:
-    """Not strings."""
+    """Strings are not supported."""
     forms: dict[str, Callable[[str], Value]] = {
         "value": lambda name: constant(call.require(name, np.ndarray)),
         "sparse_value": lambda name: constant(call.require(name, np.ndarray)),

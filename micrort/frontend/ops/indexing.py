@@ -18,14 +18,14 @@ def read_gather(call: Call, data: Value, indices: Value) -> Value:
 
 @reads("GatherND")
 def read_gather_nd(call: Call, data: Value, indices: Value) -> Value:
-    """An index out of range is an error. Up to six coordinates."""
+    """An index out of range is an error. An index has at most six coordinates."""
     need_integers(indices)
     return apply(GatherCoordinates(call.get("batch_dims", 0)), data, indices)
 
 
 @reads("ScatterElements", "Scatter", "ScatterND")
 def read_scatter(call: Call, data: Value, indices: Value, updates: Value) -> Value:
-    """An index out of range is an error. Up to six coordinates."""
+    """An index out of range is an error. An index has at most six coordinates."""
     need_integers(indices)
     call.need_same_type(data, updates)
     reduction = call.choice("reduction", "none", "add", "mul", "max", "min", "mean")

@@ -20,6 +20,8 @@ from micrort.ops.nn.normalization import (
 )
 from micrort.ops.nn.softmax import FlatSoftmax, Softmax
 
+EPSILON = 1e-5  # the default in every normalisation that has one
+
 
 @reads("Softmax", "LogSoftmax")
 def read_softmax(call: Call, x: Value) -> Value:
@@ -32,32 +34,33 @@ def read_softmax(call: Call, x: Value) -> Value:
 
 @reads("BatchNormalization", since=7)
 def read_batch_norm(call: Call, x: Value, scale: Value, bias: Value, mean: Value, variance: Value) -> Value:
-    """Not in training mode."""
+    """Training mode is not supported."""
     need_floats(x, scale, bias, mean, variance)
     call.ignore("momentum")
     if call.get("training_mode", False) or call.output_count > 1:
         raise UnsupportedError("training mode")
-    return apply(BatchNorm(call.get("epsilon", 1e-5), call.get("spatial", True)), x, scale, bias, mean, variance)
+    return apply(BatchNorm(call.get("epsilon", EPSILON), call.get("spatial", True)), x, scale, bias, mean, variance)
 
 
 @reads("InstanceNormalization")
 def read_instance_norm(call: Call, x: Value, scale: Value, bias: Value) -> Value:
     need_floats(x, scale, bias)
-    return apply(InstanceNorm(call.get("epsilon", 1e-5)), x, scale, bias)
+    return apply(InstanceNorm(call.get("epsilon", EPSILON)), x, scale, bias)
 
 
 @reads("GroupNormalization")
 def read_group_norm(call: Call, x: Value, scale: Value, bias: Value) -> Value:
     need_floats(x, scale, bias)
     call.ignore("stash_type")
-    op = GroupNorm(call.require("num_groups", int), call.get("epsilon", 1e-5), scales_by_group=call.opset < 21)
+    op = GroupNorm(call.require("num_groups", int), call.get("epsilon", EPSILON), scales_by_group=call.opset < 21)
     return apply(op, x, scale, bias)
 
 
 @reads("LayerNormalization")
 def read_layer_norm(call: Call, x: Value, scale: Value, bias: Value = ABSENT) -> list[Result]:
     need_floats(x, scale, bias)
-    axis, epsilon, stash = call.get("axis", -1), call.get("epsilon", 1e-5), element_type(call.get("stash_type", 1))
+    axis, epsilon = call.get("axis", -1), call.get("epsilon", EPSILON)
+    stash = element_type(call.get("stash_type", 1))  # the type of the statistics, by default float32
     y = apply(AnyLayerNorm(axis, LayerNorm(epsilon)), x, scale, bias)
     statistics = apply_all(Moments(axis, epsilon), x) if call.output_count > 1 else ()
     return [y, *(Tensor.of(cast(value, stash)) for value in statistics)]
@@ -67,7 +70,7 @@ def read_layer_norm(call: Call, x: Value, scale: Value, bias: Value = ABSENT) ->
 def read_rms_norm(call: Call, x: Value, scale: Value) -> Tensor:
     need_floats(x, scale)
     call.ignore("stash_type")
-    op = AnyLayerNorm(call.get("axis", -1), LayerNorm(call.get("epsilon", 1e-5), centered=False))
+    op = AnyLayerNorm(call.get("axis", -1), LayerNorm(call.get("epsilon", EPSILON), centered=False))
     return Tensor(cast(apply(op, x, scale, ABSENT), scale.dtype), call.declared(1))
 
 

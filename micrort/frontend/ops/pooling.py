@@ -17,7 +17,10 @@ from micrort.ops.quantized.bytewise import is_8_bit
 
 @reads("MaxPool")
 def read_max_pool(call: Call, x: Value) -> list[Value]:
-    """Up to three spatial dimensions. As in ONNX Runtime, `ceil_mode` applies to VALID padding too, in all pools."""
+    """It takes up to three spatial dimensions.
+
+    As in ONNX Runtime, `ceil_mode` applies to VALID padding too, in all pools.
+    """
     window, column_major = _read_pool_window(call), call.get("storage_order", False)
     if not is_8_bit(x.dtype):
         need_floats(x)
@@ -29,7 +32,7 @@ def read_max_pool(call: Call, x: Value) -> list[Value]:
 
 @reads("AveragePool")
 def read_average_pool(call: Call, x: Value) -> Value:
-    """Up to three spatial dimensions. As in PyTorch, the divisor never counts what `ceil_mode` overhangs."""
+    """It takes up to three spatial dimensions. As in PyTorch, the divisor never counts what `ceil_mode` overhangs."""
     need_floats(x)
     return apply(AnyPool("mean", _read_pool_window(call), call.get("count_include_pad", False)), x)
 
@@ -48,7 +51,7 @@ def read_global_lp_pool(call: Call, x: Value) -> Value:
 
 @reads("LpPool", since=2)
 def read_lp_pool(call: Call, x: Value) -> Value:
-    """Up to three spatial dimensions."""
+    """It takes up to three spatial dimensions."""
     need_floats(x)
     return apply(LpPool(_read_exponent(call), _read_pool_window(call)), x)
 

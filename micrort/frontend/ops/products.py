@@ -18,7 +18,7 @@ from micrort.ops.tensor.views import transpose
 
 @reads("Conv")
 def read_conv(call: Call, x: Value, w: Value, bias: Value = ABSENT) -> Value:
-    """Up to three spatial dimensions. Here and in pools, an `auto_pad` of SAME overrides `pads`."""
+    """It takes up to three spatial dimensions. Here and in pools, an `auto_pad` of SAME overrides `pads`."""
     need_floats(x)
     call.need_same_type(x, w, bias)
     return apply(AnyConv(read_window(call), read_groups(call)), x, w, bias)
@@ -32,7 +32,7 @@ def read_fused_conv(call: Call, x: Value, w: Value, bias: Value = ABSENT, residu
 
 @reads("ConvTranspose")
 def read_conv_transpose(call: Call, x: Value, w: Value, bias: Value = ABSENT) -> Value:
-    """Up to three spatial dimensions."""
+    """It takes up to three spatial dimensions."""
     need_floats(x)
     call.need_same_type(x, w, bias)
     op = AnyConvTranspose(read_window(call), read_groups(call), call.ints("output_padding"), call.ints("output_shape"))
@@ -56,7 +56,8 @@ def read_gemm(call: Call, x: Value, w: Value, bias: Value = ABSENT) -> Value:
     if not (is_floating(x.dtype) or (op.alpha.is_integer() and op.beta.is_integer())):
         raise UnsupportedError(f"a fractional alpha or beta on {x.dtype}")
     # A transpose that moves nothing still states the rank, so that the weights are packed before sizes are known.
-    x = transpose(x, (0, 1)) if call.opset < 29 else x
+    if call.opset < 29:  # From then on, `x` may have any rank.
+        x = transpose(x, (0, 1))
     w = transpose(w, (1, 0) if call.get("transB", False) else (0, 1))
     return apply(op, x, w, bias if op.beta else ABSENT)
 

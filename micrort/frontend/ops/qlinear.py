@@ -34,6 +34,7 @@ def quantize_like(x: Value, y: Value, scale: Value, zero: Value) -> Value:
 
 
 def real_bias(bias: Value, x_scale: Value, w_scale: Value) -> Value:
+    """Dequantize an int32 bias, whose scale is the product of those of the input and the weights."""
     scale = mul(reshape(cast(x_scale, FLOAT32), (-1,)), reshape(cast(w_scale, FLOAT32), (-1,)))
     return dequantize(bias, scale, axis=-1) if bias else ABSENT
 
@@ -106,9 +107,8 @@ def read_qlinear_binary(
     y_zero: Value = ABSENT,
 ) -> Value:
     need_all(b, b_scale, y_scale)
-    return quantize_like(
-        a, read_standard(call, [dequantize(a, a_scale, a_zero), dequantize(b, b_scale, b_zero)]), y_scale, y_zero
-    )
+    y = read_standard(call, [dequantize(a, a_scale, a_zero), dequantize(b, b_scale, b_zero)])
+    return quantize_like(a, y, y_scale, y_zero)
 
 
 @reads("QLinearConcat", domain=MICROSOFT)
@@ -120,7 +120,11 @@ def read_qlinear_concat(call: Call, y_scale: Value, y_zero: Value, *parts: Value
 
 
 @reads(
-    *("QLinearSigmoid", "QLinearLeakyRelu", "QLinearSoftmax", "QLinearAveragePool", "QLinearGlobalAveragePool"),
+    "QLinearSigmoid",
+    "QLinearLeakyRelu",
+    "QLinearSoftmax",
+    "QLinearAveragePool",
+    "QLinearGlobalAveragePool",
     domain=MICROSOFT,
 )
 def read_qlinear_unary(

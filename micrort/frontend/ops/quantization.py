@@ -18,6 +18,7 @@ from micrort.ops.quantized.integer import ConvInteger, MatMulInteger
 
 
 def dequantize(x: Value, scale: Value, zero: Value = ABSENT, axis: int = 1, block: int = 0) -> Value:
+    """Check the types of a conversion to float32, and apply it."""
     need_floats(scale)
     if is_floating(x.dtype):
         raise UnsupportedError(f"type {x.dtype}")
@@ -25,6 +26,7 @@ def dequantize(x: Value, scale: Value, zero: Value = ABSENT, axis: int = 1, bloc
 
 
 def quantize(x: Value, scale: Value, zero: Value, axis: int = 1, block: int = 0, precision: DType = FLOAT32) -> Value:
+    """Check the types of a conversion to the zero point's type, and apply it."""
     need_floats(scale)
     if zero.dtype.kind not in "iu":
         raise UnsupportedError(f"type {zero.dtype}")
@@ -34,7 +36,7 @@ def quantize(x: Value, scale: Value, zero: Value, axis: int = 1, block: int = 0,
 @reads("DequantizeLinear")
 @reads("DequantizeLinear", domain=MICROSOFT)
 def read_dequantize(call: Call, x: Value, scale: Value, zero: Value = ABSENT) -> Tensor:
-    """From int8, uint8 and int32; constants may also have 16 bits."""
+    """It takes int8, uint8 and int32; constants may also have 16 bits."""
     wanted = call.get("output_dtype", 0)
     y = dequantize(x, scale, zero, *_read_axis_and_block(call))
     return Tensor.of(cast(y, element_type(wanted) if wanted else call.declared(1)))
@@ -43,7 +45,7 @@ def read_dequantize(call: Call, x: Value, scale: Value, zero: Value = ABSENT) ->
 @reads("QuantizeLinear")
 @reads("QuantizeLinear", domain=MICROSOFT)
 def read_quantize(call: Call, x: Value, scale: Value, zero: Value = ABSENT) -> Value:
-    """To int8 and uint8. NaN becomes the lowest value."""
+    """It gives int8 or uint8. NaN becomes the lowest value."""
     if x.dtype != INT32:
         need_floats(x)
     call.ignore("saturate")  # It concerns 8-bit floats alone.
@@ -52,7 +54,9 @@ def read_quantize(call: Call, x: Value, scale: Value, zero: Value = ABSENT) -> V
     zero = zero or constant(0, element_type(wanted) if wanted else UINT8)
     if wanted and element_type(wanted) != zero.dtype:
         raise ModelError(f"output_dtype is {element_type(wanted)}, but the zero point is {zero.dtype}")
-    return quantize(x, scale, zero, *_read_axis_and_block(call), element_type(chosen) if chosen else call.declared(1))
+    axis, block = _read_axis_and_block(call)
+    precision = element_type(chosen) if chosen else call.declared(1)
+    return quantize(x, scale, zero, axis, block, precision)
 
 
 @reads("DynamicQuantizeLinear")
@@ -64,7 +68,7 @@ def read_dynamic_quantize(call: Call, x: Value) -> Sequence[Value]:
 
 @reads("ConvInteger")
 def read_conv_integer(call: Call, x: Value, w: Value, x_zero: Value = ABSENT, w_zero: Value = ABSENT) -> Value:
-    """Up to two spatial dimensions."""
+    """It takes up to two spatial dimensions."""
     _need_8_bits(x, w)
     op = ConvInteger(read_window(call), read_groups(call))
     return apply(op, x, w, _zero_point(x, x_zero), _zero_point(w, w_zero))

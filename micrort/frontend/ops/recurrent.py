@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterator
 
 from micrort.errors import ModelError, UnsupportedError
@@ -10,22 +11,31 @@ from micrort.frontend.reader import Call, need_floats, need_integers, reads
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.op import apply, apply_all
 from micrort.ops.math.elementwise import Unary
-from micrort.ops.nn.recurrent import CoupleGates, Recurrence, RecurrentLayer
+from micrort.ops.nn.recurrent import GATES, PEEPHOLES, CoupleGates, Recurrence, RecurrentLayer
 from micrort.ops.tensor.views import transpose
 
 DEFAULT_ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
 
 
 @reads("RNN", "GRU", "LSTM", since=7)
-def read_recurrent(call: Call, x: Value, w: Value, r: Value, *optional: Value) -> list[Value]:
-    """Not the activations ScaledTanh and ThresholdedRelu. `input_forget` needs Sigmoid for the gates.
+def read_recurrent(
+    call: Call,
+    x: Value,
+    w: Value,
+    r: Value,
+    bias: Value = ABSENT,
+    lengths: Value = ABSENT,
+    hidden: Value = ABSENT,
+    cell: Value = ABSENT,
+    peepholes: Value = ABSENT,
+) -> list[Value]:
+    """The activations ScaledTanh and ThresholdedRelu are not supported. `input_forget` needs Sigmoid for the gates.
 
     A sequence of length 0 keeps its initial state, where ONNX Runtime gives zeros.
     """
     is_lstm = call.operator == "LSTM"
-    if len(optional) > (5 if is_lstm else 3):
-        raise ModelError(f"it has {3 + len(optional)} inputs")
-    bias, lengths, hidden, cell, peepholes = (*optional, *[ABSENT] * (5 - len(optional)))
+    if not is_lstm:
+        call.refuse(cell, peepholes)
     need_floats(x)
     need_integers(lengths)
     call.need_same_type(x, w, r, bias, hidden, cell, peepholes)
@@ -33,9 +43,10 @@ def read_recurrent(call: Call, x: Value, w: Value, r: Value, *optional: Value) -
     if is_lstm and call.get("input_forget", False):
         if any(own[0].function != "sigmoid" for own in loop.activations):
             raise UnsupportedError("input_forget with gates that are not Sigmoid")
-        w, r = apply(CoupleGates(4), w), apply(CoupleGates(4), r)
-        bias = bias and apply(CoupleGates(8), bias)
-        peepholes = peepholes and apply(CoupleGates(3), peepholes)
+        gates = GATES["lstm"]
+        w, r = apply(CoupleGates(gates), w), apply(CoupleGates(gates), r)
+        bias = bias and apply(CoupleGates(2 * gates), bias)  # It holds those of `w`, and then those of `r`.
+        peepholes = peepholes and apply(CoupleGates(PEEPHOLES), peepholes)
 
     if call.choice("layout", 0, 1):  # The batch comes first.
         x_axes, state_axes, y_axes = (1, 0, 2), (0, 1, 2), (1, 0, 2, 3)
@@ -54,7 +65,8 @@ def _read_loop(call: Call) -> Recurrence:
         cell = "gru_reset_last"
     direction = call.choice("direction", "forward", "reverse", "bidirectional")
     backward = (False, True) if direction == "bidirectional" else (direction == "reverse",)
-    if not (clip := call.get("clip", 0.0)) >= 0:
+    clip = call.get("clip", 0.0)
+    if clip < 0 or math.isnan(clip):
         raise ModelError(f"clip is {clip}")
     return Recurrence(cell, backward, tuple(_read_activations(call, len(backward))), clip)
 
@@ -65,10 +77,11 @@ def _read_activations(call: Call, directions: int) -> Iterator[tuple[Unary, ...]
     names = call.get("activations", defaults * directions)
     if len(names) < len(defaults) * directions:
         raise ModelError(f"{len(names)} activations for {directions} × {len(defaults)}")
-    lists = [list(call.floats(f"activation_{name}")) for name in ("alpha", "beta")]
+    unused = [list(call.floats("activation_alpha")), list(call.floats("activation_beta"))]
     functions = []
     for name in names[: len(defaults) * directions]:
         name = next((known for known in NAMED if known.lower() == str(name).lower()), name)
-        functions.append(activation_named(name, *(own.pop(0) for own in lists[: parameter_count(name)] if own)))
+        parameters = [numbers.pop(0) for numbers in unused[: parameter_count(name)] if numbers]
+        functions.append(activation_named(name, *parameters))
     for direction in range(directions):
         yield tuple(functions[direction * len(defaults) : (direction + 1) * len(defaults)])

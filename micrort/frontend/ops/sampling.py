@@ -65,7 +65,7 @@ def read_affine_grid(call: Call, theta: Value, size: Value) -> Value:
 
 @reads("GridSample")
 def read_grid_sample(call: Call, x: Value, grid: Value) -> Value:
-    """Up to four spatial dimensions. Integers are interpolated in float32, and truncated."""
+    """It takes up to four spatial dimensions. Integers are interpolated in float32, and truncated."""
     need_floats(grid)
     mode = call.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic").removeprefix("bi")
     padding = call.choice("padding_mode", "zeros", "border", "reflection")
@@ -92,15 +92,21 @@ def read_roi_align(call: Call, x: Value, boxes: Value, images: Value) -> Value:
 
 @reads("NonZero")
 def read_non_zero(call: Call, x: Value) -> Value:
-    """Runs in NumPy, as does all that follows it."""
+    """It runs in NumPy, as does all that follows it."""
     return apply(NonZero(), x)
 
 
 @reads("NonMaxSuppression")
 def read_non_max_suppression(
-    call: Call, boxes: Value, scores: Value, most: Value = ABSENT, overlap: Value = ABSENT, least_score: Value = ABSENT
+    call: Call,
+    boxes: Value,
+    scores: Value,
+    max_count: Value = ABSENT,
+    max_overlap: Value = ABSENT,
+    min_score: Value = ABSENT,
 ) -> Value:
-    """Runs in NumPy, as does all that follows it."""
-    need_floats(boxes, scores, overlap, least_score)
-    need_integers(most)
-    return apply(NonMaxSuppression(call.get("center_point_box", False)), boxes, scores, most, overlap, least_score)
+    """It runs in NumPy, as does all that follows it."""
+    need_floats(boxes, scores, max_overlap, min_score)
+    need_integers(max_count)
+    op = NonMaxSuppression(call.get("center_point_box", False))
+    return apply(op, boxes, scores, max_count, max_overlap, min_score)

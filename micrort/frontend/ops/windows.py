@@ -8,6 +8,7 @@ from micrort.ir.window import WindowOptions
 
 
 def read_window(call: Call) -> WindowOptions:
+    """Read a window's attributes, which may leave its kernel to the weights."""
     kernel, strides, dilations, pads = map(call.ints, ("kernel_shape", "strides", "dilations", "pads"))
     rule = call.choice("auto_pad", "NOTSET", "VALID", "SAME_UPPER", "SAME_LOWER", "")
     if rule == "VALID" and any(pads):

@@ -86,7 +86,7 @@ def test_floats_between_integer_inputs_and_an_integer_output():
 
 
 @pytest.mark.parametrize("count", range(1, 7))
-def test_many_masks_and_numbers_in_one_formula(count):
+def test_many_masks_and_numbers_in_one_fused_step(count):
     net = Net()
     y = net.Where(net.input((40,), bool), 0.25, 0.0)
     for number in range(1, count):

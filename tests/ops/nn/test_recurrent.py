@@ -53,6 +53,13 @@ def test_a_length_out_of_range(length, backend):
         net.run(backend=backend)
 
 
+def test_only_an_lstm_takes_a_cell():
+    def build(net, x):
+        return layer(net, "GRU", net.Reshape(x, [-1, 1, 6]), None, None, net.random((1, 1, 19)))
+
+    check_refused(build, ModelError, "more inputs than GRU takes")
+
+
 @pytest.mark.parametrize(
     ("options", "kind", "words"),
     [

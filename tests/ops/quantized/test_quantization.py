@@ -9,24 +9,24 @@ from micrort import ModelError
 from ops.situations import check_refused, check_values
 
 
-def coded(net, shape, coding):
-    """An input of codes with scales and zero points of shape `coding`, and the real numbers that they stand for."""
-    x, zero = net.input(shape, np.uint8), net.random(coding, np.uint8)
-    scale = np.float32(2.0 ** net.rng.integers(-7, -4, coding))
+def quantized_input(net, shape, scale_shape):
+    """Return a uint8 input with its scales and zero points, and the real numbers that it stands for."""
+    x, zero = net.input(shape, np.uint8), net.random(scale_shape, np.uint8)
+    scale = np.float32(2.0 ** net.rng.integers(-7, -4, scale_shape))
     return (x, np.asarray(scale), zero), (net.feeds[x.name] - zero.astype(np.float64)) * scale
 
 
 @pytest.mark.parametrize(("rows", "columns"), [((), (2, 1, 5)), ((2, 3, 1), ()), ((2, 3, 1), (2, 1, 5)), ((), (5,))])
 def test_a_batch_of_matrices_with_a_scale_for_each_row_or_column(rows, columns):
     net = Net()
-    (a, real_a), (b, real_b) = coded(net, (2, 3, 4), rows), coded(net, (2, 4, 5), columns)
+    (a, real_a), (b, real_b) = quantized_input(net, (2, 3, 4), rows), quantized_input(net, (2, 4, 5), columns)
     net.QLinearMatMul(*a, *b, 0.25, np.uint8(128))
     check_values(net, (np.rint(real_a @ real_b * 4) + 128).clip(0, 255).astype(np.uint8))
 
 
 def test_weights_with_a_scale_for_each_column_in_a_row_of_their_own():
     net = Net()
-    (a, real_a), w = coded(net, (3, 4), ()), net.random((4, 5), np.int8)
+    (a, real_a), w = quantized_input(net, (3, 4), ()), net.random((4, 5), np.int8)
     scale = np.float32([[2**-7, 2**-6, 2**-5, 2**-7, 2**-6]])
     net.QLinearMatMul(*a, w, scale, np.zeros((1, 5), np.int8), 0.25, np.uint8(128))
     check_values(net, (np.rint(real_a @ (w * scale) * 4) + 128).clip(0, 255).astype(np.uint8))
@@ -34,7 +34,7 @@ def test_weights_with_a_scale_for_each_column_in_a_row_of_their_own():
 
 def test_weights_with_a_scale_for_each_element():
     net = Net()
-    (a, real_a), w = coded(net, (3, 4), ()), net.random((4, 5), np.int8)
+    (a, real_a), w = quantized_input(net, (3, 4), ()), net.random((4, 5), np.int8)
     scale = np.float32(2.0 ** net.rng.integers(-7, -4, w.shape))
     net.QLinearMatMul(*a, w, scale, np.zeros_like(w), 0.25, np.uint8(128))
     check_values(net, (np.rint(real_a @ (w * scale) * 4) + 128).clip(0, 255).astype(np.uint8))

@@ -29,8 +29,8 @@ def test_pad_modes(mode):
 def test_pads_many_times_the_input_take_few_steps(mode, size):
     net = Net()
     net.Pad(net.input((size,)), [1000, 37], mode=mode)
-    line = net.feeds["x"]
-    period = np.concatenate([line, line[-2:0:-1]]) if mode == "reflect" else line
+    x = net.feeds["x"]
+    period = np.concatenate([x, x[-2:0:-1]]) if mode == "reflect" else x
     check_values(net, period[np.arange(-1000, size + 37) % len(period)])
     assert len(net.load().plan.steps) < 25
 
