@@ -33,7 +33,7 @@ FILE_ERRORS = (BadFileError, MicrortError, MemoryError)
 
 
 def explain(error: BaseException) -> str:
-    """The message for an expected failure, without Python's decoration."""
+    """Return the message for an expected failure, without Python's decoration."""
     if isinstance(error, MemoryError):
         return "out of memory"
     if isinstance(error, OSError) and error.strerror:
@@ -42,6 +42,7 @@ def explain(error: BaseException) -> str:
 
 
 def report_bad_file(file: Path, error: BaseException, as_json: bool) -> None:
+    """Say why one file failed, on standard error and, with --json, in the place of its result."""
     terminal.error(f"{file}: {explain(error)}")
     if as_json:
         print(json.dumps({"input": str(file), "error": explain(error)}))

@@ -1,7 +1,7 @@
 """The `micrort` command: choosing a subcommand, and turning every way it can end into an exit status.
 
-A subcommand is a module listed in `COMMANDS`. Its `add_parser(commands)` declares its arguments and
-sets `run`, a function from the parsed arguments to a `Status`.
+A subcommand is a module of `commands` that is listed in `COMMANDS`. Its `add_parser(commands)` declares
+its arguments and sets `run`, a function from the parsed arguments to a `Status`.
 """
 
 from __future__ import annotations
@@ -43,7 +43,7 @@ def main(argv: Sequence[str] | None = None) -> int:
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # labels may not fit the terminal's encoding
     try:
-        with recording():  # No command writes over a file that it has read a model from.
+        with recording():  # No command writes over a file that its model was read from.
             status = run_interruptibly(lambda: _dispatch(argv))
         terminal.flush()
         return status
@@ -89,10 +89,11 @@ def _dispatch(argv: Sequence[str] | None) -> int:
 
 
 def _parse(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> argparse.Namespace:
-    """Inputs may come after options too, which argparse alone doesn't allow in a subcommand."""
+    """Parse the arguments. Inputs may follow options too, which argparse alone doesn't allow in a subcommand."""
     args, rest = parser.parse_known_args(argv)
     if unknown := [word for word in rest if word.startswith("-") or "inputs" not in args]:
-        getattr(args, "parser", parser).error(terminal.printable(f"unrecognized arguments: {' '.join(unknown)}"))
+        command_parser = getattr(args, "parser", parser)
+        command_parser.error(terminal.printable(f"unrecognized arguments: {' '.join(unknown)}"))
     if rest:
         args.inputs = [*args.inputs, *rest]
     return args
@@ -103,7 +104,7 @@ def _version() -> str:
 
 
 def _drop_unwritable_output() -> None:
-    """Python flushes both streams as it exits, and complains if one is still a closed pipe or a full disk."""
+    """Discard what a closed pipe or a full disk won't take, or Python would complain of it as it exits."""
     for stream in filter(None, (sys.stdout, sys.stderr)):
         try:
             stream.flush()

@@ -15,7 +15,7 @@ Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 def add_command(
     commands: Commands, name: str, run: Callable[[Namespace], int], summary: str, usage: str, about: str, epilog: str
 ) -> ArgumentParser:
-    """Every command's first argument is a model."""
+    """Declare a command and its first argument, the model. Return its parser, for the other arguments."""
     parser = commands.add_parser(
         name,
         help=summary,
@@ -56,6 +56,7 @@ def names(text: str) -> list[str]:
 
 
 def named(text: str) -> tuple[str, str]:
+    """Parse `NAME=VALUE`."""
     name, equals, value = text.partition("=")
     if not (name and equals and value):
         raise ArgumentTypeError(f"expected NAME=VALUE, such as sr=16000, not {text!r}")
@@ -63,7 +64,7 @@ def named(text: str) -> tuple[str, str]:
 
 
 def named_shape(text: str) -> tuple[str, tuple[int, ...]]:
-    """`x=1,3,224,224` or `1x3x224x224`. The name may be empty."""
+    """Parse `x=1,3,224,224`, or `1x3x224x224`, whose name is empty."""
     name, _, shape = text.rpartition("=")
     sizes = [size.strip() for size in re.split("[,x]", shape.strip("[](), "))]
     if not all(size.isdecimal() for size in sizes):
@@ -72,7 +73,7 @@ def named_shape(text: str) -> tuple[str, tuple[int, ...]]:
 
 
 def numbers(text: str) -> tuple[float, ...]:
-    """`0.5`, `0.485,0.456,0.406` or `1/255`, with or without the brackets of the code they were copied from."""
+    """Parse `0.5`, `0.485,0.456,0.406` or `1/255`, with or without the brackets of the code they were copied from."""
     try:
         return tuple(_number(part) for part in text.strip("[]() ").split(","))
     except (ValueError, ZeroDivisionError):
@@ -94,7 +95,7 @@ def interval(text: str) -> tuple[float, float]:
 
 
 def picture_size(text: str) -> tuple[int, int]:
-    """`640x480` is (640, 480), and `224` is (224, 224)."""
+    """Parse `640x480` as (640, 480), and `224` as (224, 224)."""
     match = re.fullmatch(r"([1-9]\d*)(?:[xX]([1-9]\d*))?", text)
     if not match:
         raise ArgumentTypeError(f"expected WIDTHxHEIGHT, such as 640x480, or one number for a square, not {text!r}")

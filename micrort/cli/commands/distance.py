@@ -57,7 +57,7 @@ def _over_neighbours(extreme: np.ufunc, values: Array) -> Array:
     """Return the extreme of each value and those within one step of it along every axis."""
     values = values.copy()
     for axis in range(values.ndim):
-        lines = np.moveaxis(values, axis, 0)
-        lines[1:] = extreme(lines[1:], lines[:-1])
-        lines[:-1] = extreme(lines[:-1], lines[1:])
+        along_axis = np.moveaxis(values, axis, 0)
+        along_axis[1:] = extreme(along_axis[1:], along_axis[:-1])
+        along_axis[:-1] = extreme(along_axis[:-1], along_axis[1:])
     return values

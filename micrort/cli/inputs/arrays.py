@@ -3,9 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import BinaryIO
+from textwrap import shorten
+from typing import IO, BinaryIO
+from zipfile import ZipFile
 
 import numpy as np
+from numpy.lib import format as npy
 from numpy.typing import ArrayLike
 
 from micrort import TensorInfo
@@ -14,25 +17,27 @@ from micrort.ir.dtypes import Array
 from micrort.runtime.signature import admits, describe, quoted
 
 SUFFIXES = {".npy", ".npz"}
-SIGNATURES = (b"\x93NUMPY", b"PK\x03\x04", b"PK\x05\x06")  # .npy, a zip archive, an empty zip archive
+NPY_SIGNATURE = b"\x93NUMPY"
+ZIP_SIGNATURES = (b"PK\x03\x04", b"PK\x05\x06")  # the second is an empty archive's
+SIGNATURES = (NPY_SIGNATURE, *ZIP_SIGNATURES)
+MAX_CAUSE_LENGTH = 90
 
 
 def read_arrays(file: BinaryIO, inputs: Sequence[TensorInfo]) -> dict[str, Array]:
-    """An array for each of the inputs. A lone array needs no name; otherwise they are matched by name."""
+    """Read an array for each input. A lone array needs no name; otherwise they are matched by name."""
     names = [info.name for info in inputs]
     try:
         arrays = _load(file, names)
     except (BadFileError, MemoryError):
         raise
     except Exception as error:  # NumPy passes on whatever zipfile, zlib and its header parser raise
-        if "allow_pickle" in str(error) and "Object arrays" in str(error):
-            raise BadFileError("holds pickled objects, which are never loaded. Save an array of numbers.") from error
-        cause = str(error).partition("\n")[0] or type(error).__name__
+        cause = shorten(str(error), MAX_CAUSE_LENGTH) or type(error).__name__
         raise BadFileError(f"is a damaged or incomplete NumPy file ({cause})") from error
     return {info.name: fit(array, info) for info, array in zip(inputs, arrays, strict=True)}
 
 
 def fit(values: ArrayLike, info: TensorInfo) -> Array:
+    """Give values the shape and the type that an input takes."""
     try:
         array = np.asarray(values)
     except ValueError:
@@ -41,20 +46,43 @@ def fit(values: ArrayLike, info: TensorInfo) -> Array:
 
 
 def _load(file: BinaryIO, names: list[str]) -> list[Array]:
-    content = np.load(file, allow_pickle=False)
-    if isinstance(content, np.ndarray):
-        if len(names) > 1:
-            raise BadFileError(
-                f"holds one array, but the model takes {quoted(names)}. Give each as NAME=FILE, or all in one .npz."
-            )
-        return [content]
-    with content:
-        if not all(member.endswith(".npy") for member in content.zip.namelist()):
-            raise BadFileError("is a zip archive, but not an .npz: it holds more than arrays")
-        keys = content.files if len(content.files) == len(names) == 1 else names
-        if missing := [key for key in keys if key not in content.files]:
-            raise BadFileError(f"has no array named {quoted(missing)}. It holds {quoted(content.files)}.")
-        return [content[key] for key in keys]
+    is_archive = file.read(4) in ZIP_SIGNATURES
+    file.seek(0)
+    if is_archive:
+        with ZipFile(file) as archive:
+            return _read_npz(archive, names)
+    array = _read_npy(file)
+    if len(names) > 1:
+        raise BadFileError(
+            f"holds one array, but the model takes {quoted(names)}. Give each as NAME=FILE, or all in one .npz."
+        )
+    return [array]
+
+
+def _read_npz(archive: ZipFile, names: list[str]) -> list[Array]:
+    if not all(member.endswith(".npy") for member in archive.namelist()):
+        raise BadFileError("is a zip archive, but not an .npz: it holds more than arrays")
+    held = [member.removesuffix(".npy") for member in archive.namelist()]
+    keys = held if len(held) == len(names) == 1 else names
+    if missing := [key for key in keys if key not in held]:
+        raise BadFileError(f"has no array named {quoted(missing)}. It holds {quoted(held)}.")
+    arrays = []
+    for key in keys:
+        with archive.open(f"{key}.npy") as member:
+            arrays.append(_read_npy(member))
+    return arrays
+
+
+def _read_npy(file: IO[bytes]) -> Array:
+    """Read one array, unless its header says that it holds Python objects."""
+    version = npy.read_magic(file)
+    read_header = npy.read_array_header_1_0 if version == (1, 0) else npy.read_array_header_2_0
+    _, _, dtype = read_header(file)
+    if dtype.hasobject:
+        raise BadFileError("holds pickled objects, which are never loaded. Save an array of numbers.")
+    file.seek(0)
+    array: Array = npy.read_array(file, allow_pickle=False)
+    return array
 
 
 def _reshape(array: Array, info: TensorInfo) -> Array:
@@ -65,17 +93,19 @@ def _reshape(array: Array, info: TensorInfo) -> Array:
     for shape in as_saved_or_batched:
         if admits(info.shape, shape):
             return array.reshape(shape)
+    squeezed = [size for size in info.shape if size != 1]
+    unit_axes = [axis for axis, size in enumerate(info.shape) if size == 1]
     for shape in as_saved_or_batched:
-        if admits([size for size in info.shape if size != 1], shape):
-            return np.expand_dims(array.reshape(shape), [axis for axis, size in enumerate(info.shape) if size == 1])
+        if admits(squeezed, shape):
+            return np.expand_dims(array.reshape(shape), unit_axes)
     if array.size == 1 and not info.shape:
         return array.reshape(())
 
     message = f'has shape {describe(array.shape)}, but input "{info.name}" takes {describe(info.shape)}.'
     if array.ndim >= 3:
         *batch, first, middle, last = array.shape
-        for order, moved in (("last", (last, first, middle)), ("first", (middle, last, first))):
-            if admits(info.shape, (*(batch or [1]), *moved)):
+        for order, transposed in (("last", (last, first, middle)), ("first", (middle, last, first))):
+            if admits(info.shape, (*(batch or [1]), *transposed)):
                 raise BadFileError(f"{message} It looks channels-{order}: transpose it before saving.")
     raise BadFileError(message)
 

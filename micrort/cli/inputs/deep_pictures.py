@@ -78,23 +78,29 @@ def _read_netpbm(picture: Opened, file: BinaryIO) -> Samples | None:
         return _upright(picture), 1
     if picture.mode == "1":
         return None
-    white = arguments[-1] if decoder != "raw" else 65535 if picture.mode.startswith("I") else 255
+    full_range = 65535 if picture.mode.startswith("I") else 255
+    white = full_range if decoder == "raw" else arguments[-1]
     shape = picture.height, picture.width, len(picture.getbands())
     count = shape[0] * shape[1] * shape[2]
     file.seek(offset)
     if decoder == "ppm_plain":
         words = re.sub(rb"#.*", b"", file.read()).split()
-        samples, rest = np.array(words[:count]).astype(np.uint32), b"".join(words[count : count + 1])
+        samples = np.array(words[:count]).astype(np.uint32)
+        rest = b"".join(words[count : count + 1])
     else:
         dtype = np.dtype(">u2" if white > 255 else "u1")
-        samples, rest = np.frombuffer(file.read(count * dtype.itemsize), dtype), file.read(16)
+        samples = np.frombuffer(file.read(count * dtype.itemsize), dtype)
+        rest = file.read(16)
     if re.match(rb"\s*P[1-7]", rest):
         raise BadFileError("holds several Netpbm pictures. Save each in a file of its own.")
     return (samples.reshape(shape), white) if white > 255 else None
 
 
 def _sixteen_bit_colours(picture: Opened, again: Opened) -> Array:
-    """Pillow keeps each sample's high byte. Told that the bytes are in the other order, it keeps the low one."""
+    """Decode a picture twice, to get both bytes of its samples.
+
+    Pillow keeps each sample's high byte. Told that the bytes are in the other order, it keeps the low one.
+    """
     raw_mode = _raw_mode(picture)
     is_little_endian = raw_mode.endswith("L") or (raw_mode.endswith("N") and sys.byteorder == "little")
     _set_raw_mode(again, raw_mode[:-1] + ("B" if is_little_endian else "L"))

@@ -21,7 +21,9 @@ from micrort.runtime.signature import describe, quoted
 
 Feeds = dict[str, Array]
 
-USUAL_GRAIN = 32  # Five halvings: what the sides of most detectors' and segmenters' inputs must divide by.
+USUAL_STRIDE = 32  # Five halvings: what the sides of most detectors' and segmenters' inputs must divide by.
+MAX_SKIPPED_NAMES = 3
+PICKLE_SIGNATURE = b"\x80"
 
 
 @dataclass(frozen=True)
@@ -39,6 +41,7 @@ class Sources:
 
 
 def find_sources(arguments: Sequence[str], inputs: Sequence[TensorInfo]) -> Sources:
+    """Sort the INPUT arguments into named files and files to run on, and list the folders among them."""
     names = [info.name for info in inputs]
     named: dict[str, Path] = {}
     plain: list[Path] = []
@@ -59,7 +62,9 @@ def find_sources(arguments: Sequence[str], inputs: Sequence[TensorInfo]) -> Sour
         if unfed:
             raise CommandError(f"nothing feeds {quoted(unfed)}. Give each input as NAME=FILE.")
         plain.append(named.pop(names[0]))
-    files = [file for path in plain for file in (_files_in(path) if os.path.isdir(path) else [path])]
+    files = []
+    for path in plain:
+        files += _files_in(path) if os.path.isdir(path) else [path]
     return Sources(files, named, many=len(plain) > 1 or os.path.isdir(plain[0]))
 
 
@@ -79,29 +84,33 @@ class Feeder:
                     raise CommandError(f"{path}: {error}") from error
 
     def run(self, path: Path) -> tuple[Feeds, dict[str, Array]]:
-        """The feeds and the outputs. Only a run shows whether the model can take a picture at its own size."""
+        """Run the model on a file, and return the feeds and the outputs.
+
+        Only a run shows whether the model can take a picture at its own size. If it can't, the size is rounded.
+        """
         feeds = self._feeds(path)
         try:
             return feeds, self._model.run(feeds)
         except (InputError, LimitError) as error:
             slots = filter(None, map(picture_slot, self._model.inputs))
-            if not self.saw_picture or not any(None in (slot.width, slot.height) for slot in slots):
+            has_free_side = any(None in (slot.width, slot.height) for slot in slots)
+            if not (self.saw_picture and has_free_side):
                 raise
             if not self._preprocessing.size and isinstance(error, InputError):
                 with suppress(InputError):
-                    feeds = self._feeds(path, USUAL_GRAIN)
+                    feeds = self._feeds(path, USUAL_STRIDE)
                     outputs = self._model.run(feeds)
                     shapes = ", ".join(describe(array.shape) for array in feeds.values())
                     terminal.note(f"{path}: the model can't take this picture's own size, so it was given {shapes}")
                     return feeds, outputs
             raise BadFileError(f"{error}\nTry another --size: many models need sides that divide by 32.") from error
 
-    def _feeds(self, path: Path, grain: int = 1) -> Feeds:
-        """A picture's free sides are rounded to multiples of `grain`."""
-        return self._shared | self._read(path, self._unnamed, grain)
+    def _feeds(self, path: Path, stride: int = 1) -> Feeds:
+        """Return the feeds for one run, with a picture's free sides rounded to multiples of `stride`."""
+        return self._shared | self._read(path, self._unnamed, stride)
 
-    def _read(self, path: Path, inputs: Sequence[TensorInfo], grain: int = 1) -> Feeds:
-        """Tell arrays from pictures by content, since extensions are often wrong."""
+    def _read(self, path: Path, inputs: Sequence[TensorInfo], stride: int = 1) -> Feeds:
+        """Read a file for these inputs. Its content tells arrays from pictures, since extensions are often wrong."""
         try:
             with _open_seekable(path) as file:
                 start = file.read(8)
@@ -110,7 +119,7 @@ class Feeder:
                     raise BadFileError("is empty")
                 if start.startswith(arrays.SIGNATURES):
                     return arrays.read_arrays(file, inputs)
-                if start.startswith(b"\x80"):
+                if start.startswith(PICKLE_SIGNATURE):
                     raise BadFileError("looks like a pickle, which is never loaded. Save it with numpy.save.")
                 picture = pictures.decode(file, self._preprocessing.frame)
         except OSError as error:
@@ -120,11 +129,11 @@ class Feeder:
         if len(inputs) > 1:
             names = quoted(info.name for info in inputs)
             raise BadFileError(f"is one picture, but the model takes {names}. Give each as NAME=FILE.")
-        return {inputs[0].name: to_tensor(picture, inputs[0], self._preprocessing, grain)}
+        return {inputs[0].name: to_tensor(picture, inputs[0], self._preprocessing, stride)}
 
 
 def _input_name(argument: str, names: Sequence[str]) -> str | None:
-    """The NAME of NAME=FILE. Either side may hold an "=" too, so the model's names and the disk decide."""
+    """Return the NAME of NAME=FILE. Either side may hold an "=" too, so the model's names and the disk decide."""
     if os.path.lexists(argument):
         return None
     if matches := [name for name in names if argument.startswith(f"{name}=")]:
@@ -136,19 +145,21 @@ def _input_name(argument: str, names: Sequence[str]) -> str | None:
 
 
 def _files_in(folder: Path) -> list[Path]:
+    """List the pictures and arrays directly inside a folder, and note what else it holds."""
     visible = [path for path in folder.iterdir() if not path.name.startswith(".")]
     suffixes = arrays.SUFFIXES | pictures.SUFFIXES
     files = [path for path in visible if path.suffix.lower() in suffixes and not path.is_dir()]
     if not files:
         raise CommandError(f"{folder} holds no pictures, .npy or .npz files. Folders inside it are not searched.")
     if skipped := sorted(path.name for path in set(visible) - set(files)):
-        more = f" and {len(skipped) - 3} more" if len(skipped) > 3 else ""
-        terminal.note(f"skipping what isn't named as a picture or array in {folder}: {', '.join(skipped[:3])}{more}")
+        listed, unlisted = skipped[:MAX_SKIPPED_NAMES], skipped[MAX_SKIPPED_NAMES:]
+        more = f" and {len(unlisted)} more" if unlisted else ""
+        terminal.note(f"skipping what isn't named as a picture or array in {folder}: {', '.join(listed)}{more}")
     return sorted(files, key=_natural_order)
 
 
 def _natural_order(path: Path) -> tuple[str, str]:
-    """Put frame2 before frame10."""
+    """Return a sort key that puts frame2 before frame10."""
     return re.sub(r"\d+", lambda digits: digits[0].zfill(20), path.name.casefold()), path.name
 
 

@@ -31,6 +31,7 @@ class Labels:
         return None
 
     def mismatch(self, output: str, count: int) -> CommandError:
+        """Return the error for an output of `count` classes, with the likely cause."""
         found = len(self.names)
         if found == count + 1:
             cause = f'If the first, "{self.names[0]}", is a heading or a background class that it lacks, remove that.'
@@ -70,7 +71,7 @@ def _decode(raw: bytes, encoding: str) -> str:
 
 
 def _parse_structure(text: str, required: bool) -> list[Any] | dict[Any, Any] | None:
-    """JSON, or the Python literal that ImageNet's labels are often shared as. None for plain lines."""
+    """Parse JSON, or the Python literal that ImageNet's labels are often shared as. Return None for plain lines."""
     text = text.strip()
     if not text or not (required or text.startswith(("[", "{"))):
         return None
@@ -90,6 +91,7 @@ def _parse_structure(text: str, required: bool) -> list[Any] | dict[Any, Any] | 
 
 
 def _from_structure(data: list[Any] | dict[Any, Any]) -> list[str]:
+    """Return the names in the order of their classes."""
     if isinstance(data, list):
         return [_name(entry) for entry in data]
     if isinstance(data.get("id2label"), dict):  # a Hugging Face config.json

@@ -113,7 +113,8 @@ def _resize_band(band: PillowImage, size: tuple[int, int], mode: str) -> PillowI
     scale = min(size[0] / band.width, size[1] / band.height)
     width, height = (max(1, round(side * scale)) for side in band.size)
     boxed = Image.new(band.mode, size)
-    boxed.paste(band.resize((width, height), bilinear), ((size[0] - width) // 2, (size[1] - height) // 2))
+    left, top = (size[0] - width) // 2, (size[1] - height) // 2
+    boxed.paste(band.resize((width, height), bilinear), (left, top))
     return boxed
 
 
@@ -127,7 +128,8 @@ def _open(file: BinaryIO, frame: int | None) -> Opened:
         tiff.refuse_if_tiff(file)
         raise
     frames = _frames(picture, file)
-    count = f"{len(frames)} {'page' if picture.format == 'TIFF' else 'frame'}{'s' * (len(frames) > 1)}"
+    noun = "page" if picture.format == "TIFF" else "frame"
+    count = f"{len(frames)} {noun}s" if len(frames) > 1 else f"{len(frames)} {noun}"
     if frame is None and len(frames) > 1:
         raise BadFileError(f"has {count}, and a run takes one. Choose it with --frame, such as --frame 1.")
     if frame and frame > len(frames):
@@ -170,7 +172,7 @@ def _from_deep_samples(samples: Array, white: int) -> Picture:
 
 
 def _from_print_colours(picture: PillowImage) -> PillowImage:
-    """CMYK inks mean little without their profile: the plain formula makes colours much too vivid."""
+    """Convert CMYK to RGB by its colour profile, since the plain formula makes colours much too vivid."""
     profile = picture.info.get("icc_profile")
     if picture.mode != "CMYK" or not profile:
         return picture
@@ -184,6 +186,7 @@ def _from_print_colours(picture: PillowImage) -> PillowImage:
 
 
 def _flatten(picture: PillowImage) -> PillowImage:
+    """Lay any transparency on white, and return the picture as grey or RGB."""
     from PIL import Image
 
     if picture.has_transparency_data:

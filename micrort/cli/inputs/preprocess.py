@@ -58,7 +58,10 @@ class PictureSlot:
 
 
 def picture_slot(info: TensorInfo) -> PictureSlot | None:
-    """Find the channels from the graph, or else by their being 1 or 3. None if the input doesn't take one picture."""
+    """Describe the picture that an input takes, or return None if it doesn't take one picture.
+
+    The graph says which axis has the channels. Failing that, it is an axis of size 1 or 3.
+    """
     for axes in [info.layout] if info.layout else ("NCHW", "NHWC", "CHW", "HWC", "NHW"):
         if info.shape is None or len(axes) != len(info.shape):
             continue
@@ -69,7 +72,8 @@ def picture_slot(info: TensorInfo) -> PictureSlot | None:
     return None
 
 
-def to_tensor(picture: Picture, info: TensorInfo, how: Preprocessing, grain: int = 1) -> Array:
+def to_tensor(picture: Picture, info: TensorInfo, how: Preprocessing, stride: int = 1) -> Array:
+    """Resize, normalise and lay out a picture for an input. Its free sides become multiples of `stride`."""
     if info.shape is None:
         raise BadFileError(
             f'is a picture, but the model doesn\'t say what shape input "{info.name}" has. '
@@ -81,19 +85,25 @@ def to_tensor(picture: Picture, info: TensorInfo, how: Preprocessing, grain: int
             f'is a picture, but input "{info.name}" takes {describe(info.shape)}, '
             "which isn't one picture of 1 or 3 channels. Give it an .npy file."
         )
-    width, height = _target_size(picture.size, slot, how.size, grain)
+    width, height = _target_size(picture.size, slot, how.size, stride)
     if width * height > pictures.MAX_PIXELS:
         raise BadFileError(f"would become {width}x{height}, over the limit of {pictures.MAX_PIXELS:,} pixels")
 
-    picture = pictures.resize(pictures.to_grey(picture) if slot.channels == 1 else picture, (width, height), how.resize)
+    if slot.channels == 1:
+        picture = pictures.to_grey(picture)
+    picture = pictures.resize(picture, (width, height), how.resize)
     pixels = np.broadcast_to(picture.pixels(), (height, width, slot.channels))
     values = _to_values(pixels[..., ::-1] if how.bgr else pixels, picture.white, info, how)
-    values = values.transpose(np.argsort([slot.axes.find(axis) for axis in "HWC"]))
+    places = [slot.axes.find(axis) for axis in "HWC"]
+    values = values.transpose(np.argsort(places))
     sizes = {"N": 1, "C": slot.channels, "H": height, "W": width}
     return np.ascontiguousarray(values).reshape([sizes[axis] for axis in slot.axes])
 
 
-def _target_size(own: tuple[int, int], slot: PictureSlot, asked: tuple[int, int] | None, grain: int) -> tuple[int, int]:
+def _target_size(
+    own: tuple[int, int], slot: PictureSlot, asked: tuple[int, int] | None, stride: int
+) -> tuple[int, int]:
+    """Return the width and height that a picture of its `own` size is resized to."""
     if asked:
         for side, fixed, given in (("width", slot.width, asked[0]), ("height", slot.height, asked[1])):
             if fixed not in (None, given):
@@ -101,8 +111,12 @@ def _target_size(own: tuple[int, int], slot: PictureSlot, asked: tuple[int, int]
         return asked
     width, height = own
     # A side that is free follows the other, so that the picture keeps its proportions.
-    scale = slot.width / width if slot.width else slot.height / height if slot.height else 1
-    width, height = (max(1, round(side * scale / grain)) * grain for side in own)
+    scale = 1.0
+    if slot.width:
+        scale = slot.width / width
+    elif slot.height:
+        scale = slot.height / height
+    width, height = (max(1, round(side * scale / stride)) * stride for side in own)
     return slot.width or width, slot.height or height
 
 
@@ -115,8 +129,8 @@ def _to_values(pixels: Array, white: int, info: TensorInfo, how: Preprocessing) 
     if info.scale is None:
         raise CommandError(f'input "{info.name}" takes {info.dtype} pixels as they are: leave out --mean and --std')
     limits = np.iinfo(info.dtype)
-    steps: Array = np.rint(_normalise(pixels, white, how) / info.scale) + (info.zero_point or 0)
-    return steps.clip(limits.min, limits.max).astype(info.dtype)
+    quantized: Array = np.rint(_normalise(pixels, white, how) / info.scale) + (info.zero_point or 0)
+    return quantized.clip(limits.min, limits.max).astype(info.dtype)
 
 
 def _to_integers(pixels: Array, white: int, info: TensorInfo) -> Array:

@@ -57,29 +57,31 @@ def _charts(steps: Sequence[StepInfo], arena: Sequence[Allocation] | None) -> It
         ("macs", "MACs", [step.macs for step in steps], count_text),
         ("moves", "Bytes moved", [step.bytes for step in steps], bytes_text),
     ):
-        most = max(costs)
+        largest = max(costs)
         bars = (
-            _box(number, number + 1, 0, cost / most, steps, number, f"{unit(cost)} in {_about(steps, number)}")
+            _box(number, number + 1, 0, cost / largest, steps, number, f"{unit(cost)} in {_about(steps, number)}")
             for number, cost in enumerate(costs)
             if cost
         )
-        yield _chart(name, label, unit(most), bars, steps)
+        yield _chart(name, label, unit(largest), bars, steps)
     yield f'<p class="axis"><span>step 0</span><span>step {len(steps) - 1}</span></p>'
     yield '<p id="detail" aria-live="polite">Point at a box for its details, or click it to find its step.</p>'
 
 
 def _arena_chart(steps: Sequence[StepInfo], arena: Sequence[Allocation]) -> str:
-    top = max((tensor.offset + tensor.size for tensor in arena), default=0)
+    top = max((allocation.offset + allocation.size for allocation in arena), default=0)
     boxes = []
-    for tensor in arena:
-        life = f"steps {tensor.first} to {tensor.last}"
-        about = f"{bytes_text(tensor.size)} at offset {tensor.offset:,}, {life}, from {_about(steps, tensor.maker)}"
-        place = tensor.first, tensor.last + 1, tensor.offset / top, tensor.size / top
-        boxes.append(_box(*place, steps, tensor.maker, about))
+    for allocation in arena:
+        life = f"steps {allocation.first} to {allocation.last}"
+        extent = f"{bytes_text(allocation.size)} at offset {allocation.offset:,}"
+        about = f"{extent}, {life}, from {_about(steps, allocation.maker)}"
+        place = allocation.first, allocation.last + 1, allocation.offset / top, allocation.size / top
+        boxes.append(_box(*place, steps, allocation.maker, about))
     return _chart("arena", "Arena", bytes_text(top), boxes, steps)
 
 
 def _chart(name: str, label: str, top: str, boxes: Iterable[str], steps: Sequence[StepInfo]) -> str:
+    """Draw a figure with a column for each step, and the chains shaded behind its boxes."""
     shades, first = [], 0
     for chain, run in groupby(step.chain for step in steps):
         count = len(list(run))
@@ -94,6 +96,7 @@ def _chart(name: str, label: str, top: str, boxes: Iterable[str], steps: Sequenc
 
 
 def _box(left: int, right: int, base: float, height: float, steps: Sequence[StepInfo], step: int, about: str) -> str:
+    """Draw a box in the colour of a step. `left` and `right` count steps; `base` and `height` are from 0 to 1."""
     place = f'x="{left}" y="{1 - base - height:.6f}" width="{right - left}" height="{height:.6f}"'
     return f'<rect class="{_colour(steps[step])}" data-step="{step}" {place}><title>{_text(about)}</title></rect>'
 

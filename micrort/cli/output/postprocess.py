@@ -18,7 +18,8 @@ def to_pixels(picture: Array, layout: str, black_white: tuple[float, float] | No
     values = _channels_last(picture, layout)
     channels = values.shape[-1]
     if channels not in (1, 3):
-        values, black_white = values.argmax(axis=-1, keepdims=True), (0, channels - 1)
+        values = values.argmax(axis=-1, keepdims=True)
+        black_white = (0, channels - 1)
     black, white = black_white or _guess_range(values)
     with np.errstate(all="ignore"):
         levels = np.nan_to_num((values.astype(np.float32) - black) * (255 / (white - black)))
@@ -58,13 +59,15 @@ def _is_picture_shaped(array: Array) -> bool:
 
 def _channels_last(picture: Array, layout: str) -> Array:
     axes = layout + "".join(axis for axis in "NC" if axis not in layout)
-    batch = picture.reshape(picture.shape + (1,) * (4 - picture.ndim)).transpose([axes.index(axis) for axis in "NHWC"])
+    expanded = picture.reshape(picture.shape + (1,) * (4 - picture.ndim))
+    batch = expanded.transpose([axes.index(axis) for axis in "NHWC"])
     if len(batch) > 1:
         raise BadFileError(f"gives a batch of {len(batch)} pictures, but a PNG holds one. Save an .npz instead.")
     return batch.squeeze(0)
 
 
 def _guess_range(values: Array) -> tuple[float, float]:
+    """Return the values that probably stand for black and white."""
     if values.dtype == np.int8:
         return -128, 127
     if values.dtype.kind in "iu":

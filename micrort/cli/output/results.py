@@ -30,7 +30,7 @@ def summarise(
     top: int | None,
     batches: Collection[int],
 ) -> dict[str, Summary]:
-    """`batches` has the length of each input."""
+    """Sum up each output as a ranking or as statistics. `batches` has the length of each input."""
     classes = _classes_to_rank(outputs, labels, top, batches)
     summaries: dict[str, Summary] = {}
     for info in infos:
@@ -38,7 +38,7 @@ def summarise(
         summary: Summary = {"shape": list(array.shape), "dtype": str(array.dtype)}
         if info.name in classes:
             names = classes[info.name]
-            rows = _real_scores(array, info).reshape(-1, len(names))
+            rows = _dequantized(array, info).reshape(-1, len(names))
             summary["top"] = [_best(row, names, top or DEFAULT_TOP) for row in rows]
         else:
             summary |= _statistics(array)
@@ -47,6 +47,7 @@ def summarise(
 
 
 def as_text(summaries: dict[str, Summary]) -> Iterator[str]:
+    """Yield the lines that show the summaries to people."""
     for name, summary in summaries.items():
         heading = f"{printable(name)}: {summary['dtype']} {describe(summary['shape'])}"
         if "top" not in summary:
@@ -63,7 +64,7 @@ def as_text(summaries: dict[str, Summary]) -> Iterator[str]:
 def _classes_to_rank(
     outputs: dict[str, Array], labels: Labels | None, top: int | None, batches: Collection[int]
 ) -> dict[str, Sequence[str | None]]:
-    """The outputs to show as rankings, each with a label, or None, for every class."""
+    """Choose the outputs to show as rankings, each with a label, or None, for every class."""
     counts = {name: count for name, array in outputs.items() if (count := _class_count(array.shape))}
     if not counts and (labels or top):
         shapes = ", ".join(f'"{name}" {describe(array.shape)}' for name, array in outputs.items())
@@ -71,7 +72,8 @@ def _classes_to_rank(
     if labels:
         labelled = {name: names for name, count in counts.items() if (names := labels.for_classes(count))}
         if not labelled:
-            raise labels.mismatch(*min(counts.items(), key=lambda item: abs(item[1] - len(labels.names))))
+            nearest = min(counts, key=lambda name: abs(counts[name] - len(labels.names)))
+            raise labels.mismatch(nearest, counts[nearest])
         return dict(labelled)
     # A row for each step in time, as a text reader gives, is not a row for each sample.
     first = next(iter(outputs.values()))
@@ -80,12 +82,12 @@ def _classes_to_rank(
 
 
 def _class_count(shape: tuple[int, ...]) -> int | None:
-    """C, if the shape is (C) or (batch, C) apart from axes of size 1."""
+    """Return C if the shape is (C) or (batch, C) apart from axes of size 1, and otherwise None."""
     sizes = [size for size in shape[1:] or shape if size != 1]
     return sizes[0] if len(sizes) == 1 else None
 
 
-def _real_scores(array: Array, info: TensorInfo) -> Array:
+def _dequantized(array: Array, info: TensorInfo) -> Array:
     if array.dtype.kind == "f":
         return array
     scores = array.astype(np.float64)
@@ -109,20 +111,23 @@ def _statistics(array: Array) -> Summary:
 
 
 def _json_number(value: np.generic) -> float | str:
-    """JSON has no NaN or infinity, so they become the strings that float() and JavaScript's Number() read."""
+    """Convert a number for JSON. NaN and infinity become the strings that float() and JavaScript's Number() read."""
     if value.dtype.kind in "biu":
         return int(value.item())
     number = float(str(value))  # by way of its shortest digits, so that a float32 0.1 stays 0.1
     if math.isfinite(number):
         return number
-    return "NaN" if math.isnan(number) else "Infinity" if number > 0 else "-Infinity"
+    if math.isnan(number):
+        return "NaN"
+    return "Infinity" if number > 0 else "-Infinity"
 
 
 def _ranking_text(ranking: list[Summary]) -> Iterator[str]:
     scores = [f"{float(entry['score']):.4f}" for entry in ranking]
     width = max(map(len, scores))
     for place, (entry, score) in enumerate(zip(ranking, scores, strict=True)):
-        line = f"{score:>{width}}  {printable(entry['label']) if entry['label'] else 'class ' + str(entry['index'])}"
+        label = entry["label"] or f"class {entry['index']}"
+        line = f"{score:>{width}}  {printable(label)}"
         yield styled(line, BOLD, sys.stdout) if place == 0 else line
 
 

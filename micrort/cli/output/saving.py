@@ -22,7 +22,7 @@ FORMATS = ("npz", "png")
 
 
 def destinations(output: str, file_format: str | None, files: Sequence[Path], many: bool) -> dict[Path, Path]:
-    """The file that each input's results go to."""
+    """Return the file that each input's results go to."""
     path = Path(output)
     named_format = path.suffix.lower().removeprefix(".")
     if names_a_folder(output) or (many and named_format not in FORMATS):
@@ -65,20 +65,20 @@ def writing_to(path: Path) -> Iterator[None]:
 
 @contextmanager
 def replacing(path: Path) -> Iterator[BinaryIO]:
-    """A file to write, which takes the place of `path` only once the block has succeeded."""
+    """Open a file to write, which takes the place of `path` only once the block has succeeded."""
     with writing_to(path), replacement(path) as file:
         yield file
 
 
 def write_npz(arrays: dict[str, Array], file: BinaryIO) -> None:
+    """Write each array under its name."""
     # numpy.savez takes the names as keyword arguments, so it can't save an output called "file".
     with zipfile.ZipFile(file, "w") as archive:
         for name, array in arrays.items():
             with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
                 # The format has no bfloat16, which would come back as raw bytes.
-                np.save(
-                    member, array.astype(np.float32) if array.dtype.name == "bfloat16" else array, allow_pickle=False
-                )
+                stored = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
+                np.save(member, stored, allow_pickle=False)
 
 
 def _file_key(path: Path) -> tuple[int, ...] | str:
@@ -88,7 +88,7 @@ def _file_key(path: Path) -> tuple[int, ...] | str:
 
 
 def _distinct_stems(files: Sequence[Path]) -> dict[Path, Path]:
-    """Each file's path below the folder that they all share, less its extension unless two would then collide."""
+    """Return each file's path below their common folder, less its extension unless two would then collide."""
     absolute = {file: Path(os.path.abspath(file)) for file in files}
     shared = os.path.commonpath([path.parent for path in absolute.values()])
     relative = {file: path.relative_to(shared) for file, path in absolute.items()}

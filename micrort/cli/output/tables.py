@@ -12,24 +12,29 @@ from micrort import PlanInfo, StepInfo
 from micrort.cli.output.terminal import BOLD, printable, styled
 
 STEP_HEADINGS = ("#", "chain", "step", "operators", "result", "MACs", "moves")
-MOST_OPERATORS = 5
-LONGEST_NAME = 64
+MAX_OPERATORS = 5
+MAX_NAME_LENGTH = 64
 
 
 def print_table(rows: Sequence[Sequence[object]], align: str, heading: bool = True) -> None:
-    """`align` has a < or a > for each column."""
+    """Print rows in columns. `align` has a < or a > for each column."""
     cells = [[printable(str(cell)) for cell in row] for row in rows]
     widths = [max(map(_width, column)) for column in zip(*cells)]
     for number, row in enumerate(cells):
-        gaps = (" " * (width - _width(cell)) for cell, width in zip(row, widths))
-        line = "  ".join(
-            cell + gap if side == "<" else gap + cell for cell, gap, side in zip(row, gaps, align)
-        ).rstrip()
+        line = "  ".join(map(_padded, row, widths, align)).rstrip()
         print(styled(line, BOLD, sys.stdout) if heading and not number else line)
 
 
+def _padded(cell: str, width: int, side: str) -> str:
+    gap = " " * (width - _width(cell))
+    return cell + gap if side == "<" else gap + cell
+
+
 def _width(text: str) -> int:
-    return sum(0 if unicodedata.combining(c) else 2 if unicodedata.east_asian_width(c) in "WF" else 1 for c in text)
+    """Count the columns that a text takes in a terminal: none for an accent, and two for a wide character."""
+    spacing = [char for char in text if not unicodedata.combining(char)]
+    wide = [char for char in spacing if unicodedata.east_asian_width(char) in ("W", "F")]
+    return len(spacing) + len(wide)
 
 
 def count_text(count: float) -> str:
@@ -45,10 +50,16 @@ def seconds_text(seconds: float) -> str:
 
 
 def _scaled(value: float, units: Sequence[str]) -> str:
+    """Write a value with three significant digits, in one of `units`, each a thousand times the last."""
     power = 0
     while value >= 999.5 and power < len(units) - 1:
         value, power = value / 1000, power + 1
-    digits = 0 if value >= 99.95 or isinstance(value, int) else 1 if value >= 9.995 else 2
+    if value >= 99.95 or isinstance(value, int):
+        digits = 0
+    elif value >= 9.995:
+        digits = 1
+    else:
+        digits = 2
     return f"{value:.{digits}f}{units[power]}"
 
 
@@ -57,17 +68,19 @@ def step_title(step: StepInfo) -> str:
 
 
 def short_name(step: StepInfo) -> str:
-    """Converters join the names of all that they fused, which would wrap each row several times."""
-    half = LONGEST_NAME // 2
-    return step.name if len(step.name) <= LONGEST_NAME else f"{step.name[: half - 3]}...{step.name[-half:]}"
+    """Shorten a step's name. Converters join the names of all that they fused, which would wrap its row."""
+    half = MAX_NAME_LENGTH // 2
+    return step.name if len(step.name) <= MAX_NAME_LENGTH else f"{step.name[: half - 3]}...{step.name[-half:]}"
 
 
 def step_cells(number: int, step: StepInfo) -> tuple[object, ...]:
-    """Under STEP_HEADINGS."""
+    """Return a step's cells, one for each of the `STEP_HEADINGS`."""
     runs = [(operator, len(list(run))) for operator, run in groupby(step.operators)]
     operators = [operator if count == 1 else f"{count} {operator}" for operator, count in runs]
-    if len(operators) > MOST_OPERATORS:
-        operators[MOST_OPERATORS - 1 :] = [f"{sum(count for _, count in runs[MOST_OPERATORS - 1 :])} more"]
+    if len(operators) > MAX_OPERATORS:
+        shown = MAX_OPERATORS - 1
+        hidden = sum(count for _, count in runs[shown:])
+        operators[shown:] = [f"{hidden} more"]
     return (
         number,
         "" if step.chain is None else step.chain,
@@ -80,11 +93,12 @@ def step_cells(number: int, step: StepInfo) -> tuple[object, ...]:
 
 
 def step_record(step: StepInfo) -> dict[str, Any]:
+    """Return a step as JSON gives it. Only a profiled one has seconds."""
     return {key: value for key, value in vars(step).items() if key != "seconds" or value is not None}
 
 
 def plan_totals(plan: PlanInfo) -> dict[str, int]:
-    """As every command's JSON gives them."""
+    """Return a plan's totals, as every command's JSON gives them."""
     return {
         "step_count": len(plan.steps),
         "arena_bytes": plan.arena_bytes,
