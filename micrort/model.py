@@ -216,6 +216,7 @@ def load(
 
     with budget(max_memory), recording() as sources:
         graph, description = _read_onnx(source, shapes or {}, constants or {}, layout, outputs)
+        del source  # A parsed file holds all the weights, which compiling would keep alive.
         contents = _compile(graph, weights) if backend == "native" else ReferenceGraph(graph)
     model = Model(contents, description, settings, sources)
     del graph, contents

@@ -55,7 +55,7 @@ def python(code, **variables):
 
 
 def test_binding_threads_to_cores_keeps_their_number():
-    code = "from micrort import threads; print(threads.available_cores())"
+    code = "from micrort.host import threads; print(threads.available_cores())"
     for setting in ("true", "false"):
         assert int(python(code, OMP_PROC_BIND=setting)) == threads.available_cores()
 
