@@ -12,6 +12,7 @@ from micrort.ir.limits import MAX_PHASES, MAX_WINDOW
 
 Pads = tuple[tuple[int, int], ...]  # (before, after) for each axis
 
+MAX_WINDOW_RANK = 3  # of a convolution or a pool
 RULES = ("VALID", "SAME_UPPER", "SAME_LOWER", "FULL")
 
 
@@ -118,12 +119,12 @@ class WindowOptions:
     pads: Shape = ()  # before each axis, and then after each
     rule: str | None = None  # which overrides the pads
 
-    def for_kernel(self, kernel: Sequence[int]) -> Window:
+    def for_kernel(self, kernel: Sequence[int], max_rank: int = MAX_WINDOW_RANK) -> Window:
         kernel = tuple(map(int, kernel))
         if self.kernel and self.kernel != kernel:
             raise ModelError(f"kernel_shape is {list(self.kernel)}, but the weights have {list(kernel)}")
         rank = len(kernel)
-        if rank > 3:
+        if rank > max_rank:
             raise UnsupportedError(f"{rank} spatial dimensions")
         if not rank or len(self.pads) not in (0, 2 * rank):
             raise ModelError(f"a kernel of {list(kernel)} does not go with pads {list(self.pads)}")

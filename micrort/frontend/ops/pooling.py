@@ -8,6 +8,7 @@ from micrort.errors import ModelError
 from micrort.frontend.ops.windows import read_window
 from micrort.frontend.reader import Call, need_floats, need_integers, reads
 from micrort.ir.graph import ABSENT, Value
+from micrort.ir.limits import MAX_RANK
 from micrort.ir.op import apply
 from micrort.ir.window import Window, WindowOptions
 from micrort.ops.nn.pool import AnyPool, GlobalPool, LpPool
@@ -61,7 +62,7 @@ def read_max_unpool(call: Call, x: Value, positions: Value, output_shape: Value 
     """An index out of range is an error."""
     need_integers(positions, output_shape)
     options = WindowOptions(call.ints("kernel_shape"), call.ints("strides"), (), call.ints("pads"))
-    return apply(MaxUnpool(options.for_kernel(options.kernel)), x, positions, output_shape)
+    return apply(MaxUnpool(options.for_kernel(options.kernel, MAX_RANK)), x, positions, output_shape)
 
 
 def _read_pool_window(call: Call) -> Window:
