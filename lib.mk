@@ -14,11 +14,13 @@ lib: setup
 	@mkdir -p $(BUILD)/bin
 	$(call LINK_PROGRAM,examples/c/bench.c,micrort-bench)
 	$(call LINK_PROGRAM,examples/c/classify.c,classify)
+	$(call LINK_PROGRAM,examples/c/any_size.c,any-size)
 
 example: lib
 	$(PYTHON) -m micrort compile models/digits.onnx -o $(BUILD)/digits.mrt
 	$(PYTHON) -c 'from PIL import Image; Image.open("models/samples/7.png").save("$(BUILD)/7.pgm")'
 	$(BUILD)/bin/classify $(BUILD)/digits.mrt $(BUILD)/7.pgm
+	$(BUILD)/bin/any-size $(BUILD)/digits.mrt 8,1,28,28 1,1,28,28 5,1,28,28
 
 # Needs aarch64-linux-gnu-gcc, arm-linux-gnueabihf-gcc and qemu-user. ARM_GRAPHS is how many random graphs to try.
 test-arm: .venv/has-test

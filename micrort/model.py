@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import os
 from collections.abc import Collection, Mapping, Sequence
+from dataclasses import replace
 from numbers import Integral
 from types import MappingProxyType
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -16,8 +17,13 @@ from micrort.host.threads import thread_count
 from micrort.ir.dim import ShapeError
 from micrort.ir.dtypes import Array, dtype_named
 from micrort.ir.limits import budget
+from micrort.runtime.contents import Contents, OnePlan, ReferenceGraph, Templates
+from micrort.runtime.contexts import Contexts
+from micrort.runtime.executable import Executable
+from micrort.runtime.free_sizes import Compiling, FromTemplates
 from micrort.runtime.info import Header, PlanInfo, StepInfo
-from micrort.runtime.runners import Contents, OnePlan, ReferenceGraph, runner_for
+from micrort.runtime.records import decode_ports
+from micrort.runtime.runners import Reference, Runner, Static
 from micrort.runtime.signature import (
     TensorInfo,
     check_feeds,
@@ -25,6 +31,8 @@ from micrort.runtime.signature import (
     check_target_shape,
     check_targets,
     describe,
+    fix_shapes,
+    has_free_sizes,
     quoted,
 )
 
@@ -56,7 +64,7 @@ class Model:
     def __init__(
         self, contents: Contents, description: Description, settings: Settings, sources: Collection[SourceFile] = ()
     ) -> None:
-        self._runner = runner_for(contents, thread_count(settings.threads), settings.max_memory)
+        self._runner = _runner_for(contents, thread_count(settings.threads), settings.max_memory)
         self._settings, self._layout = settings, settings.layout
         self._description = description
         self._inputs, self._outputs, self._metadata, _ = description
@@ -121,14 +129,14 @@ class Model:
         return self._runner.executable(arrays).profile(arrays)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """Write a .mrt file, which `load` and the C library take on any CPU. Every shape must be fixed.
+        """Write a .mrt file, which `load` and the C library take on any CPU. Free sizes stay free.
 
         A file that is there already is replaced only once the new one is whole. An ONNX model, or a file that
         this model was read from, is never replaced.
         """
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"save takes a path, not {type(path).__name__}")
-        plan = self._runner.plan_to_save(self._inputs)
+        plan = self._runner.to_save(self._inputs)
         with recording(self._sources):
             mrt.write(path, mrt.Compiled(plan, self._inputs, self._outputs, self._metadata))
 
@@ -158,11 +166,22 @@ class Model:
         return f"<micrort.Model {listed(self._inputs)} → {listed(self._outputs)}>"
 
 
+def _runner_for(contents: Contents, threads: int, max_memory: int | None) -> Runner:
+    if isinstance(contents, ReferenceGraph):
+        return Reference(contents.graph)
+    contexts = Contexts(max_memory)
+    if isinstance(contents, OnePlan):
+        return Static(Executable(contents.plan, contents.tail, threads, contexts), contexts)
+    if isinstance(contents, Templates):
+        return FromTemplates(contents, threads, contexts)
+    return Compiling(contents, threads, contexts)
+
+
 def load(
     source: Source,
     *,
     threads: int | None = None,
-    shapes: Mapping[str, Sequence[int]] | None = None,
+    shapes: Mapping[str, Sequence[int] | int] | None = None,
     constants: Mapping[str, Any] | None = None,
     layout: Literal["nhwc"] | None = None,
     outputs: Sequence[str] | None = None,
@@ -175,7 +194,7 @@ def load(
 
     threads: by default OMP_NUM_THREADS, else the cores that affinity and the cgroup's quota allow. Never more
         than affinity allows are used.
-    shapes: fixes free dimensions, by input name.
+    shapes: fixes free dimensions: a shape by an input's name, or a size by a dimension's.
     constants: fixes the values of inputs, which are then inputs no more.
     layout: "nhwc" makes the images that go in and come out channels-last, which saves transposing them.
     outputs: other tensors to return, inner ones too. What they don't need is dropped.
@@ -185,7 +204,7 @@ def load(
     mmap: maps a .mrt file in place of reading it, so that processes share its weights. Nothing may write into the
         file while the model lives.
 
-    A .mrt file was planned when it was saved, so only `threads`, `max_memory` and `mmap` are left to choose.
+    A .mrt file was planned when it was saved, so it takes only `threads`, `shapes`, `max_memory` and `mmap`.
     """
     thread_count(threads)
     if max_memory is not None and (not isinstance(max_memory, Integral) or max_memory is True or max_memory < 1):
@@ -217,7 +236,7 @@ def load(
     with budget(max_memory), recording() as sources:
         graph, description = _read_onnx(source, shapes or {}, constants or {}, layout, outputs)
         del source  # A parsed file holds all the weights, which compiling would keep alive.
-        contents = _compile(graph, weights) if backend == "native" else ReferenceGraph(graph)
+        contents = _compile(graph, description, weights) if backend == "native" else ReferenceGraph(graph)
     model = Model(contents, description, settings, sources)
     del graph, contents
     engine.release_free_memory()
@@ -226,7 +245,7 @@ def load(
 
 def _read_onnx(
     source: Source,
-    shapes: Mapping[str, Sequence[int]],
+    shapes: Mapping[str, Sequence[int] | int],
     constants: Mapping[str, Any],
     layout: str | None,
     outputs: Sequence[str] | None,
@@ -248,10 +267,11 @@ def _read_onnx(
     return bound.graph, Description(tuple(inputs.values()), listed, imported.metadata, imported.header)
 
 
-def _compile(graph: Graph, weights: str | None) -> Contents:
+def _compile(graph: Graph, description: Description, weights: str | None) -> Contents:
     from micrort.compiler import Compiler
 
-    compiler = Compiler(graph, dtype_named(weights or "float32"))
+    shapes = {info.name: info.shape for info in description.inputs}
+    compiler = Compiler(graph, shapes, dtype_named(weights or "float32"))
     return OnePlan(compiler.static_plan(), compiler.tail) if compiler.is_static else compiler
 
 
@@ -263,7 +283,7 @@ def _is_list_of_names(names: Any) -> bool:
 def _load_compiled(
     source: Source,
     file: Array,
-    shapes: Mapping[str, Sequence[int]],
+    shapes: Mapping[str, Sequence[int] | int],
     planning: dict[str, Any],
     settings: Settings,
     sources: Collection[SourceFile],
@@ -272,8 +292,11 @@ def _load_compiled(
     if given := [option for option, value in planning.items() if value]:
         raise InputError(f"{name} is compiled already, so {given[0]} cannot be chosen; give it with the ONNX file")
     try:
-        plan, inputs, outputs, metadata = mrt.read(file)
-        model = Model(OnePlan(plan), Description(inputs, outputs, metadata), settings, sources)
+        saved, inputs, outputs, metadata = mrt.read(file)
+        description = Description(inputs, outputs, metadata)
+        if isinstance(saved, Templates):
+            return Model(*_with_shapes(saved, description, shapes), settings, sources)
+        model = Model(OnePlan(saved), description, settings, sources)
     except (ModelError, UnsupportedError, LimitError) as error:
         raise error.within(f"cannot load {name}") from None
     check_names(shapes, [info.name for info in inputs], "input")
@@ -282,3 +305,17 @@ def _load_compiled(
         if not isinstance(wanted, Sequence) or tuple(wanted) != info.shape:
             raise InputError(f'{name} was compiled for shape {info.shape} of input "{info.name}", not {wanted}')
     return model
+
+
+def _with_shapes(saved: Templates, description: Description, shapes: Mapping[str, Any]) -> tuple[Contents, Description]:
+    """Fix some of a saved model's free sizes. With all of them fixed, it needs only one plan."""
+    if not shapes:
+        return saved, description
+    fixed: dict[str, Any] = fix_shapes(description.inputs, shapes, None)
+    description = description._replace(inputs=tuple(replace(own, shape=fixed[own.name]) for own in description.inputs))
+    if any(map(has_free_sizes, fixed.values())):
+        return saved._replace(default=None), description
+    plan = saved.specialise(fixed).saved()
+    found = {port.name: port.shape for port in decode_ports(plan.records.ports)[1]}
+    outputs = tuple(replace(own, shape=found.get(own.name)) for own in description.outputs)
+    return OnePlan(plan), description._replace(outputs=outputs)

@@ -41,3 +41,10 @@ def writes_in_place(step, buffer):
     if step.method.startswith("3x3 winograd") and step.x.buffer is not buffer:
         return place(step.residual) == place(step.y) and not step.residual_last
     return step.kind == "map" and all(place(view) == place(step.y) for view in step.inputs if view.buffer is buffer)
+
+
+def assert_allocations_keep_clear(plan):
+    """Of a plan as `model.plan` describes it, which is all that a template's can give."""
+    for a, b in combinations(plan.allocations, 2):
+        live_together = max(a.first, b.first) <= min(a.last, b.last)
+        assert not live_together or a.offset + a.size <= b.offset or b.offset + b.size <= a.offset, (a, b)

@@ -25,10 +25,11 @@ from onnx import helper, numpy_helper
 
 import micrort
 from micrort import engine
-from micrort.compiler.plan.plan import make_plan
+from micrort.compiler import Compiler
 from micrort.frontend.reader import READERS
 from micrort.ir.dtypes import RUNNABLE
 from micrort.runtime.contexts import Contexts
+from micrort.runtime.executable import Executable
 
 # MICRORT_TEST_SETS, a list with commas, leaves out the sets that another run has tested.
 KERNEL_SETS = os.environ.get("MICRORT_TEST_SETS", ",".join(engine.kernel_sets())).split(",")
@@ -248,15 +249,31 @@ def check(
 
 @contextlib.contextmanager
 def recorded_plans():
-    """Yields a list of the plans that the compiler makes within, for tests that need more than `model.plan` shows."""
+    """Yields a list of the plans that the engine takes within, for tests that need more than `model.plan` shows."""
     plans = []
 
-    def make_and_record(*arguments):
-        plans.append(make_plan(*arguments))
-        return plans[-1]
+    def record(self, plan, *others):
+        plans.append(plan)
+        take(self, plan, *others)
 
-    with mock.patch("micrort.compiler.pipeline.make_plan", make_and_record):
+    take = Executable.__init__
+    with mock.patch.object(Executable, "__init__", record):
         yield plans
+
+
+@contextlib.contextmanager
+def compilations():
+    """Yields a list that gets "template" or "plan" for each that a model with free sizes has to compile within."""
+    made = []
+
+    def noting(kind, make):
+        return lambda *arguments: made.append(kind) or make(*arguments)
+
+    with (
+        mock.patch.object(Compiler, "template_for", noting("template", Compiler.template_for)),
+        mock.patch.object(Compiler, "plan_for", noting("plan", Compiler.plan_for)),
+    ):
+        yield made
 
 
 def restarted(model, threads):

@@ -13,11 +13,13 @@ import argparse
 import math
 import random
 import sys
+import tempfile
 import traceback
+from pathlib import Path
 
 import numpy as np
 import onnx
-from arena_check import assert_arena_is_sound
+from arena_check import assert_allocations_keep_clear, assert_arena_is_sound
 from builder import (
     KERNEL_SETS,
     MANY_CORES,
@@ -31,8 +33,10 @@ from builder import (
     run_guarded,
     run_ort,
 )
+from other_shapes import check_shapes, variations
 
 import micrort
+from micrort.compiler.plan.plan import Plan
 
 TOLERANCE = 1e-4
 MOST_ELEMENTS = 400_000
@@ -439,7 +443,7 @@ def graph_of(seed):
     return QuantizedGraph(seed) if seed % 5 == 4 else RandomGraph(seed)
 
 
-def check_graph(seed, sets=KERNEL_SETS, with_ort=False):
+def check_graph(seed, sets=KERNEL_SETS, with_ort=False, saved=False):
     graph = graph_of(seed)
     proto, feeds = graph.net.proto(*graph.outputs), graph.net.feeds
     reference = micrort.load(proto, backend="reference")
@@ -449,28 +453,22 @@ def check_graph(seed, sets=KERNEL_SETS, with_ort=False):
     with recorded_plans() as plans:
         model = micrort.load(proto, threads=1)
         assert_agree(model.run(feeds), expected, "the default set")
-    assert_arena_is_sound(plans[0])
+    check_arena(model, plans[0])
     for name in sets:
         with kernel_set(name), cores(MANY_CORES):
             assert_agree(results := restarted(model, threads=1).run(feeds), expected, name)
             shared = restarted(model, threads=2 + seed % 2)
             assert_same(run_guarded(shared, feeds, results, seed % 4 < 2), results, f"{name} on threads")
     if graph.form != "fixed":
-        check_another_batch(model, reference, feeds, empty=seed % 3 == 0)
+        others = list(variations(model, feeds))
+        others = [others[number] for number in graph.net.rng.permutation(len(others))[:4]]
+        check_shapes(model, reference, others)
+        if saved and graph.form != "unknown rank":
+            with tempfile.TemporaryDirectory() as folder:
+                model.save(path := Path(folder, "model.mrt"))
+                check_shapes(micrort.load(path), reference, [feeds, *others])
     if graph.form != "unknown rank":
         check_channels_last(proto, model, feeds, expected)
-
-
-def check_another_batch(model, reference, feeds, empty):
-    """Many graphs fix the batch somewhere inside, and then both backends must refuse."""
-    feeds = feeds | {"x": feeds["x"][:0] if empty else np.concatenate([feeds["x"], np.flip(feeds["x"])])}
-    try:
-        expected = reference.run(feeds)
-    except micrort.InputError:
-        with np.testing.assert_raises(micrort.InputError):
-            model.run(feeds)
-    else:
-        assert_agree(model.run(feeds), expected, "another batch")
 
 
 def check_channels_last(proto, plain, feeds, expected):
@@ -482,7 +480,13 @@ def check_channels_last(proto, plain, feeds, expected):
         results = model.run({name: x.transpose(0, 2, 3, 1) if name in turned else x for name, x in feeds.items()})
     results = {name: y if y.shape == expected[name].shape else y.transpose(0, 3, 1, 2) for name, y in results.items()}
     assert_agree(results, expected, "channels-last")
-    assert_arena_is_sound(plans[0])
+    check_arena(model, plans[0])
+
+
+def check_arena(model, plan):
+    if isinstance(plan, Plan):
+        assert_arena_is_sound(plan.schedule)
+    assert_allocations_keep_clear(model.plan)
 
 
 def assert_agree(results, expected, label):
@@ -495,13 +499,14 @@ def main():
     parser.add_argument("count", type=int, nargs="?", default=1, help="how many to try")
     parser.add_argument("--show", action="store_true", help="print each graph, and the whole of each failure")
     parser.add_argument("--ort", action="store_true", help="check the reference against ONNX Runtime too")
+    parser.add_argument("--saved", action="store_true", help="run those with free sizes from a file too")
     arguments, failures = parser.parse_args(), 0
     for seed in range(arguments.first, arguments.first + arguments.count):
         if arguments.show:
             graph = graph_of(seed)
             print(onnx.printer.to_text(graph.net.proto(*graph.outputs)))
         try:
-            check_graph(seed, with_ort=arguments.ort)
+            check_graph(seed, with_ort=arguments.ort, saved=arguments.saved)
         except Exception as error:
             failures += 1
             print(f"seed {seed}: {type(error).__name__}: {' '.join(str(error).split()):.200}", flush=True)

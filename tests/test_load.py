@@ -49,7 +49,7 @@ def test_inputs_outputs_and_metadata():
     onnx.helper.set_model_props(proto, {"author": "someone"})
     model = micrort.load(proto)
     assert model.inputs == (TensorInfo("x", ("N", 3, None, None), FLOAT),)
-    assert model.outputs == (TensorInfo("mask", (None, 5, None, None), FLOAT), TensorInfo("scores", (None, 8), FLOAT))
+    assert model.outputs == (TensorInfo("mask", ("N", 5, None, None), FLOAT), TensorInfo("scores", ("N", 8), FLOAT))
     assert model.metadata == {"author": "someone"}
     assert "x: float32(N, 3, ?, ?)" in repr(model)
     with pytest.raises(TypeError):

@@ -10,7 +10,7 @@ import pytest
 from builder import Net, assert_close, assert_same, kinds, recorded_plans
 
 from micrort import InputError, UnsupportedError
-from micrort.runtime.runners import MAX_PLANS
+from micrort.runtime.free_sizes import MAX_PLANS
 
 SHAPE = (1, 3, 4, 5)
 

@@ -48,7 +48,7 @@ def main() -> int:
     os.environ["MICRORT_ISA"] = micrort.isa()  # Under a wrong name every file would be refused, and nothing tried.
     program, corpus = build(), FOLDER / "corpus"
     corpus.mkdir(exist_ok=True)
-    for seed in (ROOT / "tests" / "embed" / "v1").glob("*.mrt"):
+    for seed in (ROOT / "tests" / "embed").glob("*/*.mrt"):
         shutil.copyfile(seed, corpus / seed.name)
     findings = [argument for argument in rest if not argument.startswith("-")]
     options = [

@@ -8,7 +8,6 @@ import inspect
 from collections.abc import Iterator
 from pathlib import Path
 
-from micrort.compiler.analysis.dependence import MAX_SHAPE_INPUT_SIZE
 from micrort.engine import MAX_STEP_RANK
 from micrort.frontend.reader import READERS
 from micrort.frontend.schemas import NEWEST_OPSET
@@ -55,7 +54,7 @@ that micrort does not know is refused too, and never ignored. Nodes that no outp
 Constants and arithmetic on shapes may also be float64 or any other integer type of 16 to 64 bits.
 
 **Sizes, axes, pads, scales and conditions** must be known while planning. They may come from constants, from the shapes
-of tensors, or from an input of up to {MAX_SHAPE_INPUT_SIZE} elements, which then gets a plan for each of its values.
+of tensors, or from an input of up to {limits.MAX_SHAPE_INPUT_SIZE} elements, which then gets a plan for each value.
 """
 
 LIMITS = f"""\

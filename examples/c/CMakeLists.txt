@@ -8,3 +8,6 @@ target_link_libraries(classify PRIVATE micrort::micrort)
 
 add_executable(micrort-bench bench.c)
 target_link_libraries(micrort-bench PRIVATE micrort::static)
+
+add_executable(any-size any_size.c)
+target_link_libraries(any-size PRIVATE micrort::micrort)

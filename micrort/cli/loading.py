@@ -19,11 +19,9 @@ from micrort.cli.inputs import arrays
 from micrort.cli.model_file import ModelFile
 from micrort.cli.output import terminal
 from micrort.host.sources import note_read
-from micrort.ir.dim import DeclaredDim, DeclaredShape
 from micrort.ir.dtypes import Array
-from micrort.runtime.signature import describe, quoted
-
-BATCH_NAMES = ("n", "b", "batch", "batch_size", "batchsize")
+from micrort.runtime.batches import shapes_for_one_sample, sizes_for_one_sample
+from micrort.runtime.signature import describe, has_free_sizes, quoted
 
 
 @dataclass(frozen=True)
@@ -32,7 +30,7 @@ class Recipe:
 
     file: ModelFile
     threads: int | None = None
-    shapes: dict[str, tuple[int, ...]] = field(default_factory=dict)
+    shapes: dict[str, tuple[int, ...] | int] = field(default_factory=dict)
     constants: dict[str, Any] = field(default_factory=dict)
     layout: Literal["nhwc"] | None = None
     outputs: list[str] | None = None
@@ -53,15 +51,21 @@ class Recipe:
         )
 
     def load_reference(self) -> micrort.Model:
-        """Load the model on the reference backend, which describes it without the cost of planning."""
         return replace(self, weights=None, backend="reference").load()
+
+    def load_description(self) -> micrort.Model:
+        """Load the model in the way that describes it soonest, which is without planning."""
+        return self.load() if self.file.is_compiled else self.load_reference()
 
     def leaves_sizes_free(self) -> bool:
         """Tell whether the file has an input with a free size that neither a shape nor a constant fixes."""
         if self.file.is_compiled:
-            return False
+            return bool(free_inputs(self.load().inputs))
         fixed = {*self.shapes, *self.constants}
-        return any(_is_free(declared.shape) for declared in self.file.outline.inputs if declared.name not in fixed)
+        unfixed = [declared.shape for declared in self.file.outline.inputs if declared.name not in fixed]
+        return any(
+            shape is None or not all(isinstance(size, int) or size in fixed for size in shape) for shape in unfixed
+        )
 
 
 def add_model_options(parser: argparse.ArgumentParser, without: Collection[str] = ()) -> None:
@@ -74,7 +78,9 @@ def add_model_options(parser: argparse.ArgumentParser, without: Collection[str] 
             group.add_argument(name, *aliases, **settings)
 
     repeated = {"action": "append", "default": []}
-    add("--shape", metavar="[NAME=]1,3,H,W", type=options.named_shape, help="fix an input's shape", **repeated)
+    add(
+        "--shape", metavar="[NAME=]1,3,H,W", type=options.named_shape, help="fix a shape, or a size by name", **repeated
+    )
     add("--constant", metavar="NAME=VALUE", type=options.named, help="fix an input's value: JSON or .npy", **repeated)
     add("--layout", choices=["nhwc"], help="images go in and come out channels-last")
     add("--outputs", metavar="NAME,...", type=options.names, action="extend", help="these tensors, inner ones too")
@@ -86,7 +92,7 @@ def recipe_from(args: argparse.Namespace, file: ModelFile) -> Recipe:
     """Turn the model options into a recipe, checking the names and values in them against the model's inputs."""
     if (args.threads or 1) > 1 and not engine.OPENMP:
         terminal.note("this micrort was built without OpenMP, so it runs on one thread")
-    for option in ("shape", "constant", "layout", "outputs", "weights"):
+    for option in ("constant", "layout", "outputs", "weights"):
         if getattr(args, option):
             file.require_onnx(f"its {option} can't be chosen")
     outputs = args.outputs and list(dict.fromkeys(args.outputs))
@@ -94,69 +100,52 @@ def recipe_from(args: argparse.Namespace, file: ModelFile) -> Recipe:
     if not args.shape and not args.constant:
         return recipe
 
-    inputs = {info.name: info for info in recipe.load_reference().inputs}
+    inputs = {info.name: info for info in recipe.load_description().inputs}
     texts = _by_name("--constant", args.constant, inputs)
     constants = {name: _constant(text, inputs[name]) for name, text in texts.items()}
     unfixed = [info for name, info in inputs.items() if name not in constants]
-    named_shapes = [(name or _input_to_shape(unfixed), shape) for name, shape in args.shape]
-    return replace(recipe, shapes=_by_name("--shape", named_shapes, inputs), constants=constants)
+    if args.shape and not free_inputs(unfixed):
+        file.require_onnx("its shape can't be chosen")
+    dimensions = {size for info in unfixed for size in info.shape or () if isinstance(size, str)} - set(inputs)
+    named_shapes = [
+        (name, shape[0]) if name in dimensions and len(shape) == 1 else (name or _input_to_shape(unfixed), shape)
+        for name, shape in args.shape
+    ]
+    return replace(recipe, shapes=_by_name("--shape", named_shapes, inputs, dimensions), constants=constants)
 
 
 def with_batch_of_one(recipe: Recipe) -> Recipe:
     """Return the recipe with a shape for each input in which only the batch is free."""
     if not recipe.leaves_sizes_free():
         return recipe
-    inputs = recipe.load_reference().inputs
-    # A name that stands first in one input is the batch in the others too, wherever it stands there.
-    batch_names = {info.shape[0] for info in inputs if info.shape and _batch_axes(info.shape) == [0]} - {None}
-    shapes = {}
-    for info in free_inputs(inputs):
-        sizes = _sizes_at_batch_of_one(info.shape or (), batch_names)
-        known = tuple(size for size in sizes if isinstance(size, int))
-        if sizes and len(known) == len(sizes):
-            shapes[info.name] = known
+    shapes = shapes_for_one_sample(recipe.load_description().inputs)
     if shapes:
         terminal.note(f"taking a batch of 1 for {quoted(shapes)}; --shape gives another")
     return replace(recipe, shapes=recipe.shapes | shapes)
 
 
 def free_inputs(inputs: Sequence[TensorInfo]) -> list[TensorInfo]:
-    return [info for info in inputs if _is_free(info.shape)]
+    return [info for info in inputs if has_free_sizes(info.shape)]
 
 
 def ask_for_shapes(inputs: Sequence[TensorInfo]) -> str | None:
     """Return a line of advice for each input that still has a free dimension, or None if none has."""
     lines = []
     for info in free_inputs(inputs):
-        sizes = _sizes_at_batch_of_one(info.shape or ())
+        sizes = sizes_for_one_sample(info.shape or ())
         example = ",".join(str(size) if isinstance(size, int) else "SIZE" for size in sizes) or "SIZE,SIZE,..."
         option = f"--shape {info.name}={example}"
         lines.append(f'input "{info.name}" has the free shape {describe(info.shape)}. Fix it with {option}')
     return "\n".join(lines) or None
 
 
-def _is_free(shape: DeclaredShape) -> bool:
-    return shape is None or not all(isinstance(size, int) for size in shape)
-
-
-def _sizes_at_batch_of_one(shape: Sequence[DeclaredDim], batch_names: Collection[object] = ()) -> list[DeclaredDim]:
-    batch_axes = _batch_axes(shape, batch_names)
-    return [1 if axis in batch_axes else size for axis, size in enumerate(shape)]
-
-
-def _batch_axes(shape: Sequence[DeclaredDim], batch_names: Collection[object] = ()) -> list[int]:
-    """Return the free axes that are named like a batch, or else the first of several axes if it is free."""
-    names = {axis: size for axis, size in enumerate(shape) if isinstance(size, str)}
-    if named := [axis for axis, name in names.items() if name.lower() in BATCH_NAMES or name in batch_names]:
-        return named
-    return [0] if len(shape) > 1 and not isinstance(shape[0], int) else []
-
-
-def _by_name(option: str, pairs: Sequence[tuple[str, Any]], inputs: Collection[str]) -> dict[str, Any]:
-    """Collect the values of a repeated option. Each must name an input, and only once."""
+def _by_name(
+    option: str, pairs: Sequence[tuple[str, Any]], inputs: Collection[str], dimensions: Collection[str] = ()
+) -> dict[str, Any]:
+    """Collect the values of a repeated option. Each must name an input or one of these dimensions, and only once."""
     values = {}
     for name, value in pairs:
-        if name not in inputs:
+        if name not in inputs and name not in dimensions:
             raise CommandError(f'{option}: the model has no input named "{name}". It takes {quoted(inputs)}.')
         if name in values:
             raise CommandError(f'{option} is given twice for "{name}"')

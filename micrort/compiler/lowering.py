@@ -7,13 +7,14 @@ from collections.abc import Iterator
 from micrort.errors import MicrortError
 from micrort.ir.dtypes import Array
 from micrort.ir.graph import Graph, Node, Value, origins_of
+from micrort.ir.trace import Trace
 from micrort.ops.lowering.builder import Builder, Part
 from micrort.ops.lowering.views import Buffer, View, dense_strides, row_major
 from micrort.ops.tensor.reshaping import Reshaping
 from micrort.ops.tensor.views import Transpose
 
 
-def lower(graph: Graph, weights: Array) -> Builder:
+def lower(graph: Graph, weights: Array, trace: Trace | None = None) -> Builder:
     """Return a builder that holds the steps and their tables."""
     b = Builder(weights)
     for number, value in enumerate(graph.inputs.values()):
@@ -23,6 +24,8 @@ def lower(graph: Graph, weights: Array) -> Builder:
     _find_aliases(b, graph, results)
 
     for node in graph.nodes:
+        if trace:
+            trace.node = node.origin
         _lower_node(b, node)
     for value, view in results:
         b.origins = origins_of([value])

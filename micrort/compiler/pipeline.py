@@ -1,18 +1,19 @@
 """The order of the passes, and the way from a graph to its plans.
 
 A pass leaves alone what it cannot yet decide, so the fusions that may need sizes run both once for a model, and again
-for each set of input shapes.
+for each template, when all sizes are known as expressions.
 """
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial
 
-from micrort.compiler.analysis.dependence import MAX_SHAPE_INPUT_SIZE, find_shape_inputs, split_off_tail
-from micrort.compiler.analysis.support import unsupported
+from micrort.compiler.analysis.dependence import find_shape_inputs, split_off_tail
+from micrort.compiler.analysis.support import lacks_a_kernel, unsupported
+from micrort.compiler.coverage import Search
 from micrort.compiler.passes.activations import recognise_activations
 from micrort.compiler.passes.composites import decompose_composites
 from micrort.compiler.passes.concats import extend_concats, rejoin_splits
@@ -23,9 +24,11 @@ from micrort.compiler.passes.padding import fuse_padding
 from micrort.compiler.passes.qdq import fuse_qdq
 from micrort.compiler.passes.weights import gather_weights, pack_weights
 from micrort.compiler.passes.windows import recognise_dilation, upsample_by_pixel_shuffle
-from micrort.compiler.plan.plan import Plan, make_plan
+from micrort.compiler.plan.plan import Plan, is_undecided, make_plan, make_schedule
+from micrort.compiler.plan.template import make_template
+from micrort.compiler.symbols import SymbolicInputs, symbolic_inputs
 from micrort.errors import InputError, refusal
-from micrort.ir.dim import ShapeError, is_fixed
+from micrort.ir.dim import DeclaredShape, Shape, ShapeError, Undecided, is_fixed
 from micrort.ir.dtypes import FLOAT32, Array, DType
 from micrort.ir.graph import Graph, Value, constant
 from micrort.ir.limits import budget
@@ -33,7 +36,10 @@ from micrort.ir.op import Composite
 from micrort.ir.printer import format_graph
 from micrort.ir.rewrite import Rewriter
 from micrort.ir.specialise import raise_failures, specialise
+from micrort.ir.trace import Trace
 from micrort.ir.verify import verify
+from micrort.runtime.signature import describe_inputs
+from micrort.runtime.templates import Template
 
 Pass = Callable[[Rewriter], None]
 
@@ -69,10 +75,13 @@ def _decompose(graph: Graph) -> None:
 
 
 class Compiler:
-    """An optimised graph with its packed weights, which gives a plan for any input shapes."""
+    """An optimised graph with its packed weights, which gives templates or plans for any input shapes."""
 
-    def __init__(self, graph: Graph, weight_type: DType = FLOAT32) -> None:
+    def __init__(
+        self, graph: Graph, input_shapes: Mapping[str, DeclaredShape] | None = None, weight_type: DType = FLOAT32
+    ) -> None:
         """Take a canonical graph over. It is rewritten in place, so that each weight is freed once it is packed."""
+        self._input_shapes = dict(input_shapes or dict.fromkeys(graph.inputs))
         self._graph, self.tail = split_off_tail(graph)
         self.shape_inputs = tuple(find_shape_inputs(self._graph))
         self._weight_type = weight_type
@@ -88,28 +97,49 @@ class Compiler:
         """Make the one plan of a static model. This uses the graph up."""
         return self._plan(self._graph)
 
-    def key(self, feeds: Mapping[str, Array]) -> Hashable:
-        """Return all about the feeds that a plan depends on."""
-        for name in self.shape_inputs:
-            if feeds[name].size > MAX_SHAPE_INPUT_SIZE:
-                raise InputError(
-                    f'input "{name}" decides a shape, so it may have {MAX_SHAPE_INPUT_SIZE} elements at most'
-                )
-        return *(array.shape for array in feeds.values()), *(feeds[name].tobytes() for name in self.shape_inputs)
-
     @budget()
     def plan_for(self, feeds: Mapping[str, Array]) -> Plan:
-        """Make a plan for these feeds, from a copy of the graph."""
-        known = {name: constant(feeds[name].copy()) for name in self.shape_inputs}
-        inputs = {name: Value(x.dtype, x.shape, name=name) for name, x in feeds.items() if name not in known}
-        bindings = {self._graph.inputs[name]: value for name, value in (inputs | known).items()}
+        """Make a plan for these feeds alone."""
+        return self._plan(self._specialised({name: x.shape for name, x in feeds.items()}, feeds, None))
+
+    def template_for(self, feeds: Mapping[str, Array]) -> Template | None:
+        """Make a template that fits these feeds, unless the model needs a plan for each shape."""
+        examples = {name: x.shape for name, x in feeds.items() if name not in self.shape_inputs}
+        if all(is_fixed(self._graph.inputs[name].known_shape) for name in examples):
+            return None
         try:
-            graph = Graph(inputs, specialise(self._graph, bindings))
+            return self._template(trace := Trace(), symbolic_inputs(trace, examples, self._input_shapes), feeds)
+        except Undecided:
+            return None
+
+    def templates_for_all_sizes(self) -> list[Template]:
+        return Search(partial(self._template, feeds={}), self._input_shapes).run()
+
+    @budget()
+    def _template(self, trace: Trace, inputs: SymbolicInputs, feeds: Mapping[str, Array]) -> Template:
+        """Compile with symbolic sizes. If a node needs numbers, raise Undecided and leave that node in the trace."""
+        graph = self._specialised(inputs.shapes, feeds, trace)
+        for node in graph.nodes:
+            if is_undecided(node) or lacks_a_kernel(node):
+                trace.node = node.origin
+                raise Undecided
+        trace.node = None
+        run_passes(graph, [*self._fusions(), *WITH_ALL_SHAPES])
+        return make_template(graph, make_schedule(graph, self.weights, trace), trace, inputs)
+
+    def _specialised(self, shapes: Mapping[str, Shape], feeds: Mapping[str, Array], trace: Trace | None) -> Graph:
+        """Copy the graph for these shapes, and for the elements of those feeds that decide shapes."""
+        own = self._graph.inputs
+        known = {name: constant(feeds[name].copy()) for name in self.shape_inputs}
+        inputs = {name: Value(own[name].dtype, shapes[name], name=name) for name in own if name not in known}
+        bindings = {own[name]: value for name, value in (inputs | known).items()}
+        try:
+            graph = Graph(inputs, specialise(self._graph, bindings, trace))
             _decompose(graph)
         except ShapeError as error:
-            shapes = ", ".join(f'"{name}" {array.shape}' for name, array in feeds.items())
-            raise error.within(f"the model cannot run on inputs {shapes}", InputError) from None
-        return self._plan(graph)
+            given = describe_inputs({name: bindings[value].shape for name, value in own.items()})
+            raise error.within(f"the model cannot run on inputs {given}", InputError) from None
+        return graph
 
     def _fusions(self) -> list[Pass]:
         return [*FUSIONS, partial(pack_weights, weight_type=self._weight_type)]

@@ -26,7 +26,10 @@ os.register_at_fork(before=_native.before_fork, after_in_child=_native.after_for
 
 OPENMP = _native.OPENMP
 FILE_VERSION = _native.FILE_VERSION
+MAX_REGISTER = _native.MAX_REGISTER
+STEP_HEADER_BYTES, OPERAND_BYTES, RECORD_FIELDS = _native.record_layout()
 Program = _native.Program
+CheckedTemplate = _native.CheckedTemplate
 BadInput = _native.BadInput
 StepTooLarge = _native.StepTooLarge
 stop_check = _native.stop_check
@@ -52,6 +55,7 @@ RING_BYTES = _limit("RING_BYTES")
 MAX_STEP_RANK = _limit("MAX_STEP_RANK")
 MAX_OPERANDS = _limit("MAX_OPERANDS")
 MAX_INSTRUCTIONS = _limit("MAX_INSTRUCTIONS")
+MAX_PRELUDE = _limit("MAX_PRELUDE")
 MAX_CHAIN = _limit("MAX_CHAIN")
 MAX_GEMV_OUTPUTS = _limit("MAX_GEMV_OUTPUTS")
 MAX_INTEGER_TAPS = _limit("MAX_INTEGER_TAPS")
@@ -71,6 +75,9 @@ TYPE_NUMBERS = _numbers(_native.Type)
 FUNCTION_NUMBERS = _numbers(_native.Function)
 WEIGHT_LAYOUTS = _numbers(_native.WeightLayout)
 CELLS = _numbers(_native.Cell)
+SIZE_OPERATORS = _numbers(_native.SizeOperator)
+BLANK_TARGETS = _numbers(_native.BlankTarget)
+BLANK_FORMATS = _numbers(_native.BlankFormat)
 KIND_NAMES = {number: name for name, number in KINDS.items()}
 TYPE_NAMES = {number: name for name, number in TYPE_NUMBERS.items()}
 

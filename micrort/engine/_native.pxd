@@ -2,4 +2,5 @@
 
 include "core/limits.pxi"
 include "core/steps.pxi"
+include "core/templates.pxi"
 include "core/jobs.pxi"

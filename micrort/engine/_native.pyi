@@ -9,6 +9,7 @@ from micrort.runtime.records import Port, Records
 
 OPENMP: bool
 FILE_VERSION: int
+MAX_REGISTER: int
 
 stop_check: ContextVar[Callable[[], None] | None]
 
@@ -19,6 +20,9 @@ Space: type[IntEnum]
 Function: type[IntEnum]
 WeightLayout: type[IntEnum]
 Cell: type[IntEnum]
+SizeOperator: type[IntEnum]
+BlankTarget: type[IntEnum]
+BlankFormat: type[IntEnum]
 
 class BadInput(Exception): ...
 class StepTooLarge(Exception): ...
@@ -35,7 +39,18 @@ def encode_step(
 def checksum_of(block: Array) -> int: ...
 def split_file(file: Array) -> list[Array]: ...
 def decode_metadata(section: Array) -> dict[str, str]: ...
-def decode_ports(section: Array) -> tuple[list[tuple[str, tuple[int, ...], int, float, int]], ...]: ...
+def decode_ports(
+    section: Array, may_be_free: bool
+) -> tuple[list[tuple[str, tuple[int, ...], int, float, int]], ...]: ...
+def record_layout() -> tuple[int, int, dict[str, tuple[int, int]]]: ...
+
+class CheckedTemplate:
+    def __init__(self, block: Array) -> None: ...
+    def parts(self) -> tuple[Array, Array, Array]: ...
+    def evaluate(self, shapes: Sequence[Sequence[int]]) -> Array | tuple[int, str]: ...
+    def fill(
+        self, registers: Array, max_bytes: float, allocate_block: Callable[[int], Array]
+    ) -> tuple[Array, Array, Array]: ...
 
 class Program:
     context_bytes: int
@@ -47,7 +62,7 @@ class Program:
         inputs: Sequence[Port],
         outputs: Sequence[Port],
         threads: int,
-        kernel_set_rank: int,
+        isa: str,
         contexts: Contexts,
         max_tensor_bytes: float,
     ) -> None: ...

@@ -1,7 +1,7 @@
 # The engine as Python sees it: records in, arrays in and out.
 
 cimport numpy as cnp
-from cpython.mem cimport PyMem_Calloc, PyMem_Free
+from cpython.mem cimport PyMem_Free
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
@@ -9,13 +9,16 @@ from micrort.engine.port.platform cimport *
 
 include "api/executor.pxi"
 include "api/signals.pxi"
+include "api/python_blocks.pxi"
+include "api/python_templates.pxi"
 
-from micrort.errors import LimitError, ModelError, UnsupportedError
+from micrort.errors import LimitError
 
 cnp.import_array()
 
 OPENMP = bool(HAS_OPENMP)
 FILE_VERSION = FORMAT_VERSION
+MAX_REGISTER = largest_register()
 
 
 cdef enum:
@@ -30,16 +33,23 @@ class StepTooLarge(Exception):
     """A step is beyond the engine's limits. This holds its number, not counting chain steps, and the reason."""
 
 
+cdef dict find_kernel_sets():
+    cdef JobPreparer prepare
+    cdef const char* name = kernel_set(0, &prepare)
+    found = {}
+    while name:
+        found[name.decode()] = <size_t>prepare
+        name = kernel_set(len(found), &prepare)
+    return found
+
+
+# The address of each set's preparer, by its name. Asking the CPU again for each plan is slow in a virtual machine.
+cdef dict PREPARERS = find_kernel_sets()
+
+
 def kernel_sets():
     """Return the names of the kernel sets that this CPU can run, best first."""
-    cdef JobPreparer prepare
-    cdef const char* name
-    names = []
-    while True:
-        name = kernel_set(len(names), &prepare)
-        if not name:
-            return names
-        names.append(name.decode())
+    return list(PREPARERS)
 
 
 def bound_cores():
@@ -96,17 +106,6 @@ def encode_step(kind, operands, options, arena_bytes):
             + (<char*>&step.options)[:header.option_bytes])
 
 
-cdef Bytes bytes_of(cnp.ndarray block) except *:
-    if not cnp.PyArray_ISCARRAY_RO(block) or (block.nbytes and <size_t>cnp.PyArray_DATA(block) % sizeof(int64_t)):
-        raise ValueError("a block of bytes must be dense and aligned")
-    return Bytes(cnp.PyArray_BYTES(block), block.nbytes)
-
-
-cdef raise_error(const Problem* problem):
-    error = {MICRORT_UNSUPPORTED: UnsupportedError, MICRORT_TOO_LARGE: LimitError}.get(problem.status, ModelError)
-    raise error(problem.message[:problem.length].decode(errors="replace"))
-
-
 def checksum_of(block):
     cdef Bytes data = bytes_of(block)
     if data.size % 32:
@@ -115,7 +114,7 @@ def checksum_of(block):
 
 
 def split_file(file):
-    """Check a .mrt file, and return its sections as slices of it: plan, tables, weights, ports, metadata and notes."""
+    """Check a .mrt file, and return slices of it: plan, tables, weights, ports, metadata, notes, templates."""
     cdef Bytes whole = bytes_of(file)
     cdef Sections sections
     cdef Problem problem
@@ -126,11 +125,8 @@ def split_file(file):
         raise_error(&problem)
     return [part_of_file(file, sections.plan), part_of_file(file, sections.tables),
             part_of_file(file, sections.weights), part_of_file(file, sections.ports),
-            part_of_file(file, sections.metadata), part_of_file(file, sections.notes)]
-
-
-cdef part_of_file(cnp.ndarray file, Bytes section):
-    return file[section.data - cnp.PyArray_BYTES(file):][:section.size] if section.size else file[:0]
+            part_of_file(file, sections.metadata), part_of_file(file, sections.notes),
+            part_of_file(file, sections.templates)]
 
 
 cdef str text_in(Bytes section, Text text):
@@ -145,14 +141,14 @@ def decode_metadata(section):
             for i in range(metadata_count(data))}
 
 
-def decode_ports(section):
+def decode_ports(section, bint may_be_free):
     """Return the inputs and the outputs, as lists of (name, shape, type, scale, zero point)."""
     cdef Bytes data = bytes_of(section)
     cdef const PortRecord* port
     cdef Problem problem
     cdef size_t i, axis
     start_problem(&problem)
-    if not check_ports(data, &problem):
+    if not check_ports(data, may_be_free, &problem):
         raise_error(&problem)
     ports = []
     for i in range(port_count(data)):
@@ -185,11 +181,9 @@ cdef class Program:
     cdef list idle
     cdef readonly Py_ssize_t context_bytes, single_context_bytes
 
-    def __init__(self, records, inputs, outputs, threads, kernel_set_rank, contexts, double max_tensor_bytes):
-        cdef JobPreparer prepare
+    def __init__(self, records, inputs, outputs, threads, isa, contexts, double max_tensor_bytes):
+        cdef JobPreparer prepare = <JobPreparer><size_t>PREPARERS[isa]
         cdef Problem problem
-        if not kernel_set(kernel_set_rank, &prepare):
-            raise ValueError("no such kernel set")
         self.records, self.contexts, self.idle = records, contexts, contexts.idle
         self.sections.plan, self.sections.ports = bytes_of(records.plan), bytes_of(records.ports)
         self.sections.tables, self.sections.weights = bytes_of(records.tables), bytes_of(records.weights)
@@ -308,13 +302,6 @@ cdef class Program:
         if timings is not None:
             for i in range(self.schedule.count):
                 timings.append((run.timings[i].finished_at - start, run.timings[i].busy))
-
-
-cdef void* allocate(Py_ssize_t count, size_t size) except NULL:
-    cdef void* memory = PyMem_Calloc(count or 1, size)
-    if not memory:
-        raise MemoryError
-    return memory
 
 
 cdef extern from "numpy/arrayobject.h":

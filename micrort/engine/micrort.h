@@ -1,8 +1,9 @@
 /* micrort: runs compiled models (.mrt files) in memory that the caller provides.
  *
- *     micrort_model_bytes   → micrort_open           once for a file
- *     micrort_context_bytes → micrort_make_context   once for each caller that runs at the same time
- *     micrort_run                                    for each inference
+ *     micrort_model_bytes       → micrort_open           once for a file
+ *     micrort_specialised_bytes → micrort_specialise     for each new set of input sizes, if those are free
+ *     micrort_context_bytes     → micrort_make_context   once for each caller that runs at the same time
+ *     micrort_run                                        for each inference
  *
  * The library never allocates, prints or exits. A run on one thread makes no system call. Only a run on OpenMP's
  * threads has global state: it takes as many as the system allows, and from then on they are ended before a fork.
@@ -47,6 +48,7 @@ extern "C" {
 #define MICRORT_ALIGNMENT 64
 #define MICRORT_STACK_BYTES (32 * 1024)
 #define MICRORT_MAX_THREADS 256
+#define MICRORT_FREE (-1)
 
 typedef struct micrort_model micrort_model;
 typedef struct micrort_context micrort_context;
@@ -59,7 +61,7 @@ enum {
     MICRORT_BAD_FILE = 2,     /* not a .mrt file, or a damaged one */
     MICRORT_UNSUPPORTED = 3,  /* a file or an option from a newer version, or a kernel set that the CPU lacks */
     MICRORT_TOO_LARGE = 4,    /* for this address space, or for max_tensor_bytes */
-    MICRORT_BAD_INPUT = 5,    /* an index out of range, or an integer division by zero; the outputs mean nothing */
+    MICRORT_BAD_INPUT = 5,    /* sizes that the model can't take, an index out of range, or a division by zero */
     MICRORT_STOPPED = 6       /* by micrort_stop; the outputs mean nothing */
 };
 
@@ -108,13 +110,13 @@ MICRORT_API micrort_status micrort_open(const void *file, size_t file_bytes, con
 /* The kernel set that the model runs on, such as "avx2" or "neon". */
 MICRORT_API const char *micrort_isa(const micrort_model *model);
 
-/* An input or an output: dense, in row-major order. The pointers last as long as the file. */
+/* An input or an output: dense, in row-major order. The pointers last as long as the model and its file. */
 typedef struct micrort_tensor_info {
     size_t size;
     const char *name;
-    const int64_t *shape;
+    const int64_t *shape; /* MICRORT_FREE where a size must still be given */
     size_t rank;
-    size_t bytes;
+    size_t bytes;         /* 0 until all have been */
     micrort_type type;
     int32_t zero_point; /* A quantized element q stands for (q - zero_point) * scale. */
     double scale;       /* 0 if it isn't quantized */
@@ -151,13 +153,39 @@ typedef struct micrort_context_options {
     void *user;
 } micrort_context_options;
 
-/* How much memory micrort_make_context needs. 0 if `threads` is over MICRORT_MAX_THREADS or the sum overflows. */
+/* How much memory micrort_make_context needs. 0 if `threads` is over MICRORT_MAX_THREADS, the sum overflows,
+ * or the model's sizes must still be given. */
 MICRORT_API size_t micrort_context_bytes(const micrort_model *model, size_t threads);
 
 /* The memory need not be cleared. */
 MICRORT_API micrort_status micrort_make_context(const micrort_model *model, const micrort_context_options *options,
                                                 void *memory, size_t memory_bytes, micrort_context **context,
                                                 micrort_error *error);
+
+/* ---- Free sizes ---- */
+
+/* Whether the model was saved with free sizes. If only its batch is free, it also runs as it is, on one sample.
+ * Any other such model has no plan of its own, and so can have no context. */
+MICRORT_API int micrort_has_free_sizes(const micrort_model *model);
+
+/* An input's shape, with its fixed sizes too. This never grows, so that it can stand in arrays. */
+typedef struct micrort_shape { const int64_t *sizes; size_t rank; } micrort_shape;
+
+/* How much memory micrort_specialise needs for these shapes of all the inputs, which is enough for smaller ones too. */
+MICRORT_API micrort_status micrort_specialised_bytes(const micrort_model *model, const micrort_shape *shapes,
+                                                     size_t count, size_t *bytes, micrort_error *error);
+
+/* Makes an ordinary model for these shapes. Ask it for the shapes of the outputs, and make contexts for it. It shares
+ * the file with `model`, and nothing else. For other shapes, call again with the same memory or with more. */
+MICRORT_API micrort_status micrort_specialise(const micrort_model *model, const micrort_shape *shapes, size_t count,
+                                              void *memory, size_t memory_bytes, micrort_model **sized,
+                                              micrort_error *error);
+
+/* How much memory to set aside for a context, to serve inputs up to the largest. It allows 512 KB a thread for the
+ * scratch of smaller ones. `memory` is worked in, as by micrort_specialise, and is free again afterwards. */
+MICRORT_API micrort_status micrort_context_bytes_up_to(const micrort_model *model, const micrort_shape *largest,
+                                                       size_t count, size_t threads, void *memory, size_t memory_bytes,
+                                                       size_t *bytes, micrort_error *error);
 
 /* ---- Running ---- */
 

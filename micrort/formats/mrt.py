@@ -15,11 +15,13 @@ import numpy as np
 from micrort import engine
 from micrort.engine import ALIGNMENT
 from micrort.errors import LimitError, ModelError
+from micrort.formats import free_sizes
 from micrort.formats.atomic import replacement
 from micrort.host.memory import aligned_copy, allocate, check_memory, machine_memory
 from micrort.host.sources import note_read
 from micrort.ir.dim import round_up
 from micrort.ir.dtypes import Array
+from micrort.runtime.contents import Templates
 from micrort.runtime.plans import SavedPlan
 from micrort.runtime.records import Port, Records, decode_ports, encode_metadata, encode_ports
 from micrort.runtime.signature import TensorInfo
@@ -32,7 +34,7 @@ LAYOUT = struct.Struct("4s")
 
 
 class Compiled(NamedTuple):
-    plan: SavedPlan
+    plan: SavedPlan | Templates
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
     metadata: dict[str, str]
@@ -103,27 +105,38 @@ def _find_section(file: memoryview, wanted: bytes) -> tuple[int, int] | None:
 
 
 def read(file: Array) -> Compiled:
-    plan, tables, weights, ports, metadata, notes = engine.split_file(file)
-    inputs, outputs = (tuple(TensorInfo(*port) for port in side) for side in decode_ports(ports))
+    plan, tables, weights, ports, metadata, notes, templates = engine.split_file(file)
+    has_plan = not templates.size or bool(plan.size)
+    inputs, outputs = (tuple(TensorInfo(*port) for port in side) for side in decode_ports(ports, not has_plan))
     if any(len({info.name for info in side}) < len(side) for side in (inputs, outputs)):
         raise ModelError("the file is damaged: two inputs, or two outputs, have one name")
     inputs, outputs = _with_layouts(file, inputs, outputs)
-    saved = SavedPlan(Records(plan, tables, weights, ports), notes)
+    saved: SavedPlan | Templates = SavedPlan(Records(plan, tables, weights, ports), notes)
+    if templates.size:
+        assert isinstance(saved, SavedPlan)
+        infos = free_sizes.with_dimensions(_section(file, b"DIMS"), inputs + outputs)
+        inputs, outputs = tuple(infos[: len(inputs)]), tuple(infos[len(inputs) :])
+        saved = Templates(tuple(free_sizes.read_templates(templates, infos)), weights, saved if has_plan else None)
     return Compiled(saved, inputs, _as_listed(file, outputs), engine.decode_metadata(metadata))
+
+
+def _section(file: Array, tag: bytes) -> Array | None:
+    """Return a section of a file that the engine has checked."""
+    place = _find_section(file.data, tag)
+    return None if place is None else file[place[0] :][: place[1]]
 
 
 def _with_layouts(
     file: Array, inputs: tuple[TensorInfo, ...], outputs: tuple[TensorInfo, ...]
 ) -> tuple[tuple[TensorInfo, ...], tuple[TensorInfo, ...]]:
     """Give the inputs and outputs the layouts that the file records, if it does."""
-    if (section := _find_section(file.data, b"AXES")) is None:
+    if (section := _section(file, b"AXES")) is None:
         return inputs, outputs
-    offset, size = section
     damaged = ModelError("the file is damaged: its layouts don't fit its inputs and outputs")
-    if size != LAYOUT.size * len(inputs + outputs):
+    if section.size != LAYOUT.size * len(inputs + outputs):
         raise damaged
     infos = []
-    for info, (letters,) in zip(inputs + outputs, LAYOUT.iter_unpack(file[offset:][:size].tobytes())):
+    for info, (letters,) in zip(inputs + outputs, LAYOUT.iter_unpack(section.tobytes())):
         layout = letters.rstrip(b"\0").decode("latin-1")
         axes = set(layout)
         if layout and not (set("HW") <= axes <= set("NCHW") and len(axes) == len(layout) == len(info.shape or ())):
@@ -133,32 +146,18 @@ def _with_layouts(
 
 
 def _as_listed(file: Array, outputs: tuple[TensorInfo, ...]) -> tuple[TensorInfo, ...]:
-    """Repeat the outputs that the model lists more than once. The engine has checked where the sections lie."""
-    if (section := _find_section(file.data, b"OUTS")) is None:
+    """Repeat the outputs that the model lists more than once."""
+    if (section := _section(file, b"OUTS")) is None:
         return outputs
-    offset, size = section
-    numbers = np.frombuffer(file, OUTPUT_NUMBER, size // OUTPUT_NUMBER.itemsize, offset).tolist()
-    if size % OUTPUT_NUMBER.itemsize or list(dict.fromkeys(numbers)) != list(range(len(outputs))):
+    numbers = np.frombuffer(section, OUTPUT_NUMBER, section.size // OUTPUT_NUMBER.itemsize).tolist()
+    if section.size % OUTPUT_NUMBER.itemsize or list(dict.fromkeys(numbers)) != list(range(len(outputs))):
         raise ModelError("the file is damaged: its list of outputs doesn't fit its outputs")
     return tuple(outputs[number] for number in numbers)
 
 
 def write(path: str | os.PathLike[str], model: Compiled) -> None:
-    records = model.plan.records
     outputs = {info.name: info for info in model.outputs}
-    # The plan has the shapes, which a declaration may leave free, and the declarations have the scales.
-    ports = (
-        [Port(*port[:3], info.scale, info.zero_point) for port, info in zip(side, infos, strict=True)]
-        for side, infos in zip(decode_ports(records.ports), (model.inputs, list(outputs.values())))
-    )
-    sections = [
-        Section(b"PORT", True, encode_ports(*ports)),
-        Section(b"META", False, encode_metadata(model.metadata)),
-        Section(b"NOTE", False, model.plan.notes),
-        Section(b"PLAN", True, records.plan),
-        Section(b"TABL", True, records.tables),
-        Section(b"WGHT", True, records.weights),
-    ]
+    sections = _main_sections(model, model.inputs, list(outputs.values()))
     layouts = [info.layout or "" for info in (*model.inputs, *outputs.values())]
     if any(layouts):
         letters = b"".join(LAYOUT.pack(layout.encode()) for layout in layouts)
@@ -172,6 +171,34 @@ def write(path: str | os.PathLike[str], model: Compiled) -> None:
             file.writelines(block.data for block in pieces(sections))
     except OSError as error:  # which may name the draft
         raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+
+
+def _main_sections(model: Compiled, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> list[Section]:
+    """Return the sections that hold the ports, the metadata, the plan, the templates and the weights."""
+    saved, sections = model.plan, []
+    plan = saved if isinstance(saved, SavedPlan) else free_sizes.default_plan(saved, inputs)
+    if plan:
+        sections += [
+            Section(b"NOTE", False, plan.notes),
+            Section(b"PLAN", True, plan.records.plan),
+            Section(b"TABL", True, plan.records.tables),
+        ]
+    if isinstance(saved, Templates):
+        sections += [
+            Section(b"DIMS", False, free_sizes.encode_dimensions([*inputs, *outputs])),
+            Section(b"TMPL", plan is None, np.concatenate([template.block for template in saved.templates])),
+        ]
+        sides = decode_ports(plan.records.ports) if plan else free_sizes.free_ports(saved, inputs, outputs)
+        weights = saved.weights
+    else:
+        sides, weights = decode_ports(saved.records.ports), saved.records.weights
+    # The plan has the shapes, and the declarations have the scales.
+    ports = (
+        [Port(*port[:3], info.scale, info.zero_point) for port, info in zip(side, infos, strict=True)]
+        for side, infos in zip(sides, (inputs, outputs))
+    )
+    front = [Section(b"PORT", True, encode_ports(*ports)), Section(b"META", False, encode_metadata(model.metadata))]
+    return [*front, *sections, Section(b"WGHT", True, weights)]
 
 
 def pieces(sections: Sequence[Section]) -> list[Array]:

@@ -11,8 +11,8 @@ import numpy as np
 from micrort.errors import UnsupportedError
 from micrort.host.memory import aligned_copy
 from micrort.ir.dtypes import Array
+from micrort.runtime.contents import Contents, weights_of
 from micrort.runtime.records import Records
-from micrort.runtime.runners import Contents, weights_of
 from micrort.version import __version__
 
 

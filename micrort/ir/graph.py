@@ -15,8 +15,8 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 
 from micrort.errors import LimitError, ModelError, Origin
-from micrort.ir.dim import Shape, ShapeError, Undecided, free
-from micrort.ir.dtypes import BOOL, Array, DType
+from micrort.ir.dim import Shape, ShapeError, Undecided, example, free, is_symbolic
+from micrort.ir.dtypes import BOOL, FLOAT32, INT32, INT64, Array, DType
 from micrort.ir.limits import MAX_LIST, check_rank
 from micrort.ir.quantization import QuantParams
 
@@ -24,6 +24,7 @@ if TYPE_CHECKING:
     from micrort.ir.op import Op
 
 MAX_ORIGINS = 64  # that a node remembers; without a bound, fusing a long chain would take quadratic time
+SIZE_TYPES = (INT64, INT32, FLOAT32, np.dtype(np.float64))  # in which a value may hold expressions
 
 
 class _WeaklyHeld:
@@ -32,7 +33,10 @@ class _WeaklyHeld:
 
 @dataclass(eq=False, repr=False, slots=True)
 class Value(_WeaklyHeld):
-    """A tensor: a constant if it has `data`, a node's output if it has a `producer`, and otherwise a graph's input."""
+    """A tensor: a constant if it has `data`, a node's output if it has a `producer`, and otherwise a graph's input.
+
+    While a template is made, a small tensor that holds sizes has `symbolic` elements instead.
+    """
 
     dtype: DType
     known_shape: Shape | None = None  # None while even its rank is unknown
@@ -42,6 +46,7 @@ class Value(_WeaklyHeld):
     name: str = ""  # in the model file, if it is there
     quant: QuantParams | None = None  # what its integers stand for, if that is known
     dequantized_from: Value | None = None  # the integers that a float constant was stored as
+    symbolic: Array | None = None  # of objects: ints, and at least one Expr
 
     def __post_init__(self) -> None:
         if self.producer is not None:
@@ -88,22 +93,32 @@ class Value(_WeaklyHeld):
             raise Undecided
         return self.data
 
+    @property
+    def is_known(self) -> bool:
+        """Whether its elements are known while planning, as numbers or as expressions."""
+        return self.data is not None or self.symbolic is not None
+
+    @property
+    def elements(self) -> Array:
+        """Its numbers or expressions, which are undecided unless it is known."""
+        return self.array if self.symbolic is None else self.symbolic
+
     def ints(self) -> list[int]:
-        """Return a constant's elements as a flat list of integers."""
-        if self.array.dtype.kind not in "iu" and self.array.size:
+        """Return a known value's elements as a flat list of integers."""
+        if self.elements.size and self.dtype.kind not in "iu":
             raise ModelError(f"expected integers, not {self.dtype}")
-        if self.array.size > MAX_LIST:
+        if self.elements.size > MAX_LIST:
             raise LimitError(f"a list of {self.size:,} numbers is over the limit of {MAX_LIST:,}")
-        return self.array.ravel().tolist()
+        return self.elements.ravel().tolist()
 
     def item(self) -> Any:
-        """Return a constant's only element."""
-        if self.array.size != 1:
+        """Return a known value's only element."""
+        if self.elements.size != 1:
             raise ShapeError(f"expected a single number, not shape {self.shape}")
-        return self.array.item()
+        return self.elements.item()
 
     def integer(self) -> int:
-        """Return a constant's only element, which must be an integer."""
+        """Return a known value's only element, which must be an integer."""
         self.item()
         return self.ints()[0]
 
@@ -161,7 +176,9 @@ ABSENT = Value(BOOL, (), np.zeros((), BOOL))  # an optional input that was left 
 
 
 def constant(elements: Any, dtype: DType | type | None = None) -> Value:
-    """Make a constant of anything that NumPy can make an array of."""
+    """Make a constant of anything that NumPy can make an array of, or a value that holds one size."""
+    if is_symbolic(elements):
+        return of_sizes(elements, np.dtype(dtype or INT64))
     if dtype is None:
         array = np.asarray(elements)
         return Value(array.dtype, array.shape, array)
@@ -172,9 +189,26 @@ def constant(elements: Any, dtype: DType | type | None = None) -> Value:
         raise ModelError(f"{elements!r:.60} does not fit in {np.dtype(dtype)}") from error
 
 
+def of_sizes(elements: Any, dtype: DType) -> Value:
+    """Make a value of sizes, or an ordinary constant if none is an expression. Sizes that overflow stay undecided."""
+    sizes = np.array(elements, object)
+    if not all(_fits(example(size), INT64) for size in sizes.flat):  # The engine checks it for other inputs.
+        raise Undecided
+    if not any(map(is_symbolic, sizes.flat)):
+        return constant(np.array(list(map(int, sizes.flat)), INT64).astype(dtype).reshape(sizes.shape))
+    if dtype not in SIZE_TYPES or (dtype == INT32 and not all(_fits(size, INT32) for size in sizes.flat)):
+        raise Undecided
+    return Value(dtype, sizes.shape, symbolic=sizes)
+
+
+def _fits(size: int, dtype: DType) -> bool:
+    return bool(np.iinfo(dtype).min <= size <= np.iinfo(dtype).max)
+
+
 def integers(numbers: Iterable[int]) -> Value:
-    """Make a constant list of int64, as ONNX gives sizes and axes."""
-    return constant([int(number) for number in numbers], np.int64)
+    """Make a list of int64, as ONNX gives sizes and axes."""
+    sizes = list(numbers)
+    return of_sizes(sizes, INT64) if any(map(is_symbolic, sizes)) else constant(list(map(int, sizes)), INT64)
 
 
 def origins_of(values: Iterable[Value]) -> tuple[Origin, ...]:

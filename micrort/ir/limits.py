@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from micrort.engine import MAX_STEP_RANK
 from micrort.errors import LimitError
 from micrort.host.memory import check_memory, machine_memory
-from micrort.ir.dim import Shape, is_fixed, is_free
+from micrort.ir.dim import Shape, example, is_fixed, is_free
 
 MAX_NODES = 500_000  # counting those that functions and composite operators are spelled out in
 MAX_NESTING = 32  # of branches and functions
@@ -20,6 +20,7 @@ MAX_TENSOR_BYTES = 2**36
 MAX_WINDOW = 2**24  # any one kernel size, stride, dilation or pad; far below what would overflow in the engine
 MAX_PHASES = 4096  # the product of a transposed window's strides; each phase is a step of its own
 MAX_SLICES = 4096  # the product of all but a tensor's longest dimensions; each slice is a step of its own
+MAX_SHAPE_INPUT_SIZE = 64  # elements of an input that decides a shape or a branch
 MAX_LIST = 2**20  # the numbers in a list of sizes, axes or pads
 MAX_FOLDED_BYTES = 2**30  # of all the constants computed in one load, beyond what the model's weights allow for
 MAX_FOLDING_WORK = 2**33  # multiply-adds and the like, of the operators that do many for each element
@@ -42,6 +43,7 @@ def check_rank(rank: int) -> None:
 def check_tensor(shape: Shape, itemsize: int) -> None:
     """Check a shape. An empty or free dimension excuses none of the others, which could still overflow a stride."""
     check_rank(len(shape))
+    shape = tuple(map(example, shape))  # The engine bounds a template's other sizes.
     size = math.prod(shape) if is_fixed(shape) else 0
     size = size or math.prod(size for size in shape if not is_free(size) and size)
     if size * itemsize > MAX_TENSOR_BYTES:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any, ClassVar
@@ -9,13 +10,17 @@ from typing import Any, ClassVar
 import numpy as np
 
 from micrort.errors import LimitError, MicrortError
-from micrort.ir.dim import Shape, Undecided, is_fixed
-from micrort.ir.dtypes import DType
-from micrort.ir.graph import Node, Value
+from micrort.ir.dim import Shape, Undecided, is_fixed, is_free, is_symbolic
+from micrort.ir.dtypes import Array, DType, is_floating
+from micrort.ir.expr import Expr
+from micrort.ir.graph import Node, Value, of_sizes
 from micrort.ir.limits import check_tensor, count_folded, count_node
 from micrort.ir.quantization import QuantParams
 
 Results = Value | Sequence[Value]  # a sequence, for an operator with several outputs
+
+MAX_SYMBOLIC_SIZE = 64  # elements of a tensor of sizes that is worked out while planning
+MAX_EXACT_FLOAT = 2**24
 
 
 class Op:
@@ -28,6 +33,7 @@ class Op:
     reads_image: ClassVar[bool] = False  # its first input and its result are channels-first
     reads_data: ClassVar[bool] = True  # or only its input's shape
     is_view: ClassVar[bool] = False  # its reference takes no memory, however large the result
+    only_moves: ClassVar[bool] = False  # its reference only picks elements, and so takes expressions too
     is_branch: ClassVar[bool] = False  # its first input chooses among the others, which are needed only if chosen
     shapes_by_data: ClassVar[bool] = False  # its result's shape depends on data, so it cannot be planned
     static_inputs: ClassVar[Sequence[int]] = ()  # those whose elements must be known while planning
@@ -57,6 +63,12 @@ class Op:
     def compute(self, *arrays: Any, **_: Any) -> Any:
         """Compute the result in NumPy, or a tuple of them, with None for an absent input. It is cast afterwards."""
         raise Undecided
+
+    def compute_sizes(self, *arrays: Any, **_: Any) -> Any:
+        """Compute the result from arrays of whole numbers, some of which are expressions, if that can be done."""
+        if not self.only_moves:
+            raise Undecided
+        return self.compute(*arrays)
 
     def lower(self, *builder_outputs_and_inputs: Any, **_: Any) -> None:
         """Emit the steps that compute the outputs from the inputs, or bind the outputs to views."""
@@ -144,7 +156,12 @@ def inferred_shapes(op: Op, inputs: Sequence[Value], dtypes: Sequence[DType]) ->
         return [None] * len(dtypes)
     for shape, dtype in zip(shapes, dtypes):
         check_tensor(shape, dtype.itemsize)
-    return shapes
+    return [_settled(shape) if Expr in map(type, shape) else shape for shape in shapes]
+
+
+def _settled(shape: Shape) -> Shape:
+    """Make each dimension a number, or an expression that is guarded to be positive. Empty tensors lower otherwise."""
+    return tuple(size if is_free(size) or (size > 0 and is_symbolic(size)) else int(size) for size in shape)
 
 
 def _evaluated(
@@ -156,7 +173,35 @@ def _evaluated(
     is_constant = all(value.data is not None for value in inputs)
     if isinstance(op, Composite):
         return decomposed(op, inputs) if is_constant or not op.stays_whole else None
-    return _folded(op, inputs, dtypes, shapes) if is_constant else None
+    if any(is_symbolic(size) for shape in shapes for size in shape or ()):
+        return None
+    if is_constant:
+        return _folded(op, inputs, dtypes, shapes)
+    if all(value.is_known for value in inputs) and len(dtypes) == 1 and is_fixed(shapes[0]):
+        return _folded_sizes(op, inputs, dtypes[0], shapes[0] or ())
+    return None
+
+
+def _folded_sizes(op: Op, inputs: Sequence[Value], dtype: DType, shape: Shape) -> Value | None:
+    """Work out a small tensor of sizes. Floats must be small enough to be exact, and not negative.
+
+    An integer can't hold the sign of a zero, which takes a negative number to make.
+    """
+    if max(math.prod(shape), *(value.size for value in inputs)) > MAX_SYMBOLIC_SIZE:
+        return None
+    sizes = np.array(op.compute_sizes(*(whole_numbers(value) if value else None for value in inputs)), object)
+    if is_floating(dtype) and not all(0 <= size <= MAX_EXACT_FLOAT for size in sizes.flat):
+        return None
+    return of_sizes(sizes, dtype)
+
+
+def whole_numbers(value: Value) -> Array:
+    """Return a known value's elements as integers or expressions. Negative or fractional floats are undecided."""
+    if value.symbolic is not None or not is_floating(value.dtype):
+        return value.elements
+    if not (np.abs(value.array) <= MAX_EXACT_FLOAT).all() or (value.array % 1).any() or np.signbit(value.array).any():
+        raise Undecided
+    return value.array.astype(np.int64)
 
 
 def _folded(op: Op, inputs: Sequence[Value], dtypes: Sequence[DType], shapes: Sequence[Shape | None]) -> list[Value]:

@@ -9,6 +9,7 @@ import numpy as np
 
 from micrort.ir.dtypes import name_of
 from micrort.ir.graph import Graph, Value
+from micrort.ir.trace import format_size
 
 MAX_SHOWN = 8  # elements of a constant or of an operator's field
 
@@ -35,13 +36,15 @@ def _printable(line: str) -> str:
 
 
 def _type_of(value: Value) -> str:
-    sizes = "..." if value.known_shape is None else ",".join(map(str, value.known_shape))
+    sizes = "..." if value.known_shape is None else ",".join(map(format_size, value.known_shape))
     return f"{name_of(value.dtype)}[{sizes}]"
 
 
 def _constant(value: Value) -> str:
     if not value:
         return "-"
+    if value.symbolic is not None:
+        return f"[{', '.join(map(format_size, value.symbolic.flat))}]"
     if value.data is None:
         return "?"
     return str(value.data.tolist()) if value.data.size <= MAX_SHOWN else _type_of(value)
@@ -60,7 +63,7 @@ def _field(thing: Any) -> str:
     if isinstance(thing, tuple | list):
         items = [*map(_field, thing[:MAX_SHOWN]), *(["…"] if len(thing) > MAX_SHOWN else [])]
         return f"({', '.join(items)})"
-    return str(thing)
+    return format_size(thing)
 
 
 def _default_of(field: dataclasses.Field[Any]) -> Any:

@@ -16,14 +16,21 @@ from micrort.ir.dim import ShapeError
 from micrort.ir.dtypes import Array
 from micrort.ir.graph import Graph, Node, Value, constant, set_origins
 from micrort.ir.op import Failure, apply_all, failure
+from micrort.ir.trace import Trace
 
 
-def specialise(graph: Graph, bindings: Mapping[Value, Value]) -> dict[str, Value]:
+def specialise(graph: Graph, bindings: Mapping[Value, Value], trace: Trace | None = None) -> dict[str, Value]:
     """Return the outputs for these inputs, or raise the first error that one depends on. The graph stays as it is."""
     copies = dict(bindings)
     reads_left = Counter(graph.reads())
+    # A trace stops at its first error, so that its guards say no more than what led there.
+    stops_at_once = trace is not None and not any(node.op.is_branch for node in graph.nodes)
     for node in graph.nodes:
+        if trace:
+            trace.node = node.origin
         results = reapply(node, [copies.get(value, value) for value in node.inputs])
+        if stops_at_once and isinstance(failed := results[0].op, Failure):
+            raise failed.error.within(None)
         for output, result in zip(node.outputs, results):
             if output and output in reads_left:
                 copies[output] = result

@@ -51,7 +51,7 @@ def _faults(graph: Graph) -> Iterator[str]:
 
 def _faults_of_read(value: Value, defined: set[Value]) -> Iterator[str]:
     if value.data is None:
-        if value not in defined:
+        if value not in defined and value.symbolic is None:
             yield f"{value!r} is read before it is made, or is an input that the graph doesn't list"
     elif value.producer is not None or (value.data.dtype, value.data.shape) != (value.dtype, value.known_shape):
         yield f"{value!r} is a constant, but has a producer or holds {value.data.dtype}{value.data.shape}"

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from itertools import chain
 
 from micrort.errors import LimitError, ModelError, UnsupportedError
-from micrort.ir.dim import Shape, ShapeError, ceil_div, free, is_free
+from micrort.ir.dim import Shape, ShapeError, ceil_div, free, is_free, maximum, minimum
 from micrort.ir.limits import MAX_PHASES, MAX_WINDOW
 
 Pads = tuple[tuple[int, int], ...]  # (before, after) for each axis
@@ -33,10 +34,10 @@ class Window:
                 raise ModelError(f"padding {self.padding!r} is none of {', '.join(RULES)}")
         elif len(self.padding) != self.rank or not all(pad >= 0 for pair in self.padding for pad in pair):
             raise ModelError(f"padding must be {self.rank} pairs of numbers from 0 up, not {list(self.padding)}")
-        pads = () if isinstance(self.padding, str) else map(max, self.padding)
-        largest = max([0, *map(self.extent, range(self.rank)), *self.strides, *self.dilations, *pads])
-        if largest > MAX_WINDOW:
-            raise LimitError(f"a window's span, stride or pad of {largest:,} is over the limit of {MAX_WINDOW:,}")
+        pads = () if isinstance(self.padding, str) else chain.from_iterable(self.padding)
+        for length in (*map(self.extent, range(self.rank)), *self.strides, *self.dilations, *pads):
+            if length > MAX_WINDOW:
+                raise LimitError(f"a window's span, stride or pad of {length:,} is over the limit of {MAX_WINDOW:,}")
 
     @property
     def rank(self) -> int:
@@ -78,7 +79,7 @@ class Window:
         if is_free(size):
             return free(), free() if wanted is None else wanted
         if wanted is not None:
-            cut = max(full - wanted, 0)
+            cut = maximum(full - wanted, 0)
             return cut // 2 if self.padding == "SAME_UPPER" else cut - cut // 2, wanted
         before, after = self._pads(axis, size)
         if full - before - after <= 0:
@@ -93,7 +94,7 @@ class Window:
         if self.padding == "FULL":
             return self.extent(axis) - 1, self.extent(axis) - 1
         stride = self.strides[axis]
-        total = max((ceil_div(size, stride) - 1) * stride + self.extent(axis) - size, 0)
+        total = maximum((ceil_div(size, stride) - 1) * stride + self.extent(axis) - size, 0)
         less, more = total // 2, total - total // 2
         return (less, more) if self.padding == "SAME_UPPER" else (more, less)
 
@@ -102,8 +103,9 @@ class Window:
         stride, room = self.strides[axis], size + before + after - self.extent(axis)
         count = room // stride + 1
         # ceil_mode adds a window that overhangs the end, but only if it starts inside the input.
-        if self.ceil_mode and room % stride and count * stride < size + before:
-            count += 1
+        if self.ceil_mode:
+            starts_inside = ceil_div(size + before, stride)
+            count = maximum(count, minimum(ceil_div(room, stride) + 1, starts_inside))
         if count <= 0:
             raise ShapeError(f"a window of {self.extent(axis)} does not fit in {size} padded by {before} and {after}")
         return count

@@ -33,10 +33,9 @@ class Executable:
         self.inputs, self.outputs = decode_ports(records.ports)
         self.weight_bytes = records.weights.nbytes + records.tables.nbytes
         threads = min(threads, reachable_cores())
-        kernel_set = engine.kernel_sets().index(engine.isa())
         memory = max(machine_memory(), contexts.max_memory or 0)
         try:
-            self.program = engine.Program(records, self.inputs, self.outputs, threads, kernel_set, contexts, memory)
+            self.program = engine.Program(records, self.inputs, self.outputs, threads, engine.isa(), contexts, memory)
         except engine.StepTooLarge as error:
             step_number, reason = error.args
             origins = plan.origins(step_number)

@@ -37,25 +37,31 @@ class SavedPlan(NamedTuple):
     notes: Array
 
     def describe(self, outline: Outline) -> list[StepInfo]:
-        """Read the notes. They are optional, so any that make no sense are taken as absent."""
-        import json
-
-        try:
-            notes = json.loads(self.notes.tobytes())
-        except (ValueError, RecursionError):
-            notes = None
-        if not isinstance(notes, list) or len(notes) != len(outline):
-            notes = [None] * len(outline)
-        return [
-            StepInfo(KIND_NAMES[kind], **{field: _noted(note, field) for field in NOTED}, chain=chain)
-            for (kind, chain), note in zip(outline, notes)
-        ]
+        return read_notes(self.notes, outline)
 
     def origins(self, step_number: int) -> None:
         return None
 
     def allocations(self) -> None:
         return None
+
+
+def read_notes(section: Array, outline: Outline | None = None) -> list[StepInfo]:
+    """Describe the steps of an outline, or else all that have notes. Notes that make no sense are taken as absent."""
+    import json
+
+    try:
+        notes = json.loads(section.tobytes())
+    except (ValueError, RecursionError):
+        notes = []
+    notes = notes if isinstance(notes, list) else []
+    kinds = [("", None)] * len(notes) if outline is None else [(KIND_NAMES[kind], chain) for kind, chain in outline]
+    if len(notes) != len(kinds):
+        notes = [None] * len(kinds)
+    return [
+        StepInfo(kind, **{field: _noted(note, field) for field in NOTED}, chain=chain)
+        for (kind, chain), note in zip(kinds, notes)
+    ]
 
 
 def encode_notes(steps: Sequence[StepInfo]) -> Array:

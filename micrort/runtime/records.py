@@ -32,24 +32,33 @@ class Port(NamedTuple):
     zero_point: int | None = None
 
 
+FREE_SIZE = -1
+PORT_HEADER = struct.Struct("<II")
 PORT_RECORD = struct.Struct("<IIiIIid")
 METADATA_RECORD = struct.Struct("<IIII")
 
 
 def encode_ports(inputs: Sequence[Port], outputs: Sequence[Port]) -> Array:
-    heap = _Heap(struct.pack("<II", len(inputs), len(outputs)), PORT_RECORD, len(inputs) + len(outputs))
+    heap = _Heap(PORT_HEADER.pack(len(inputs), len(outputs)), PORT_RECORD, len(inputs) + len(outputs))
     for name, shape, dtype, scale, zero_point in (*inputs, *outputs):
         sizes = heap.add(struct.pack(f"<{len(shape)}q", *shape))
         heap.record(*heap.text(name), TYPE_NUMBERS[name_of(dtype)], len(shape), sizes, zero_point or 0, scale or 0)
     return heap.finish()
 
 
-def decode_ports(section: Array) -> tuple[list[Port], list[Port]]:
+def decode_ports(section: Array, may_be_free: bool = False) -> tuple[list[Port], list[Port]]:
     def port(name: str, shape: tuple[int, ...], number: int, scale: float, zero_point: int) -> Port:
         return Port(name, shape, dtype_named(TYPE_NAMES[number]), scale or None, zero_point if scale else None)
 
-    inputs, outputs = engine.decode_ports(section)
+    inputs, outputs = engine.decode_ports(section, may_be_free)
     return [port(*fields) for fields in inputs], [port(*fields) for fields in outputs]
+
+
+def shape_offsets(section: Array) -> list[int]:
+    """Return where in a section of ports each one's shape begins."""
+    count = sum(PORT_HEADER.unpack_from(section.data))
+    records = section[PORT_HEADER.size :][: count * PORT_RECORD.size]
+    return [shape for _, _, _, _, shape, _, _ in PORT_RECORD.iter_unpack(records.data)]
 
 
 def encode_metadata(metadata: Mapping[str, str]) -> Array:

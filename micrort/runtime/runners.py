@@ -3,51 +3,22 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol
+from collections.abc import Callable, Mapping, Sequence
+from typing import TYPE_CHECKING, Any
 
-import numpy as np
-
-from micrort import engine
-from micrort.errors import Problem, UnsupportedError, refusal
-from micrort.host.memory import check_memory
+from micrort.errors import UnsupportedError
 from micrort.ir.dtypes import Array
+from micrort.runtime.contents import Contents, OnePlan, ReferenceGraph, Templates
 from micrort.runtime.contexts import Contexts
 from micrort.runtime.executable import Executable
-from micrort.runtime.plans import AnyPlan, SavedPlan
-from micrort.runtime.signature import TensorInfo, describe
+from micrort.runtime.plans import SavedPlan
+from micrort.runtime.signature import TensorInfo
 
 if TYPE_CHECKING:
     from micrort.ir.graph import Graph
 
 
-MAX_PLANS = 8
-
 Shortcut = Callable[[Any], dict[str, Array] | None]
-
-
-class Planner(Protocol):
-    """Makes plans for a model whose shapes are free. The compiler is one."""
-
-    weights: Array
-    tail: Graph | None
-    shape_inputs: tuple[str, ...]
-
-    def key(self, feeds: Mapping[str, Array]) -> Hashable: ...
-
-    def plan_for(self, feeds: Mapping[str, Array]) -> AnyPlan: ...
-
-
-class OnePlan(NamedTuple):
-    plan: AnyPlan
-    tail: Graph | None = None
-
-
-class ReferenceGraph(NamedTuple):
-    graph: Graph
-
-
-Contents = OnePlan | Planner | ReferenceGraph  # what a runner is made from
 
 
 def no_shortcut(feeds: Any) -> None:
@@ -70,8 +41,8 @@ class Runner(ABC):
     def contents(self) -> Contents: ...
 
     @abstractmethod
-    def plan_to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan:
-        """Return the one plan that serves every run, or else raise an error that says how to get one."""
+    def to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan | Templates:
+        """Return what serves every run, or else raise an error that says how to get that."""
 
     def free_contexts(self) -> None:
         if self._contexts:
@@ -93,7 +64,7 @@ class Reference(Runner):
     def contents(self) -> Contents:
         return ReferenceGraph(self._graph)
 
-    def plan_to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan:
+    def to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan:
         raise UnsupportedError('the reference backend has no plan to save; load the model with backend="native"')
 
 
@@ -111,55 +82,12 @@ class Static(Runner):
     def contents(self) -> Contents:
         return OnePlan(self._only.saved(), self._only.tail)
 
-    def plan_to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan:
-        _refuse_to_save(self._only.tail)
+    def to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan:
+        refuse_to_save_a_tail(self._only.tail)
         return self._only.saved()
 
 
-class Dynamic(Runner):
-    """A plan for each of the latest few sets of input shapes. Two threads that race to make one both succeed."""
-
-    _contexts: Contexts
-
-    def __init__(self, planner: Planner, threads: int, contexts: Contexts) -> None:
-        check_memory(planner.weights.nbytes, 0, contexts.max_memory)
-        self._planner, self._threads, self._contexts = planner, threads, contexts
-        self._plans: dict[Hashable, Executable] = {}
-
-    def executable(self, feeds: Mapping[str, Array]) -> Executable:
-        planner = self._planner
-        key = planner.key(feeds)
-        executable = self._plans.pop(key, None)
-        executable = executable or Executable(planner.plan_for(feeds), planner.tail, self._threads, self._contexts)
-        self._plans[key] = self.latest = executable
-        for oldest in list(self._plans)[:-MAX_PLANS]:
-            self._plans.pop(oldest, None)
-        self.shortcut = (not planner.shape_inputs and executable.shortcut()) or no_shortcut
-        return executable
-
-    def contents(self) -> Contents:
-        return self._planner
-
-    def plan_to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan:
-        _refuse_to_save(self._planner.tail)
-        reasons = []
-        for info in inputs:
-            if info.name in self._planner.shape_inputs:
-                remedy = f'fix its value with constants={{"{info.name}": …}} (--constant)'
-                reasons.append(f'input "{info.name}" decides a shape or a branch; {remedy}')
-            elif info.shape is None or not all(isinstance(size, int) for size in info.shape):
-                remedy = f'fix them with shapes={{"{info.name}": …}} (--shape)'
-                reasons.append(f'input "{info.name}" has free dimensions {describe(info.shape or [None])}; {remedy}')
-        raise refusal(map(Problem, reasons), "cannot save this model")
-
-    def trim(self) -> None:
-        self.latest, self.shortcut = None, no_shortcut
-        self._plans.clear()
-        self.free_contexts()
-        engine.release_free_memory()
-
-
-def _refuse_to_save(tail: Graph | None) -> None:
+def refuse_to_save_a_tail(tail: Graph | None) -> None:
     if tail:
         node = next((node for node in tail.nodes if node.op.shapes_by_data), tail.nodes[0])
         error = UnsupportedError(
@@ -168,19 +96,3 @@ def _refuse_to_save(tail: Graph | None) -> None:
         )
         error.node = node.origin
         raise error
-
-
-def runner_for(contents: Contents, threads: int, max_memory: int | None) -> Runner:
-    if isinstance(contents, ReferenceGraph):
-        return Reference(contents.graph)
-    contexts = Contexts(max_memory)
-    if isinstance(contents, OnePlan):
-        return Static(Executable(contents.plan, contents.tail, threads, contexts), contexts)
-    return Dynamic(contents, threads, contexts)
-
-
-def weights_of(contents: Contents) -> Array:
-    """Return the block of packed weights, which the reference backend lacks."""
-    if isinstance(contents, ReferenceGraph):
-        return np.empty(0, np.uint8)
-    return contents.plan.records.weights if isinstance(contents, OnePlan) else contents.weights

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+from numbers import Integral
 from typing import Any
 
 import numpy as np
@@ -32,6 +33,14 @@ def describe(shape: Sequence[DeclaredDim] | None) -> str:
     return f"({sizes},)" if len(shape) == 1 else f"({sizes})"
 
 
+def describe_inputs(shapes: Mapping[str, Shape]) -> str:
+    return ", ".join(f'"{name}" {shape}' for name, shape in shapes.items())
+
+
+def has_free_sizes(shape: DeclaredShape) -> bool:
+    return shape is None or not all(isinstance(size, int) for size in shape)
+
+
 def quoted(names: Iterable[str]) -> str:
     return ", ".join(f'"{name}"' for name in names) or "none"
 
@@ -56,6 +65,39 @@ def check_shape(info: TensorInfo, shape: Shape, layout: str | None = None) -> No
     elif len(shape) == 4 and admits(info.shape, [shape[axis] for axis in (0, 2, 3, 1)]):
         message += " It looks channels-first: pass x.transpose(0, 2, 3, 1)."
     raise InputError(message)
+
+
+def fix_shapes(inputs: Sequence[TensorInfo], shapes: Mapping[str, Any], layout: str | None) -> dict[str, DeclaredShape]:
+    """Return the inputs' shapes with what `shapes` gives: a whole shape by an input's name, or a size by its own."""
+    names = [info.name for info in inputs]
+    dimensions = list(dict.fromkeys(size for info in inputs for size in info.shape or () if isinstance(size, str)))
+    sizes = {name: size for name, size in shapes.items() if name in dimensions and name not in names}
+    if dimensions and (unknown := [name for name in shapes if name not in (*names, *dimensions)]):
+        known = f"its inputs are {quoted(names)}, and its free dimensions {quoted(dimensions)}"
+        raise InputError(f"the model has no input {quoted(unknown)}; {known}")
+    check_names([name for name in shapes if name not in sizes], names, "input")
+    for name, size in sizes.items():
+        if not _is_size(size):
+            raise InputError(f'shapes["{name}"] is for a dimension, so it must be a whole number, not {size!r}')
+    fixed: dict[str, DeclaredShape] = {}
+    for info in inputs:
+        named = info.shape and tuple(int(sizes[size]) if size in sizes else size for size in info.shape)
+        fixed[info.name] = (
+            named if info.name not in shapes else _whole_shape(replace(info, shape=named), shapes, layout)
+        )
+    return fixed
+
+
+def _is_size(size: Any) -> bool:
+    return isinstance(size, Integral) and int(size) >= 0
+
+
+def _whole_shape(info: TensorInfo, shapes: Mapping[str, Any], layout: str | None) -> Shape:
+    sizes = shapes[info.name].tolist() if isinstance(shapes[info.name], np.ndarray) else shapes[info.name]
+    if not isinstance(sizes, Sequence) or not all(map(_is_size, sizes)):
+        raise InputError(f'shapes["{info.name}"] must be a tuple of whole numbers, not {sizes!r}')
+    check_shape(info, shape := tuple(map(int, sizes)), layout)
+    return shape
 
 
 def view_as_array(value: Any) -> Array:

@@ -5,7 +5,7 @@
 
 #include <micrort.h>
 
-enum { MAX_BYTES = 16 << 20, MAX_PORTS = 64 };
+enum { MAX_BYTES = 16 << 20, MAX_PORTS = 64, MAX_RANK = 64 };
 
 typedef struct { uint32_t tag, flags; uint64_t offset, size, checksum; } Entry;
 typedef struct { char magic[8]; uint32_t version, count; uint64_t file_bytes, checksum; Entry entries[]; } Header;
@@ -67,6 +67,27 @@ static void run(const micrort_model *model, size_t threads) {
     while (output_count) free(outputs[--output_count].data);
 }
 
+/* Free sizes are drawn from the checksum, and are mostly small and alike, so that they often fit a template. */
+static void specialise_and_run(const micrort_model *model, uint64_t bits) {
+    static const int64_t choices[] = {1, 2, 3, 4, 5, 7, 8, 8, 12, 16, 17, 40, 0, -1, INT32_MAX, INT64_MAX};
+    static int64_t sizes[MAX_PORTS][MAX_RANK];
+    micrort_shape shapes[MAX_PORTS];
+    micrort_tensor_info info = {.size = sizeof info};
+    size_t count = 0, bytes, context_bytes;
+    for (; count < MAX_PORTS && !micrort_input_info(model, count, &info); count++) {
+        for (size_t axis = 0; axis < info.rank; axis++)
+            sizes[count][axis] = info.shape[axis] == MICRORT_FREE ? choices[bits >> axis % 8 * 4 & 15] : info.shape[axis];
+        shapes[count] = (micrort_shape){sizes[count], info.rank};
+        if (bits >> 60 == 0) bits = ROTATED(bits, 7);
+    }
+    if (micrort_specialised_bytes(model, shapes, count, &bytes, NULL) || bytes > MAX_BYTES) return;
+    micrort_model *sized;
+    void *memory = malloc(bytes);
+    micrort_context_bytes_up_to(model, shapes, count, 2, memory, bytes, &context_bytes, NULL);
+    if (!micrort_specialise(model, shapes, count, memory, bytes, &sized, NULL)) run(sized, 1 + bits % 3);
+    free(memory);
+}
+
 int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
     void *file, *memory = NULL;
     if (posix_memalign(&file, MICRORT_ALIGNMENT, size)) return 0;
@@ -81,6 +102,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         for (size_t i = 0; micrort_metadata_key(model, i); i++)
             if (!micrort_metadata(model, micrort_metadata_key(model, i))) abort();
         run(model, 1 + ((Header *)file)->checksum % 3);
+        if (micrort_has_free_sizes(model)) specialise_and_run(model, ((Header *)file)->checksum);
     } else if (!error.message[0]) {
         abort();
     }
@@ -91,13 +113,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
 
-/* Records are words at fixed places, so most mutations nudge a few words of the plan and leave the size alone. */
+/* Records are words at fixed places, so most mutations nudge a few words of the plan or the templates, and
+ * leave the size alone. */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed) {
     static const uint32_t edges[] = {0, 1, 2, 3, 4, 16, 17, 0x10000, 0x40000000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF};
     const Header *header = (const Header *)data;
     Entry plan = {0};
     for (size_t i = 0; sizeof *header + (i + 1) * sizeof plan <= size && i < header->count; i++)
-        if (!memcmp(&header->entries[i].tag, "PLAN", 4)) plan = header->entries[i];
+        if (!memcmp(&header->entries[i].tag, "PLAN", 4) || !memcmp(&header->entries[i].tag, "TMPL", 4))
+            plan = header->entries[i];
     if (seed % 8 == 0 || plan.offset % 4 || plan.offset > size || plan.size < 4 || plan.size > size - plan.offset)
         return LLVMFuzzerMutate(data, size, most);
 

@@ -39,16 +39,22 @@ class Library:
     def program(self, source):
         return _program(self, source)
 
-    def execute(self, file, feeds=(), isa="best", threads=1, mode="openmp", under=(), more_files=()):
+    def execute(self, file, feeds=(), isa="best", threads=1, mode="openmp", under=(), more_files=(), largest=None):
+        """With the `largest` feeds, which memory is set aside for, the model is specialised for the others."""
         command = [*under, *self.emulator, self.program(HERE / "runner.c"), file, isa, threads, mode, *more_files]
         data = b"".join(np.asarray(x).tobytes() for x in feeds)
-        return subprocess.run(list(map(str, command)), input=data, capture_output=True)
+        sizes = {"SIZES": _sizes(feeds), "LARGEST": _sizes(largest)} if largest else {}
+        return subprocess.run(list(map(str, command)), input=data, env=os.environ | sizes, capture_output=True)
 
     def run(self, file, feeds, like, **options):
         """Outputs named, shaped and typed as in `like`. The feeds are in the model's order."""
         done = self.execute(file, feeds.values(), **options)
         assert done.returncode == 0, (done.returncode, done.stderr.decode())
         return split(done.stdout, like)
+
+
+def _sizes(feeds):
+    return " ".join(str(size) for x in feeds for size in x.shape)
 
 
 def split(data, like):

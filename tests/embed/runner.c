@@ -2,7 +2,8 @@
  *
  * The tensors are raw, one after another. It uses no stdio and no heap, so any allocation would be the library's.
  * Every block ends at a page that cannot be touched. A sealed run is killed by any system call but read, write and exit.
- * With "stack", it fails if it takes more than the header allows. More files run in turn, which saves an emulator time. */
+ * With "stack", it fails if it takes more than the header allows. More files run in turn, which saves an emulator time.
+ * For a model with free sizes, the variables SIZES and LARGEST list the sizes of all the inputs' axes. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <linux/seccomp.h>
@@ -50,6 +51,28 @@ static void lend(void *user, micrort_worker worker, void *run, size_t count) {
     for (size_t i = 1; i < count; i++) pthread_join(calls[i].thread, NULL);
 }
 
+static micrort_shape *shapes_from(char *text, const micrort_model *model) {
+    micrort_shape *shapes = guarded(micrort_input_count(model) * sizeof *shapes);
+    micrort_tensor_info info = {.size = sizeof info};
+    for (size_t i = 0; !micrort_input_info(model, i, &info); i++) {
+        int64_t *sizes = guarded(info.rank * sizeof *sizes);
+        for (size_t axis = 0; axis < info.rank; axis++) sizes[axis] = strtoll(text, &text, 10);
+        shapes[i] = (micrort_shape){sizes, info.rank};
+    }
+    return shapes;
+}
+
+/* Returns the bytes for its context. */
+static size_t specialise(micrort_model **model, size_t threads) {
+    size_t count = micrort_input_count(*model), bytes, context_bytes;
+    micrort_shape *shapes = shapes_from(getenv("SIZES"), *model), *largest = shapes_from(getenv("LARGEST"), *model);
+    check(micrort_specialised_bytes(*model, largest, count, &bytes, &error));
+    void *memory = guarded(bytes);
+    check(micrort_context_bytes_up_to(*model, largest, count, threads, memory, bytes, &context_bytes, &error));
+    check(micrort_specialise(*model, shapes, count, memory, bytes, model, &error));
+    return context_bytes;
+}
+
 static int infer(char **argv) {
     static struct call calls[MICRORT_MAX_THREADS];
     struct stat status;
@@ -64,7 +87,7 @@ static int infer(char **argv) {
     micrort_context_options team = {sizeof team, (size_t)atoi(argv[3]), strcmp(argv[4], "lent") ? NULL : lend, calls};
     check(micrort_model_bytes(file, file_bytes, &bytes, &error));
     check(micrort_open(file, file_bytes, &options, guarded(bytes), bytes, &model, &error));
-    bytes = micrort_context_bytes(model, team.threads);
+    bytes = getenv("SIZES") ? specialise(&model, team.threads) : micrort_context_bytes(model, team.threads);
     check(micrort_make_context(model, &team, guarded(bytes), bytes, &context, &error));
 
     size_t input_count = micrort_input_count(model), output_count = micrort_output_count(model);

@@ -31,13 +31,26 @@ class Step:
         return header + self.operands.tobytes() + options
 
 
-class File:
+class Sections:
     def __init__(self, data):
-        self.sections, self.steps = {}, []
+        self.sections = {}
         for number in range(struct.unpack_from("<I", data, 12)[0]):
             tag, flags, offset, size, _ = struct.unpack_from("<4sIQQQ", data, 32 + 32 * number)
             self.sections[tag] = (flags, bytearray(data[offset : offset + size]))
-        plan = self.sections[b"PLAN"][1]
+
+    def bytes(self):
+        sections = [
+            mrt.Section(tag, flags, np.frombuffer(data, np.uint8)) for tag, (flags, data) in self.sections.items()
+        ]
+        return b"".join(piece.tobytes() for piece in mrt.pieces(sections))
+
+
+class File(Sections):
+    """Its steps stand in for its section PLAN."""
+
+    def __init__(self, data):
+        super().__init__(data)
+        self.steps, plan = [], self.sections[b"PLAN"][1]
         (self.arena_bytes, count), at = struct.unpack_from("<QQ", plan), 16
         for _ in range(count):
             kind, operand_count, option_bytes, arena_bytes = struct.unpack_from("<IHHQ", plan, at)
@@ -53,8 +66,6 @@ class File:
 
     def bytes(self):
         plan = struct.pack("<QQ", self.arena_bytes, len(self.steps)) + b"".join(step.bytes() for step in self.steps)
-        sections = [
-            mrt.Section(tag, flags, np.frombuffer(plan if tag == b"PLAN" else data, np.uint8))
-            for tag, (flags, data) in self.sections.items()
-        ]
-        return b"".join(piece.tobytes() for piece in mrt.pieces(sections))
+        if b"PLAN" in self.sections:
+            self.sections[b"PLAN"] = (self.sections[b"PLAN"][0], bytearray(plan))
+        return super().bytes()

@@ -13,6 +13,7 @@ import micrort
 
 from . import samples
 from .programs import HERE, ROOT, build, need, output_of
+from .test_free_sizes import KEPT, samples_of
 from .test_library import DIGITS, interface_model
 
 pytestmark = pytest.mark.skipif(not os.environ.get("MICRORT_TEST_ARM"), reason="set MICRORT_TEST_ARM=1")
@@ -52,6 +53,12 @@ def test_samples(board, name):
     file, feeds, expected = samples.read(name)
     assert_close(alone := board.run(file, feeds, expected, mode="stack"), expected)
     assert_same(board.run(file, feeds, expected, threads=3), alone)
+
+
+@pytest.mark.parametrize("file", KEPT, ids=lambda file: file.stem)
+def test_free_sizes(board, file):
+    for feeds, expected in samples_of(file):
+        assert_close(board.run(file, feeds, expected, mode="stack", largest=feeds.values()), expected, least_scale=1)
 
 
 def test_the_embedded_model(board, tmp_path):

@@ -15,7 +15,7 @@ from onnx import helper
 import micrort
 from micrort import engine
 from micrort.formats import mrt
-from micrort.runtime.runners import weights_of
+from micrort.runtime.contents import weights_of
 
 from .programs import ROOT
 from .surgery import File
@@ -201,9 +201,8 @@ def test_saving_is_refused_with_the_option_that_would_mend_it(tmp_path):
             model.save(tmp_path / "model.mrt")
         assert not list(tmp_path.iterdir())
 
-    free = micrort.load(DIGITS)
-    free.run(FEEDS)
-    refused(free, r'"image" has free dimensions \(batch, 1, 28, 28\).*shapes=')
+    net = Net()
+    refused(net.load(net.Neg(net.input((2,), declared=None))), '"x" has no stated rank.*shapes=')
     refused(micrort.load(DIGITS, shapes=FIXED, backend="reference"), "backend=")
     net = Net()
     x = net.input((2, 6))

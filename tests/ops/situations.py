@@ -3,6 +3,7 @@
 import numpy as np
 import pytest
 from builder import Net, assert_close, run_ort
+from other_shapes import check_shapes, variations
 
 import micrort
 
@@ -35,9 +36,11 @@ def check_anywhere(build, shape=(2, 6, 5, 7), *, opset=20, oracle=run_ort):
         outputs = build(net, source(net, shape))
         proto = net.proto(*(outputs if isinstance(outputs, list) else [outputs]))
         expected = oracle(proto, net.feeds)
-        for backend in ("native", "reference"):
-            results = micrort.load(proto, backend=backend).run(net.feeds)
-            assert_close(results, expected, label=f"{situation}, {backend}")
+        models = {backend: micrort.load(proto, backend=backend) for backend in ("native", "reference")}
+        for backend, model in models.items():
+            assert_close(model.run(net.feeds), expected, label=f"{situation}, {backend}")
+        if situation == "free dimensions":
+            check_shapes(*models.values(), variations(models["native"], net.feeds))
 
 
 def run_evaluator(proto, feeds):

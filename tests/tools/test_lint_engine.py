@@ -1,4 +1,6 @@
 import pytest
+
+pytest.importorskip("Cython")
 from lint_engine import find_problems
 
 SIZES = """

@@ -6,13 +6,15 @@ import argparse
 import json
 from pathlib import Path
 
+import micrort
 from micrort.cli import options
-from micrort.cli.errors import CommandError, Status
-from micrort.cli.loading import add_model_options, ask_for_shapes, recipe_from, with_batch_of_one
+from micrort.cli.errors import Status
+from micrort.cli.loading import Recipe, add_model_options, free_inputs, recipe_from, with_batch_of_one
 from micrort.cli.model_file import ModelFile
 from micrort.cli.output import saving
 from micrort.cli.output.tables import bytes_text, plan_totals
 from micrort.cli.output.terminal import printable
+from micrort.runtime.batches import shapes_for_one_sample
 
 EPILOG = """\
 examples:
@@ -25,7 +27,7 @@ examples:
 def add_parser(commands: options.Commands) -> None:
     description = (
         "Plan a model once, and save a file that starts at once on any CPU, from Python or C. "
-        "Every shape must be fixed; a free batch is taken as 1."
+        "Free sizes stay free, unless --shape fixes them."
     )
     usage = "MODEL -o FILE.mrt"
     parser = options.add_command(commands, "compile", run, "save a model as an .mrt file", usage, description, EPILOG)
@@ -40,17 +42,35 @@ def run(args: argparse.Namespace) -> Status:
         target /= f"{Path(args.model).stem}.mrt"
     saving.refuse_overwriting([target], [Path(args.model)])
     recipe = recipe_from(args, ModelFile(args.model))
-    model = with_batch_of_one(recipe).load(last=True)
-    if message := ask_for_shapes(model.inputs):
-        raise CommandError(message)
     with saving.writing_to(target):
-        model.save(target)
+        model = _save(recipe, target)
 
-    plan, size = model.plan, target.stat().st_size
-    assert plan
+    # Where only the batch is free, the file has a plan for one sample.
+    plan = model.plan or (micrort.load(target, mmap=True).plan if target.is_file() else None)
+    size = target.stat().st_size
     if args.json:
-        print(json.dumps({"model": args.model, "saved": str(target), "bytes": size, **plan_totals(plan)}))
-    else:
+        print(
+            json.dumps(
+                {"model": args.model, "saved": str(target), "bytes": size, **(plan_totals(plan) if plan else {})}
+            )
+        )
+    elif plan:
         arena = bytes_text(plan.arena_bytes)
         print(f"{printable(str(target))}: {bytes_text(size)}, {len(plan.steps)} steps, needs an arena of {arena}")
+    else:
+        print(f"{printable(str(target))}: {bytes_text(size)}, for inputs of any size")
     return Status.OK
+
+
+def _save(recipe: Recipe, target: Path) -> micrort.Model:
+    """Save the model with its sizes free or, if that can't be done and only its batch is, for one sample."""
+    model = recipe.load(last=True)
+    try:
+        model.save(target)
+    except micrort.UnsupportedError:
+        free = {info.name for info in free_inputs(model.inputs)}
+        if not free or free != set(shapes_for_one_sample(model.inputs)):
+            raise
+        model = with_batch_of_one(recipe).load(last=True)
+        model.save(target)
+    return model

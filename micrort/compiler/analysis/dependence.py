@@ -5,7 +5,6 @@ from __future__ import annotations
 from micrort.ir.graph import Graph, Node, Value
 from micrort.ir.specialise import specialise
 
-MAX_SHAPE_INPUT_SIZE = 64
 HANDED = "#"  # begins the name of a tensor that the planned part hands to the tail
 
 

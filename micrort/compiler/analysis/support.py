@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from micrort.compiler.analysis.dependence import MAX_SHAPE_INPUT_SIZE, find_shape_inputs, unplannable
+from micrort.compiler.analysis.dependence import find_shape_inputs, unplannable
 from micrort.errors import Problem
 from micrort.ir.dim import is_fixed
 from micrort.ir.dtypes import RUNNABLE, name_of
-from micrort.ir.graph import Graph, Value
+from micrort.ir.graph import Graph, Node, Value
+from micrort.ir.limits import MAX_SHAPE_INPUT_SIZE
 
 
 def unsupported(graph: Graph) -> list[Problem]:
@@ -22,10 +23,8 @@ def unsupported(graph: Graph) -> list[Problem]:
     computed = set(fed.values())  # at run time, by the engine
     for node in graph.nodes:
         if node.op.reads_data and node not in late and not computed.isdisjoint(node.inputs):
-            outputs = list(filter(None, node.outputs))
-            computed.update(outputs)
-            operands = [value for position, value in enumerate(node.inputs) if position not in node.op.static_inputs]
-            if odd := next(filter(_is_odd, outputs + operands), None):
+            computed.update(filter(None, node.outputs))
+            if odd := _odd_operand(node):
                 problems.append(Problem(f"type {odd.dtype}", node.origin))
     problems += [
         Problem(f'output "{name}": type {value.dtype}')
@@ -33,6 +32,16 @@ def unsupported(graph: Graph) -> list[Problem]:
         if value not in computed and value.producer not in late and _is_odd(value)
     ]
     return list(dict.fromkeys(problems))
+
+
+def lacks_a_kernel(node: Node) -> bool:
+    return _odd_operand(node) is not None
+
+
+def _odd_operand(node: Node) -> Value | None:
+    """Return a value that the node's step would read or write, and whose type the engine lacks."""
+    inputs = [value for position, value in enumerate(node.inputs) if position not in node.op.static_inputs]
+    return next((value for value in (*node.outputs, *inputs) if value and _is_odd(value)), None)
 
 
 def _is_odd(value: Value) -> bool:

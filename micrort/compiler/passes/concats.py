@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from micrort.ir.dim import is_same
 from micrort.ir.graph import Value
 from micrort.ir.rewrite import Rewriter
 from micrort.ops.tensor.movement import Concat, concat
@@ -43,6 +44,6 @@ def _joined(first: Value, second: Value, axis: int) -> Value | None:
     a, b = first.op, second.op
     if not (isinstance(a, AxisSlice) and isinstance(b, AxisSlice) and first.inputs == second.inputs):
         return None
-    if (a.axis, b.axis, a.step, b.step, b.start) != (axis, axis, 1, 1, a.start + a.count):
+    if (a.axis, b.axis, a.step, b.step) != (axis, axis, 1, 1) or not is_same(b.start, a.start + a.count):
         return None
     return slice_axis(first.inputs[0], axis, a.start, a.count + b.count)

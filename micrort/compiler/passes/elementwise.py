@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 
 from micrort.engine import MAX_INSTRUCTIONS, MAX_OPERANDS
+from micrort.ir.dim import surely_same
 from micrort.ir.dtypes import BOOL, FLOAT32
 from micrort.ir.graph import Value
 from micrort.ir.op import apply
@@ -42,7 +43,7 @@ def _next_member(members: list[Value], rewriter: Rewriter) -> Value | None:
     for value in _outside(members):
         if not _runs_in_floats(value) or reads[value] != rewriter.uses(value):
             continue
-        if value.shape != members[0].shape:
+        if not surely_same(value.shape, members[0].shape):
             continue  # It is cheaper to compute before it is broadcast.
         if value.dtype != FLOAT32 and not (value.dtype == BOOL and isinstance(value.op, Binary)):
             continue  # It rounds as it is stored.

@@ -13,7 +13,7 @@ from typing import Any
 import numpy as np
 
 from micrort.compiler.analysis.discontinuities import Discontinuities, is_power_of_two, rounds_anyway
-from micrort.ir.dim import is_fixed, surely_same
+from micrort.ir.dim import is_fixed, is_symbolic, surely_same
 from micrort.ir.dtypes import FLOAT32, Array
 from micrort.ir.graph import Value, constant
 from micrort.ir.op import apply
@@ -56,7 +56,12 @@ def _fused(y: Value, sums: Value, other: Value, position: int) -> Value | None:
         return None
     if isinstance(y.op, Unary):
         return _with_epilogue(op, sums.inputs, activation=y.op.activation) if epilogue.is_linear else None
-    if is_fixed(op.unpacked or w.known_shape) and (numbers := per_channel(other, sums, *op.channels(w))) is not None:
+    channels, later_axes = op.channels(w) if is_fixed(op.unpacked or w.known_shape) else (None, 0)
+    if is_symbolic(channels):  # as in attention, where no table can have a number for each
+        numbers = per_channel(other, sums, 1, later_axes)
+        if numbers is not None and epilogue.is_linear and (affine := _scale_and_shift(function, numbers, position)):
+            return _with_epilogue(op, sums.inputs, activation=Activation("affine", *(own.item() for own in affine)))
+    elif channels is not None and (numbers := per_channel(other, sums, channels, later_axes)) is not None:
         if function == "prelu" and position == 0 and epilogue.is_linear:
             return _with_epilogue(op, sums.inputs, activation=Activation("prelu"), slope=numbers)
         affine = _scale_and_shift(function, numbers, position)

@@ -30,7 +30,7 @@ def _with_padding(op: Conv | Pool, pads: Pads) -> Conv | Pool | None:
     own = ((0, 0),) * op.window.rank if op.window.padding == "VALID" else op.window.padding
     if isinstance(own, str) or len(own) != len(pads) - 2 or any(map(any, pads[:2])):
         return None
-    if max(map(max, own + pads)) > MAX_WINDOW // 2:
+    if any(amount > MAX_WINDOW // 2 for pair in own + pads for amount in pair):
         return None
     if isinstance(op, Pool):
         if op.function == "max" or op.window.ceil_mode or (any(map(any, own)) and not op.count_padding):

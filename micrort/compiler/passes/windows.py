@@ -7,7 +7,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from micrort.ir.dim import is_fixed
+from micrort.ir.dim import surely_same
 from micrort.ir.dtypes import Array
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import apply
@@ -68,5 +68,5 @@ def _tiles_its_output(op: ConvTranspose, x: Value) -> bool:
     if op.window not in [Window((side, side), (side, side), (1, 1), padding) for padding in paddings]:
         return False
     sizes = x.shape_of_rank(4)[2:]
-    is_uncut = not op.wanted or (is_fixed(sizes) and op.wanted == tuple(side * size for size in sizes))
+    is_uncut = not op.wanted or surely_same(op.wanted, tuple(side * size for size in sizes))
     return side > 1 and op.groups == 1 and not any(op.extra) and is_uncut

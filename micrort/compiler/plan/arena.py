@@ -5,6 +5,8 @@ one at a time, each at the lowest offset that is clear of those already placed t
 largest first nearly always reaches the bound, which is the most bytes alive at once. Where it doesn't, those
 that stick out go to the front for another try. A map step writes over an input that dies with it,
 and a Winograd convolution over such a residual.
+
+Where sizes are free, that is done for typical ones, and settles only which buffer lies above which.
 """
 
 from __future__ import annotations
@@ -16,7 +18,7 @@ from itertools import accumulate
 import numpy as np
 
 from micrort.engine import ALIGNMENT
-from micrort.ir.dim import round_up
+from micrort.ir.dim import is_same, is_symbolic, maximum, round_up, surely_same, typical
 from micrort.ops.lowering.convolutions import WINOGRAD_SIDES
 from micrort.ops.lowering.steps import Chain, ConvStep, MapStep, Step, steps_in
 from micrort.ops.lowering.views import Buffer
@@ -31,9 +33,13 @@ class Block:
     """The room for a buffer, and for those that take over from it in place."""
 
     buffers: list[Buffer]
-    size: int
+    size: int  # for typical inputs
     first: int
     last: int
+
+    @property
+    def nbytes(self) -> int:
+        return round_up(self.buffers[0].nbytes, ALIGNMENT)
 
 
 def place_buffers(items: Sequence[Step | Chain]) -> int:
@@ -41,18 +47,36 @@ def place_buffers(items: Sequence[Step | Chain]) -> int:
     blocks = lifetimes(items)
     alive = bytes_alive(blocks)
     bound = SLACK * max(alive, default=0)
-    size, offsets = min(_attempts(blocks, alive, bound), key=lambda attempt: attempt[0])
-    tops = np.zeros(len(items), np.int64)
+    _, offsets = min(_attempts(blocks, alive, bound), key=lambda attempt: attempt[0])
+    is_free = any(is_symbolic(block.buffers[0].nbytes) for block in blocks)
+    tops = _stack(offsets, len(items)) if is_free else _tops(offsets, len(items))
     for block, offset in offsets.items():
-        during = tops[block.first : block.last + 1]
-        np.maximum(during, offset + block.size, out=during)
         for buffer in block.buffers:
             buffer.offset = offset
-    for item, top in zip(items, tops.tolist()):
+    for item, top in zip(items, tops):
         item.arena_bytes = top
         for step in steps_in(item):
             step.arena_bytes = top
-    return size
+    return maximum(0, *dict.fromkeys(tops))
+
+
+def _tops(offsets: dict[Block, int], steps: int) -> list[int]:
+    """Return, for each step, the end of the highest block that is alive."""
+    tops = np.zeros(steps, np.int64)
+    for block, offset in offsets.items():
+        during = tops[block.first : block.last + 1]
+        np.maximum(during, offset + block.size, out=during)
+    return tops.tolist()
+
+
+def _stack(offsets: dict[Block, int], steps: int) -> list[int]:
+    """Change the offsets to expressions: lowest first, each block rests on those beneath it. Return the tops."""
+    tops = [0] * steps
+    for block in sorted(offsets, key=offsets.__getitem__):
+        lifetime = slice(block.first, block.last + 1)
+        offsets[block] = maximum(*dict.fromkeys(tops[lifetime]))
+        tops[lifetime] = [offsets[block] + block.nbytes] * len(tops[lifetime])
+    return tops
 
 
 def _attempts(blocks: list[Block], alive: list[int], bound: float) -> Iterator[tuple[int, dict[Block, int]]]:
@@ -78,7 +102,7 @@ def lifetimes(items: Sequence[Step | Chain]) -> list[Block]:
     for time, item in enumerate(items):
         for buffer in (view.buffer for step in steps_in(item) for view in step.operands.values()):
             if buffer.space == "arena":
-                blocks.setdefault(buffer, Block([buffer], round_up(buffer.nbytes, ALIGNMENT), time, time)).last = time
+                blocks.setdefault(buffer, Block([buffer], _typical_size(buffer), time, time)).last = time
     for time, item in enumerate(items):
         if isinstance(item, Step) and (heir := blocks.get(item.y.buffer)) and heir.first == time:
             dying = (blocks[buffer] for buffer in _overwritable(item) if blocks[buffer].last == time)
@@ -86,6 +110,10 @@ def lifetimes(items: Sequence[Step | Chain]) -> list[Block]:
                 block.buffers.append(item.y.buffer)
                 block.last, blocks[item.y.buffer] = heir.last, block
     return list(dict.fromkeys(blocks.values()))
+
+
+def _typical_size(buffer: Buffer) -> int:
+    return round_up(max(typical(buffer.nbytes), 0), ALIGNMENT)
 
 
 def _overwritable(step: Step) -> Iterator[Buffer]:
@@ -97,10 +125,12 @@ def _overwritable(step: Step) -> Iterator[Buffer]:
         is_read_twice = sum(view.buffer is step.residual.buffer for view in step.inputs) > 1
         candidates = [] if is_read_twice else [step.residual]
     for x in candidates:
-        is_as_large = x.buffer.nbytes == y.buffer.nbytes == y.size * y.dtype.itemsize
+        is_as_large = all(is_same(view.buffer.nbytes, y.size * y.dtype.itemsize) for view in (x, y))
         if x.buffer.space == "arena" and x.buffer is not y.buffer and is_as_large:
             readings = [view for view in step.inputs if view.buffer is x.buffer]
-            if all(view._replace(buffer=y.buffer) == y for view in readings):
+            if all(
+                view.dtype == y.dtype and view.lies_on(y) and surely_same(view.strides, y.strides) for view in readings
+            ):
                 yield x.buffer
 
 

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from micrort.compiler.plan.chain_rules import Link
 from micrort.engine import RING_BYTES, ring_budget
+from micrort.ir.dim import typical
 from micrort.ops.lowering.steps import Band, ConvStep, DepthwiseStep, PoolStep, ResizeStep, Step
 from micrort.ops.lowering.views import Buffer
 
@@ -52,17 +53,17 @@ class ChainCost:
         self._steps += 1
         need = self._add_ring(step, step.band) if link.fills_ring else Need()
         if not isinstance(step, ConvStep | PoolStep | ResizeStep):
-            self._saved_cycles -= step.y.shape[0] * step.y.shape[1] * CYCLES_PER_ROW
+            self._saved_cycles -= typical(step.y.shape[0]) * typical(step.y.shape[1]) * CYCLES_PER_ROW
         if isinstance(step, ConvStep) and not isinstance(step, DepthwiseStep):
-            self._weight_bytes += step.weights.shape[1] * step.weights.dtype.itemsize
+            self._weight_bytes += typical(step.weights.shape[1]) * step.weights.dtype.itemsize
         for position, x in enumerate(step.inputs):
             stride, extent, _ = Band() if position else step.band
             per_row, halo = self._needs.get(x.buffer, (0, 0))
-            own_halo = need.halo * stride + max(extent - stride, 0)
+            own_halo = need.halo * stride + max(typical(extent) - stride, 0)
             self._needs[x.buffer] = Need(max(per_row, need.per_row * stride), max(halo, own_halo))
 
     def gain(self) -> float:
-        samples, rows = self._last.y.shape[:2]
+        samples, rows = map(typical, self._last.y.shape[:2])
         band_height = max((self._budget - self._halo_bytes) / self._bytes_per_row, 1)
         further_bands = samples * max(rows / band_height - 1, 0)
         working_bytes = self._bytes_per_row + self._halo_bytes + self._weight_bytes
@@ -71,17 +72,17 @@ class ChainCost:
         return self._saved_cycles / spill - further_bands * cycles_per_band
 
     def _add_ring(self, step: Step, band: Band) -> Need:
-        y = step.y
+        y, rows = step.y, typical(step.y.shape[1])
         need = self._needs[y.buffer]
         need = need._replace(halo=need.halo + band.grain - 1)
         if y.buffer not in self._rings:
             self._rings.add(y.buffer)
-            row_bytes = y.strides[1] * y.dtype.itemsize
+            row_bytes = max(typical(y.strides[1]), 1) * y.dtype.itemsize
             self._bytes_per_row += need.per_row * row_bytes
             self._halo_bytes += need.halo * row_bytes
-            self._budget = max(self._budget, ring_budget(y.shape[1] * row_bytes, y.dtype.itemsize))
-            if y.buffer.nbytes > CACHED_BYTES:
-                self._saved_cycles += (y.buffer.nbytes - CACHED_BYTES) * CYCLES_PER_BYTE_SAVED + CYCLES_PER_BARRIER
-        step_cycles = step.macs / MACS_PER_CYCLE + y.size / RESULTS_PER_CYCLE
-        self._saved_cycles -= step_cycles * need.halo / y.shape[1] / THREADS
+            self._budget = max(self._budget, ring_budget(rows * row_bytes, y.dtype.itemsize))
+            if (uncached := typical(y.buffer.nbytes) - CACHED_BYTES) > 0:
+                self._saved_cycles += uncached * CYCLES_PER_BYTE_SAVED + CYCLES_PER_BARRIER
+        step_cycles = typical(step.macs) / MACS_PER_CYCLE + typical(y.size) / RESULTS_PER_CYCLE
+        self._saved_cycles -= step_cycles * need.halo / rows / THREADS
         return need

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from micrort.engine import MAX_CHAIN
+from micrort.ir.dim import Shape, generic, is_one, is_same, surely_same
 from micrort.ops.lowering.steps import Step
 from micrort.ops.lowering.views import Buffer, View
 
@@ -18,11 +19,11 @@ class Usage:
 
     writers: list[int] = field(default_factory=list)
     readers: list[int] = field(default_factory=list)
-    shapes: set[tuple[int, int] | None] = field(default_factory=set)  # (samples, rows) as each sees it, if by rows
+    shapes: list[Shape | None] = field(default_factory=list)  # (samples, rows) as each sees it, if by rows
 
     @property
     def could_be_ring(self) -> bool:
-        is_regular = len(self.shapes) == 1 and None not in self.shapes
+        is_regular = all(surely_same(shape, self.shapes[0]) for shape in self.shapes)
         return is_regular and bool(self.writers and self.readers) and self.writers[-1] < self.readers[0]
 
 
@@ -44,7 +45,7 @@ def possible_rings(steps: list[Step]) -> dict[Buffer, Usage]:
                 usage = usages[view.buffer]
                 (usage.writers if name == "y" else usage.readers).append(index)
                 by_rows = step.band and name in step.row_operand_names and _is_in_rows(view)
-                usage.shapes.add((view.shape[0], view.shape[1]) if by_rows else None)
+                usage.shapes.append(view.shape[:2] if by_rows else None)
     return {buffer: usage for buffer, usage in usages.items() if usage.could_be_ring}
 
 
@@ -56,14 +57,14 @@ def links_back_from(last: int, steps: list[Step], rings: dict[Buffer, Usage]) ->
     first_writer = None  # of any ring so far
     for index in range(last, max(last - MAX_CHAIN, -1), -1):
         step, y = steps[index], steps[index].y
-        if step.band is None or y.rank < 3 or y.shape[0] != samples_and_rows[0]:
+        if step.band is None or y.rank < 3 or not is_same(y.shape[0], samples_and_rows[0]):
             return
         if fills_ring := y.buffer in read:
             usage = rings.get(y.buffer)
             if usage is None or usage.readers[-1] > last:
                 return
             first_writer = min(usage.writers[0], last if first_writer is None else first_writer)
-        elif y.shape[:2] != samples_and_rows:
+        elif not surely_same(y.shape[:2], samples_and_rows):
             return
         written.add(y.buffer)
         for x in step.inputs:
@@ -75,9 +76,10 @@ def links_back_from(last: int, steps: list[Step], rings: dict[Buffer, Usage]) ->
 
 def _is_in_rows(view: View) -> bool:
     """Tell whether axes 0 and 1 step through the whole buffer, and the others stay within one such step."""
-    if view.rank < 3 or min(view.strides) < 0:
+    if view.rank < 3 or min(map(generic, view.strides)) < 0:
         return False
     (samples, rows), row = view.shape[:2], view.strides[1]
     reach = view.offset + sum((size - 1) * stride for size, stride in zip(view.shape[2:], view.strides[2:]))
-    whole = samples * rows * row * view.dtype.itemsize == view.buffer.nbytes
-    return whole and reach < row and (samples == 1 or view.strides[0] == rows * row)
+    is_whole = is_same(samples * rows * row * view.dtype.itemsize, view.buffer.nbytes)
+    is_regular = is_whole and (is_one(samples) or is_same(view.strides[0], rows * row))
+    return is_regular and generic(reach) < generic(row) and reach < row

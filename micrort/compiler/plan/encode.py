@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Sequence
 from itertools import cycle, islice
-from typing import Any, TypeVar
+from typing import Any, NamedTuple, TypeVar
 
 from micrort.engine import (
     CELLS,
@@ -13,12 +13,16 @@ from micrort.engine import (
     KINDS,
     MAX_INSTRUCTIONS,
     MAX_STEP_RANK,
+    OPERAND_BYTES,
+    RECORD_FIELDS,
     SPACES,
+    STEP_HEADER_BYTES,
     TYPE_NUMBERS,
     WEIGHT_LAYOUTS,
     encode_step,
 )
 from micrort.errors import LimitError
+from micrort.ir.dim import is_symbolic
 from micrort.ir.dtypes import Array, name_of
 from micrort.ops.lowering.steps import (
     Activation,
@@ -50,26 +54,93 @@ Fields = dict[str, Any]
 T = TypeVar("T")
 
 
-def encode_steps(items: Sequence[Step | Chain], arena_bytes: int) -> Array:
-    records = []
+class Operand(NamedTuple):
+    space: int
+    ring: int
+    type: int
+    offset: int  # in bytes
+    shape: Sequence[int]
+    strides: Sequence[int]
+
+
+class Reciprocal(NamedTuple):
+    of: int
+
+
+class Blank(NamedTuple):
+    """A place in a template for a size that varies."""
+
+    offset: int
+    format: str  # as the engine's BlankFormat names it
+    size: int
+
+
+def encode_steps(items: Sequence[Step | Chain], arena_bytes: int, blanks: list[Blank] | None = None) -> Array:
+    """Return the section that holds the steps. For a template, `blanks` gets the place of each size that varies."""
+    count = sum(len(item.steps) + 1 if isinstance(item, Chain) else 1 for item in items)
+    plan = bytearray(PLAN_HEADER.pack(_blanked(arena_bytes, 0, "int64", blanks), count))
+
+    def add(kind: str, operands: list[Operand | None], options: Fields, arena_bytes: int) -> None:
+        if blanks is not None:
+            operands, options = _with_blanks(len(plan), operands, options, blanks)
+            arena_bytes = _field(len(plan), "arena_bytes", arena_bytes, blanks)
+        plan.extend(encode_step(KINDS[kind], operands, options, arena_bytes))
+
     for item in items:
         if isinstance(item, Chain):
-            records.append(encode_step(KINDS["chain"], [], {"chain": {"steps": len(item.steps)}}, item.arena_bytes))
-        records += map(_record, steps_in(item))
-    return aligned_bytes(PLAN_HEADER.pack(arena_bytes, len(records)) + b"".join(records))
+            add("chain", [], {"chain": {"steps": len(item.steps)}}, item.arena_bytes)
+        for step in steps_in(item):
+            views = map(step.operands.get, step.operand_names)
+            try:
+                add(step.kind, [view and _operand(view) for view in views], _options(step), step.arena_bytes)
+            except OverflowError:
+                error = LimitError(f"a tensor has more than {MAX_EXTENT:,} elements along one axis")
+                raise error.at(next(iter(step.origins), None)) from None
+    return aligned_bytes(plan)
 
 
-def _record(step: Step) -> bytes:
-    views = map(step.operands.get, step.operand_names)
-    operands = [view and _operand(view) for view in views]
-    try:
-        return encode_step(KINDS[step.kind], operands, _options(step), step.arena_bytes)
-    except OverflowError:
-        error = LimitError(f"a tensor has more than {MAX_EXTENT:,} elements along one axis")
-        raise error.at(next(iter(step.origins), None)) from None
+def _with_blanks(
+    start: int, operands: list[Operand | None], options: Fields, blanks: list[Blank]
+) -> tuple[list[Operand | None], Fields]:
+    """Return the operands and the options of the record at `start`, with a blank for each size that varies."""
+    blanked: list[Operand | None] = []
+    start = options_start = start + STEP_HEADER_BYTES
+    for operand in operands:
+        if operand:
+            fields = {
+                name: _field(start, name, getattr(operand, name), blanks) for name in ("offset", "shape", "strides")
+            }
+            operand, options_start = operand._replace(**fields), start + OPERAND_BYTES
+        blanked.append(operand)
+        start += OPERAND_BYTES
+    return blanked, {name: _field(options_start, name, fields, blanks) for name, fields in options.items()}
 
 
-def _operand(view: View) -> tuple[Any, ...]:
+def _field(start: int, name: str, held: Any, blanks: list[Blank]) -> Any:
+    """Return a field, or a dict of them, with blanks. In a field that can have none, a size must keep its value."""
+    if isinstance(held, dict):
+        return {part: _field(start, f"{name}.{part}", own, blanks) for part, own in held.items()}
+    if name not in RECORD_FIELDS:
+        return held
+    offset, width = RECORD_FIELDS[name]
+    if isinstance(held, Reciprocal):
+        return _blanked(held.of, start + offset, "reciprocal", blanks)
+    number_format = f"int{8 * width}"
+    if isinstance(held, tuple | list):
+        return [
+            _blanked(size, start + offset + index * width, number_format, blanks) for index, size in enumerate(held)
+        ]
+    return _blanked(held, start + offset, number_format, blanks)
+
+
+def _blanked(size: int, offset: int, number_format: str, blanks: list[Blank] | None) -> int:
+    if blanks is None or not is_symbolic(size):
+        return size
+    blanks.append(Blank(offset, number_format, size))
+    return 1  # since options that end in zeros are cut short
+
+
+def _operand(view: View) -> Operand:
     buffer, strides = view.buffer, view.strides
     space, ring = SPACES[buffer.space], 0
     if buffer.space == "ports":
@@ -77,7 +148,7 @@ def _operand(view: View) -> tuple[Any, ...]:
     elif buffer.space == "ring":  # It holds the rows of one sample at a time.
         ring, strides = buffer.number, (0, *strides[1:])
     offset = buffer.offset + view.offset * view.dtype.itemsize
-    return space, ring, TYPE_NUMBERS[name_of(view.dtype)], offset, view.shape, strides
+    return Operand(space, ring, TYPE_NUMBERS[name_of(view.dtype)], offset, view.shape, strides)
 
 
 def _options(step: Step) -> Fields:
@@ -116,9 +187,9 @@ def _conv_options(step: ConvStep) -> Fields:
 
 
 def _axis_options(step: AxisStep) -> Fields:
-    scale = 1.0
+    scale: float | Reciprocal = 1.0
     if isinstance(step, ReduceStep):
-        scale = 1 / step.divisor
+        scale = Reciprocal(step.divisor) if is_symbolic(step.divisor) else 1 / step.divisor
     elif isinstance(step, LayerNormStep):
         scale = step.epsilon
     last_wins = isinstance(step, TopKStep) and step.last_wins

@@ -31,5 +31,8 @@ include "validator/file.pxi"
 include "validator/operands.pxi"
 include "validator/rules.pxi"
 include "validator/plan.pxi"
+include "validator/template.pxi"
 
 include "api/load.pxi"
+include "api/sampling.pxi"
+include "api/specialise.pxi"

@@ -10,6 +10,10 @@ from libc.string cimport memset
 from micrort.engine.port.platform cimport *
 
 
+cdef void do_nothing(const Job* job, const Task* task) noexcept nogil:
+    pass
+
+
 cdef Py_ssize_t prepare_jobs(Schedule* schedule, const char* tables, JobPreparer prepare_hot) noexcept nogil:
     """Prepare jobs that hold only their steps. Return the number of a step that has no kernel, or -1."""
     cdef Job* job
@@ -20,6 +24,9 @@ cdef Py_ssize_t prepare_jobs(Schedule* schedule, const char* tables, JobPreparer
         job.samples = job.rows = job.columns = Axis(1, 1, 1)
         if job.step.kind == K_CHAIN:
             chain_end = i + chained_steps(job)
+        elif is_idle(&job.step):
+            memset(job.step.operands, 0, sizeof(job.step.operands))
+            job.kernel = do_nothing
         elif not (prepare_hot(job) or prepare_cold(job)):
             return i
     schedule.scratch_bytes = 0
@@ -71,7 +78,7 @@ cdef bint take_plan(const Sections* sections, double max_tensor_bytes, JobPrepar
     cdef Bytes rest = Bytes(sections.plan.data + sizeof(PlanHeader), sections.plan.size - sizeof(PlanHeader))
     cdef double arena_bytes = (<const PlanHeader*>sections.plan.data).arena_bytes, tensor_bytes = arena_bytes
     cdef Py_ssize_t i
-    if not check_ports(sections.ports, problem):
+    if not check_ports(sections.ports, False, problem):
         return False
     for i in range(input_count(sections.ports), port_count(sections.ports)):
         tensor_bytes += port_bytes(sections.ports, i)

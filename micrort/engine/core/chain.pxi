@@ -6,7 +6,12 @@
 
 # needs core: jobs, limits, run, sizes, steps, stopping
 
+from libc.stdint cimport int64_t
 from libc.string cimport memset
+
+
+cdef enum:
+    TRIAL_BANDS = 4  # by which a height is judged, since the later ones need about the same
 
 
 cdef inline Span joined(Span a, Span b) noexcept nogil:
@@ -41,8 +46,8 @@ cdef void rows_needed(const Job* chain, Span band, Span* made, Span* held) noexc
                                            job.reach(job, rows) if operand == X and job.reach else rows)
 
 
-cdef Py_ssize_t place_rings(Job* chain, Py_ssize_t band) noexcept nogil:
-    """Size the rings for bands of this height, lay them out in scratch, and return their bytes."""
+cdef Py_ssize_t place_rings(Job* chain, Py_ssize_t band, Py_ssize_t stop) noexcept nogil:
+    """Size the rings for bands of this height, down to a row. Lay them out in scratch, and return their bytes."""
     cdef Span made[MAX_CHAIN]
     cdef Span held[MAX_CHAIN]
     cdef Ring rings[MAX_CHAIN]
@@ -51,7 +56,7 @@ cdef Py_ssize_t place_rings(Job* chain, Py_ssize_t band) noexcept nogil:
     cdef int i, operand
     for i in range(MAX_CHAIN):
         rings[i] = Ring(-1, 1)
-    while top < chain.rows.extent:
+    while top < stop:
         rows_needed(chain, Span(top, min(top + band, chain.rows.extent)), made, held)
         for i in range(MAX_CHAIN):
             rings[i].rows = max(rings[i].rows, held[i].stop - held[i].start)
@@ -101,11 +106,11 @@ cdef void prepare_chain(Job* chain) noexcept nogil:
     band = chain.rows.grain
     while band < chain.rows.extent:
         higher = band + round_up(band // 4 + 1, chain.rows.grain)
-        if place_rings(chain, higher) > budget:
+        if place_rings(chain, higher, min(TRIAL_BANDS * <int64_t>higher, chain.rows.extent)) > budget:
             break
         band = higher
     chain.block_rows = band
-    chain.block_columns = place_rings(chain, band)
+    chain.block_columns = place_rings(chain, band, chain.rows.extent)
     chain.scratch_bytes = chain.block_columns + scratch_bytes
 
 

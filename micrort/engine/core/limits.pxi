@@ -10,6 +10,7 @@ cpdef enum Limit:
     PANEL = 16      # output channels that packed weights keep together
     QUAD = 4        # and the input channels, for int8
     ALIGNMENT = 64
+    MAX_PRELUDE = 1024  # operations of a template that give the size of its tables
 
     # What kernels can take.
     MAX_GEMV_OUTPUTS = 4     # output channels of L_GEMV

@@ -1,4 +1,4 @@
-# Reads a .mrt file where it lies, trusting none of it. docs/file-format.md describes it; micrort/mrt.py writes it.
+# Reads a .mrt file where it lies, trusting none of it. docs/file-format.md describes it; formats/mrt.py writes it.
 
 # needs core: jobs, limits, sizes, steps
 # needs validator: problems
@@ -12,6 +12,7 @@ cdef enum:
     FORMAT_VERSION = 1
     REQUIRED = 1  # the flag of a section that a reader may not skip
     MAX_PORT_RANK = 64
+    FREE_SIZE = -1  # in the ports of a file that has templates and no plan
 
 
 cdef struct FileHeader:
@@ -75,7 +76,7 @@ cdef struct Bytes:
 
 
 cdef struct Sections:
-    Bytes plan, tables, weights, ports, metadata, notes
+    Bytes plan, tables, weights, ports, metadata, notes, templates
     size_t file_bytes
 
 
@@ -145,6 +146,7 @@ cdef Bytes* section_tagged(Sections* sections, const char* tag) noexcept nogil:
     if not memcmp(tag, b"PORT", 4): return &sections.ports
     if not memcmp(tag, b"META", 4): return &sections.metadata
     if not memcmp(tag, b"NOTE", 4): return &sections.notes
+    if not memcmp(tag, b"TMPL", 4): return &sections.templates
     return NULL
 
 
@@ -180,7 +182,8 @@ cdef bint read_sections(Bytes file, bint check_weights, Sections* sections, Prob
         end += padded(entry.size)
     if end != header.file_bytes:
         return damaged(problem, "its sections don't add up to its size")
-    if not (sections.plan.data and sections.tables.data and sections.weights.data and sections.ports.data):
+    cdef bint has_steps = sections.tables.data != NULL if sections.plan.data else sections.templates.size > 0
+    if not (has_steps and sections.weights.data and sections.ports.data):
         return damaged(problem, "it lacks one of the sections PLAN, TABL, WGHT and PORT")
     return check_metadata(sections.metadata, problem)
 
@@ -227,7 +230,7 @@ cdef inline const int64_t* port_shape(Bytes ports, size_t index) noexcept nogil:
 cdef size_t port_bytes(Bytes ports, size_t index) noexcept nogil:
     cdef size_t size = item_size(port_at(ports, index).type), axis
     for axis in range(port_at(ports, index).rank):
-        size *= port_shape(ports, index)[axis]
+        size *= max(port_shape(ports, index)[axis], 0)
     return size
 
 
@@ -240,7 +243,7 @@ cdef bint is_type(int type) noexcept nogil:
     return type in (T_BOOL, T_INT8, T_UINT8, T_INT32, T_INT64) or is_floating(type)
 
 
-cdef bint check_port(Bytes ports, size_t index, Problem* problem) noexcept nogil:
+cdef bint check_port(Bytes ports, size_t index, bint may_be_free, Problem* problem) noexcept nogil:
     cdef const PortRecord* port = port_at(ports, index)
     cdef double size = item_size(port.type)
     cdef size_t axis
@@ -251,18 +254,19 @@ cdef bint check_port(Bytes ports, size_t index, Problem* problem) noexcept nogil
     if not is_type(port.type) or port.rank > MAX_PORT_RANK:
         return fail(problem, MICRORT_UNSUPPORTED, 'tensor "$" has a type or a rank that this micrort lacks', name)
     for axis in range(port.rank):
-        size *= <uint64_t>port_shape(ports, index)[axis] or 1
+        if not (may_be_free and port_shape(ports, index)[axis] == FREE_SIZE):
+            size *= <uint64_t>port_shape(ports, index)[axis] or 1
     return size <= largest_bytes() or fail(problem, MICRORT_TOO_LARGE, 'tensor "$" is too large to address', name)
 
 
-cdef bint check_ports(Bytes ports, Problem* problem) noexcept nogil:
+cdef bint check_ports(Bytes ports, bint may_be_free, Problem* problem) noexcept nogil:
     cdef const PortHeader* header = <const PortHeader*>ports.data
     cdef size_t i
     if not (ports.size >= sizeof(PortHeader)
             and holds(ports, sizeof(PortHeader), <uint64_t>header.inputs + header.outputs, sizeof(PortRecord))):
         return damaged(problem, "its list of inputs and outputs is cut short")
     for i in range(port_count(ports)):
-        if not check_port(ports, i, problem):
+        if not check_port(ports, i, may_be_free, problem):
             return False
     return True
 

@@ -7,6 +7,7 @@
 # needs validator: file, problems
 
 from libc.stdint cimport int64_t
+from libc.string cimport memcmp
 
 
 cdef enum:
@@ -51,12 +52,12 @@ cdef void refuse(Check* c, int status, int slot, const char* text) noexcept nogi
         add_text(c.problem, text, NULL, 0, 0)
 
 
-cdef void need(Check* c, bint condition, const char* otherwise) noexcept nogil:
+cdef inline void need(Check* c, bint condition, const char* otherwise) noexcept nogil:
     if not condition:
         refuse(c, MICRORT_BAD_FILE, -1, otherwise)
 
 
-cdef void need_of(Check* c, int slot, bint condition, const char* otherwise) noexcept nogil:
+cdef inline void need_of(Check* c, int slot, bint condition, const char* otherwise) noexcept nogil:
     if not condition:
         refuse(c, MICRORT_BAD_FILE, slot, otherwise)
 
@@ -98,9 +99,8 @@ cdef inline double in_panels(double count) noexcept nogil:
 
 
 cdef bint all_zero(const void* data, size_t start, size_t stop) noexcept nogil:
-    while start < stop and not (<const char*>data)[start]:
-        start += 1
-    return start == stop
+    cdef const char* first = <const char*>data + start
+    return start == stop or not (first[0] or memcmp(first, first + 1, stop - start - 1))
 
 
 cdef void takes(Check* c, const char* name, size_t option_bytes) noexcept nogil:

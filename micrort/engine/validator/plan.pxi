@@ -48,6 +48,15 @@ cdef void check_link(Check* c, ChainCheck* chain) noexcept nogil:
             check_ring(c, chain, slot)
 
 
+cdef bint is_idle(const Step* step) noexcept nogil:
+    """Tell whether a step's result is empty, as a template's may be for some sizes. It is then never run."""
+    cdef int axis
+    for axis in range(step.operands[Y].rank if K_CONV <= step.kind <= K_LOOKUP else 0):
+        if step.operands[Y].shape[axis] == 0:
+            return True
+    return False
+
+
 cdef void check_step(Check* c, bint chained) noexcept nogil:
     cdef int slot
     c.name = NULL
@@ -55,6 +64,8 @@ cdef void check_step(Check* c, bint chained) noexcept nogil:
         c.uses[slot], c.indexed[slot] = -1, Extent(0, 0, False)
         check_record(c, slot)
         need_of(c, slot, chained or c.step.operands[slot].space != S_RING, "is a ring outside a chain")
+    if not c.problem.status and not chained and is_idle(c.step):
+        return
     if not c.problem.status:
         apply_rule(c)
     for slot in range(MAX_OPERANDS):

@@ -15,12 +15,13 @@ from typing import NamedTuple
 
 import numpy as np
 
-from micrort.engine import ALIGNMENT, MAX_STEP_RANK
+from micrort.engine import MAX_STEP_RANK
 from micrort.errors import Origin
-from micrort.ir.dim import Shape, round_up
+from micrort.ir.dim import Shape, generic, is_one, is_same, is_surely_positive
 from micrort.ir.dtypes import FLOAT32, Array, DType
 from micrort.ir.graph import Value
 from micrort.ops.lowering.steps import AxisStep, Band, CopyStep, Step
+from micrort.ops.lowering.tables import Tables
 from micrort.ops.lowering.views import Buffer, Order, View, dense_strides, row_major, without_repeats
 
 
@@ -37,8 +38,7 @@ class Builder:
     def __init__(self, weights: Array) -> None:
         self.steps: list[Step] = []
         self.aliases: dict[Value, View | Part] = {}
-        self.tables: list[tuple[int, Array]] = []
-        self.table_bytes = 0
+        self.tables = Tables()
         self.origins: tuple[Origin, ...] = ()  # of the node that is being lowered
         self._views: dict[Value, View] = {}
         self._copies: dict[tuple[View, Order], View] = {}
@@ -49,7 +49,10 @@ class Builder:
     def view(self, value: Value) -> View:
         """Return where a value lives. It has been made already, or is a constant."""
         if value not in self._views:
-            self._views[value] = self.constant(value.array)
+            is_constant = value.symbolic is None
+            self._views[value] = (
+                self.constant(value.array) if is_constant else self.tables.add(value.elements, value.dtype)
+            )
         return self._views[value]
 
     def bind(self, value: Value, view: View) -> None:
@@ -84,18 +87,16 @@ class Builder:
             strides = tuple(stride // array.itemsize for stride in array.strides)
             offset = (array.ctypes.data - self._weights_address) // array.itemsize
             return View(self._weights_buffer, array.dtype, array.shape, strides, offset)
-        stored = without_repeats(array)
-        buffer = Buffer("tables", stored.nbytes, self.table_bytes)
-        self.tables.append((self.table_bytes, stored))
-        self.table_bytes += round_up(stored.nbytes, ALIGNMENT)
-        strides = dense_strides(stored.shape, row_major(stored.ndim))
-        return View(buffer, array.dtype, stored.shape, strides).expand(array.shape)
+        return self.tables.add(without_repeats(array), array.dtype).expand(array.shape)
 
     def emit(self, step: Step) -> None:
-        """Add a step, unless it has nothing to make."""
-        if step.y.size:
-            step.origins = self.origins
-            self.steps.append(step)
+        """Add a step, unless it has nothing to make. One that has nothing for only some sizes can't join a chain."""
+        if any(is_same(size, 0) for size in step.y.shape):
+            return
+        if not all(map(is_surely_positive, step.y.shape)):
+            step.band = None
+        step.origins = self.origins
+        self.steps.append(step)
 
     def emit_walk(self, step: Step) -> None:
         """Add a step whose operands have the same axes, so that it walks them in the order of memory.
@@ -104,7 +105,7 @@ class Builder:
         """
         y = step.y
         guide, walked = (step.x, y.rank - 1) if isinstance(step, AxisStep) else (y, y.rank)
-        axes = [axis for axis in guide.order if axis < walked and (y.shape[axis] != 1 or axis == 0)]
+        axes = [axis for axis in guide.order if axis < walked and (axis == 0 or not is_one(y.shape[axis]))]
         axes += range(walked, y.rank)
         if axes != list(range(y.rank)):
             step = step.with_views(methodcaller("transpose", axes))
@@ -112,7 +113,7 @@ class Builder:
             self.emit(step)
             return
         step.band = None
-        shortest = min(range(len(axes) - 1), key=step.y.shape.__getitem__)
+        shortest = min(range(len(axes) - 1), key=lambda axis: generic(step.y.shape[axis]))
         for index in range(step.y.shape[shortest]):
             self.emit_walk(step.with_views(methodcaller("at", shortest, index)))
 
@@ -123,9 +124,7 @@ class Builder:
     def copy(self, y: View, x: View, method: str = "") -> None:
         """Copy `x`, broadcast, to `y`, unless it lies there already. `method` says why, for profiles."""
         x = x.expand(y.shape)
-        starts_there = x.buffer is y.buffer and x.offset == y.offset
-        strides_agree = all(a == b or size == 1 for a, b, size in zip(x.strides, y.strides, y.shape))
-        if not (starts_there and strides_agree):
+        if not (x.buffer is y.buffer and x.lies_on(y)):
             self.emit_walk(CopyStep(y=y, x=x, band=Band(), method=method))
 
     def fill(self, y: View, number: float) -> None:

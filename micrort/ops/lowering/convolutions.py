@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from micrort.ir.dim import is_one, is_same
 from micrort.ir.dtypes import FLOAT32, UINT8, Array, name_of
 from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.images import tidy
@@ -56,7 +57,7 @@ def emit_convolution(
     """Emit a convolution of NHWC images, as the kind of step that reads weights in this layout."""
     y, x, weights, bias, residual = operands
     is_depthwise = layout == "depthwise"
-    is_column = y.shape[2] == x.shape[2] == window.size[1] == 1 and not window.before[1]
+    is_column = all(map(is_one, (y.shape[2], x.shape[2], window.size[1]))) and is_same(window.before[1], 0)
     if is_depthwise and is_column:  # That kernel slides along rows.
         y, x, residual = _as_row(y), _as_row(x), residual and _as_row(residual)
         window = window.transposed()

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from micrort.ir.dim import generic, is_one
 from micrort.ops.lowering.views import View
 
 
@@ -13,13 +14,13 @@ def as_image(x: View, flat_axis: int = 0) -> View:
 
 def tidy(x: View) -> View:
     """Give an image's axes of one element the strides that they would have in a dense one."""
-    if 1 not in x.shape[1:]:
+    if not any(map(is_one, x.shape[1:])):
         return x
     strides = list(x.strides)
-    if x.shape[3] == 1:
+    if is_one(x.shape[3]):
         strides[3] = 1
-    if x.shape[2] == 1:
-        strides[2] = strides[1] if x.shape[1] > 1 else x.shape[3]
-    if x.shape[1] == 1:
+    if is_one(x.shape[2]):
+        strides[2] = strides[1] if generic(x.shape[1]) > 1 else x.shape[3]
+    if is_one(x.shape[1]):
         strides[1] = x.shape[2] * strides[2]
     return x.laid(x.shape, strides)

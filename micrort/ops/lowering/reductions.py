@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 
+from micrort.ir.dim import generic, is_general, is_one, is_same
 from micrort.ir.dtypes import FLOAT32
+from micrort.ir.graph import constant
 from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.expressions import binary_expression, emit_map
 from micrort.ops.lowering.steps import ReduceStep, ScanStep
@@ -21,9 +23,9 @@ def emit_reduce(b: Builder, y: View, x: View, function: str, center: View | None
     A "mean" divides once, in the last stage, and so is exact for whole numbers. A "staged_mean" divides in each, and
     so is exact for a constant.
     """
-    count = x.size // y.size
+    count = math.prod(size for size, kept in zip(x.shape, y.shape) if not is_same(size, kept))
     while True:
-        axes = [axis for axis in x.order if x.shape[axis] != y.shape[axis]]
+        axes = [axis for axis in x.order if not is_same(x.shape[axis], y.shape[axis])]
         merged, run = _merge_longest_run(x, axes)
         is_last = len(run) == len(axes)
         result = y if is_last else b.temporary(merged.shape[:-1], x.dtype, x.order)
@@ -45,10 +47,10 @@ def _emit_stage(b: Builder, y: View, x: View, function: str, divisor: int, cente
         b.emit_walk(ScanStep(y=totals, x=x, function=function))
         return
     center = center and center.expand(y.shape).unsqueeze(y.rank)
-    fits = divisor <= MAX_DIVISOR
+    fits = not is_general(divisor) and divisor <= MAX_DIVISOR
     b.emit_walk(ReduceStep(y=totals, x=x, center=center, function=function, divisor=divisor if fits else 1))
     if not fits:
-        emit_map(b, y, binary_expression("div", y, float(divisor)))
+        emit_map(b, y, binary_expression("div", y, b.view(constant(divisor, FLOAT32))))
 
 
 def _merge_longest_run(x: View, axes: list[int]) -> tuple[View, list[int]]:
@@ -57,12 +59,12 @@ def _merge_longest_run(x: View, axes: list[int]) -> tuple[View, list[int]]:
     for axis in reversed(axes):
         run = runs[-1]
         length = math.prod(x.shape[inner] for inner in run) * x.shape[axis]
-        follows = run and x.strides[axis] == x.strides[run[-1]] * x.shape[run[-1]]
-        if follows and (x.strides[run[0]] == 1 or length <= MAX_STRIDED_LENGTH):
+        follows = run and is_same(x.strides[axis], x.strides[run[-1]] * x.shape[run[-1]])
+        if follows and (is_one(x.strides[run[0]]) or generic(length) <= MAX_STRIDED_LENGTH):
             run.append(axis)
         else:
             runs.append([axis])
-    run = max(runs, key=lambda run: math.prod(x.shape[axis] for axis in run))
+    run = max(runs, key=lambda run: math.prod(generic(x.shape[axis]) for axis in run))
     kept = [1 if axis in run else size for axis, size in enumerate(x.shape)]
     stride = x.strides[run[0]] if run else 1
-    return x.laid((*kept, x.size // math.prod(kept)), (*x.strides, stride)), run
+    return x.laid((*kept, math.prod(x.shape[axis] for axis in run)), (*x.strides, stride)), run

@@ -9,15 +9,16 @@ from typing import Any
 
 import numpy as np
 
-from micrort.ir.dim import Shape, ShapeError, broadcast
+from micrort.ir.dim import Shape, ShapeError, Undecided, broadcast
 from micrort.ir.dtypes import BOOL, FLOAT32, Array, DType, is_floating, widened
-from micrort.ir.graph import Value, constant
-from micrort.ir.op import Op, apply
+from micrort.ir.graph import Value, constant, of_sizes
+from micrort.ir.op import MAX_SYMBOLIC_SIZE, Op, apply, whole_numbers
 from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.expressions import Argument, Expression, binary_expression, emit_map
 from micrort.ops.lowering.steps import Activation
 from micrort.ops.lowering.views import order_for
 from micrort.ops.math.functions import BINARY, COMPARISONS, DIVISIONS, UNARY
+from micrort.ops.math.sizes import ON_FLOATS, ON_INTEGERS, ON_SIZES, ROUNDINGS, on_sizes, rounded_ratio
 
 
 class Elementwise(Op):
@@ -53,8 +54,16 @@ class Unary(Elementwise):
     def activation(self) -> Activation:
         return Activation(self.function, self.alpha, self.beta)
 
+    def simplify(self, x: Value) -> Value | None:
+        if self.function == "neg" and x.symbolic is not None and is_floating(x.dtype):
+            raise Undecided  # It may give −0.
+        return _rounded_sizes(self.function, x, x.dtype) if self.function in ROUNDINGS else None
+
     def compute(self, x: Array) -> Any:
         return UNARY[self.function](widened(x), self.alpha, self.beta)
+
+    def compute_sizes(self, x: Array) -> Any:
+        return on_sizes(ON_SIZES, self.function, x)
 
     def expression(self, *arguments: Argument) -> Expression:
         return Expression(self.activation, arguments)
@@ -70,7 +79,9 @@ class Binary(Elementwise):
         return BOOL if self.function in COMPARISONS else inputs[0].dtype
 
     def simplify(self, x: Value, y: Value) -> Value | None:
-        """Multiply for a first, second or third power."""
+        """Multiply for a first, second or third power, and work out a quotient of sizes."""
+        if self.function in DIVISIONS and (x.symbolic is not None or y.symbolic is not None):
+            return _divided_sizes(self.function, x, y)
         if self.function == "pow" and is_floating(x.dtype) and is_scalar_for(y, x) and y.item() in (1, 2, 3):
             return reduce(mul, [x] * int(y.item()))
         return None
@@ -80,6 +91,9 @@ class Binary(Elementwise):
             raise ShapeError("an integer is divided by zero")
         return BINARY[self.function](widened(x), widened(y))
 
+    def compute_sizes(self, x: Array, y: Array) -> Any:
+        return on_sizes(ON_SIZES, self.function, x, y)
+
     def expression(self, *arguments: Argument) -> Expression:
         return binary_expression(self.function, *arguments)
 
@@ -87,6 +101,8 @@ class Binary(Elementwise):
 @dataclass(frozen=True)
 class Where(Elementwise):
     """Takes each element from `x` where the condition holds, and otherwise from `y`."""
+
+    only_moves = True
 
     def dtype(self, *inputs: Value) -> DType:
         return inputs[1].dtype
@@ -108,10 +124,15 @@ class Cast(Elementwise):
         return self.to
 
     def simplify(self, x: Value) -> Value | None:
-        return x if x.dtype == self.to else None
+        if x.dtype == self.to:
+            return x
+        return _rounded_sizes("truncate", x, self.to) if self.to.kind == "i" else None
 
     def compute(self, x: Array) -> Array:
         return x
+
+    def compute_sizes(self, x: Array) -> Any:
+        return np.frompyfunc(bool, 1, 1)(x) if self.to == BOOL else x
 
     def expression(self, *arguments: Argument) -> Expression:
         return Expression(Activation("identity"), arguments)
@@ -132,6 +153,22 @@ class FusedElementwise(Elementwise):
         for op, numbers in self.parts:
             known.append(result := op.expression(*(known[number] for number in numbers)))
         return result
+
+
+def _divided_sizes(function: str, x: Value, y: Value) -> Value | None:
+    if not (x.is_known and y.is_known) or max(x.size, y.size) > MAX_SYMBOLIC_SIZE:
+        return None
+    functions = ON_FLOATS if is_floating(x.dtype) else ON_INTEGERS
+    return of_sizes(on_sizes(functions, function, whole_numbers(x), whole_numbers(y)), x.dtype)
+
+
+def _rounded_sizes(rounding: str, x: Value, dtype: DType) -> Value | None:
+    """Return the whole numbers that a product or quotient of sizes rounds to, if `x` is one."""
+    is_ratio = isinstance(x.op, Binary) and x.op.function in ("mul", "div") and is_floating(x.dtype)
+    if not (is_ratio and all(value.is_known for value in x.inputs)):
+        return None
+    assert isinstance(x.op, Binary)
+    return of_sizes(rounded_ratio(rounding, x.op.function, *x.inputs), dtype)
 
 
 def function_of(value: Value) -> str | None:

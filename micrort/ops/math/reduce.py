@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from micrort.ir.dim import Shape, axes_of, axis_of
+from micrort.ir.dim import Shape, Undecided, axes_of, axis_of
 from micrort.ir.dtypes import BOOL, INT64, Array, DType, is_floating, widened
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.op import Composite, Op, apply
@@ -18,6 +18,7 @@ from micrort.ops.lowering.reductions import emit_reduce
 from micrort.ops.lowering.steps import ScanStep
 from micrort.ops.lowering.views import order_for
 from micrort.ops.math.elementwise import add, binary, cast, div, in_floats, mul, sub, unary, where
+from micrort.ops.math.sizes import ON_SIZES
 from micrort.ops.tensor.reshaping import squeeze
 
 UFUNCS: dict[str, np.ufunc] = {"add": np.add, "mean": np.add, "mul": np.multiply, "max": np.maximum, "min": np.minimum}
@@ -53,6 +54,13 @@ class Reduce(Op):
         if self.function == "mean":
             return total / np.float64(math.prod(x.shape[axis] for axis in self.axes))
         return total
+
+    def compute_sizes(self, x: Array, center: Array | None) -> Any:
+        if self.function not in ("add", "mul", "min", "max") or center is not None:
+            raise Undecided
+        for axis in self.axes:
+            x = np.frompyfunc(ON_SIZES[self.function], 2, 1).reduce(x, axis, keepdims=True)
+        return x
 
     def lower(self, b: Builder, y: Value, x: Value, center: Value) -> None:
         source = b.view(x)
@@ -120,8 +128,8 @@ def reduce_over(function: str, x: Value, axes: Iterable[int], *, keep: bool = Tr
     chosen = axes_of(axes, x.rank)
     if function == "mean" and not is_floating(x.dtype):
         total = reduce_over("add", cast(x, INT64) if x.dtype.itemsize < INT64.itemsize else x, chosen, keep=keep)
-        count = int(math.prod(x.shape[axis] for axis in chosen))
-        return cast(div(total, max(count, 1)), x.dtype)
+        count = math.prod(x.shape[axis] for axis in chosen)
+        return cast(div(total, count or 1), x.dtype)
     y = apply(Reduce(function, chosen), x, center)
     return y if keep else squeeze(y, *chosen)
 

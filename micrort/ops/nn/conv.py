@@ -10,7 +10,7 @@ from functools import partial, reduce
 import numpy as np
 
 from micrort.engine import MAX_PLANAR_CHANNELS
-from micrort.ir.dim import Shape, ShapeError, Undecided, agree
+from micrort.ir.dim import Shape, ShapeError, Undecided, agree, is_same
 from micrort.ir.dtypes import FLOAT32, Array, DType, widened
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.limits import count_folded, count_work
@@ -57,7 +57,9 @@ class Convolving(ConvOrGemm):
             return repeated
         if self.layout in ("panels", "quads") and x.shape[1] <= MAX_PLANAR_CHANNELS:
             return view
-        takes_every_other_channel = view.strides[1] == 2 and view.order[-1] == 1  # as a channel shuffle leaves it
+        takes_every_other_channel = (
+            is_same(view.strides[1], 2) and view.order[-1] == 1
+        )  # as a channel shuffle leaves it
         if self.layout == "panels" and takes_every_other_channel and max(self.window.kernel) == 1:
             return view
         return b.dense_along(view, 1)

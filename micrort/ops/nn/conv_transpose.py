@@ -15,7 +15,7 @@ from itertools import product
 import numpy as np
 
 from micrort.errors import ModelError
-from micrort.ir.dim import Shape, ShapeError, Undecided, with_size
+from micrort.ir.dim import Shape, ShapeError, Undecided, ceil_div, is_free, with_size
 from micrort.ir.dtypes import Array, DType, widened
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.limits import count_folded, count_work
@@ -113,7 +113,7 @@ class ConvTranspose(Convolving):
             for axis, (axis_taps, (cut, size)) in enumerate(zip(chosen, cuts)):
                 stride, spacing = window.strides[axis], window.dilations[axis]
                 first = (phase[axis] - cut) % stride
-                place = (axis + 2, first, len(range(first, size, stride)), stride)
+                place = (axis + 2, first, ceil_div(size - first, stride), stride)
                 part, added_part = part.slice(*place), added_part and added_part.slice(*place)
                 dilation.append(spacing // math.gcd(spacing, stride))
                 before.append((axis_taps[0] * spacing - first - cut) // stride if axis_taps else 0)
@@ -155,7 +155,9 @@ def conv_transpose(
         return apply(ConvTranspose(window, groups, extra, wanted), x, w, bias, ABSENT)
     # In depth, it is an ordinary convolution of the input with zeros between its planes.
     depth, stride = x.shape_of_rank(5)[2], window.strides[0]
-    cut, count = window.transposed(0, int(depth), extra[0], wanted[0] if wanted else None)
+    if is_free(depth):
+        raise Undecided
+    cut, count = window.transposed(0, depth, extra[0], wanted[0] if wanted else None)
     spaced = pad(unsqueeze(x, 3), [(0, 0)] * 3 + [(0, stride - 1)] + [(0, 0)] * 2)
     before = window.extent(0) - 1
     spaced = reshape(spaced, with_size(x.shape, 2, depth * stride))

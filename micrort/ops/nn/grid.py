@@ -7,16 +7,14 @@ from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 
-import numpy as np
-
 from micrort.errors import UnsupportedError
-from micrort.ir.dim import Shape, ShapeError, agree
-from micrort.ir.dtypes import BOOL, FLOAT32, INT32, INT64, is_floating
+from micrort.ir.dim import Shape, ShapeError, Undecided, agree, is_fixed, is_symbolic, maximum
+from micrort.ir.dtypes import BOOL, FLOAT32, INT32, is_floating
 from micrort.ir.graph import Value, constant
-from micrort.ir.limits import count_folded
 from micrort.ir.op import Composite
 from micrort.ops.lowering.views import channels_last
-from micrort.ops.math.elementwise import add, binary, cast, mul, sub, unary, where
+from micrort.ops.math.elementwise import add, binary, cast, div, mul, sub, unary, where
+from micrort.ops.tensor.constants import count_up
 from micrort.ops.tensor.indexing import gather_coordinates
 from micrort.ops.tensor.movement import concat
 from micrort.ops.tensor.reshaping import reshape, squeeze
@@ -41,11 +39,13 @@ class GridSample(Composite):
         if rank > MAX_SPATIAL_RANK:
             raise UnsupportedError(f"{rank} spatial dimensions")
         agree(x.shape[0], grid.shape[0], "the batches of the input and of the grid")
+        if not is_fixed(x.shape[2:]):
+            raise Undecided
         pixels, grid = transpose(x, channels_last(x.rank)), cast(grid, FLOAT32)
         axes = []
         for axis, size in enumerate(x.shape[2:]):
             coordinate = slice_axis(grid, rank + 1, rank - 1 - axis, 1)  # The grid lists the last axis first.
-            axes.append(self._taps(coordinate, int(size)))
+            axes.append(self._taps(coordinate, size))
         parts = []
         for taps in product(*axes):
             indices, weights = zip(*taps)
@@ -59,9 +59,9 @@ class GridSample(Composite):
 
     def _taps(self, coordinate: Value, size: int) -> list[tuple[Value, Value]]:
         """Return the index and weight of each tap along one axis."""
-        at = unary("affine", coordinate, (size - self.align_corners) / 2, (size - 1) / 2)
+        at = _halved_affine(coordinate, size - self.align_corners, size - 1)
         if self.padding != "reflection":
-            at = unary("clip", at, -MARGIN, size - 1 + MARGIN)
+            at = _clipped(at, -MARGIN, size - 1 + MARGIN)
         finite = where(binary("less", unary("abs", at), math.inf), at, -MARGIN)  # Nothing else makes an index.
         if self.mode == "nearest":
             return [self._tap(unary("round", self._reflected(finite, size)), constant(1, FLOAT32), size)]
@@ -85,14 +85,25 @@ class GridSample(Composite):
         if not span:
             return mul(at, 0)
         within_period = binary("mod", sub(at, low), 2 * span)
-        return sub(low + span, unary("abs", sub(within_period, span)))
+        return sub(add(constant(span, FLOAT32), low), unary("abs", sub(within_period, span)))
 
     def _tap(self, at: Value, weight: Value, size: int) -> tuple[Value, Value]:
         """Return the index of the pixel nearest to a whole position, and the weight that it gets."""
-        clipped = unary("clip", at, 0, size - 1)
+        clipped = _clipped(at, 0, size - 1)
         if self.padding == "zeros":
             weight = where(binary("equal", clipped, at), weight, 0)
         return cast(clipped, INT32), weight
+
+
+def _halved_affine(x: Value, scale: int, shift: int) -> Value:
+    """Return (scale · x + shift) / 2. Only numbers can be a function's parameters, and not expressions."""
+    if is_symbolic(scale):
+        return add(mul(x, mul(constant(scale, FLOAT32), 0.5)), mul(constant(shift, FLOAT32), 0.5))
+    return unary("affine", x, scale / 2, shift / 2)
+
+
+def _clipped(x: Value, low: int, high: int) -> Value:
+    return binary("min", binary("max", x, low), high) if is_symbolic(high) else unary("clip", x, low, high)
 
 
 def _cubic_near(d: Value) -> Value:
@@ -115,7 +126,7 @@ class AffineGrid(Composite):
 
     def infer(self, theta: Value, size: Value) -> Shape:
         sizes = size.ints()
-        if len(sizes) not in (4, 5) or min(sizes) < 0:
+        if len(sizes) not in (4, 5) or any(side < 0 for side in sizes):
             raise ShapeError(f"{sizes} is not the size of a batch of images or volumes")
         rank = len(sizes) - 2
         for own, wanted in zip(theta.shape_of_rank(3), (sizes[0], rank, rank + 1)):
@@ -128,8 +139,7 @@ class AffineGrid(Composite):
         columns = [squeeze(slice_axis(matrices, rank + 2, k, 1), rank + 2) for k in range(rank + 1)]
         grid = columns[rank]
         for axis, side in enumerate(sides):
-            count_folded(INT64.itemsize * side)
-            at = (2 * np.arange(side) + 1 - side) / max(side - self.align_corners, 1)
-            coordinates = constant(at.reshape(side, *[1] * (rank - axis)), matrices.dtype)
+            doubled = cast(add(mul(count_up(0, side), 2), 1 - side), matrices.dtype)
+            coordinates = reshape(div(doubled, maximum(side - self.align_corners, 1)), (side, *[1] * (rank - axis)))
             grid = add(grid, mul(columns[rank - 1 - axis], coordinates))
         return grid

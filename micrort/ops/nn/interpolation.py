@@ -10,8 +10,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from micrort.ir.dim import maximum, minimum
 from micrort.ir.dtypes import FLOAT32, INT32, INT64, Array
 from micrort.ir.limits import count_folded
+from micrort.ops.lowering.tables import Sampling
 
 BLOCK_ENTRIES = 2**14  # entries of a table that are computed at once
 NEAR_TIE = 2**-8  # in pixels: the farthest that a position is moved to the tie that it was meant for
@@ -53,6 +55,15 @@ class Stretch(NamedTuple):
         ratio = Fraction(self.outputs, self.size)
         scale = ratio if self.scale in (ratio, float(np.float32(ratio))) else simple_ratio(self.scale)
         return self._replace(scale=scale, start=simple_ratio(self.start), stop=simple_ratio(self.stop))
+
+
+class FreeStretch(NamedTuple):
+    """What happens to an axis whose sizes are expressions. Its scale is `numerator` / `denominator`."""
+
+    size: int
+    outputs: int
+    numerator: int
+    denominator: int
 
 
 def simple_ratio(number: Fraction) -> Fraction:
@@ -103,6 +114,28 @@ class Interpolation:
             return 1 / scale, Fraction(0)
         shift = (size - count / scale) / 2 if self.transform == "half_pixel_symmetric" else 0
         return 1 / scale, (1 / scale - 1) / 2 + shift
+
+    def sampling(self, axis: FreeStretch) -> Sampling:
+        """Return the positions of `slope_and_offset` in whole numbers, for the engine to make the table from."""
+        size, count, up, down = axis
+        slope, offset, denominator = 2 * down, down - up, 2 * up
+        if self.transform == "asymmetric":
+            offset = 0
+        elif self.transform == "align_corners":
+            slope, offset, denominator = size - 1, 0, maximum(count - 1, 1)
+        elif self.transform == "tf_half_pixel_for_nn":
+            offset = down
+        elif self.transform == "pytorch_half_pixel":
+            offset *= minimum(count - 1, 1)
+        elif self.transform == "half_pixel_symmetric":
+            offset += size * up - count * down
+        if self.mode != "nearest":
+            taps = 4 if self.mode == "cubic" else 2
+            return Sampling(size, count, slope, offset, denominator, taps, self.exclude_outside, self.cubic_a)
+        # Each way of rounding is rounding down, after a shift in halves of the denominator's unit.
+        shifts = {"floor": 0, "round_prefer_floor": denominator - 1, "round_prefer_ceil": denominator}
+        shift = shifts.get(self.rounding or ("floor" if up >= down else "ceil"), 2 * denominator - 1)
+        return Sampling(size, count, 2 * slope, 2 * offset + shift, 2 * denominator)
 
     def positions(self, axis: Stretch, outputs: range) -> tuple[Array, Array]:
         """Return the whole and the fractional part of these outputs' positions.

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from micrort.ir.dim import Shape, ShapeError, Undecided, agree, broadcast, broadcast_to
+from micrort.ir.dim import Shape, ShapeError, Undecided, agree, broadcast, broadcast_to, is_one
 from micrort.ir.dtypes import Array, is_floating, widened
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.limits import count_work
@@ -51,7 +51,7 @@ class MatMul(ConvOrGemm):
     def lower(self, b: Builder, y: Value, x: Value, w: Value, bias: Value, residual: Value) -> None:
         batch, last = y.shape[:-2], y.rank - 1
         panels = b.view(w)
-        if math.prod(w.shape[:-3]) > 1:
+        if not is_one(math.prod(w.shape[:-3])):
             panels = panels.expand((*batch, *w.shape[-3:]))
         samples = math.prod(panels.shape[:-3])
         source = b.dense_along(b.view(x), x.rank - 1).expand((*y.shape[:-1], x.shape[-1]))
@@ -76,7 +76,7 @@ def _rows_as_pixels(operands: list[View], samples: int) -> Shape:
     Each set of weights is a sample. With only one, all the rows make one column, if every operand's strides allow it.
     """
     *batch, rows, _ = operands[0].shape
-    if samples > 1:
+    if not is_one(samples):
         return samples, rows, 1
     all_rows = math.prod(batch) * rows
     if all(view.reshape((all_rows, view.shape[-1])) for view in operands):

@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from micrort.ir.dim import Shape, ShapeError, agree, axis_of, broadcast_to, is_fixed
+from micrort.ir.dim import Shape, ShapeError, Undecided, agree, axis_of, broadcast_to, is_fixed, is_free
 from micrort.ir.dtypes import Array, DType, widened
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import Composite, Op, ShapePreserving, apply
@@ -185,7 +185,9 @@ class LocalResponseNorm(Normalization):
 def by_channel(parameters: Value, x: Value) -> Value:
     """Shape one parameter for each channel to broadcast over `x`."""
     channels = x.shape[1] if x.rank > 1 else 1
-    agree(int(parameters.shape_of_rank(1)[0]), channels, "the channels of the input and of its parameters")
+    if is_free(count := parameters.shape_of_rank(1)[0]):
+        raise Undecided
+    agree(count, channels, "the channels of the input and of its parameters")
     return unsqueeze(parameters, *range(1, x.rank - 1))
 
 

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from micrort.engine import MAX_GEMV_OUTPUTS, PANEL, QUAD
-from micrort.ir.dim import Shape, ceil_div, is_fixed, round_up
+from micrort.ir.dim import Shape, ceil_div, is_fixed, is_symbolic, round_up
 from micrort.ir.dtypes import FLOAT32, Array
 from micrort.ir.graph import Value, constant
 from micrort.ir.op import Op, apply
@@ -58,10 +58,12 @@ class Panels(Op):
         target = target.transpose([*range(last - 1), last, last - 1, last + 1])
         whole, rest = divmod(w.shape[-1], PANEL)
         panels = target.slice(last, 0, whole)
-        b.copy(panels, source.slice(last, 0, whole * PANEL).reshaped(panels.shape), "pack")
-        if rest:
-            b.fill(target.at(last, whole), 0)
-            b.copy(target.at(last, whole).slice(last, 0, rest), source.slice(last, whole * PANEL, rest), "pack")
+        between_columns = source.strides[last]
+        in_panels = source.laid(panels.shape, (*source.strides[:last], PANEL * between_columns, between_columns))
+        b.copy(panels, in_panels, "pack")
+        partial = target.slice(last, whole, y.shape[-3] - whole)  # There is one such panel, or none.
+        b.fill(partial, 0)
+        b.copy(target.at(last, whole).slice(last, 0, rest), source.slice(last, whole * PANEL, rest), "pack")
 
 
 def direct_layout(outputs: int, inputs: int, groups: int, taps: int = 1) -> str:
@@ -80,7 +82,7 @@ def winograd_layout(outputs: int, inputs: int, window: Window, result_shape: Sha
     if window.kernel != (3, 3) or max(window.strides + window.dilations) > 1 or inputs < PANEL:
         return None
     height = width = ceil_div(ASSUMED_ROW, inputs)
-    if result_shape and is_fixed(result_shape[2:]):
+    if result_shape and is_fixed(result_shape[2:]) and not any(map(is_symbolic, result_shape[2:])):
         height, width = result_shape[2:]
 
     def cycles(layout: str | None) -> float:

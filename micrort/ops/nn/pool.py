@@ -9,7 +9,7 @@ from typing import Any
 
 import numpy as np
 
-from micrort.ir.dim import Shape
+from micrort.ir.dim import Shape, Undecided, is_fixed, is_symbolic, maximum, surely_same
 from micrort.ir.dtypes import FLOAT32, Array, is_floating, widened
 from micrort.ir.graph import Value
 from micrort.ir.limits import count_folded, count_work
@@ -45,7 +45,7 @@ class Pool(Op):
     def simplify(self, x: Value) -> Value | None:
         """Make a window that covers exactly the image a reduction."""
         window, sizes = self.window, x.shape[2:]
-        if window.kernel == sizes and max(window.dilations) == 1 and not any(map(any, window.pads(sizes))):
+        if surely_same(window.kernel, sizes) and max(window.dilations) == 1 and not any(map(any, window.pads(sizes))):
             return reduce_over(self.function, x, range(2, x.rank))
         return None
 
@@ -74,7 +74,7 @@ class Pool(Op):
             function="max" if self.function == "max" else "add",
             count_padding=self.count_padding,
             band=window.band(),
-            method="{}x{} {}".format(*window.size, self.function),
+            method="{}x{} {}".format(*("n" if is_symbolic(size) else size for size in window.size), self.function),
         )
         b.emit(step)
 
@@ -144,10 +144,12 @@ def pool(x: Value, function: str, window: Window, count_padding: bool = False) -
 
 def window_sums(x: Value, window: Window) -> Value:
     """Sum each window, as its mean times its size, once the padding is made to cover every window."""
-    sizes = [int(size) for size in x.shape_of_rank(window.rank + 2)[2:]]
+    sizes = x.shape_of_rank(window.rank + 2)[2:]
+    if not is_fixed(sizes):
+        raise Undecided
     counts, pads = window.output(sizes), []
     for axis, (before, after) in enumerate(window.pads(sizes)):
         span = (counts[axis] - 1) * window.strides[axis] + window.extent(axis)
-        pads.append((before, max(after, span - before - sizes[axis])))
+        pads.append((before, maximum(after, span - before - sizes[axis])))
     covered = replace(window, padding=tuple(pads), ceil_mode=False)
     return mul(pool(x, "mean", covered, count_padding=True), math.prod(window.kernel))

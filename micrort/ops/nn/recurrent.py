@@ -64,7 +64,7 @@ class Recurrence(Op):
         states = y[time:]
         states[0] = 0 if hidden is None else hidden
         states[1] = 0 if cell is None else cell
-        for n, d in np.ndindex(batch, directions):
+        for n, d in np.ndindex(batch if time else 0, directions):
             length = time if lengths is None else lengths[n]
             if not 0 <= length <= time:
                 raise ShapeError(f"a sequence length of {length} is out of range for {time} steps")
@@ -99,8 +99,8 @@ class Recurrence(Op):
         time, _, directions, _ = x.shape
         axes = (2, 0, 1, 3)  # The step takes the directions first.
         result = b.output(y)
-        for index, state in enumerate((hidden, cell), time):
-            b.copy(result.at(0, index), b.view(state or constant(0, y.dtype)))
+        for index, state in enumerate((hidden, cell)):
+            b.copy(result.at(0, time + index), b.view(state or constant(0, y.dtype)))
         step = RecurrentStep(
             y=result.slice(0, 0, time).transpose(axes),
             x=b.dense_along(b.view(x), 3).transpose(axes),

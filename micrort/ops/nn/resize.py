@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from fractions import Fraction
 
@@ -11,7 +11,19 @@ import numpy as np
 
 from micrort.engine import MAX_PLANAR_CHANNELS
 from micrort.errors import LimitError, ModelError
-from micrort.ir.dim import Shape, ShapeError, axes_of, ceil_div, free, with_size
+from micrort.ir.dim import (
+    Shape,
+    ShapeError,
+    Undecided,
+    axes_of,
+    ceil_div,
+    free,
+    generic,
+    is_same,
+    is_symbolic,
+    typical,
+    with_size,
+)
 from micrort.ir.dtypes import FLOAT32, Array, is_floating, widened
 from micrort.ir.graph import Value, constant
 from micrort.ir.limits import check_tensor, count_folded
@@ -19,9 +31,11 @@ from micrort.ir.op import Composite, Op, apply
 from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.images import as_image, tidy
 from micrort.ops.lowering.steps import Band, ResizeStep
+from micrort.ops.lowering.tables import SampledTables, Sampling
 from micrort.ops.lowering.views import View, channels_last, row_major
 from micrort.ops.math.elementwise import cast, unary, where
-from micrort.ops.nn.interpolation import Interpolation, Stretch, Table, simple_ratio
+from micrort.ops.math.sizes import scaled
+from micrort.ops.nn.interpolation import FreeStretch, Interpolation, Stretch, Table, simple_ratio
 from micrort.ops.tensor.indexing import gather
 from micrort.ops.tensor.views import transpose
 
@@ -30,13 +44,15 @@ LONG_AXIS = 2**16  # outputs from which on a table that repeats is held only onc
 MIN_PERIOD = 2**10  # outputs, so that a row of the kernel is worth starting
 MAX_FLOAT32_PRODUCT = 2**22  # below which a float32 has two bits left for a fraction
 
+Stretches = Mapping[int, Stretch | FreeStretch]
+
 
 @dataclass(frozen=True, eq=False)
 class Resample(Op):
     """Resizes by a table for each axis that changes."""
 
     rule: Interpolation
-    stretches: dict[int, Stretch]
+    stretches: Stretches
 
     keeps_axes = True
 
@@ -47,6 +63,7 @@ class Resample(Op):
         y = widened(x)
         shrinking_first = sorted(self.stretches.items(), key=lambda item: item[1].outputs / item[1].size)
         for axis, stretch in shrinking_first:
+            assert isinstance(stretch, Stretch)
             indices, weights = self.rule.table(stretch)
             count_folded(y.size // y.shape[axis] * indices.size)
             taken = np.moveaxis(y, axis, -1)[..., indices]
@@ -55,13 +72,13 @@ class Resample(Op):
 
     def lower(self, b: Builder, y: Value, x: Value) -> None:
         source = b.view(x)
-        is_long = any(stretch.outputs >= LONG_AXIS for stretch in self.stretches.values())
+        is_long = any(isinstance(own, Stretch) and own.outputs >= LONG_AXIS for own in self.stretches.values())
         if x.rank != 4 or min(self.stretches) < 2 or is_long:
             self._axis_by_axis(b, y, source)
             return
-        tables = {axis: self.rule.table(stretch) for axis, stretch in self.stretches.items()}
+        tables = {axis: self._table(stretch) for axis, stretch in self.stretches.items()}
         rows, columns = tables.get(2), tables.get(3)
-        if source.is_dense_along(1) and x.shape[1] >= MAX_PLANAR_CHANNELS:
+        if source.is_dense_along(1) and generic(x.shape[1]) >= MAX_PLANAR_CHANNELS:
             emit_resize(b, as_image(b.output(y, channels_last(4))), as_image(source), rows, columns)
             return
         # Vectors would be mostly empty across so few channels, so each plane is an image of its own.
@@ -73,21 +90,27 @@ class Resample(Op):
         emit_resize(b, tidy(y_planes), tidy(x_planes), rows, columns)
         b.copy(target, result)
 
+    def _table(self, stretch: Stretch | FreeStretch) -> Table | Sampling:
+        return self.rule.table(stretch) if isinstance(stretch, Stretch) else self.rule.sampling(stretch)
+
     def _axis_by_axis(self, b: Builder, y: Value, x: View) -> None:
         """Resample one axis after another, each as the columns of an image."""
         target = b.output(y)
         for axis, stretch in self.stretches.items():
             shape = with_size(x.shape, axis, stretch.outputs)
             outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
-            is_last = axis == next(reversed(self.stretches))
+            is_last = axis == list(self.stretches)[-1]
             result = target if is_last and target.reshape((y.size,)) else b.temporary(shape)
             source = b.dense_along(b.reshaped(x, (1, outer, stretch.size, inner)), 3)
             self._along_columns(b, result.reshaped((1, outer, stretch.outputs, inner)), source, stretch)
             x = result
         b.copy(target, x)
 
-    def _along_columns(self, b: Builder, y: View, x: View, stretch: Stretch) -> None:
+    def _along_columns(self, b: Builder, y: View, x: View, stretch: Stretch | FreeStretch) -> None:
         """Resample the third axis. Where a long table repeats, each period becomes a row, and all share one table."""
+        if isinstance(stretch, FreeStretch):
+            emit_resize(b, tidy(y), tidy(x), None, self.rule.sampling(stretch))
+            return
         pieces = [range(stretch.outputs)]
         if starts := self._periods(stretch):
             indices, weights = self.rule.table(stretch, range(starts.start, starts.start + starts.step))
@@ -120,22 +143,29 @@ def _as_rows(x: View, start: int, width: int, advance: int, count: int) -> View:
     return tidy(x.laid((x.shape[1], count, width, x.shape[3]), strides, start * between_pixels))
 
 
-def emit_resize(b: Builder, y: View, x: View, rows: Table | None, columns: Table | None) -> None:
+def emit_resize(b: Builder, y: View, x: View, rows: Table | Sampling | None, columns: Table | Sampling | None) -> None:
     """Emit a resize of NHWC images. An axis without a table stays as it is."""
-    rows = rows or Table(np.arange(x.shape[1], dtype=np.int32)[:, None], None)
-    columns = columns or Table(np.arange(x.shape[2], dtype=np.int32)[:, None], None)
-    goes_downwards = bool((np.diff(rows.indices, axis=0) >= 0).all())
+    goes_downwards = not isinstance(rows, Table) or bool((np.diff(rows.indices, axis=0) >= 0).all())
+    down, across = _tables(b, rows, x.shape[1]), _tables(b, columns, x.shape[2])
     step = ResizeStep(
         y=y,
         x=x,
-        row_indices=b.constant(rows.indices),
-        row_weights=None if rows.weights is None else b.constant(rows.weights),
-        column_indices=b.constant(columns.indices),
-        column_weights=None if columns.weights is None else b.constant(columns.weights),
-        band=Band(x.shape[1] / y.shape[1], rows.indices.shape[1]) if goes_downwards else None,
-        method="nearest" if rows.weights is None and columns.weights is None else "weighted",
+        row_indices=down.indices,
+        row_weights=down.weights,
+        column_indices=across.indices,
+        column_weights=across.weights,
+        band=Band(typical(x.shape[1]) / max(typical(y.shape[1]), 1), down.indices.shape[1]) if goes_downwards else None,
+        method="weighted" if down.weights or across.weights else "nearest",
     )
     b.emit(step)
+
+
+def _tables(b: Builder, table: Table | Sampling | None, size: int) -> SampledTables:
+    if table is None:
+        table = Sampling(size, size) if is_symbolic(size) else Table(np.arange(size, dtype=np.int32)[:, None], None)
+    if isinstance(table, Sampling):
+        return b.tables.sample(table)
+    return SampledTables(b.constant(table.indices), None if table.weights is None else b.constant(table.weights))
 
 
 @dataclass(frozen=True)
@@ -154,6 +184,8 @@ class Resize(Composite):
         return tuple(free() for _ in x.shape)
 
     def decompose(self, x: Value, roi: Value, scales: Value, sizes: Value) -> Value:
+        if sizes.symbolic is not None or any(map(is_symbolic, x.shape)):
+            return self._for_free_sizes(x, scales, sizes)
         rule, stretches = self.interpolation, self._stretches(x, roi, scales, sizes)
         counts = (stretches[axis].outputs if axis in stretches else size for axis, size in enumerate(x.shape))
         check_tensor(tuple(counts), x.dtype.itemsize)
@@ -164,13 +196,37 @@ class Resize(Composite):
             for axis, stretch in stretches.items():
                 y = gather(y, constant(rule.table(stretch).indices[:, 0]), axis)
         else:
-            y = resample(cast(x, FLOAT32), rule, stretches)
-            y = cast(unary("round", unary("clip", y, np.iinfo(x.dtype).min, np.iinfo(x.dtype).max)), x.dtype)
+            y = _resample_integers(x, rule, stretches)
         if rule.transform == "tf_crop_and_resize":
             for axis, stretch in stretches.items():
                 inside = rule.inside(stretch).reshape(-1, *[1] * (x.rank - 1 - axis))
                 y = where(constant(inside), y, self.outside)
         return y
+
+    def _for_free_sizes(self, x: Value, scales: Value, sizes: Value) -> Value:
+        """Resize a tensor whose sizes are expressions. The rarer kinds stay undecided."""
+        rule, axes = self.interpolation, axes_of(self.axes, x.rank) or row_major(x.rank)
+        by_sizes = bool(sizes and sizes.size)
+        given = sizes if by_sizes else scales
+        is_usual = self.policy == "stretch" and rule.transform != "tf_crop_and_resize" and not rule.antialias
+        is_valid = given and given.size == len(axes) and not (by_sizes and scales and scales.size)
+        if not (is_usual and is_valid) or (not is_floating(x.dtype) and x.dtype.itemsize > 1):
+            raise Undecided
+        stretches = {}
+        for axis, number in zip(axes, sizes.ints() if by_sizes else scales.array.ravel().tolist()):
+            size = x.shape[axis]
+            if by_sizes and is_same(size, number):
+                continue
+            if not (number > 0 if by_sizes else 0 < number < math.inf) or (by_sizes and not size):
+                raise ShapeError(f"shape {x.shape} cannot be resized by {given.elements.ravel().tolist()}")
+            if by_sizes:
+                stretches[axis] = FreeStretch(size, number, number, size)
+            elif number != 1:
+                scale = simple_ratio(Fraction(number)) if rule.mode == "nearest" else Fraction(number)
+                is_exact = 4 * number % 1 == 0  # as is every product that `_scaled_size` takes in float32
+                count = size * int(4 * number) // 4 if is_exact else scaled(size, Fraction(number), "floor", FLOAT32)
+                stretches[axis] = FreeStretch(size, count, scale.numerator, scale.denominator)
+        return resample(x, rule, stretches) if is_floating(x.dtype) else _resample_integers(x, rule, stretches)
 
     def _stretches(self, x: Value, roi: Value, scales: Value, sizes: Value) -> dict[int, Stretch]:
         """Return what happens to each axis that changes."""
@@ -221,7 +277,14 @@ def _scaled_size(size: int, scale: Fraction) -> int:
     return int(np.float32(product)) if product < MAX_FLOAT32_PRODUCT else int(size * simple_ratio(scale))
 
 
-def resample(x: Value, rule: Interpolation, stretches: dict[int, Stretch]) -> Value:
+def _resample_integers(x: Value, rule: Interpolation, stretches: Stretches) -> Value:
+    y = resample(cast(x, FLOAT32), rule, stretches)
+    if rule.mode != "nearest":
+        y = unary("round", unary("clip", y, np.iinfo(x.dtype).min, np.iinfo(x.dtype).max))
+    return cast(y, x.dtype)
+
+
+def resample(x: Value, rule: Interpolation, stretches: Stretches) -> Value:
     """Resize floats along the axes that have a stretch."""
     if x.rank == 4 and 1 in stretches and set(stretches) <= {1, 2}:  # The model itself is channels-last.
         moved = {axis + 1: stretch for axis, stretch in stretches.items()}

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from micrort.ir.dim import Shape, axis_of
+from micrort.ir.dim import Shape, axis_of, is_one
 from micrort.ir.dtypes import Array, widened
 from micrort.ir.graph import Value
 from micrort.ir.op import Op, ShapePreserving, apply
@@ -52,6 +52,6 @@ class FlatSoftmax(ShapePreserving):
 
     def decompose(self, x: Value) -> Value:
         axis = axis_of(self.axis, x.rank)
-        if axis == x.rank - 1 or math.prod(x.shape[axis + 1 :]) == 1:
+        if axis == x.rank - 1 or is_one(math.prod(x.shape[axis + 1 :])):
             return apply(Softmax(axis, self.logarithm), x)
         return reshape(apply(Softmax(1, self.logarithm), apply(Flatten(axis), x)), x.shape)

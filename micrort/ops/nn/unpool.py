@@ -3,20 +3,18 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import dataclass
 
-import numpy as np
-
-from micrort.ir.dim import Shape, ShapeError
-from micrort.ir.dtypes import INT64, Array, DType
+from micrort.ir.dim import Shape, ShapeError, Undecided, example, is_fixed
+from micrort.ir.dtypes import INT64, DType
 from micrort.ir.graph import Value, constant
-from micrort.ir.limits import count_folded
 from micrort.ir.op import Composite, apply
 from micrort.ir.window import Window
-from micrort.ops.math.elementwise import add, mul
+from micrort.ops.lowering.views import Order, dense_strides, row_major
+from micrort.ops.math.elementwise import add, binary, mul, sub, where
 from micrort.ops.math.ranking import ArgTopK
 from micrort.ops.nn.pool import count_taps
-from micrort.ops.nn.sliding import taps
 from micrort.ops.tensor.constants import count_up
 from micrort.ops.tensor.indexing import gather, gather_elements, scatter_elements
 from micrort.ops.tensor.reshaping import reshape
@@ -34,27 +32,40 @@ class MaxPoolPositions(Composite):
         return INT64
 
     def decompose(self, x: Value) -> Value:
-        batch, channels, *sizes = map(int, x.shape_of_rank(self.window.rank + 2))
+        batch, channels, *sizes = _known_shape(x, self.window.rank + 2)
         counts, area = self.window.output(sizes), math.prod(sizes)
-        table = self._tap_positions(sizes, counts)
-        windows = gather(reshape(x, (batch, channels, area)), constant(table, INT64), 2)
+        count_taps(self.window, (1, 1, *map(example, sizes)))
+        table = self._tap_positions(sizes, counts, row_major(len(sizes)))
+        windows = gather(reshape(x, (batch, channels, area)), table, 2)
         best = apply(ArgTopK(3, 1, "max"), windows)
         if self.column_major:
-            table = np.asarray(np.ravel_multi_index(np.unravel_index(table, sizes), sizes, order="F"))
-        inside = gather_elements(expand(constant(table, INT64), windows.shape), best, 3)
+            table = self._tap_positions(sizes, counts, row_major(len(sizes))[::-1])
+        inside = gather_elements(expand(table, windows.shape), best, 3)
         planes = mul(reshape(count_up(0, batch * channels), (batch, channels, 1, 1)), area)
         return reshape(add(inside, planes), (batch, channels, *counts))
 
-    def _tap_positions(self, sizes: list[int], counts: Shape) -> Array:
-        """Return, for each window, the position of each tap within a plane."""
-        window = self.window
-        count_taps(window, (1, 1, *sizes))
-        count_folded(INT64.itemsize * math.prod((*counts, *window.kernel)))
-        pads = [(before, after + stride) for (before, after), stride in zip(window.pads(sizes), window.strides)]
-        numbered = np.pad(np.arange(math.prod(sizes)).reshape(sizes), pads, constant_values=-1)
-        table = np.stack([numbered[positions].ravel() for _, positions in taps(window, counts)], 1)
-        first_real = np.take_along_axis(table, np.argmax(table >= 0, 1)[:, None], 1)
-        return np.asarray(np.maximum(np.where(table < 0, first_real, table), 0))
+    def _tap_positions(self, sizes: Sequence[int], counts: Shape, order: Order) -> Value:
+        """Return, for each window, the position of each tap within a plane whose axes lie in this order."""
+        window, total = self.window, constant(0, INT64)
+        for axis, stride in enumerate(dense_strides(tuple(sizes), order)):
+            shape = [1] * (2 * window.rank)
+            shape[axis], shape[window.rank + axis] = counts[axis], window.kernel[axis]
+            total = add(total, reshape(mul(self._taps_along(axis, sizes, counts[axis]), stride), shape))
+        return reshape(total, (math.prod(counts), math.prod(window.kernel)))
+
+    def _taps_along(self, axis: int, sizes: Sequence[int], count: int) -> Value:
+        window, spacing, size = self.window, self.window.dilations[axis], sizes[axis]
+        before, _ = window.pads(sizes)[axis]
+        starts = reshape(sub(mul(count_up(0, count), window.strides[axis]), before), (count, 1))
+        places = add(starts, mul(count_up(0, window.kernel[axis]), spacing))
+        first_real = binary("min", binary("max", starts, binary("mod", starts, spacing)), size - 1)
+        return where(binary("equal", binary("min", binary("max", places, 0), size - 1), places), places, first_real)
+
+
+def _known_shape(x: Value, rank: int) -> Shape:
+    if not is_fixed(shape := x.shape_of_rank(rank)):
+        raise Undecided
+    return shape
 
 
 @dataclass(frozen=True)
@@ -67,14 +78,14 @@ class MaxUnpool(Composite):
 
     def decompose(self, x: Value, positions: Value, output_shape: Value) -> Value:
         rank = self.window.rank + 2
-        batch, channels, *sizes = map(int, x.shape_of_rank(rank))
+        batch, channels, *sizes = _known_shape(x, rank)
         if positions.shape != x.shape:
             raise ShapeError(f"the indices have shape {positions.shape}, but the values {x.shape}")
         if not output_shape:
             shape = [batch, channels, *(self.window.transposed(axis, size)[1] for axis, size in enumerate(sizes))]
         else:
             shape = output_shape.ints()
-            if len(shape) != rank or min(shape) < 0:
+            if len(shape) != rank or any(size < 0 for size in shape):
                 raise ShapeError(f"output_shape {shape} is not a shape of {rank} dimensions")
         zeros = reshape(expand(constant(0, x.dtype), shape), [math.prod(shape)])
         return reshape(scatter_elements(zeros, reshape(positions, [x.size]), reshape(x, [x.size]), 0), shape)

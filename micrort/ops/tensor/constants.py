@@ -1,4 +1,4 @@
-"""Operators whose results are known while planning, and so never become steps."""
+"""Operators whose results follow from shapes and constants."""
 
 from __future__ import annotations
 
@@ -7,10 +7,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from micrort.ir.dim import Shape, ShapeError, ceil_div, free
+from micrort.ir.dim import Shape, ShapeError, ceil_div, free, maximum
 from micrort.ir.dtypes import INT64, Array, DType, is_floating
 from micrort.ir.graph import Value, constant, integers
-from micrort.ir.op import Op, apply
+from micrort.ir.op import Op, apply, whole_numbers
+from micrort.ops.math.elementwise import add, sub
+from micrort.ops.math.reduce import CumSum
+from micrort.ops.tensor.reshaping import reshape
+from micrort.ops.tensor.views import expand
 
 
 @dataclass(frozen=True)
@@ -45,7 +49,7 @@ class SizeOf(Op):
         return ()
 
     def simplify(self, x: Value) -> Value:
-        return constant(int(x.size), INT64)
+        return constant(x.size, INT64)
 
 
 @dataclass(frozen=True)
@@ -55,18 +59,35 @@ class Range(Op):
     static_inputs = (0, 1, 2)
 
     def infer(self, start: Value, limit: Value, step: Value) -> Shape:
-        if any(value.data is None for value in (start, limit, step)):
+        if not (start.is_known and limit.is_known and step.data is not None):
             return (free(),)
+        if start.data is None or limit.data is None:
+            return (_symbolic_count(start, limit, step),)
         distance, stride = limit.item() - start.item(), step.item()
         if not stride or not math.isfinite(distance / stride):
             raise ShapeError(f"there is no range from {start.item()} to {limit.item()} by {stride}")
-        count = math.ceil(distance / stride) if is_floating(start.dtype) else ceil_div(distance, stride)
+        count = math.ceil(distance / stride) if is_floating(start.dtype) else -(-distance // stride)
         return (max(count, 0),)
+
+    def simplify(self, start: Value, limit: Value, step: Value) -> Value | None:
+        """Make a range whose bounds are sizes as a running sum."""
+        if start.symbolic is None and limit.symbolic is None:
+            return None
+        steps = expand(reshape(step, ()), [_symbolic_count(start, limit, step)])
+        sums = apply(CumSum(exclusive=False, reverse=False), steps, constant(0, INT64))
+        return add(sums, reshape(sub(start, step), ()))
 
     def compute(self, start: Array, limit: Array, step: Array) -> Array:
         (count,) = self.infer(constant(start), constant(limit), constant(step))
         steps = np.arange(count, dtype=np.float64 if is_floating(start.dtype) else np.int64)
         return np.asarray(start.item() + steps * step.item())
+
+
+def _symbolic_count(start: Value, limit: Value, step: Value) -> int:
+    first, last, stride = (whole_numbers(value).item() for value in (start, limit, step))
+    if not stride:
+        raise ShapeError(f"there is no range from {first} to {last} by 0")
+    return maximum(ceil_div(last - first, stride) if stride > 0 else ceil_div(first - last, -stride), 0)
 
 
 def count_up(start: int, stop: int) -> Value:

@@ -11,7 +11,18 @@ import numpy as np
 
 from micrort.engine import MAX_STEP_RANK
 from micrort.errors import UnsupportedError
-from micrort.ir.dim import Shape, ShapeError, agree, axis_of, is_fixed, is_free
+from micrort.ir.dim import (
+    Shape,
+    ShapeError,
+    Undecided,
+    agree,
+    axis_of,
+    generic,
+    is_fixed,
+    is_free,
+    is_same,
+    is_symbolic,
+)
 from micrort.ir.dtypes import INT64, Array, is_floating
 from micrort.ir.graph import Value, constant
 from micrort.ir.limits import MAX_LIST
@@ -52,13 +63,20 @@ class Addressing:
                 raise ShapeError(f"indices of shape {indices.shape[:-1]} reach outside data of shape {data.shape}")
         if indices.data is not None:
             self._coordinates(data.shape, without_repeats(indices.data), indices.shape[-1])
+        elif indices.symbolic is not None and is_fixed(data.shape):
+            for place, index in np.ndenumerate(indices.symbolic):
+                if not -(extent := data.shape[self.first + place[-1]]) <= index < extent:
+                    raise ShapeError(f"index {index} is out of range for shape {data.shape}")
 
     def _coordinates(self, shape: Shape, indices: Array, depth: int) -> Array:
         """Return the indices, having checked each against the extent of its axis."""
-        extents = np.array([int(size) for size in shape[self.first : self.first + depth]], np.int64)
-        if (outside := (indices < -extents) | (indices >= extents)).any():
-            index = np.broadcast_to(indices, outside.shape)[outside][0]
-            raise ShapeError(f"index {index} is out of range for shape {shape}")
+        extents = shape[self.first : self.first + depth]
+        if not is_fixed(extents):
+            raise Undecided
+        for column, extent in zip(np.moveaxis(np.broadcast_to(indices, (*indices.shape[:-1], depth)), -1, 0), extents):
+            for index in (int(column.min()), int(column.max())) if column.size else ():
+                if not -extent <= index < extent:
+                    raise ShapeError(f"index {index} is out of range for shape {shape}")
         return indices
 
     def places(self, data: Array, indices: Array, shape: Shape) -> tuple[Array, ...]:
@@ -97,12 +115,17 @@ class Gather(Op):
     def compute(self, data: Array, indices: Array) -> Any:
         return data[self.addressing.places(data, indices, self.infer(constant(data), constant(indices)))]
 
+    def compute_sizes(self, data: Array, indices: Array) -> Any:
+        if indices.dtype == object:
+            raise Undecided
+        return self.compute(data, indices)
+
     def lower(self, b: Builder, y: Value, data: Value, indices: Value) -> None:
         source = b.view(data)
         x, places, indexing = self.addressing.operands(source, b.view(indices), y.shape)
         # An indexed axis of the result takes the place in memory of the axis that it indexes.
         spans = [source.strides[self.addressing.first if d is None else d] for d in self.addressing.data_axes]
-        spans = [abs(span) or source.size for span in spans]  # A broadcast axis goes outermost.
+        spans = [abs(generic(span)) or generic(source.size) for span in spans]  # A broadcast axis goes outermost.
         order = tuple(sorted(range(y.rank), key=lambda axis: -spans[axis]))
         b.emit_walk(GatherStep(y=b.output(y, order), x=x, indices=places, indexing=indexing))
 
@@ -128,6 +151,11 @@ class Scatter(Op):
         else:
             UFUNCS[self.function].at(y, places, updates)
         return y
+
+    def compute_sizes(self, data: Array, indices: Array, updates: Array) -> Array:
+        if indices.dtype == object or self.function != "identity":
+            raise Undecided
+        return self.compute(data.astype(object), indices, updates)
 
     def lower(self, b: Builder, y: Value, data: Value, indices: Value, updates: Value) -> None:
         result = b.output(y, row_major(y.rank))
@@ -162,7 +190,8 @@ def gather(data: Value, indices: Value, axis: int) -> Value:
     if listed and not is_free(size := data.shape[axis]):
         taken = [index + size if index < 0 else index for index in indices.ints()]
         step = taken[1] - taken[0] if len(taken) > 1 else 1
-        if step and min(taken) >= 0 and max(taken) < size and all(b - a == step for a, b in pairwise(taken)):
+        is_even = not is_symbolic(step) and step and all(is_same(b - a, step) for a, b in pairwise(taken))
+        if is_even and all(0 <= index < size for index in (taken[0], taken[-1])):
             part = slice_axis(data, axis, taken[0], len(taken), step)
             return part if indices.rank else squeeze(part, axis)
     after = range(axis + 1, data.rank)

@@ -9,7 +9,21 @@ from itertools import accumulate
 
 import numpy as np
 
-from micrort.ir.dim import Shape, ShapeError, agree, axis_of, is_free, with_size
+from micrort.ir.dim import (
+    Shape,
+    ShapeError,
+    Undecided,
+    agree,
+    axis_of,
+    clamp,
+    generic,
+    is_fixed,
+    is_free,
+    is_one,
+    is_same,
+    is_symbolic,
+    with_size,
+)
 from micrort.ir.dtypes import Array
 from micrort.ir.graph import Value, constant
 from micrort.ir.op import Composite, Op, ShapePreserving, apply
@@ -18,7 +32,7 @@ from micrort.ops.lowering.views import channels_last, order_for
 from micrort.ops.math.elementwise import binary, where
 from micrort.ops.tensor.constants import count_up
 from micrort.ops.tensor.reshaping import reshape
-from micrort.ops.tensor.views import expand
+from micrort.ops.tensor.views import FAR, expand
 
 
 @dataclass(frozen=True)
@@ -27,7 +41,7 @@ class Concat(Op):
 
     axis: int
 
-    keeps_axes = True
+    keeps_axes = only_moves = True
 
     def infer(self, *inputs: Value) -> Shape:
         rank = next((value for value in inputs if value.known_shape is not None), inputs[0]).rank
@@ -50,8 +64,8 @@ class Concat(Op):
 
     def lower(self, b: Builder, y: Value, *inputs: Value) -> None:
         views = [b.view(value) for value in inputs]
-        largest = max(views, key=lambda view: (view.buffer.space == "arena", view.size))
-        is_broadcast = 0 in largest.strides
+        largest = max(views, key=lambda view: (view.buffer.space == "arena", generic(view.size)))
+        is_broadcast = any(is_same(stride, 0) for stride in largest.strides)
         target = b.output(y, order_for(largest.shape, views) if is_broadcast else largest.order)
         for corner, view in zip(self.offsets(y, *inputs).values(), views):
             b.copy(target.box(corner, view.shape), view, "concat")
@@ -117,8 +131,8 @@ class Tile(Composite):
         spaced: list[int] = []
         repeated: list[int] = []
         for times, size in zip(repeats.ints(), x.shape):
-            spaced += [size] if times == 1 else [1, size]
-            repeated += [size] if times == 1 else [times, size]
+            spaced += [size] if is_one(times) else [1, size]
+            repeated += [size] if is_one(times) else [times, size]
         merged = [times * size for times, size in zip(repeats.ints(), x.shape)]
         return reshape(expand(reshape(x, spaced), repeated), merged)
 
@@ -134,8 +148,11 @@ class Triangle(ShapePreserving):
     def decompose(self, x: Value, diagonal: Value) -> Value:
         if x.rank < 2:
             raise ShapeError(f"shape {x.shape} is not a matrix")
-        rows, columns = map(int, x.shape[-2:])
-        k = min(max(diagonal.integer(), -rows), columns) if diagonal else 0
+        rows, columns = x.shape[-2:]
+        if not is_fixed((rows, columns)):
+            raise Undecided
+        k = diagonal.integer() if diagonal else 0
+        k = k if is_symbolic(k) else clamp(k, -FAR, FAR)
         crossings, places = reshape(count_up(k, k + rows), (rows, 1)), count_up(0, columns)
         kept = binary("less_equal", crossings, places) if self.upper else binary("less_equal", places, crossings)
         return where(kept, x, 0)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from micrort.ir.dim import Shape, ShapeError, axes_of, is_free, with_size
+from micrort.ir.dim import Shape, ShapeError, Undecided, axes_of, generic, is_same, is_symbolic, maximum, with_size
 from micrort.ir.dtypes import Array
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import Composite, Op, apply
@@ -30,17 +30,20 @@ class Pad(Op):
     def infer(self, x: Value, value: Value) -> Shape:
         sizes = x.shape_of_rank(len(self.pads))
         for size, pads in zip(sizes, self.pads):
-            if self.mode != "constant" and any(pads) and not is_free(size) and size == 0:
+            if self.mode != "constant" and is_same(size, 0) and any(pads):
                 raise ShapeError(f"an empty axis has nothing to pad with in mode {self.mode}")
         return tuple(size + before + after for size, (before, after) in zip(sizes, self.pads))
 
     def simplify(self, x: Value, value: Value) -> Value | None:
-        return None if any(map(any, self.pads)) else x
+        return x if all(is_same(amount, 0) for pair in self.pads for amount in pair) else None
 
     def compute(self, x: Array, value: Array) -> Array:
+        if any(is_symbolic(amount) for pair in self.pads for amount in pair):
+            raise Undecided
+        pads = [(int(before), int(after)) for before, after in self.pads]
         if self.mode == "constant":
-            return np.pad(x, self.pads, constant_values=value)
-        return np.pad(x, self.pads, self.mode)  # type: ignore[call-overload,no-any-return]
+            return np.pad(x, pads, constant_values=value)
+        return np.pad(x, pads, self.mode)  # type: ignore[call-overload,no-any-return]
 
     def offsets(self, y: Value, *inputs: Value) -> dict[int, Shape]:
         return {0: tuple(before for before, _ in self.pads)}
@@ -60,19 +63,19 @@ class Pad(Op):
 
     def _extend(self, b: Builder, y: View, axis: int, missing: int, size: int, value: Value) -> None:
         """Fill the first `missing` places, given the `size` that follow them. Each copy doubles those."""
-        while missing:
+        while not is_same(missing, 0):
             if self.mode == "constant":
                 count, source = missing, b.view(value)
             elif self.mode == "edge" or size == 1:
                 count, source = missing, y.slice(axis, missing, 1)
             elif self.mode == "wrap":
-                count = min(missing, size)
+                count = missing if missing <= size else size
                 source = y.slice(axis, missing + size - count, count)
             else:
-                count = min(missing, size - 1)
+                count = missing if missing < size else size - 1
                 source = y.slice(axis, missing + count, count, -1)
             border = y.slice(axis, missing - count, count)
-            if border.strides[axis] < 0:
+            if generic(border.strides[axis]) < 0:
                 border, source = border.flip(axis), source.expand(border.shape).flip(axis)
             b.copy(border, source, "pad")
             missing, size = missing - count, size + count
@@ -89,7 +92,7 @@ def pad(x: Value, pads: Sequence[tuple[int, int]], value: Value = ABSENT, mode: 
                 raise ShapeError(f"pads {before} and {after} crop more than the {size} there are")
             x = slice_axis(x, axis, min(max(-before, 0), size), max(count, 0))
             before, after = (size + before + after, 0) if count < 0 else (before, after)
-        growth.append((max(int(before), 0), max(int(after), 0)))
+        growth.append((maximum(before, 0), maximum(after, 0)))
     return apply(Pad(tuple(growth), mode), x, reshape(value, ()) if value else constant(0, x.dtype))
 
 

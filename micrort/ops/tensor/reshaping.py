@@ -6,7 +6,7 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from micrort.ir.dim import Shape, ShapeError, axes_of, axis_of, free, is_fixed, is_free, surely_same
+from micrort.ir.dim import Shape, ShapeError, Undecided, axes_of, axis_of, free, generic, is_fixed, is_free, surely_same
 from micrort.ir.dtypes import Array
 from micrort.ir.graph import ABSENT, Value, constant, integers
 from micrort.ir.limits import check_rank
@@ -29,6 +29,11 @@ class Reshaping(Op):
     def compute(self, x: Array, *rest: Array | None) -> Array:
         return x.reshape(self.infer(*(ABSENT if array is None else constant(array) for array in (x, *rest))))
 
+    def compute_sizes(self, x: Array, *rest: Array | None) -> Array:
+        if any(array is not None and array.dtype == object for array in rest):
+            raise Undecided
+        return self.compute(x, *rest)
+
     def lower(self, b: Builder, y: Value, x: Value, *_: Value) -> None:
         source = b.view(x)
         if view := source.reshape(y.shape):
@@ -43,8 +48,9 @@ class Reshaping(Op):
 
 def order_after_reshape(x: View, shape: Shape) -> Order:
     """Keep each run of axes in its place in memory, so that a channel shuffle stays channels-last."""
-    runs = sorted(matching_axes(x.shape, shape), key=lambda run: -abs(x.strides[run[0][0]]))
-    return (*(axis for axis, size in enumerate(shape) if size == 1), *(axis for _, new in runs for axis in new))
+    runs = sorted(matching_axes(x.shape, shape), key=lambda run: -abs(generic(x.strides[run[0][0]])))
+    placed = [axis for _, new in runs for axis in new]
+    return (*(axis for axis in range(len(shape)) if axis not in placed), *placed)
 
 
 @dataclass(frozen=True)
@@ -56,7 +62,7 @@ class Reshape(Reshaping):
     static_inputs = (1,)
 
     def infer(self, x: Value, target: Value) -> Shape:
-        if target.data is None:
+        if not target.is_known:
             check_rank(target.size)
             return tuple(free() for _ in range(target.size))
         sizes = target.ints()

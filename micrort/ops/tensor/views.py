@@ -8,13 +8,30 @@ from itertools import accumulate
 
 import numpy as np
 
-from micrort.ir.dim import Shape, ShapeError, axes_of, axis_of, broadcast, ceil_div, free, surely_same, with_size
+from micrort.ir.dim import (
+    Shape,
+    ShapeError,
+    Undecided,
+    axes_of,
+    axis_of,
+    broadcast,
+    ceil_div,
+    clamp,
+    free,
+    is_free,
+    is_same,
+    is_symbolic,
+    surely_same,
+    with_size,
+)
 from micrort.ir.dtypes import Array, DType
 from micrort.ir.graph import Value, constant, integers
 from micrort.ir.limits import check_rank
 from micrort.ir.op import Composite, Op, ShapePreserving, apply
 from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.views import row_major
+
+FAR = 2**40  # beyond the end of any axis, but far from overflowing
 
 
 @dataclass(frozen=True)
@@ -23,7 +40,7 @@ class Transpose(Op):
 
     axes: tuple[int, ...]
 
-    is_view = True
+    is_view = only_moves = True
 
     def infer(self, x: Value) -> Shape:
         sizes = x.shape_of_rank(len(self.axes))
@@ -54,15 +71,17 @@ class AxisSlice(Op):
     count: int
     step: int = 1
 
-    keeps_axes = is_view = True
+    keeps_axes = is_view = only_moves = True
 
     def infer(self, x: Value) -> Shape:
         return with_size(x.shape, self.axis, self.count)
 
     def simplify(self, x: Value) -> Value | None:
-        return x if self.step == 1 and self.count == x.shape[self.axis] else None
+        return x if self.step == 1 and is_same(self.count, x.shape[self.axis]) else None
 
     def compute(self, x: Array) -> Array:
+        if is_symbolic(self.start):
+            raise Undecided
         stop = self.start + self.count * self.step
         part = slice(self.start, stop if stop >= 0 else None, self.step) if self.count else slice(0)
         return x[(slice(None),) * self.axis + (part,)]
@@ -75,7 +94,7 @@ class AxisSlice(Op):
 class Expand(Op):
     """Broadcasts with the shape that its second input lists."""
 
-    keeps_axes = is_view = True
+    keeps_axes = is_view = only_moves = True
     static_inputs = (1,)
 
     def infer(self, x: Value, target: Value) -> Shape:
@@ -99,7 +118,7 @@ def transpose(x: Value, axes: Sequence[int]) -> Value:
 
 
 def slice_axis(x: Value, axis: int, start: int, count: int, step: int = 1) -> Value:
-    return apply(AxisSlice(axis, int(start), int(count), step), x)
+    return apply(AxisSlice(axis, start, count, int(step)), x)
 
 
 def expand(x: Value, shape: Sequence[int]) -> Value:
@@ -146,11 +165,27 @@ class Slice(Composite):
         if not count == stops.size == len(chosen) == len(strides) or 0 in strides:
             raise ShapeError("starts, ends, axes and steps must be of one length, and no step zero")
         for axis, start, stop, step in zip(chosen, starts.ints(), stops.ints(), strides):
-            size = int(x.shape[axis])
-            # Going backwards, a start before the first element is clamped to that element, unlike in Python.
-            taken = range(size)[max(start, -size) : stop : step]
-            x = slice_axis(x, axis, taken.start, len(taken), step if len(taken) > 1 else 1)
+            x = slice_axis(x, axis, *_slice_of(x.shape[axis], start, stop, int(step)))
         return x
+
+
+def _slice_of(size: int, start: int, stop: int, step: int) -> tuple[int, int, int]:
+    """Return a slice's first index, its count and its step.
+
+    Going backwards, a start before the first element is clamped to that element, unlike in Python.
+    """
+    if is_free(size):
+        raise Undecided
+    start, stop = (bound if is_symbolic(bound) else clamp(bound, -FAR, FAR) for bound in (start, stop))
+    start, stop = (bound + size if bound < 0 else bound for bound in (start, stop))
+    step = clamp(step, -FAR, FAR)
+    if step > 0:
+        start, stop = clamp(start, 0, size), clamp(stop, 0, size)
+        count = ceil_div(clamp(stop - start, 0, FAR), step)
+    else:
+        start, stop = clamp(start, 0, size - 1), clamp(stop, -1, size - 1)
+        count = ceil_div(clamp(start - stop, 0, FAR), -step)
+    return start, count, 1 if is_same(count, 0) or is_same(count, 1) else step
 
 
 @dataclass(frozen=True)
@@ -168,18 +203,18 @@ class Split(Composite):
 
     def decompose(self, x: Value, sizes: Value) -> Sequence[Value]:
         axis = axis_of(self.axis, x.rank)
-        total = int(x.shape[axis])
+        total = x.shape[axis]
         lengths = sizes.ints() if sizes else self._equal_lengths(total)
-        if len(lengths) != self.count or sum(lengths) != total or min(lengths) < 0:
+        if len(lengths) != self.count or sum(lengths) != total or any(length < 0 for length in lengths):
             raise ShapeError(f"{total} elements cannot be split into {self.count} parts of {lengths!s:.80}")
         starts = accumulate(lengths, initial=0)
         return [slice_axis(x, axis, start, length) for start, length in zip(starts, lengths)]
 
     def _equal_lengths(self, total: int) -> list[int]:
-        if total % self.count and not self.uneven:
+        if not self.uneven and total % self.count:
             raise ShapeError(f"{total} elements cannot be split into {self.count} equal parts")
-        each = ceil_div(total, self.count)
-        return [max(min(each, total - part * each), 0) for part in range(self.count)]
+        each = ceil_div(total, self.count) if self.uneven else total // self.count
+        return [clamp(total - part * each, 0, each) for part in range(self.count)]
 
 
 @dataclass(frozen=True)

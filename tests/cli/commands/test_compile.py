@@ -4,19 +4,20 @@ from pathlib import Path
 
 import numpy as np
 import pytest
+from builder import Net
 
 import micrort
 
-from ..tiny_models import classifier, reshaper, save_array, sum_and_product
+from ..tiny_models import classifier, reshaper, save_array, saved, sum_and_product
 
 X = np.random.default_rng(0).random((1, 3, 16, 16), np.float32)
 
 
-def test_a_free_batch_is_one_and_the_bits_are_the_same(cli):
+def test_a_free_batch_stays_free_and_the_bits_are_the_same(cli):
     result = cli("compile", classifier(), "-o", "new/model.mrt", "--json")
     assert (result.status, result.records[0]["bytes"]) == (0, Path("new/model.mrt").stat().st_size)
     model = micrort.load("new/model.mrt")
-    assert model.inputs[0].shape == (1, 3, 16, 16)
+    assert model.inputs[0].shape == ("N", 3, 16, 16) and result.records[0]["arena_bytes"] == model.plan.arena_bytes
     assert model(X).tobytes() == micrort.load("model.onnx")(X).tobytes()
 
 
@@ -30,8 +31,32 @@ def test_options(cli):
     assert micrort.load("model.mrt")([[1, 2, 3], [4, 5, 6]]).tolist() == [[-1, -2, -3, -4, -5, -6]]
 
 
+def test_free_sizes_stay_free_unless_they_are_fixed_by_name(cli, infer):
+    assert "any size" in cli("compile", classifier(("N", 3, "H", "W")), "-o", "model.mrt").out
+    assert infer("model.mrt", save_array("x.npy", X)).out == infer("model.onnx", "x.npy").out
+    sides = ["--shape", "H=5", "--shape", "W=9"]
+    for name in ("model.onnx", "model.mrt"):
+        record = cli("inspect", name, "--json", *sides).records[0]
+        assert record["inputs"][0]["shape"] == [1, 3, 5, 9] and record["plan"]["macs"] > 0
+    assert cli("bench", "model.mrt", "--runs", 1, "--profile", *sides).status == 0
+    assert "--shape x=1,3,SIZE,SIZE" in cli("bench", "model.mrt").err
+    assert cli("compile", "model.onnx", "-o", "wide.mrt", "--shape", "H=5").status == 0
+    assert micrort.load("wide.mrt").inputs[0].shape == ("N", 3, 5, "W")
+
+
+def shrinker(declared):
+    net = Net()
+    x = net.input((1, 3, 8, 8), declared=declared)
+    return saved(net, net.Resize(x, None, [1.0, 1.0, 0.5, 0.5], mode="linear", antialias=1))
+
+
+def test_a_batch_that_cannot_stay_free_is_one(cli):
+    assert "a batch of 1" in cli("compile", shrinker(("N", 3, 8, 8)), "-o", "model.mrt").err
+    assert micrort.load("model.mrt").inputs[0].shape == (1, 3, 8, 8)
+
+
 @pytest.mark.parametrize(
-    ("model", "option"), [(lambda: classifier(("N", 3, "H", "W")), "--shape x=1,3,"), (reshaper, "--constant")]
+    ("model", "option"), [(lambda: shrinker(("N", 3, "H", "W")), "--shape"), (reshaper, "--constant")]
 )
 def test_a_refusal_names_the_option_and_writes_nothing(cli, model, option):
     result = cli("compile", model(), "-o", "model.mrt")
@@ -57,7 +82,7 @@ def test_it_never_replaces_the_model(cli):
 
 
 def test_the_other_commands_on_a_compiled_model(cli):
-    cli("compile", classifier(), "-o", "model.mrt")
+    cli("compile", classifier((1, 3, 16, 16)), "-o", "model.mrt")
     original, compiled = (
         cli("inspect", name, "--json", "--html", "page.html").records[0] for name in ("model.onnx", "model.mrt")
     )

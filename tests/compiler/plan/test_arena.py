@@ -10,8 +10,8 @@ UNIT = 64 * 100 * 4
 def sound_plan(net):
     with recorded_plans() as plans:
         net.load()
-    assert_arena_is_sound(plans[0])
-    return plans[0]
+    assert_arena_is_sound(plans[0].schedule)
+    return plans[0].schedule
 
 
 def arena_in_units(net):
@@ -64,11 +64,11 @@ def test_no_two_live_tensors_overlap(layers):
 def test_the_check_notices_an_overlap():
     net = Net()
     net.Softmax(dense(net, net.Softmax(net.input((64, 100)))))
-    plan = sound_plan(net)
-    for step in plan.steps:
+    schedule = sound_plan(net)
+    for step in schedule.steps:
         step.y.buffer.offset = 0
     with pytest.raises(AssertionError, match="overlap"):
-        assert_arena_is_sound(plan)
+        assert_arena_is_sound(schedule)
 
 
 def test_the_bound_is_reached_where_the_largest_first_would_miss_it():

@@ -1,0 +1,71 @@
+# The C interface: the memory of a run.
+
+# needs core: jobs, limits, run, schedule, steps
+# needs validator: file, problems
+# needs api: c_basics
+
+from libc.stdint cimport SIZE_MAX, uint64_t
+from libc.string cimport memcpy
+
+from micrort.engine.port.platform cimport *
+
+
+cdef inline uint64_t space_bytes(const Model* model) noexcept nogil:
+    return padded((S_PORTS + port_count(model.sections.ports)) * sizeof(char*))
+
+
+cdef inline uint64_t job_bytes(const Model* model, size_t threads) noexcept nogil:
+    return padded(model.schedule.count * sizeof(Job)) if threads > 1 else 0
+
+
+cdef public size_t micrort_context_bytes(const micrort_model* model, size_t threads) noexcept nogil:
+    cdef const Model* own = <const Model*>model
+    if not model or not own.sections.plan.data or threads > MICRORT_MAX_THREADS:
+        return 0
+    cdef uint64_t total = ALIGNMENT + padded(sizeof(Context)) + space_bytes(own) + job_bytes(own, threads)
+    total += context_bytes(&own.schedule) + <uint64_t>thread_bytes(&own.schedule) * ((threads or 1) - 1)
+    return total if total <= SIZE_MAX // 2 else 0
+
+
+cdef Context* make_context(const Model* model, const micrort_context_options* options, Bytes memory,
+                           Problem* problem) noexcept nogil:
+    cdef size_t needed = micrort_context_bytes(<const micrort_model*>model, options.threads)
+    if not model or options.threads > MICRORT_MAX_THREADS:
+        misuse(problem, "the model is NULL" if not model else "the threads are more than MICRORT_MAX_THREADS")
+    elif not model.sections.plan.data:
+        misuse(problem, "the model has free sizes; give them to micrort_specialise, and use the model that it makes")
+    if not needed:
+        fail(problem, MICRORT_TOO_LARGE, "a context for so many threads is too large to address")
+        return NULL
+    cdef Context* context = <Context*>aligned_in(memory, needed, problem)
+    memory.size = needed
+    if overlap(memory, model.file) or overlap(memory, model.memory):
+        misuse(problem, "the memory overlaps the model or its file")
+    if problem.status:
+        return NULL
+    context.model, context.schedule, context.options, context.memory = model, model.schedule, options[0], memory
+    context.spaces, context.state = <char**>(<char*>context + padded(sizeof(Context))), IDLE
+    context.spaces[<int>S_WEIGHTS] = <char*>model.sections.weights.data
+    context.spaces[<int>S_TABLES] = <char*>model.sections.tables.data
+    context.run_memory = <char*>context.spaces + space_bytes(model) + job_bytes(model, options.threads)
+    if options.threads > 1 and (HAS_OPENMP or options.dispatch):
+        context.schedule.jobs = <Job*>(<char*>context.spaces + space_bytes(model))
+        memcpy(context.schedule.jobs, model.schedule.jobs, model.schedule.count * sizeof(Job))
+        divide_jobs(&context.schedule, options.threads)
+    return context
+
+
+cdef public micrort_status micrort_make_context(const micrort_model* model, const micrort_context_options* options,
+                                                void* memory, size_t memory_bytes, micrort_context** context,
+                                                micrort_error* error) noexcept nogil:
+    cdef Problem problem
+    cdef micrort_context_options own
+    start_problem(&problem)
+    if not context:
+        misuse(&problem, "the pointer for the result is NULL")
+    elif read_options(options, &own, sizeof(own), &problem):
+        context[0] = <micrort_context*>make_context(<const Model*>model, &own, Bytes(<const char*>memory, memory_bytes),
+                                                    &problem)
+    else:
+        context[0] = NULL
+    return report(&problem, error)

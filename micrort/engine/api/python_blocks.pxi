@@ -1,0 +1,31 @@
+# Blocks of bytes and problems, on their way between Python and the engine.
+
+# needs validator: file, problems
+
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Calloc
+from libc.stdint cimport int64_t
+
+from micrort.errors import LimitError, ModelError, UnsupportedError
+
+
+cdef Bytes bytes_of(cnp.ndarray block) except *:
+    if not cnp.PyArray_ISCARRAY_RO(block) or (block.nbytes and <size_t>cnp.PyArray_DATA(block) % sizeof(int64_t)):
+        raise ValueError("a block of bytes must be dense and aligned")
+    return Bytes(cnp.PyArray_BYTES(block), block.nbytes)
+
+
+cdef raise_error(const Problem* problem):
+    error = {MICRORT_UNSUPPORTED: UnsupportedError, MICRORT_TOO_LARGE: LimitError}.get(problem.status, ModelError)
+    raise error(problem.message[:problem.length].decode(errors="replace"))
+
+
+cdef part_of_file(cnp.ndarray file, Bytes section):
+    return file[section.data - cnp.PyArray_BYTES(file):][:section.size] if section.size else file[:0]
+
+
+cdef void* allocate(Py_ssize_t count, size_t size) except NULL:
+    cdef void* memory = PyMem_Calloc(count or 1, size)
+    if not memory:
+        raise MemoryError
+    return memory

@@ -1,0 +1,93 @@
+# Templates as Python sees them.
+
+# needs core: steps
+# needs validator: file, problems, template
+# needs api: python_blocks, specialise
+
+cimport numpy as cnp
+from cpython.mem cimport PyMem_Free
+from libc.stdint cimport int64_t
+
+
+cdef class CheckedTemplate:
+    """The template at the start of a block of bytes, which must stay as it is."""
+
+    cdef Template template
+    cdef cnp.ndarray block
+    cdef Bytes whole
+
+    def __init__(self, block):
+        cdef Bytes rest = bytes_of(block)
+        cdef Problem problem
+        start_problem(&problem)
+        self.block, self.whole = block, rest
+        if not (find_template(&rest, &self.template, &problem) and check_template(&self.template, &problem)):
+            raise_error(&problem)
+        self.whole.size -= rest.size
+
+    def parts(self):
+        """Return, as slices of the block: the whole template, its ports and its notes."""
+        return (part_of_file(self.block, self.whole), part_of_file(self.block, self.template.ports),
+                part_of_file(self.block, self.template.notes))
+
+    def evaluate(self, shapes):
+        """Return the registers for these input shapes or, if it doesn't fit them, (how far it came, the reason)."""
+        cdef cnp.npy_intp count = self.template.header.operation_count
+        cdef cnp.ndarray registers = cnp.PyArray_EMPTY(1, &count, cnp.NPY_INT64, 0)
+        cdef Py_ssize_t inputs = len(shapes), axes = sum([len(shape) for shape in shapes]), used = 0, i
+        cdef InputShape* given = <InputShape*>allocate(1, inputs * sizeof(InputShape) + axes * sizeof(int64_t))
+        cdef int64_t* sizes = <int64_t*>(given + inputs)
+        cdef Misfit misfit
+        try:
+            for i in range(inputs):
+                given[i] = InputShape(sizes + used, len(shapes[i]))
+                for size in shapes[i]:
+                    sizes[used] = size
+                    used += 1
+            if evaluate(&self.template, given, inputs, count, <int64_t*>cnp.PyArray_DATA(registers), &misfit):
+                return registers
+            return misfit.progress, misfit.reason.decode(errors="replace")
+        finally:
+            PyMem_Free(given)
+
+    def fill(self, cnp.ndarray registers, double max_bytes, allocate_block):
+        """Return the plan, the tables and the ports for the registers that `evaluate` gave."""
+        cdef const int64_t* values = <const int64_t*>cnp.PyArray_DATA(registers)
+        cdef Sections sections
+        cdef Problem problem
+        start_problem(&problem)
+        cdef Py_ssize_t table_bytes = table_bytes_for(&self.template, values, max_bytes, &problem)
+        if problem.status:
+            raise_error(&problem)
+        plan, tables, ports = map(allocate_block, (self.template.plan.size, table_bytes, self.template.ports.size))
+        sections.plan, sections.tables, sections.ports = bytes_of(plan), bytes_of(tables), bytes_of(ports)
+        if not fill_blanks(&self.template, values, &sections, &problem):
+            raise_error(&problem)
+        return plan, tables, ports
+
+
+def record_layout():
+    """Return where, in a step's record, lie the fields that a template may leave blank.
+
+    Those of an operand count from its start, and those of the options from theirs. Each has its width in bytes too.
+    """
+    cdef StepHeader header
+    cdef Tensor tensor
+    cdef Options options
+    cdef char* start = <char*>&options
+    fields = {
+        "arena_bytes": (<char*>&header.arena_bytes - <char*>&header, sizeof(header.arena_bytes)),
+        "offset": (<char*>&tensor.offset - <char*>&tensor, sizeof(tensor.offset)),
+        "shape": (<char*>tensor.shape - <char*>&tensor, sizeof(tensor.shape[0])),
+        "strides": (<char*>tensor.strides - <char*>&tensor, sizeof(tensor.strides[0])),
+        "conv.window.before": (<char*>options.conv.window.before - start, sizeof(options.conv.window.before[0])),
+        "conv.window.after": (<char*>options.conv.window.after - start, sizeof(options.conv.window.after[0])),
+        "pool.window.size": (<char*>options.pool.window.size - start, sizeof(options.pool.window.size[0])),
+        "pool.window.before": (<char*>options.pool.window.before - start, sizeof(options.pool.window.before[0])),
+        "pool.window.after": (<char*>options.pool.window.after - start, sizeof(options.pool.window.after[0])),
+        "axis.scale": (<char*>&options.axis.scale - start, sizeof(options.axis.scale)),
+        "index.strides": (<char*>options.index.strides - start, sizeof(options.index.strides[0])),
+        "index.extents": (<char*>options.index.extents - start, sizeof(options.index.extents[0])),
+        "index.index_stride": (<char*>&options.index.index_stride - start, sizeof(options.index.index_stride)),
+    }
+    return sizeof(StepHeader), sizeof(Tensor), fields

@@ -1,0 +1,95 @@
+"""A template is a plan for many input shapes, which the engine specialises for each with no help from Python."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+from micrort import engine
+from micrort.errors import Origin
+from micrort.host.memory import aligned_copy, allocate, machine_memory
+from micrort.ir.dim import Shape
+from micrort.ir.dtypes import Array
+from micrort.runtime.info import Allocation, StepInfo
+from micrort.runtime.plans import Outline, SavedPlan, encode_notes, read_notes
+from micrort.runtime.records import Records, decode_ports
+
+TABLES_PER_MEMORY = 8  # Tables are filled before the engine weighs the tensors, which are larger.
+
+
+class Misfit(NamedTuple):
+    """Why a template doesn't fit some shapes."""
+
+    progress: int  # how many of its guards had passed
+    reason: str
+
+
+class Template:
+    """Its block is as a file holds it. One that the compiler has just made can say more of its steps."""
+
+    def __init__(
+        self,
+        block: Array,
+        origins: Sequence[tuple[Origin, ...]] | None = None,
+        allocations: Sequence[Allocation] | None = None,
+    ) -> None:
+        """`allocations` has registers in place of offsets and sizes. Whatever follows the template is ignored."""
+        self._native = engine.CheckedTemplate(block)
+        self.block, self.ports, self.notes = self._native.parts()
+        self.origins, self.allocations = origins, allocations
+        self.signature = [(port.name, port.dtype) for side in decode_ports(self.ports) for port in side]
+
+    def __reduce__(self) -> tuple[Any, ...]:
+        return _unpickled, (self.block, self.origins, self.allocations)
+
+    def misfit(self, shapes: Sequence[Shape]) -> Misfit | None:
+        """Say why it doesn't fit these shapes of its inputs, if it doesn't."""
+        found = self._native.evaluate(shapes)
+        return Misfit(*found) if isinstance(found, tuple) else None
+
+    def specialise(self, shapes: Sequence[Shape], weights: Array) -> SpecialisedPlan | None:
+        """Return the plan for these shapes of its inputs, if it fits them."""
+        registers = self._native.evaluate(shapes)
+        if isinstance(registers, tuple):
+            return None
+        plan, tables, ports = self._native.fill(registers, machine_memory() // TABLES_PER_MEMORY, allocate)
+        return SpecialisedPlan(Records(plan, tables, weights, ports), self, registers)
+
+
+def _unpickled(block: Array, *others: Any) -> Template:
+    return Template(aligned_copy(block), *others)
+
+
+@dataclass(frozen=True)
+class SpecialisedPlan:
+    records: Records
+    template: Template
+    registers: Array
+
+    def describe(self, outline: Outline) -> list[StepInfo]:
+        return list(map(self._with_numbers, read_notes(self.template.notes, outline)))
+
+    def saved(self) -> SavedPlan:
+        """Return it as a plan of its own, which needs no template."""
+        return SavedPlan(self.records, encode_notes(list(map(self._with_numbers, read_notes(self.template.notes)))))
+
+    def origins(self, step_number: int) -> tuple[Origin, ...] | None:
+        return None if self.template.origins is None else self.template.origins[step_number]
+
+    def allocations(self) -> tuple[Allocation, ...] | None:
+        if self.template.allocations is None:
+            return None
+        return tuple(
+            replace(own, offset=self._read(own.offset), size=size)
+            for own in self.template.allocations
+            if (size := self._read(own.size))
+        )
+
+    def _with_numbers(self, step: StepInfo) -> StepInfo:
+        """Read the registers that a template's notes have in place of numbers."""
+        shape = tuple(map(self._read, step.shape))
+        return replace(step, shape=shape, macs=self._read(step.macs), bytes=self._read(step.bytes))
+
+    def _read(self, register: int) -> int:
+        return int(self.registers[register]) if 0 <= register < len(self.registers) else 0
