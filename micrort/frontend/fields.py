@@ -48,10 +48,10 @@ def opsets_of(message: Message) -> dict[str, int]:
 
 def origin_of(node: Message) -> Origin:
     """Return how errors and profiles name a node: by its own name, or else by its first output's."""
-    return Origin(str(node.op_type), str(node.name or next(filter(None, node.output), "")))
+    return Origin(str(node.op_type), str(node.name or next(filter(None, node.output[:]), "")))
 
 
 def initializers_of(graph: Message) -> list[tuple[str, Message]]:
     """List a graph's initializers, dense and sparse, with their names."""
-    dense = [(tensor.name, tensor) for tensor in graph.initializer]
+    dense = [(tensor.name, tensor) for tensor in graph.initializer[:]]
     return dense + [(tensor.values.name, tensor) for tensor in graph.sparse_initializer]

@@ -14,6 +14,7 @@ from micrort.host.sources import note_read
 
 Source = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto, or an OnnxFile
 
+PLAIN_ATTRIBUTES = {1, 2, 3, 6, 7, 8}  # the types of numbers and strings, alone and in lists
 MAX_FILE_BYTES = 2**31 - 1  # of any protobuf message
 HEAD_BYTES = 64  # that are enough to tell what kind of file it is
 
@@ -122,9 +123,11 @@ def _locations(model: Message) -> Iterator[Message]:
     while graphs or attributes:
         if graphs:
             graph = graphs.pop()
-            tensors += graph.initializer
+            tensors += graph.initializer[:]
             sparse += graph.sparse_initializer
-            attributes += [attribute for node in graph.node for attribute in node.attribute]
+            attributes += [
+                own for node in graph.node[:] for own in node.attribute[:] if own.type not in PLAIN_ATTRIBUTES
+            ]
         else:
             for field, value in attributes.pop().ListFields():
                 if field.name in ("t", "tensors"):
@@ -134,7 +137,7 @@ def _locations(model: Message) -> Iterator[Message]:
                 elif field.name == "sparse_tensor":
                     sparse.append(value)
     tensors += [part for tensor in sparse for part in (tensor.values, tensor.indices)]
-    return (entry for tensor in tensors for entry in tensor.external_data if entry.key == "location")
+    return (entry for tensor in tensors for entry in tensor.external_data[:] if entry.key == "location")
 
 
 def _parse_file(path: Path) -> Message:

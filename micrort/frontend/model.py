@@ -46,7 +46,7 @@ def read_model(source: Source, outputs: Sequence[str] | None = None) -> Imported
     given = {name for name, _ in initializers}
     inputs = {info.name: _input(info, context) for info in proto.input if info.name not in given}
     scope.tensors.update({name: Tensor.of(value) for name, value in inputs.items()})
-    scope.define(proto.node, initializers)
+    scope.define(proto.node[:], initializers)
 
     for name in outputs or ():
         if not scope.knows(name):

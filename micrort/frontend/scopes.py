@@ -58,7 +58,7 @@ class Scope:
                 raise ModelError(f'tensor "{name}" has two different initializers')
             self.initializers[name] = tensor
         for node in nodes:
-            for name in filter(None, node.output):
+            for name in filter(None, node.output[:]):
                 if name in self.producers or name in self.initializers or name in self.tensors:
                     raise ModelError(f'{origin_of(node)} defines tensor "{name}" a second time')
                 self.producers[name] = node
@@ -68,7 +68,10 @@ class Scope:
         return name in self.tensors or name in self.producers or name in self.initializers
 
     def lookup(self, wanted: str) -> Tensor:
-        """Translate what a tensor needs, without recursion, since a graph may be many thousands of nodes deep."""
+        """Translate what a tensor needs, without recursion, since a graph may be many thousands of nodes deep.
+
+        Here and below, a repeated field is sliced before it is walked, which protobuf does far sooner than iterate.
+        """
         stack, waiting = [wanted], dict[str, list[str]]()
         while stack:
             name = stack[-1]
@@ -87,7 +90,7 @@ class Scope:
 
     def _missing(self, node: Message) -> list[str]:
         """List a node's inputs that are not translated yet or, after those, what its branches take from outside."""
-        missing = [name for name in node.input if name and name not in self.tensors]
+        missing = [name for name in node.input[:] if name and name not in self.tensors]
         if missing or node.op_type != "If" or not node.input or not node.input[0]:
             return missing
         condition = self.tensors[node.input[0]].value.data
@@ -100,7 +103,9 @@ class Scope:
 
     def _attributes(self, node: Message) -> dict[str, Message]:
         """Return a node's attributes by name, with references to a function's arguments resolved."""
-        given = {a.name: self.arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute}
+        if not node.attribute:
+            return {}
+        given = {a.name: self.arguments.get(a.ref_attr_name) if a.ref_attr_name else a for a in node.attribute[:]}
         return {name: attribute for name, attribute in given.items() if attribute is not None}
 
     def _leaf(self, name: str) -> Tensor:
@@ -124,10 +129,10 @@ class Scope:
     def _translate(self, node: Message) -> None:
         """Translate a node whose inputs are ready. If it is wrong, its outputs become failures."""
         count_node()
-        inputs = [self.tensors[name] if name else NO_TENSOR for name in node.input]
+        inputs = [self.tensors[name] if name else NO_TENSOR for name in node.input[:]]
         while inputs and not inputs[-1].value:
             inputs.pop()
-        names, origin = list(node.output), origin_of(node)
+        names, origin = node.output[:], origin_of(node)
         while not names[-1]:
             names.pop()
         try:
@@ -150,9 +155,9 @@ class Scope:
     def _read(self, node: Message, inputs: list[Tensor], output_count: int) -> Sequence[Tensor]:
         """Return a node's outputs, from the model's own function, a reader, or ONNX's function body."""
         domain, attributes = domain_of(node), self._attributes(node)
-        if len({attribute.name for attribute in node.attribute}) < len(node.attribute):
+        if len(attributes) < len(node.attribute) > len({attribute.name for attribute in node.attribute}):
             raise ModelError("it has two attributes of one name")
-        if body := self.context.functions.get(function_key(node, node.op_type)):
+        if self.context.functions and (body := self.context.functions.get(function_key(node, node.op_type))):
             return self._inline(body, inputs, attributes, list(node.output))
         opset = self.opsets.get(domain, 1 if domain else 0)
         if not opset:
@@ -178,7 +183,7 @@ class Scope:
             return text_of(value)
         if kind == "strings":
             return tuple(map(text_of, value))
-        return tuple(value) if kind in ("floats", "ints") else value
+        return tuple(value[:]) if kind in ("floats", "ints") else value
 
     def read_if(self, call: Call) -> Sequence[Tensor]:
         """The condition must be known while planning. Only the branch that is taken is run."""

@@ -49,9 +49,9 @@ def element_type(number: int) -> DType:
 
 def read_tensor(tensor: Message, folder: Path | None) -> Array:
     """Read a TensorProto or a SparseTensorProto. Its external data, if it has any, is in `folder`."""
-    if hasattr(tensor, "indices"):
+    if tensor.DESCRIPTOR.name == "SparseTensorProto":
         return _densified(tensor, folder)
-    dtype, shape = _type_and_shape(tensor, tensor.dims)
+    dtype, shape = _type_and_shape(tensor, tensor.dims[:])
     size = math.prod(shape) * dtype.itemsize
     if tensor.data_location == EXTERNAL:
         raw = _external_bytes(tensor, folder, size)

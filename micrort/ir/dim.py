@@ -18,6 +18,8 @@ Shape = tuple[int, ...]
 DeclaredDim = int | str | None  # as a file states it: a name or None is a free dimension
 DeclaredShape = tuple[DeclaredDim, ...] | None  # None if not even its rank is stated
 
+_ONLY_INT = frozenset([int])
+
 
 class Undecided(Exception):
     """The answer depends on something that is known only later."""
@@ -68,6 +70,11 @@ def is_fixed(shape: Shape | None) -> bool:
     return shape is not None and _Free not in map(type, shape)
 
 
+def are_numbers(sizes: Iterable[Any]) -> bool:
+    """Tell whether sizes are all plain integers."""
+    return _ONLY_INT.issuperset(map(type, sizes))
+
+
 def is_symbolic(size: Any) -> bool:
     """Tell whether a size is an expression that can take more than one value."""
     return isinstance(size, Expr) and size.low < size.high
@@ -78,19 +85,19 @@ def is_general(*sizes: Any) -> bool:
     return any(isinstance(size, Expr) and size.trace.is_general for size in sizes)
 
 
-def example(size: Any) -> int:
+def example(size: int | Expr) -> int:
     """Return a size's value for the input that is being traced."""
-    return size.points.example if isinstance(size, Expr) else cast(int, size)
+    return size.points.example if isinstance(size, Expr) else size
 
 
-def generic(size: Any) -> int:
+def generic(size: int | Expr) -> int:
     """Return a size's value for very large inputs. A choice that can change a result's last bits goes by this."""
-    return max(size.low, min(size.points.generic, size.high)) if isinstance(size, Expr) else cast(int, size)
+    return max(size.low, min(size.points.generic, size.high)) if isinstance(size, Expr) else size
 
 
-def typical(size: Any) -> int:
+def typical(size: int | Expr) -> int:
     """Return a size's value for inputs like the one that is being traced, to estimate costs with."""
-    return max(size.low, min(size.points.typical, size.high)) if isinstance(size, Expr) else cast(int, size)
+    return max(size.low, min(size.points.typical, size.high)) if isinstance(size, Expr) else size
 
 
 def is_same(a: Any, b: Any) -> bool:
@@ -140,13 +147,17 @@ def clamp(size: int, low: int, high: int) -> int:
 
 
 def surely_same(a: Shape | None, b: Shape | None) -> bool:
-    return a is not None and b is not None and len(a) == len(b) and all(map(is_same, a, b))
+    if a is None or b is None or len(a) != len(b):
+        return False
+    return a == b if are_numbers(a) and are_numbers(b) else all(map(is_same, a, b))
 
 
 def may_be_same(a: Shape | None, b: Shape | None) -> bool:
     """Tell whether nothing that is known of two shapes sets them apart."""
     if a is None or b is None or a is b:
         return True
+    if are_numbers(a) and are_numbers(b):
+        return a == b
     return len(a) == len(b) and all(is_free(x) or is_free(y) or example(x) == example(y) for x, y in zip(a, b))
 
 
@@ -160,10 +171,10 @@ def agree(a: int, b: int, what: str) -> int:
 
 
 def broadcast(*shapes: Shape) -> Shape:
-    rank = max(map(len, shapes))
-    result = [1] * rank
+    longest = max(shapes, key=len)
+    result = list(longest)
     for shape in shapes:
-        for axis, size in enumerate(shape, rank - len(shape)):
+        for axis, size in enumerate(shape, len(longest) - len(shape)) if shape is not longest else ():
             if (joined := _broadcast_sizes(result[axis], size)) is None:
                 raise ShapeError(f"shapes {' and '.join(map(str, shapes))} don't broadcast")
             result[axis] = joined
@@ -171,7 +182,7 @@ def broadcast(*shapes: Shape) -> Shape:
 
 
 def _broadcast_sizes(a: int, b: int) -> int | None:
-    if a is b or is_one(b):
+    if a is b or (type(a) is type(b) is int and a == b) or is_one(b):
         return a
     if is_one(a):
         return b

@@ -35,10 +35,12 @@ def name_of(dtype: DType) -> str:
     return dtype.name
 
 
+@cache
 def is_half(dtype: DType) -> bool:
     return name_of(dtype) in ("float16", "bfloat16")
 
 
+@cache
 def is_floating(dtype: DType) -> bool:
     return dtype.kind == "f" or is_half(dtype)
 

@@ -12,7 +12,7 @@ from __future__ import annotations
 
 import math
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import numpy as np
@@ -63,6 +63,9 @@ class Expr:
     def __add__(self, other: Any) -> Any:
         if not is_dim(other):
             return int(self) + other
+        return self._remembered(Expr._plus, other)
+
+    def _plus(self, other: Dim) -> Dim:
         terms = dict(terms_of(self))
         for monomial, coefficient in terms_of(other).items():
             terms[monomial] = terms.get(monomial, 0) + coefficient
@@ -74,8 +77,22 @@ class Expr:
             return int(self) * other
         if type(other) is int and other == 1:
             return self
+        return self._remembered(Expr._times, other)
+
+    def _times(self, other: Dim) -> Dim:
         corners = [a * b for a in (self.low, self.high) for b in bounds_of(other)]
         return self.trace.polynomial(_product(terms_of(self), terms_of(other)), min(corners), max(corners))
+
+    def _over(self, other: Dim) -> Dim:
+        return _quotient(self.trace, self, other)
+
+    def _remembered(self, operation: Callable[[Expr, Dim], Dim], other: Dim) -> Dim:
+        """Apply an operation, or recall its result, since the layers of a network ask for the same few sizes."""
+        operand = (id(other), other.low, other.high) if isinstance(other, Expr) else other
+        key = operation, id(self), self.low, self.high, operand
+        if (result := self.trace.results.get(key)) is None:
+            result = self.trace.results[key] = operation(self, other)
+        return result.low if isinstance(result, Expr) and result.low == result.high else result
 
     __radd__, __rmul__ = __add__, __mul__
 
@@ -95,7 +112,7 @@ class Expr:
         return math.prod([self] * exponent)
 
     def __floordiv__(self, other: Any) -> Any:
-        return _quotient(self.trace, self, other) if is_dim(other) else int(self) // other
+        return self._remembered(Expr._over, other) if is_dim(other) else int(self) // other
 
     def __rfloordiv__(self, other: Any) -> Any:
         return _quotient(self.trace, other, self) if is_dim(other) else other // int(self)

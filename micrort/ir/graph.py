@@ -17,6 +17,7 @@ import numpy as np
 from micrort.errors import LimitError, ModelError, Origin
 from micrort.ir.dim import Shape, ShapeError, Undecided, example, free, is_symbolic
 from micrort.ir.dtypes import BOOL, FLOAT32, INT32, INT64, Array, DType
+from micrort.ir.expr import Expr
 from micrort.ir.limits import MAX_LIST, check_rank
 from micrort.ir.quantization import QuantParams
 
@@ -80,11 +81,13 @@ class Value(_WeaklyHeld):
 
     @property
     def rank(self) -> int:
-        return len(self.shape)
+        if self.known_shape is None:
+            raise Undecided
+        return len(self.known_shape)
 
     @property
     def size(self) -> int:
-        return math.prod(self.shape)
+        return math.prod(self.shape) if self.data is None else self.data.size
 
     @property
     def array(self) -> Array:
@@ -105,11 +108,12 @@ class Value(_WeaklyHeld):
 
     def ints(self) -> list[int]:
         """Return a known value's elements as a flat list of integers."""
-        if self.elements.size and self.dtype.kind not in "iu":
+        elements = self.elements
+        if elements.size and self.dtype.kind not in "iu":
             raise ModelError(f"expected integers, not {self.dtype}")
-        if self.elements.size > MAX_LIST:
+        if elements.size > MAX_LIST:
             raise LimitError(f"a list of {self.size:,} numbers is over the limit of {MAX_LIST:,}")
-        return self.elements.ravel().tolist()
+        return elements.ravel().tolist()
 
     def item(self) -> Any:
         """Return a known value's only element."""
@@ -154,6 +158,8 @@ class Node:
     @property
     def outputs(self) -> list[Value]:
         """Its outputs in order. One that nothing reads may have fallen away, and is then ABSENT."""
+        if self.output_count == 1:
+            return [ABSENT if (only := self._outputs[0]()) is None else only]
         outputs = [ABSENT] * self.output_count
         for index, reference in self._outputs.items():
             if (value := reference()) is not None:
@@ -177,7 +183,7 @@ ABSENT = Value(BOOL, (), np.zeros((), BOOL))  # an optional input that was left 
 
 def constant(elements: Any, dtype: DType | type | None = None) -> Value:
     """Make a constant of anything that NumPy can make an array of, or a value that holds one size."""
-    if is_symbolic(elements):
+    if isinstance(elements, Expr):
         return of_sizes(elements, np.dtype(dtype or INT64))
     if dtype is None:
         array = np.asarray(elements)
@@ -208,7 +214,14 @@ def _fits(size: int, dtype: DType) -> bool:
 def integers(numbers: Iterable[int]) -> Value:
     """Make a list of int64, as ONNX gives sizes and axes."""
     sizes = list(numbers)
-    return of_sizes(sizes, INT64) if any(map(is_symbolic, sizes)) else constant(list(map(int, sizes)), INT64)
+    return of_sizes(sizes, INT64) if Expr in map(type, sizes) else _int64s(sizes)
+
+
+def _int64s(numbers: list[int]) -> Value:
+    try:
+        return Value(INT64, (len(numbers),), np.array(list(map(int, numbers)), INT64))
+    except OverflowError as error:
+        raise ModelError(f"{numbers!r:.60} does not fit in int64") from error
 
 
 def origins_of(values: Iterable[Value]) -> tuple[Origin, ...]:

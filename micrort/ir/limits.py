@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from micrort.engine import MAX_STEP_RANK
 from micrort.errors import LimitError
 from micrort.host.memory import check_memory, machine_memory
-from micrort.ir.dim import Shape, example, is_fixed, is_free
+from micrort.ir.dim import Shape, are_numbers, example, is_fixed, is_free
 
 MAX_NODES = 500_000  # counting those that functions and composite operators are spelled out in
 MAX_NESTING = 32  # of branches and functions
@@ -42,10 +42,11 @@ def check_rank(rank: int) -> None:
 
 def check_tensor(shape: Shape, itemsize: int) -> None:
     """Check a shape. An empty or free dimension excuses none of the others, which could still overflow a stride."""
-    check_rank(len(shape))
-    shape = tuple(map(example, shape))  # The engine bounds a template's other sizes.
-    size = math.prod(shape) if is_fixed(shape) else 0
-    size = size or math.prod(size for size in shape if not is_free(size) and size)
+    size = math.prod(shape) if len(shape) <= MAX_STEP_RANK and are_numbers(shape) else 0
+    if not size:
+        check_rank(len(shape))
+        shape = tuple(map(example, shape))  # The engine bounds a template's other sizes.
+        size = math.prod([size for size in shape if not is_free(size) and size])
     if size * itemsize > MAX_TENSOR_BYTES:
         raise LimitError(f"a tensor of shape {shape} is over the limit of {MAX_TENSOR_BYTES >> 30} GiB")
     if len(shape) > MAX_STEP_RANK and is_fixed(shape) and math.prod(sorted(shape)[:-MAX_STEP_RANK]) > MAX_SLICES:

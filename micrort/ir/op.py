@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any, ClassVar
 
@@ -126,17 +127,25 @@ def apply(op: Op, *inputs: Value) -> Value:
 def apply_all(op: Op, *inputs: Value) -> Sequence[Value]:
     """Return the outputs of `op`: simplified, with their shapes if those are known, and folded if the inputs are."""
     count_node()
+    if isinstance(op, Composite) and (not op.stays_whole or all(value.data is not None for value in inputs)):
+        with suppress(Undecided):
+            return decomposed(op, inputs)
     dtypes = op.dtypes(*inputs)
     shapes = inferred_shapes(op, inputs, dtypes)
     try:
-        if (results := _evaluated(op, inputs, dtypes, shapes)) is not None:
+        if not isinstance(op, Composite) and (results := _evaluated(op, inputs, dtypes, shapes)) is not None:
             return as_sequence(results)
     except Undecided:
         pass
     except MemoryError:
         raise LimitError("there is not enough memory to compute it") from None
     node, quant = Node(op, list(inputs), len(dtypes)), op.result_quant()
-    return [Value(dtype, shapes[index], None, node, index, quant=quant) for index, dtype in enumerate(dtypes)]
+    return [Value(dtype, shapes[index], None, node, index, "", quant) for index, dtype in enumerate(dtypes)]
+
+
+def apply_like(like: Value, op: Op, *inputs: Value) -> Value:
+    """Apply an operator whose result is known to have another's type and shape, and not to fold. It saves inferring."""
+    return Value(like.dtype, like.known_shape, None, Node(op, list(inputs)), quant=op.result_quant())
 
 
 def as_sequence(results: Results) -> Sequence[Value]:
@@ -144,8 +153,11 @@ def as_sequence(results: Results) -> Sequence[Value]:
 
 
 def decomposed(op: Composite, inputs: Sequence[Value]) -> Sequence[Value]:
-    with np.errstate(all="ignore"):
-        return as_sequence(op.decompose(*inputs))
+    try:
+        with np.errstate(all="ignore"):
+            return as_sequence(op.decompose(*inputs))
+    except MemoryError:
+        raise LimitError("there is not enough memory to compute it") from None
 
 
 def inferred_shapes(op: Op, inputs: Sequence[Value], dtypes: Sequence[DType]) -> Sequence[Shape | None]:
@@ -154,9 +166,11 @@ def inferred_shapes(op: Op, inputs: Sequence[Value], dtypes: Sequence[DType]) ->
         shapes = op.infer_all(*inputs)
     except Undecided:
         return [None] * len(dtypes)
+    checked = []
     for shape, dtype in zip(shapes, dtypes):
         check_tensor(shape, dtype.itemsize)
-    return [_settled(shape) if Expr in map(type, shape) else shape for shape in shapes]
+        checked.append(_settled(shape) if Expr in map(type, shape) else shape)
+    return checked
 
 
 def _settled(shape: Shape) -> Shape:
@@ -170,16 +184,14 @@ def _evaluated(
     """Return the results if they can be had without a node for this operator."""
     if (simpler := op.simplify(*inputs)) is not None:
         return simpler
-    is_constant = all(value.data is not None for value in inputs)
-    if isinstance(op, Composite):
-        return decomposed(op, inputs) if is_constant or not op.stays_whole else None
-    if any(is_symbolic(size) for shape in shapes for size in shape or ()):
+    for value in inputs:
+        if value.data is None and value.symbolic is None:
+            return None
+    if any(Expr in map(type, shape or ()) for shape in shapes):
         return None
-    if is_constant:
+    if all(value.data is not None for value in inputs):
         return _folded(op, inputs, dtypes, shapes)
-    if all(value.is_known for value in inputs) and len(dtypes) == 1 and is_fixed(shapes[0]):
-        return _folded_sizes(op, inputs, dtypes[0], shapes[0] or ())
-    return None
+    return _folded_sizes(op, inputs, dtypes[0], shapes[0] or ()) if len(dtypes) == 1 and is_fixed(shapes[0]) else None
 
 
 def _folded_sizes(op: Op, inputs: Sequence[Value], dtype: DType, shape: Shape) -> Value | None:

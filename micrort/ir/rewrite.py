@@ -46,7 +46,8 @@ class Rewriter:
 
         Nodes that are made meanwhile are not visited.
         """
-        nodes = [node for node in self.graph.nodes if isinstance(node.op, op_types or object)]
+        kinds = op_types or object
+        nodes = [node for node in self.graph.nodes if isinstance(node.op, kinds)]
         if not backwards:
             nodes.reverse()
         while nodes:  # They are popped, so that one that is replaced lets go of its weights.

@@ -31,6 +31,7 @@ class Trace:
         self.pinned_by: Origin | None = None  # the first that took a size as a plain number
         self.atoms: list[Atom] = []
         self.guards: list[Guard] = []
+        self.results: dict[Any, Dim] = {}  # of arithmetic, by its operands and their bounds
         self._atom_exprs: list[Expr] = []
         self._atoms_by_key: dict[Any, Expr] = {}
         self._exprs: dict[frozenset[tuple[Monomial, int]], Expr] = {}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import chain
 
 from micrort.errors import LimitError, ModelError, UnsupportedError
@@ -122,13 +123,17 @@ class WindowOptions:
     rule: str | None = None  # which overrides the pads
 
     def for_kernel(self, kernel: Sequence[int], max_rank: int = MAX_WINDOW_RANK) -> Window:
-        kernel = tuple(map(int, kernel))
-        if self.kernel and self.kernel != kernel:
-            raise ModelError(f"kernel_shape is {list(self.kernel)}, but the weights have {list(kernel)}")
-        rank = len(kernel)
-        if rank > max_rank:
-            raise UnsupportedError(f"{rank} spatial dimensions")
-        if not rank or len(self.pads) not in (0, 2 * rank):
-            raise ModelError(f"a kernel of {list(kernel)} does not go with pads {list(self.pads)}")
-        pads = tuple(zip(self.pads[:rank], self.pads[rank:])) or ((0, 0),) * rank
-        return Window(kernel, self.strides or (1,) * rank, self.dilations or (1,) * rank, self.rule or pads)
+        return _checked_window(self, tuple(map(int, kernel)), max_rank)
+
+
+@lru_cache(64)  # A network has a few kinds of window, in many layers.
+def _checked_window(options: WindowOptions, kernel: Shape, max_rank: int) -> Window:
+    if options.kernel and options.kernel != kernel:
+        raise ModelError(f"kernel_shape is {list(options.kernel)}, but the weights have {list(kernel)}")
+    rank = len(kernel)
+    if rank > max_rank:
+        raise UnsupportedError(f"{rank} spatial dimensions")
+    if not rank or len(options.pads) not in (0, 2 * rank):
+        raise ModelError(f"a kernel of {list(kernel)} does not go with pads {list(options.pads)}")
+    pads = tuple(zip(options.pads[:rank], options.pads[rank:])) or ((0, 0),) * rank
+    return Window(kernel, options.strides or (1,) * rank, options.dilations or (1,) * rank, options.rule or pads)

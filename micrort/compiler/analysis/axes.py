@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterator
 from typing import NamedTuple
 
-from micrort.ir.dim import Shape, is_fixed, is_free, surely_same
+from micrort.ir.dim import Shape, is_fixed, is_one, surely_same
 from micrort.ir.graph import Graph, Value
 from micrort.ops.control.branches import Select
 from micrort.ops.lowering.views import matching_axes
@@ -18,7 +19,7 @@ from micrort.ops.tensor.views import Transpose
 
 BATCH, CHANNEL, SPACE, UNKNOWN = "N", "C", "S", "?"
 
-Roles = dict[tuple[Value, int], str]  # by tensor and axis
+Roles = dict[Value, dict[int, str]]  # by tensor and axis
 
 
 class Link(NamedTuple):
@@ -32,21 +33,49 @@ class Link(NamedTuple):
 def layouts(graph: Graph) -> dict[Value, str | None]:
     """Return a layout such as "NCHW" or "HWC" for each input and output, or None where the graph doesn't tell."""
     values = [value for node in graph.nodes for value in node.outputs if value and value.known_shape is not None]
-    roles: Roles = {}
+    roles: Roles = defaultdict(dict)
     for value in filter(_is_channels_first, values):
-        for image in (value, value.inputs[0]):
-            roles |= {(image, axis): role for axis, role in enumerate(BATCH + CHANNEL + SPACE * (value.rank - 2))}
+        roles[value] = roles[value.inputs[0]] = dict(enumerate(BATCH + CHANNEL + SPACE * (value.rank - 2)))
 
-    links = [(value, link) for value in values for link in _links(value)]
-    forward = [(link.source, link.source_axes, value, link.result_axes) for value, link in links]
-    backward = [(value, link.result_axes, link.source, link.source_axes) for value, link in reversed(links)]
-    # The last sweep reaches an output that branches off before the first convolution.
-    for known, known_axes, other, other_axes in (*forward, *backward, *forward):
-        found = [roles[known, axis] for axis in known_axes if (known, axis) in roles]
-        for axis in other_axes if found else ():
-            # Channels that merge with a spatial axis become pixels, as in a pixel shuffle.
-            roles.setdefault((other, axis), SPACE if SPACE in found else found[-1])
-    return {value: _layout(value, roles) for value in (*graph.inputs.values(), *graph.outputs.values())}
+    def is_open(value: Value) -> bool:
+        return value.data is None and len(roles[value]) < len(value.known_shape or ())
+
+    ports = (*graph.inputs.values(), *graph.outputs.values())
+    values = _near(graph, values, is_open)
+
+    def forward() -> None:
+        for value in filter(is_open, values):
+            for source, source_axes, result_axes in _links(value):
+                _pass_on(roles[source], source_axes, roles[value], result_axes)
+
+    forward()
+    if any(map(is_open, ports)):
+        for value in reversed(values):
+            for source, source_axes, result_axes in [*_links(value)][::-1] if any(map(is_open, value.inputs)) else ():
+                _pass_on(roles[value], result_axes, roles[source], source_axes)
+        forward()  # which reaches an output that branches off before the first convolution
+    return {value: _layout(value, roles[value]) for value in ports}
+
+
+def _near(graph: Graph, values: list[Value], is_open: Callable[[Value], bool]) -> list[Value]:
+    """Keep the values that lie between an input or an output and the nearest tensors whose roles are all known."""
+    reached, near = set(filter(is_open, graph.inputs.values())), set(graph.outputs.values())
+    for value in values if reached else ():
+        if not reached.isdisjoint(value.inputs):
+            near.add(value)
+            if is_open(value):
+                reached.add(value)
+    for value in reversed(values):
+        if value in near and is_open(value):
+            near.update(value.inputs)
+    return [value for value in values if value in near]
+
+
+def _pass_on(known: dict[int, str], known_axes: list[int], other: dict[int, str], other_axes: list[int]) -> None:
+    """Give axes the role of those that hold the same elements. Channels that merge with a spatial axis are pixels."""
+    found = [known[axis] for axis in known_axes if axis in known]
+    for axis in other_axes if found else ():
+        other.setdefault(axis, SPACE if SPACE in found else found[-1])
 
 
 def _is_channels_first(value: Value) -> bool:
@@ -77,7 +106,7 @@ def _links(value: Value) -> Iterator[Link]:
 
 def _broadcast_links(source: Value, value: Value) -> Iterator[Link]:
     for old, new in zip(reversed(range(source.rank)), reversed(range(value.rank))):
-        if not _is_one(source.shape[old]) or _is_one(value.shape[new]):
+        if not is_one(source.shape[old]) or is_one(value.shape[new]):
             yield Link(source, [old], [new])
 
 
@@ -85,20 +114,16 @@ def _reshaped_axes(old: Shape, new: Shape) -> list[tuple[list[int], list[int]]]:
     """Pair the runs of axes that hold the same elements. Free sizes pair up only if no axis is split or merged."""
     if is_fixed(old) and is_fixed(new):
         return [] if 0 in old else list(matching_axes(old, new))
-    old_axes, new_axes = ([axis for axis, size in enumerate(shape) if not _is_one(size)] for shape in (old, new))
+    old_axes, new_axes = ([axis for axis, size in enumerate(shape) if not is_one(size)] for shape in (old, new))
     pairs = list(zip(old_axes, new_axes))
     if len(old_axes) == len(new_axes) and all(surely_same((old[a],), (new[b],)) for a, b in pairs):
         return [([a], [b]) for a, b in pairs]
     return []
 
 
-def _is_one(size: int) -> bool:
-    return not is_free(size) and size == 1
-
-
-def _layout(value: Value, roles: Roles) -> str | None:
+def _layout(value: Value, roles: dict[int, str]) -> str | None:
     """Name the axes of a tensor that has two spatial ones, and at most a batch and channels besides."""
-    found = [roles.get((value, axis), UNKNOWN) for axis in range(len(value.known_shape or ()))]
+    found = [roles.get(axis, UNKNOWN) for axis in range(len(value.known_shape or ()))]
     others = [role for role in found if role != SPACE]
     if len(found) - len(others) != 2 or len(others) > 2:
         return None

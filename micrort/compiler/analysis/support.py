@@ -20,6 +20,9 @@ def unsupported(graph: Graph) -> list[Problem]:
     fed = {name: value for name, value in graph.inputs.items() if name not in shape_inputs}
     problems += [Problem(f'input "{name}": type {value.dtype}') for name, value in fed.items() if _is_odd(value)]
 
+    if not any(map(_is_odd, {value.dtype: value for value in graph.reads()}.values())):
+        return problems  # so that the usual model needs no more than this one look
+
     computed = set(fed.values())  # at run time, by the engine
     for node in graph.nodes:
         if node.op.reads_data and node not in late and not computed.isdisjoint(node.inputs):

@@ -48,15 +48,15 @@ def _hard_sigmoid(found: Match) -> Recognised:
     return None
 
 
-ACTIVATIONS: list[tuple[Pattern, Callable[[Match], Recognised]]] = [
-    (gain * x * unshared(SIGMOID_GATE), _swish),
-    (gain * x * unshared(HARD_SIGMOID_GATE | CLIP_GATE), _hard_swish),
-    (gain * unshared(HARD_SIGMOID_GATE | CLIP_GATE), _hard_sigmoid),
-    (gain * x * unshared(MISH_GATE), lambda _: (Unary("mish"), 1)),
-    (gain * x * unshared(ERF_GATE), lambda _: (Unary("gelu"), 2)),
-    (gain * x * unshared(TANH_GATE), lambda _: (Unary("gelu_tanh"), 2)),
+# Each with the outermost functions of its gates, so that few products have to be matched at all.
+ACTIVATIONS: list[tuple[set[str], Pattern, Callable[[Match], Recognised]]] = [
+    ({"sigmoid"}, gain * x * unshared(SIGMOID_GATE), _swish),
+    ({"hard_sigmoid", "clip"}, gain * x * unshared(HARD_SIGMOID_GATE | CLIP_GATE), _hard_swish),
+    ({"hard_sigmoid", "clip"}, gain * unshared(HARD_SIGMOID_GATE | CLIP_GATE), _hard_sigmoid),
+    ({"tanh"}, gain * x * unshared(MISH_GATE), lambda _: (Unary("mish"), 1)),
+    ({"add"}, gain * x * unshared(ERF_GATE), lambda _: (Unary("gelu"), 2)),
+    ({"add"}, gain * x * unshared(TANH_GATE), lambda _: (Unary("gelu_tanh"), 2)),
 ]
-GATE_FUNCTIONS = {"sigmoid", "hard_sigmoid", "clip", "tanh", "add"}
 
 
 def recognise_activations(rewriter: Rewriter) -> None:
@@ -65,10 +65,10 @@ def recognise_activations(rewriter: Rewriter) -> None:
     for y in rewriter.values(Binary, backwards=True):
         if function_of(y) not in ("mul", "div"):
             continue
-        if GATE_FUNCTIONS.isdisjoint(map(function_of, flattened(y, rewriter).values)):
-            continue
-        for pattern, recognise in ACTIVATIONS:
-            if (found := match(pattern, y, rewriter)) and (recognised := recognise(found)):
+        factors = set(map(function_of, flattened(y, rewriter).values))
+        for gates, pattern, recognise in ACTIVATIONS:
+            found = None if factors.isdisjoint(gates) else match(pattern, y, rewriter)
+            if found and (recognised := recognise(found)):
                 if not (_takes_a_reciprocal(found) and discontinuities.follow(y)):
                     _replace(rewriter, y, found, *recognised)
                 break

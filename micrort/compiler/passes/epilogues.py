@@ -16,13 +16,14 @@ from micrort.compiler.analysis.discontinuities import Discontinuities, is_power_
 from micrort.ir.dim import is_fixed, is_symbolic, surely_same
 from micrort.ir.dtypes import FLOAT32, Array
 from micrort.ir.graph import Value, constant
-from micrort.ir.op import apply
+from micrort.ir.op import apply_like
 from micrort.ir.rewrite import Rewriter
 from micrort.ops.lowering.steps import Activation
 from micrort.ops.lowering.views import without_repeats
 from micrort.ops.math.elementwise import Binary, Unary, function_of
 from micrort.ops.nn.linear import ConvOrGemm
 
+SMALLEST_NORMAL = 2.0**-126  # of float32
 MIN_DIVISOR = 1e-30  # whose reciprocal float32 holds with room to spare
 
 
@@ -55,31 +56,33 @@ def _fused(y: Value, sums: Value, other: Value, position: int) -> Value | None:
     if epilogue.residual_last or _is_denormal_guard(other):
         return None
     if isinstance(y.op, Unary):
-        return _with_epilogue(op, sums.inputs, activation=y.op.activation) if epilogue.is_linear else None
+        return _with_epilogue(sums, op, sums.inputs, activation=y.op.activation) if epilogue.is_linear else None
     channels, later_axes = op.channels(w) if is_fixed(op.unpacked or w.known_shape) else (None, 0)
     if is_symbolic(channels):  # as in attention, where no table can have a number for each
         numbers = per_channel(other, sums, 1, later_axes)
         if numbers is not None and epilogue.is_linear and (affine := _scale_and_shift(function, numbers, position)):
-            return _with_epilogue(op, sums.inputs, activation=Activation("affine", *(own.item() for own in affine)))
+            return _with_epilogue(
+                sums, op, sums.inputs, activation=Activation("affine", *(own.item() for own in affine))
+            )
     elif channels is not None and (numbers := per_channel(other, sums, channels, later_axes)) is not None:
         if function == "prelu" and position == 0 and epilogue.is_linear:
-            return _with_epilogue(op, sums.inputs, activation=Activation("prelu"), slope=numbers)
+            return _with_epilogue(sums, op, sums.inputs, activation=Activation("prelu"), slope=numbers)
         affine = _scale_and_shift(function, numbers, position)
-        return _rescaled(op, sums.inputs, *affine) if affine else None
+        return _rescaled(sums, op, *affine) if affine else None
     if function == "add" and not residual and surely_same(sums.known_shape, other.known_shape):
-        return _with_epilogue(op, (x, w, bias, other), residual_last=not epilogue.is_linear)
+        return _with_epilogue(sums, op, (x, w, bias, other), residual_last=not epilogue.is_linear)
     return None
 
 
-def _with_epilogue(op: ConvOrGemm, inputs: Sequence[Value], **changes: Any) -> Value:
-    return apply(replace(op, epilogue=replace(op.epilogue, **changes)), *inputs)
+def _with_epilogue(sums: Value, op: ConvOrGemm, inputs: Sequence[Value], **changes: Any) -> Value:
+    return apply_like(sums, replace(op, epilogue=replace(op.epilogue, **changes)), *inputs)
 
 
 def _is_denormal_guard(value: Value) -> bool:
     """Tell whether a constant holds nothing but denormals and zeros, which a convolution would take for zeros."""
-    if value.data is None or value.dtype != FLOAT32:
+    if value.data is None or value.dtype != FLOAT32 or not value.size or abs(value.data.item(0)) >= SMALLEST_NORMAL:
         return False
-    return bool(0 < np.abs(without_repeats(value.data)).max(initial=0) < np.finfo(FLOAT32).smallest_normal)
+    return bool(0 < np.abs(without_repeats(value.data)).max() < SMALLEST_NORMAL)
 
 
 def per_channel(value: Value, result: Value, channels: int, later_axes: int) -> Array | None:
@@ -91,7 +94,7 @@ def per_channel(value: Value, result: Value, channels: int, later_axes: int) -> 
     along = value.shape[-1 - later_axes] if value.rank > later_axes else 1
     if value.size != along or along not in (1, channels):
         return None
-    return np.broadcast_to(value.data.reshape(-1), channels)
+    return value.data.reshape(-1) if along == channels else np.full(channels, value.item(), FLOAT32)
 
 
 def _scale_and_shift(function: str, numbers: Array, position: int) -> tuple[Array, Array] | None:
@@ -107,17 +110,18 @@ def _scale_and_shift(function: str, numbers: Array, position: int) -> tuple[Arra
     return (ones, numbers) if function == "add" else None
 
 
-def _rescaled(op: ConvOrGemm, inputs: Sequence[Value], scale: Array, shift: Array) -> Value | None:
-    (x, w, bias, residual), epilogue = inputs, op.epilogue
+def _rescaled(sums: Value, op: ConvOrGemm, scale: Array, shift: Array) -> Value | None:
+    (x, w, bias, residual), epilogue = sums.inputs, op.epilogue
     only_shifts = (scale == 1).all()
     weights_can_scale = op.is_plain and w.data is not None and not residual
     try:
         with np.errstate(over="raise", invalid="raise"):
             if epilogue.is_linear and bias.data is not None and (only_shifts or weights_can_scale):
                 w = w if only_shifts else constant(op.scaled(w.array, scale))
-                return apply(op, x, w, constant(bias.data * scale + shift if bias else np.array(shift)), residual)
+                bias = constant(bias.data * scale + shift if bias else np.array(shift))
+                return apply_like(sums, op, x, w, bias, residual)
             if epilogue.scale is not None:
                 scale, shift = epilogue.scale * scale, epilogue.shift * scale + shift
     except FloatingPointError:  # The constants overflow together, though the model's results may not.
         return None
-    return _with_epilogue(op, inputs, scale=scale, shift=shift)
+    return _with_epilogue(sums, op, sums.inputs, scale=scale, shift=shift)

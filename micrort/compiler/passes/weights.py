@@ -12,7 +12,7 @@ from micrort.ir.dim import is_fixed, round_up
 from micrort.ir.dtypes import FLOAT32, Array, DType
 from micrort.ir.graph import Graph, Value
 from micrort.ir.limits import check_weights
-from micrort.ir.op import apply
+from micrort.ir.op import apply_like
 from micrort.ir.rewrite import Rewriter
 from micrort.ops.lowering.views import without_repeats
 from micrort.ops.math.elementwise import cast
@@ -22,7 +22,7 @@ from micrort.ops.quantized.layers import QuantizedConvOrGemm
 
 def pack_weights(rewriter: Rewriter, weight_type: DType) -> None:
     """Weights that several nodes share are packed once for each way of reading them."""
-    shared: dict[tuple[Value, ConvOrGemm], Value] = {}
+    shared: dict[Value, dict[ConvOrGemm, Value]] = {}
     total = 0
     for y in rewriter.values(ConvOrGemm, QuantizedConvOrGemm):
         op, (x, w, *others) = y.op, y.inputs
@@ -35,11 +35,12 @@ def pack_weights(rewriter: Rewriter, weight_type: DType) -> None:
             result = op.packed(*y.inputs)
         else:
             op = replace(inner, layout=inner.layout_for(y, w, weight_type), unpacked=w.shape)
-            key = (w, replace(op, epilogue=ConvOrGemm.epilogue))
-            packed = shared.get(key) or _held_in(weight_type, op.pack(w), op.layout)
-            if not is_last_use:
-                shared[key] = packed
-            result = apply(op, x, packed, *others)
+            if is_last_use and w not in shared:
+                packed = _held_in(weight_type, op.pack(w), op.layout)
+            else:
+                ways, way = shared.setdefault(w, {}), replace(op, epilogue=ConvOrGemm.epilogue)
+                packed = ways[way] = ways.get(way) or _held_in(weight_type, op.pack(w), op.layout)
+            result = apply_like(y, op, x, packed, *others)
         rewriter.replace(y, result)
         if is_last_use and result.inputs and (held := result.inputs[1].data) is not None:
             check_weights(total := total + without_repeats(held).nbytes)

@@ -25,64 +25,88 @@ RESULTS_PER_CYCLE = 4
 THREADS = 2  # that halos are priced for
 MAX_SPILL = 3  # by which a chain is slowed, at most, when its rings and weights outgrow the cache
 
+# The rows of a buffer that a band of the chain's result takes: so many for each of its own, and a halo.
+Need = tuple[float, float]
+WHOLE_ROWS = 1.0, 0.0
 
-class Need(NamedTuple):
-    """The rows of a buffer that a band of the chain's result takes."""
 
-    per_row: float = 1  # of the band
-    halo: float = 0  # the further rows that windows reach
+class StepCost(NamedTuple):
+    """What the model needs of one step, at typical sizes."""
+
+    samples: int
+    rows: int
+    row_bytes: int
+    band: Band
+    cycles: float
+    cycles_lost: float  # by being in any chain
+    cycles_saved: float  # if its result is a ring
+    weight_bytes: int
+    ring_budget: float
+
+    @classmethod
+    def of(cls, step: Step) -> StepCost:
+        assert step.band is not None
+        y, itemsize = step.y, step.y.dtype.itemsize
+        samples, rows = map(typical, y.shape[:2])
+        row_bytes = max(typical(y.strides[1]), 1) * itemsize
+        uncached_bytes = typical(y.buffer.nbytes) - CACHED_BYTES
+        rereads_weights = isinstance(step, ConvStep) and not isinstance(step, DepthwiseStep)
+        weights = step.operands["weights"] if rereads_weights else None
+        return cls(
+            samples,
+            rows,
+            row_bytes,
+            step.band._replace(extent=typical(step.band.extent)),
+            cycles=typical(step.macs) / MACS_PER_CYCLE + typical(y.size) / RESULTS_PER_CYCLE,
+            cycles_lost=0 if isinstance(step, ConvStep | PoolStep | ResizeStep) else samples * rows * CYCLES_PER_ROW,
+            cycles_saved=uncached_bytes * CYCLES_PER_BYTE_SAVED + CYCLES_PER_BARRIER if uncached_bytes > 0 else 0,
+            weight_bytes=typical(weights.shape[1]) * weights.dtype.itemsize if weights else 0,
+            ring_budget=ring_budget(rows * row_bytes, itemsize),
+        )
 
 
 class ChainCost:
     """Adds up a chain from its last step to its first."""
 
-    def __init__(self, last: Step) -> None:
-        self._last = last
+    def __init__(self) -> None:
+        self._costs: list[StepCost] = []
         self._needs: dict[Buffer, Need] = {}
         self._rings: set[Buffer] = set()
-        self._steps = 0
         self._saved_cycles = 0.0
         self._bytes_per_row = 0.0  # of all the rings, for each row of a band
         self._halo_bytes = 0.0
         self._weight_bytes = 0.0
         self._budget = 0.0  # for the rings
 
-    def add(self, link: Link) -> None:
-        step = link.step
-        assert step.band is not None
-        self._steps += 1
-        need = self._add_ring(step, step.band) if link.fills_ring else Need()
-        if not isinstance(step, ConvStep | PoolStep | ResizeStep):
-            self._saved_cycles -= typical(step.y.shape[0]) * typical(step.y.shape[1]) * CYCLES_PER_ROW
-        if isinstance(step, ConvStep) and not isinstance(step, DepthwiseStep):
-            self._weight_bytes += typical(step.weights.shape[1]) * step.weights.dtype.itemsize
-        for position, x in enumerate(step.inputs):
-            stride, extent, _ = Band() if position else step.band
-            per_row, halo = self._needs.get(x.buffer, (0, 0))
-            own_halo = need.halo * stride + max(typical(extent) - stride, 0)
-            self._needs[x.buffer] = Need(max(per_row, need.per_row * stride), max(halo, own_halo))
+    def add(self, link: Link, cost: StepCost) -> None:
+        self._costs.append(cost)
+        per_row, halo = self._add_ring(link.step.y.buffer, cost) if link.fills_ring else WHOLE_ROWS
+        self._saved_cycles -= cost.cycles_lost
+        self._weight_bytes += cost.weight_bytes
+        stride, extent, _ = cost.band
+        for x in link.step.inputs:
+            need = per_row * stride, halo * stride + max(extent - stride, 0)
+            known = self._needs.get(x.buffer)
+            self._needs[x.buffer] = (max(known[0], need[0]), max(known[1], need[1])) if known else need
+            stride = extent = 1  # Only the first input is read through a window.
 
     def gain(self) -> float:
-        samples, rows = map(typical, self._last.y.shape[:2])
+        last = self._costs[0]
         band_height = max((self._budget - self._halo_bytes) / self._bytes_per_row, 1)
-        further_bands = samples * max(rows / band_height - 1, 0)
+        further_bands = last.samples * max(last.rows / band_height - 1, 0)
         working_bytes = self._bytes_per_row + self._halo_bytes + self._weight_bytes
         spill = min(max(working_bytes / RING_BYTES, 1), MAX_SPILL)
-        cycles_per_band = self._steps * CYCLES_PER_CALL + self._weight_bytes * CYCLES_PER_WEIGHT_BYTE * spill
+        cycles_per_band = len(self._costs) * CYCLES_PER_CALL + self._weight_bytes * CYCLES_PER_WEIGHT_BYTE * spill
         return self._saved_cycles / spill - further_bands * cycles_per_band
 
-    def _add_ring(self, step: Step, band: Band) -> Need:
-        y, rows = step.y, typical(step.y.shape[1])
-        need = self._needs[y.buffer]
-        need = need._replace(halo=need.halo + band.grain - 1)
-        if y.buffer not in self._rings:
-            self._rings.add(y.buffer)
-            row_bytes = max(typical(y.strides[1]), 1) * y.dtype.itemsize
-            self._bytes_per_row += need.per_row * row_bytes
-            self._halo_bytes += need.halo * row_bytes
-            self._budget = max(self._budget, ring_budget(rows * row_bytes, y.dtype.itemsize))
-            if (uncached := typical(y.buffer.nbytes) - CACHED_BYTES) > 0:
-                self._saved_cycles += uncached * CYCLES_PER_BYTE_SAVED + CYCLES_PER_BARRIER
-        step_cycles = typical(step.macs) / MACS_PER_CYCLE + typical(y.size) / RESULTS_PER_CYCLE
-        self._saved_cycles -= step_cycles * need.halo / rows / THREADS
-        return need
+    def _add_ring(self, ring: Buffer, cost: StepCost) -> Need:
+        per_row, halo = self._needs[ring]
+        halo += cost.band.grain - 1
+        if ring not in self._rings:
+            self._rings.add(ring)
+            self._bytes_per_row += per_row * cost.row_bytes
+            self._halo_bytes += halo * cost.row_bytes
+            self._budget = max(self._budget, cost.ring_budget)
+            self._saved_cycles += cost.cycles_saved
+        self._saved_cycles -= cost.cycles * halo / cost.rows / THREADS
+        return per_row, halo

@@ -6,9 +6,10 @@ runs may be chains, and `chain_cost.py` what each would gain. The best set of ru
 
 from __future__ import annotations
 
+from functools import cache
 from typing import NamedTuple
 
-from micrort.compiler.plan.chain_cost import ChainCost
+from micrort.compiler.plan.chain_cost import ChainCost, StepCost
 from micrort.compiler.plan.chain_rules import links_back_from, possible_rings
 from micrort.ops.lowering.steps import Chain, Step
 
@@ -23,11 +24,12 @@ class Choice(NamedTuple):
 def form_chains(steps: list[Step]) -> list[Step | Chain]:
     """Return the same steps, with the runs that pay as chains."""
     rings = possible_rings(steps)
+    cost_of = cache(StepCost.of)
     best = [Choice(0.0, 0)]
     for last in range(len(steps)):
-        choices, cost = [Choice(best[last].gain, last)], ChainCost(steps[last])
+        choices, cost = [Choice(best[last].gain, last)], ChainCost()
         for link in links_back_from(last, steps, rings):
-            cost.add(link)
+            cost.add(link, cost_of(link.step))
             if link.may_start:
                 choices.append(Choice(best[link.position].gain + cost.gain(), link.position))
         best.append(max(choices))

@@ -110,8 +110,9 @@ class View(NamedTuple):
             return self.laid(shape, [0] * len(shape))
         strides = [0] * len(shape)
         for old, new in matching_axes(self.shape, shape):
-            if not all(is_same(self.strides[a], self.strides[b] * self.shape[b]) for a, b in pairwise(old)):
-                return None
+            for outer, inner in pairwise(old):
+                if not is_same(self.strides[outer], self.strides[inner] * self.shape[inner]):
+                    return None
             stride = self.strides[old[-1]]
             for axis in reversed(new):
                 strides[axis], stride = stride, stride * shape[axis]

@@ -6,10 +6,23 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from micrort.ir.dim import Shape, ShapeError, Undecided, axes_of, axis_of, free, generic, is_fixed, is_free, surely_same
+from micrort.engine import MAX_STEP_RANK
+from micrort.ir.dim import (
+    Shape,
+    ShapeError,
+    Undecided,
+    are_numbers,
+    axes_of,
+    axis_of,
+    free,
+    generic,
+    is_fixed,
+    is_free,
+    surely_same,
+)
 from micrort.ir.dtypes import Array
 from micrort.ir.graph import ABSENT, Value, constant, integers
-from micrort.ir.limits import check_rank
+from micrort.ir.limits import check_rank, count_folded
 from micrort.ir.op import Op, apply
 from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.views import Order, View, matching_axes
@@ -122,6 +135,11 @@ class Unsqueeze(Reshaping):
 
 
 def reshape(x: Value, shape: Sequence[int]) -> Value:
+    """Give a value another shape. Packing reshapes every weight several times, so a plain case takes a short cut."""
+    is_plain = x.data is not None and are_numbers(shape) and len(shape) <= MAX_STEP_RANK
+    if is_plain and math.prod(shape) == x.size and min(shape, default=1) > 0 and tuple(shape) != x.shape:
+        count_folded(x.array.nbytes)
+        return constant(x.array.reshape(shape))
     return apply(Reshape(), x, integers(shape))
 
 

@@ -114,6 +114,8 @@ class Expand(Op):
 
 
 def transpose(x: Value, axes: Sequence[int]) -> Value:
+    if x.data is not None and x.dequantized_from is None and len(axes) == x.rank:  # a short cut, as in `reshape`
+        return constant(x.data.transpose(axes))
     return apply(Transpose(tuple(axes)), x)
 
 

@@ -12,7 +12,7 @@ def chains(net, *outputs, gain=None):
     """Returns each step's chain. With `gain`, each step that joins a chain gains that much."""
     if gain is None:
         return [step.chain for step in net.check(*outputs).steps]
-    with mock.patch.object(ChainCost, "gain", lambda self: gain * self._steps**2):
+    with mock.patch.object(ChainCost, "gain", lambda self: gain * len(self._costs) ** 2):
         return chains(net, *outputs)
 
 
