@@ -108,6 +108,8 @@ def view_as_array(value: Any) -> Array:
 
 def as_array(info: TensorInfo, value: Any) -> Array:
     """Return a dense, aligned array. One that is given is never cast; lists and numbers take the declared type."""
+    if type(value) is np.ndarray and value.dtype == info.dtype and value.flags.c_contiguous and value.flags.aligned:
+        return value
     try:
         if isinstance(value, list | tuple | int | float) and not isinstance(value, np.generic):
             array = _from_numbers(value, info.dtype)
