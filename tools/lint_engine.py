@@ -35,6 +35,8 @@ ROOMS = [
     "kernels/movement",
     "kernels/elementwise",
     "kernels/reduce",
+    "kernels/selection",
+    "kernels/sampling",
     "kernels/gemm",
     "kernels/conv",
     "kernels/quantized",

@@ -28,7 +28,7 @@ SECTIONS = {
     "Reductions": ("reductions",),
     "Shapes and constants": ("shapes", "constants"),
     "Movement and indexing": ("movement", "indexing"),
-    "Resizing, sampling and selection": ("sampling",),
+    "Resizing, sampling and selection": ("sampling", "selection"),
     "Quantization": ("quantization", "qlinear"),
     "Sequences and branches": ("recurrent", "scopes"),
 }

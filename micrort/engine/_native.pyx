@@ -3,13 +3,13 @@
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free
 from libc.stdint cimport int64_t
-from libc.string cimport memset
 
 from micrort.engine.port.platform cimport *
 
 include "api/executor.pxi"
 include "api/signals.pxi"
 include "api/python_blocks.pxi"
+include "api/python_steps.pxi"
 include "api/python_templates.pxi"
 
 from micrort.errors import LimitError
@@ -68,42 +68,6 @@ def release_free_memory():
 def ring_budget(double tensor_bytes, Py_ssize_t item_size):
     """Return the bytes that a chain's rings may take, given those of one sample of a tensor that passes through."""
     return budget_for_rings(tensor_bytes, item_size)
-
-
-def encode_step(kind, operands, options, arena_bytes):
-    """Return a step's record, as a file has it. An operand is None, or (space, ring, type, offset, shape, strides)."""
-    cdef Step step
-    cdef Tensor* tensor
-    cdef StepHeader header = StepHeader(kind, 0, sizeof(Options), arena_bytes)
-    cdef int i, axis
-    memset(&step, 0, sizeof(step))
-    if len(operands) > MAX_OPERANDS:
-        raise ValueError("too many operands")
-    for i, operand in enumerate(operands):
-        if operand is None:
-            continue
-        tensor, header.operand_count = &step.operands[i], i + 1
-        tensor.space, tensor.ring, tensor.type, tensor.offset, shape, strides = operand
-        tensor.rank = len(shape)
-        if tensor.rank > MAX_STEP_RANK:
-            raise ValueError("too many axes")
-        for axis in range(tensor.rank):
-            tensor.shape[axis], tensor.strides[axis] = shape[axis], strides[axis]
-    # Member by member, because converting the whole union would leave its spare bytes undefined.
-    for member, fields in options.items():
-        if member == "chain": step.options.chain = fields
-        elif member == "conv": step.options.conv = fields
-        elif member == "pool": step.options.pool = fields
-        elif member == "map": step.options.map = fields
-        elif member == "axis": step.options.axis = fields
-        elif member == "index": step.options.index = fields
-        elif member == "recurrent": step.options.recurrent = fields
-        elif member == "roi": step.options.roi = fields
-        else: raise KeyError(member)
-    while header.option_bytes and all_zero(&step.options, header.option_bytes - 4, header.option_bytes):
-        header.option_bytes -= 4
-    return ((<char*>&header)[:sizeof(header)] + (<char*>step.operands)[:header.operand_count * sizeof(Tensor)]
-            + (<char*>&step.options)[:header.option_bytes])
 
 
 def checksum_of(block):

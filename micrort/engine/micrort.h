@@ -74,7 +74,12 @@ enum {
     MICRORT_BFLOAT16 = 0x21,
     MICRORT_FLOAT32 = 0x12,
     MICRORT_INT32 = 0x22,
-    MICRORT_INT64 = 0x13
+    MICRORT_INT64 = 0x13,
+    MICRORT_INT16 = 0x31,
+    MICRORT_UINT16 = 0x41,
+    MICRORT_UINT32 = 0x32,
+    MICRORT_UINT64 = 0x23,
+    MICRORT_FLOAT64 = 0x33
 };
 
 /* Filled in by a call that fails, and left alone by one that succeeds. */

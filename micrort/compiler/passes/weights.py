@@ -54,11 +54,11 @@ def _held_in(dtype: DType, packed: Value, layout: str) -> Value:
     return converted if np.isfinite(converted.array).all() else packed
 
 
-def gather_weights(graph: Graph) -> Array:
+def gather_weights(*graphs: Graph) -> Array:
     """Move the constants that steps will read into one block, in the order of their use, and return it."""
     offsets: dict[Value, int] = {}
     size = 0
-    for node in graph.nodes:
+    for node in (node for graph in graphs for node in graph.nodes):
         for index, source in enumerate(node.inputs):
             wanted = index not in node.op.static_inputs and source not in offsets
             if wanted and source.data is not None and source.data.size > 1:

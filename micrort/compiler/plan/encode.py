@@ -29,6 +29,8 @@ from micrort.ops.lowering.steps import (
     AxisStep,
     Chain,
     ConvStep,
+    FftStep,
+    GridSampleStep,
     IndexStep,
     Instruction,
     LayerNormStep,
@@ -38,6 +40,7 @@ from micrort.ops.lowering.steps import (
     ReduceStep,
     RoiAlignStep,
     Step,
+    SuppressStep,
     TopKStep,
     steps_in,
 )
@@ -171,6 +174,12 @@ def _options(step: Step) -> Fields:
         case RoiAlignStep():
             fields = {"samples": step.samples, "half_pixel": step.half_pixel, "scale": step.scale}
             return {"roi": {"function": FUNCTION_NUMBERS[step.function], **fields}}
+        case SuppressStep():
+            return {"suppress": {"centered": step.centered}}
+        case FftStep():
+            return {"fft": {"length": step.length, "inverse": step.inverse}}
+        case GridSampleStep():
+            return {"grid": {"taps": step.taps, "padding": step.padding, "align_corners": step.align_corners}}
     return {}
 
 

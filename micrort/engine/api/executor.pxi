@@ -11,24 +11,15 @@ include "core/schedule.pxi"
 include "core/sanitizer.pxi"
 include "core/team.pxi"
 
-include "kernels/support/operands.pxi"
-include "kernels/support/walk.pxi"
-include "kernels/support/scalars.pxi"
-include "kernels/support/arithmetic.pxi"
-
-include "kernels/movement/index.pxi"
-include "kernels/movement/roi_align.pxi"
-
-include "kernels/elementwise/integer_map.pxi"
-
-include "kernels/reduce/scan.pxi"
-include "kernels/reduce/top_k.pxi"
-
-include "kernels/cold.pxi"
+include "kernels/all_cold.pxi"
 
 include "validator/problems.pxi"
 include "validator/file.pxi"
 include "validator/operands.pxi"
+include "validator/walk_rules.pxi"
+include "validator/layer_rules.pxi"
+include "validator/selection_rules.pxi"
+include "validator/sampling_rules.pxi"
 include "validator/rules.pxi"
 include "validator/plan.pxi"
 include "validator/template.pxi"

@@ -2,7 +2,7 @@
 
 # needs core: chain, jobs, limits, run, schedule, sizes, steps
 # needs kernels: cold
-# needs validator: file, plan, problems, rules
+# needs validator: file, plan, problems
 
 from libc.stdint cimport uint64_t
 from libc.string cimport memset

@@ -1,6 +1,5 @@
 # Templates as Python sees them.
 
-# needs core: steps
 # needs validator: file, problems, template
 # needs api: python_blocks, specialise
 
@@ -64,30 +63,3 @@ cdef class CheckedTemplate:
         if not fill_blanks(&self.template, values, &sections, &problem):
             raise_error(&problem)
         return plan, tables, ports
-
-
-def record_layout():
-    """Return where, in a step's record, lie the fields that a template may leave blank.
-
-    Those of an operand count from its start, and those of the options from theirs. Each has its width in bytes too.
-    """
-    cdef StepHeader header
-    cdef Tensor tensor
-    cdef Options options
-    cdef char* start = <char*>&options
-    fields = {
-        "arena_bytes": (<char*>&header.arena_bytes - <char*>&header, sizeof(header.arena_bytes)),
-        "offset": (<char*>&tensor.offset - <char*>&tensor, sizeof(tensor.offset)),
-        "shape": (<char*>tensor.shape - <char*>&tensor, sizeof(tensor.shape[0])),
-        "strides": (<char*>tensor.strides - <char*>&tensor, sizeof(tensor.strides[0])),
-        "conv.window.before": (<char*>options.conv.window.before - start, sizeof(options.conv.window.before[0])),
-        "conv.window.after": (<char*>options.conv.window.after - start, sizeof(options.conv.window.after[0])),
-        "pool.window.size": (<char*>options.pool.window.size - start, sizeof(options.pool.window.size[0])),
-        "pool.window.before": (<char*>options.pool.window.before - start, sizeof(options.pool.window.before[0])),
-        "pool.window.after": (<char*>options.pool.window.after - start, sizeof(options.pool.window.after[0])),
-        "axis.scale": (<char*>&options.axis.scale - start, sizeof(options.axis.scale)),
-        "index.strides": (<char*>options.index.strides - start, sizeof(options.index.strides[0])),
-        "index.extents": (<char*>options.index.extents - start, sizeof(options.index.extents[0])),
-        "index.index_stride": (<char*>&options.index.index_stride - start, sizeof(options.index.index_stride)),
-    }
-    return sizeof(StepHeader), sizeof(Tensor), fields

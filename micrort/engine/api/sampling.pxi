@@ -1,7 +1,7 @@
 # Fills the tables of a resize whose sizes are known only when its template is specialised.
 
 # needs core: templates
-# needs validator: file, problems, rules, template
+# needs validator: file, problems, template
 
 from libc.stdint cimport int32_t, int64_t
 

@@ -1,7 +1,7 @@
 # Makes a template's plan for one set of input shapes: it runs the program, and then fills in the blanks.
 
 # needs core: templates
-# needs validator: file, problems, rules, template
+# needs validator: file, problems, template
 # needs api: sampling
 
 from libc.stdint cimport int32_t, int64_t

@@ -1,6 +1,6 @@
 # Arithmetic on sizes, and what the number of a type says.
 
-# needs core: steps
+# needs core: elements
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:
@@ -27,3 +27,7 @@ cdef inline Py_ssize_t item_size(int type) noexcept nogil:
 
 cdef inline bint is_floating(int type) noexcept nogil:
     return type in (T_FLOAT32, T_FLOAT16, T_BFLOAT16)
+
+
+cdef inline bint is_type(int type) noexcept nogil:
+    return type in (T_BOOL, T_INT8, T_UINT8, T_INT32, T_INT64) or is_floating(type)

@@ -1,5 +1,5 @@
 # The records that a plan is made of. This is their only declaration: the planner names kinds, types,
-# functions and option fields as they are spelled here, in lower case and without the prefix.
+# functions and option fields as they are spelled here and in elements.pxi, in lower case and without the prefix.
 #
 # A step says what to compute, never how. Numbers are stored in saved plans: add new ones, and new
 # option fields, at the end, with zero meaning what held before.
@@ -28,18 +28,16 @@ cpdef enum Kind:
     K_RECURRENT = 16
     K_ROI_ALIGN = 17
     K_LOOKUP = 18
+    K_NONZERO = 19
+    K_SORT = 20
+    K_SUPPRESS = 21
+    K_FFT = 22
+    K_GRID_SAMPLE = 23
+    K_FLOAT64_MAP = 24
 
 
-cpdef enum Type:
-    # The two low bits hold the logarithm of the size.
-    T_BOOL = 0x10
-    T_INT8 = 0x20
-    T_UINT8 = 0x30
-    T_FLOAT16 = 0x11
-    T_BFLOAT16 = 0x21
-    T_FLOAT32 = 0x12
-    T_INT32 = 0x22
-    T_INT64 = 0x13
+cdef enum:
+    LAST_KIND = 24
 
 
 cpdef enum Space:
@@ -50,57 +48,6 @@ cpdef enum Space:
     S_ARENA = 3
     S_RING = 4     # rows that pass between the steps of a chain
     S_PORTS = 5
-
-
-cpdef enum Function:
-    F_IDENTITY = 0
-    F_CONSTANT = 1      # alpha
-    # One argument.
-    F_CLIP = 2          # to [alpha, beta]
-    F_LEAKY_RELU = 3    # slope alpha
-    F_SIGMOID = 4
-    F_HARD_SIGMOID = 5  # clip(alpha x + beta, 0, 1)
-    F_SWISH = 6         # x sigmoid(alpha x)
-    F_HARD_SWISH = 7    # x hard_sigmoid(x)
-    F_TANH = 8
-    F_GELU = 9
-    F_GELU_TANH = 10
-    F_MISH = 11
-    F_ELU = 12          # x if x > 0, else alpha (exp(beta x) - 1)
-    F_SOFTPLUS = 13
-    F_SOFTSIGN = 14
-    F_AFFINE = 15       # alpha x + beta
-    F_ABS = 16
-    F_NEG = 17
-    F_SIGN = 18
-    F_SQRT = 19
-    F_EXP = 20
-    F_LOG = 21
-    F_ERF = 22
-    F_SIN = 23
-    F_COS = 24
-    F_ATAN = 25
-    F_FLOOR = 26
-    F_CEIL = 27
-    F_ROUND = 28
-    F_DEQUANTIZE = 29   # (x - beta) alpha
-    F_QUANTIZE = 30     # clip(round(x / alpha) + beta, 0, 255), and 0 for NaN
-    # Two arguments. Comparisons give 0 or 1.
-    F_ADD = 64
-    F_SUB = 65
-    F_MUL = 66
-    F_DIV = 67
-    F_POW = 68
-    F_MOD = 69          # with the sign of the divisor
-    F_FMOD = 70         # with the sign of the dividend
-    F_MIN = 71
-    F_MAX = 72
-    F_PRELU = 73
-    F_EQUAL = 74
-    F_LESS = 75
-    F_LESS_EQUAL = 76
-    # Three arguments.
-    F_WHERE = 128
 
 
 cpdef enum WeightLayout:
@@ -140,6 +87,11 @@ cdef enum:
     LENGTHS = 5
     BOXES = 3
     TABLE = 2
+    EXTENTS = 2
+    FILLED = 2
+    MAX_COUNT = 4
+    THRESHOLDS = 5
+    GRID = 2
 
 
 cdef struct Tensor:
@@ -220,8 +172,8 @@ cdef struct Instruction:
 
 
 cdef struct MapOptions:
-    # K_MAP computes in float32 and K_INTEGER_MAP in int64, whatever types the operands have. Register i is
-    # operand i up to MAX_OPERANDS, and from there the result of each instruction. Y gets the last.
+    # K_MAP computes in float32, K_INTEGER_MAP in int64 and K_FLOAT64_MAP in float64, whatever types the operands have.
+    # Register i is operand i up to MAX_OPERANDS, and from there the result of each instruction. Y gets the last.
     int32_t count
     Instruction instructions[MAX_INSTRUCTIONS]
 
@@ -267,11 +219,40 @@ cdef struct RoiOptions:
     float scale
 
 
+cdef struct SuppressOptions:
+    # Non-maximum suppression. X is scores [images, classes, boxes] and BOXES is [images, boxes, 4]. Y is int32
+    # [images, classes, places], and gets the numbers of the boxes that are kept, best first. FILLED is bool of that
+    # shape, and says which places have one. MAX_COUNT is an int64. THRESHOLDS holds the greatest overlap, and
+    # perhaps the score that a box must exceed.
+    int32_t centered  # whether a box is a centre and a size, or two corners
+
+
+cdef struct FftOptions:
+    # A discrete Fourier transform of `length` points. X is [..., points, parts] and Y is [..., bins, parts], where one
+    # part is real and two are complex. X is cut or padded with zeros to the length, and multiplied by the window W if
+    # there is one. Y gets the first bins. An inverse is divided by the length. If it has a real Y, X holds only the
+    # first half of a symmetric spectrum.
+    int32_t length
+    int32_t inverse
+
+
+cdef struct GridOptions:
+    # Y and X are NHWC. GRID is [samples, rows, columns, 2], and gives each pixel of Y its place in X, across and then
+    # down, from -1 to 1.
+    int32_t taps     # along each axis: 1 takes the nearest pixel, 2 is linear and 4 is cubic
+    int32_t padding  # 0 for zeros, 1 for the border, 2 for reflection
+    int32_t align_corners
+
+
 cdef union Options:
     # K_COPY has none, nor has K_LOOKUP, where Y = TABLE[X] for bytes, and TABLE holds 256 of them in a row but is
     # given as its first, broadcast to the shape of Y. Nor has K_RESIZE: Y and X are NHWC, and along each axis an
     # output is the sum of the inputs that [outputs, taps] tables of indices and weights name. Without weights it
     # copies one input.
+    #
+    # Nor has K_NONZERO, whose X is bool [n]. Y is int64 [1], and gets the count of the true. Or EXTENTS is the int64
+    # shape that X stands for, and Y [axes, count] gets their coordinates. Nor has K_SORT, whose X is [n, columns]. Y is
+    # int64 [2, n]: the numbers of the rows in rising order, and then 1 for each that differs from the one before.
     ChainOptions chain
     ConvOptions conv
     PoolOptions pool
@@ -280,6 +261,9 @@ cdef union Options:
     IndexOptions index
     RecurrentOptions recurrent
     RoiOptions roi
+    SuppressOptions suppress
+    FftOptions fft
+    GridOptions grid
 
 
 cdef struct Step:

@@ -4,6 +4,7 @@
 # needs kernels/movement: index, roi_align
 # needs kernels/elementwise: integer_map
 # needs kernels/reduce: scan, top_k
+# needs kernels/selection: nonzero, sort
 
 from libc.stdint cimport int64_t
 
@@ -16,4 +17,6 @@ cdef bint prepare_cold(Job* job) noexcept nogil:
     elif kind == K_GATHER: prepare_gather(job)
     elif kind == K_SCATTER: prepare_scatter(job)
     elif kind == K_ROI_ALIGN: prepare_roi_align(job)
+    elif kind == K_NONZERO: prepare_nonzero(job)
+    elif kind == K_SORT: prepare_sort(job)
     return job.kernel != NULL

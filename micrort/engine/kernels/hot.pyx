@@ -6,24 +6,12 @@ from micrort.engine.simd.simd cimport *
 
 include "core/sizes.pxi"
 
-include "kernels/support/operands.pxi"
-include "kernels/support/windows.pxi"
-include "kernels/support/walk.pxi"
-include "kernels/support/scalars.pxi"
-include "kernels/support/lanes.pxi"
+include "kernels/all_walks.pxi"
 
-include "kernels/movement/copy.pxi"
-include "kernels/movement/convert.pxi"
-include "kernels/movement/resize.pxi"
+include "kernels/selection/suppress.pxi"
 
-include "kernels/elementwise/functions.pxi"
-include "kernels/elementwise/apply.pxi"
-include "kernels/elementwise/map.pxi"
-
-include "kernels/reduce/reduce.pxi"
-include "kernels/reduce/softmax.pxi"
-include "kernels/reduce/layer_norm.pxi"
-include "kernels/reduce/pool.pxi"
+include "kernels/sampling/fft.pxi"
+include "kernels/sampling/grid_sample.pxi"
 
 include "kernels/gemm/tiles.pxi"
 include "kernels/gemm/matmul.pxi"
@@ -59,14 +47,12 @@ cdef public int micrort_prepare_hot(void* address) noexcept nogil:
     elif kind == K_CONV: prepare_conv(job)
     elif kind == K_DEPTHWISE and is_integer(job): prepare_integer_depthwise(job)
     elif kind == K_DEPTHWISE: prepare_depthwise(job)
-    elif kind == K_POOL: prepare_pool(job)
-    elif kind == K_RESIZE: prepare_resize(job)
-    elif kind == K_COPY: prepare_copy(job)
+    elif kind == K_RECURRENT: prepare_recurrent(job)
     elif kind == K_MAP: prepare_any_map(job)
     elif kind == K_LOOKUP: prepare_lookup(job)
-    elif kind == K_REDUCE: prepare_reduce(job)
-    elif kind == K_SOFTMAX: prepare_softmax(job)
-    elif kind == K_LAYER_NORM: prepare_layer_norm(job)
-    elif kind == K_RECURRENT: prepare_recurrent(job)
+    elif kind == K_SUPPRESS: prepare_suppress(job)
+    elif kind == K_FFT: prepare_fft(job)
+    elif kind == K_GRID_SAMPLE: prepare_grid_sample(job)
+    else: prepare_walking(job)
     job.flushes = kind == K_RECURRENT or (kind in (K_CONV, K_DEPTHWISE) and not keeps_denormals(job))
     return job.kernel != NULL

@@ -12,6 +12,7 @@ cdef enum:
     FORMAT_VERSION = 1
     REQUIRED = 1  # the flag of a section that a reader may not skip
     MAX_PORT_RANK = 64
+    LARGEST_INT32 = 0x7fffffff
     FREE_SIZE = -1  # in the ports of a file that has templates and no plan
 
 
@@ -237,10 +238,6 @@ cdef size_t port_bytes(Bytes ports, size_t index) noexcept nogil:
 cdef inline double largest_bytes() noexcept nogil:
     """Return the limit for a tensor or an arena. It lets the kernels add up and multiply sizes without overflow."""
     return <int64_t>1 << (46 if sizeof(size_t) > 4 else 29)
-
-
-cdef bint is_type(int type) noexcept nogil:
-    return type in (T_BOOL, T_INT8, T_UINT8, T_INT32, T_INT64) or is_floating(type)
 
 
 cdef bint check_port(Bytes ports, size_t index, bint may_be_free, Problem* problem) noexcept nogil:

@@ -67,6 +67,14 @@ cdef void known(Check* c, bint condition, const char* otherwise) noexcept nogil:
         refuse(c, MICRORT_UNSUPPORTED, -1, otherwise)
 
 
+cdef inline bint is_flag(int value) noexcept nogil:
+    return value == 0 or value == 1
+
+
+cdef void knows_options(Check* c, bint condition) noexcept nogil:
+    known(c, condition, "has a function or an option that this one lacks")
+
+
 cdef void limit(Check* c, double size, double most) noexcept nogil:
     if size > most:
         refuse(c, MICRORT_TOO_LARGE, -1, "is too large to address")

@@ -1,21 +1,10 @@
 """The readers, a module for each family. They map a node's attributes and inputs to operators, and end its opset.
 
-Importing a module registers its readers.
+Importing this package registers them all.
 """
 
-from micrort.frontend.ops import (  # noqa: F401
-    activations,
-    arithmetic,
-    constants,
-    indexing,
-    movement,
-    normalization,
-    pooling,
-    products,
-    qlinear,
-    quantization,
-    recurrent,
-    reductions,
-    sampling,
-    shapes,
-)
+import importlib
+import pkgutil
+
+for _family in pkgutil.iter_modules(__path__):
+    importlib.import_module(f"{__name__}.{_family.name}")

@@ -1,4 +1,4 @@
-"""Readers of the operators that resize, sample or select."""
+"""Readers of the operators that resize or sample."""
 
 from __future__ import annotations
 
@@ -10,7 +10,6 @@ from micrort.frontend.reader import Call, need_floats, need_integers, need_numbe
 from micrort.ir.dtypes import INT64
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import apply
-from micrort.ops.control.selection import NonMaxSuppression, NonZero
 from micrort.ops.math.elementwise import cast
 from micrort.ops.nn.grid import AffineGrid, GridSample
 from micrort.ops.nn.interpolation import ROUNDS_UP, TRANSFORMS, Interpolation
@@ -88,25 +87,3 @@ def read_roi_align(call: Call, x: Value, boxes: Value, images: Value) -> Value:
     if min(op.bins) < 1 or not 0 <= op.samples <= MAX_BIN_SAMPLES:
         raise ModelError(f"it asks for {op.bins} bins of {op.samples} samples")
     return apply(op, x, boxes, cast(images, INT64))
-
-
-@reads("NonZero")
-def read_non_zero(call: Call, x: Value) -> Value:
-    """It runs in NumPy, as does all that follows it."""
-    return apply(NonZero(), x)
-
-
-@reads("NonMaxSuppression")
-def read_non_max_suppression(
-    call: Call,
-    boxes: Value,
-    scores: Value,
-    max_count: Value = ABSENT,
-    max_overlap: Value = ABSENT,
-    min_score: Value = ABSENT,
-) -> Value:
-    """It runs in NumPy, as does all that follows it."""
-    need_floats(boxes, scores, max_overlap, min_score)
-    need_integers(max_count)
-    op = NonMaxSuppression(call.get("center_point_box", False))
-    return apply(op, boxes, scores, max_count, max_overlap, min_score)

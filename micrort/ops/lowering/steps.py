@@ -206,6 +206,12 @@ class IntegerMapStep(MapStep):
     kind = "integer_map"
 
 
+class Float64MapStep(MapStep):
+    """An elementwise program in float64."""
+
+    kind = "float64_map"
+
+
 @dataclass(eq=False, kw_only=True)
 class AxisStep(Step):
     """A step that works along the last axis of its operands."""
@@ -294,3 +300,56 @@ class RoiAlignStep(Step):
     samples: int
     half_pixel: bool
     scale: float
+
+
+@dataclass(eq=False, kw_only=True)
+class NonZeroStep(Step):
+    kind = "nonzero"
+    operand_names = ("y", "x", "extents")
+
+    x: View
+    extents: View | None = None  # without which it only counts
+
+
+@dataclass(eq=False, kw_only=True)
+class SortStep(Step):
+    kind = "sort"
+
+    x: View
+
+
+@dataclass(eq=False, kw_only=True)
+class SuppressStep(Step):
+    kind = "suppress"
+    operand_names = ("y", "x", "filled", "boxes", "max_count", "thresholds")
+
+    x: View
+    filled: View
+    boxes: View
+    max_count: View
+    thresholds: View
+    centered: bool
+
+
+@dataclass(eq=False, kw_only=True)
+class FftStep(Step):
+    kind = "fft"
+    operand_names = ("y", "x", "window", "table")
+
+    x: View
+    window: View | None = None
+    table: View | None = None
+    length: int
+    inverse: bool
+
+
+@dataclass(eq=False, kw_only=True)
+class GridSampleStep(Step):
+    kind = "grid_sample"
+    operand_names = ("y", "x", "grid")
+
+    x: View
+    grid: View
+    taps: int
+    padding: int
+    align_corners: bool

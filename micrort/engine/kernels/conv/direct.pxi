@@ -3,7 +3,7 @@
 # The output is taken in blocks of pixels. A block that touches padding or a ring first copies its own patch of
 # the input to scratch, with zeros around it; any other reads the tensor in place. X may be channels-first.
 
-# needs core: jobs, limits, sizes, steps
+# needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: copy
 # needs kernels/gemm: few_channels, gemv, integer_matmul, matmul, tiles

@@ -1,7 +1,7 @@
 # What a convolution does to its sums. Tiles add the residual and clip while the sums are in registers;
 # `finish` does the rest while they are still in cache, which keeps the many tiles small.
 
-# needs core: jobs, limits, sizes, steps
+# needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands, scalars
 # needs kernels/elementwise: apply, functions
 

@@ -1,6 +1,6 @@
 # What the ways to convolve ask about a step's window, weights and channels.
 
-# needs core: jobs, limits, sizes, steps
+# needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: operands, windows
 # needs kernels/gemm: few_channels, tiles
 

@@ -4,7 +4,7 @@
 # of the taps in one row of the window, and a ring of input rows with a padded plane for each channel. For a stride of
 # two a row is split into its even and odd pixels, by way of one more row at the start.
 
-# needs core: jobs, limits, sizes, steps
+# needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: copy
 # needs kernels/elementwise: functions

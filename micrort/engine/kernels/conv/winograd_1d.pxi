@@ -6,7 +6,7 @@
 # Scratch holds a row of zeros that stands in for padding, the transformed inputs [6][tiles][C], and for one strip
 # of output channels its weights [6][panels][C][16] and its products [6][tiles][strip].
 
-# needs core: jobs, limits, sizes, steps
+# needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
 # needs kernels/elementwise: functions
 # needs kernels/gemm: matmul

@@ -1,6 +1,6 @@
 # Runs an elementwise function over rows of floats.
 
-# needs core: steps
+# needs core: elements, steps
 # needs kernels/elementwise: functions
 
 from micrort.engine.simd.simd cimport *

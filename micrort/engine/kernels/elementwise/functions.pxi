@@ -1,6 +1,6 @@
 # The elementwise functions, on vectors. NaN passes through all but F_QUANTIZE.
 
-# needs core: steps
+# needs core: elements
 
 from libc.math cimport INFINITY, atanf, copysignf, cosf, expf, fabsf, fmodf, log1pf, logf, powf, sinf, sqrtf
 

@@ -1,6 +1,6 @@
 # Elementwise programs on integers and booleans, a block at a time. Overflow wraps; division by zero is reported.
 
-# needs core: jobs, limits, sizes, steps
+# needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: arithmetic, operands, scalars, walk
 
 from libc.stdint cimport int32_t, int64_t

@@ -3,7 +3,7 @@
 # Each register is a dense block of floats. It is the operand itself where that is dense, and otherwise a
 # copy in scratch, so the functions never see a stride or a type.
 
-# needs core: jobs, limits, steps
+# needs core: elements, jobs, limits, steps
 # needs kernels/support: lanes, operands, walk
 # needs kernels/movement: convert, copy
 # needs kernels/elementwise: apply

@@ -3,7 +3,7 @@
 # Where the quick dot product can saturate, each strip first sorts its quads by what their weights allow:
 # the small ones take the quick product, and the others the exact one.
 
-# needs core: jobs, limits, sizes, steps
+# needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: operands
 # needs kernels/gemm: requantize, tiles
 

@@ -3,7 +3,7 @@
 # Each sum starts from its bias and takes k in order, whatever tile or block it falls in. That is why results
 # don't depend on how the work was divided.
 
-# needs core: jobs, limits, sizes, steps
+# needs core: elements, jobs, limits, sizes
 # needs kernels/support: lanes, operands
 # needs kernels/movement: convert, copy
 # needs kernels/elementwise: functions

@@ -2,7 +2,7 @@
 #
 # Scratch holds, for each sequence, its gates, each H padded to whole panels.
 
-# needs core: jobs, limits, sizes, steps
+# needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
 # needs kernels/elementwise: apply
 # needs kernels/gemm: matmul

@@ -1,6 +1,6 @@
 # What an integer convolution does to its sums. It multiplies once and rounds once, so every CPU agrees.
 
-# needs core: jobs, steps
+# needs core: elements, jobs, steps
 # needs kernels/support: lanes, operands
 # needs kernels/movement: copy
 

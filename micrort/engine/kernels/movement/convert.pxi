@@ -1,6 +1,6 @@
 # Blocks of any type to dense float32, and back.
 
-# needs core: sizes, steps
+# needs core: elements, sizes
 # needs kernels/support: scalars
 # needs kernels/movement: copy
 

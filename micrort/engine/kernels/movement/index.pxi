@@ -1,6 +1,6 @@
 # Gather and scatter. Every index is checked: one out of range is reported, and reads or writes nothing.
 
-# needs core: jobs, sizes, steps
+# needs core: elements, jobs, sizes, steps
 # needs kernels/support: arithmetic, operands, scalars, walk
 
 from libc.stdint cimport int64_t

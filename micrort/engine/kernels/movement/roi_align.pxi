@@ -2,7 +2,7 @@
 #
 # A mean is summed in double and divided once. A bin may have millions of samples, and a float would lose most of each.
 
-# needs core: jobs, limits, steps
+# needs core: elements, jobs, limits, steps
 # needs kernels/support: operands
 
 from libc.math cimport INFINITY, ceilf

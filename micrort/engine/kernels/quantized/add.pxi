@@ -2,7 +2,7 @@
 #
 # It gives the same bits as map.pxi does for that program, in one pass where that takes eight.
 
-# needs core: jobs, limits, steps
+# needs core: elements, jobs, limits, steps
 # needs kernels/support: operands, walk
 # needs kernels/movement: convert
 # needs kernels/elementwise: functions, map

@@ -1,7 +1,7 @@
 # Quantized depthwise convolution. A depthwise product has no run of inputs for a dot product instruction to take,
 # so the float32 kernel does it, exactly, on a few rows and channels at a time that are widened in scratch.
 
-# needs core: jobs, limits, sizes, steps
+# needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: convert, copy
 # needs kernels/gemm: requantize

@@ -6,7 +6,7 @@
 # Scratch holds a row of the zero point that stands in for padding, the transformed inputs [16][tiles][C / 2], one
 # panel's weights [16][C / 2][16], and its products [16][tiles][16]. All but the first count int32s.
 
-# needs core: jobs, limits, sizes, steps
+# needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: operands
 # needs kernels/gemm: integer_matmul, requantize
 # needs kernels/conv: geometry, winograd

@@ -5,7 +5,7 @@
 #
 # Scratch holds zero points that stand in for missing rows, and the parameters and stacks of a block of channels.
 
-# needs core: jobs, limits, sizes, steps
+# needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: copy
 # needs kernels/elementwise: functions

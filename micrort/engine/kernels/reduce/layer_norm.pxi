@@ -1,6 +1,6 @@
 # Layer and RMS normalisation along the last axis, which is dense in every operand.
 
-# needs core: jobs, steps
+# needs core: elements, jobs, steps
 # needs kernels/support: lanes, operands, walk
 # needs kernels/reduce: reduce
 

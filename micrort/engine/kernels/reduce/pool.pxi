@@ -2,7 +2,7 @@
 #
 # A window is separable: its rows are first merged into one in scratch, which is then pooled across.
 
-# needs core: jobs, limits, steps
+# needs core: elements, jobs, limits, steps
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: convert, copy
 # needs kernels/elementwise: functions

@@ -2,7 +2,7 @@
 #
 # A slice is the elements behind one result. Vectors run along it if it is dense, and otherwise across its neighbours.
 
-# needs core: jobs, steps
+# needs core: elements, jobs, steps
 # needs kernels/support: lanes, operands, walk
 # needs kernels/movement: copy
 # needs kernels/elementwise: functions

@@ -3,7 +3,7 @@
 # Long dense slices are taken one at a time. Others are transposed in scratch, a vector's worth
 # of slices in each row, so that two classes or a strided axis cost no more per element.
 
-# needs core: jobs, sizes, steps
+# needs core: elements, jobs, sizes, steps
 # needs kernels/support: lanes, operands, walk
 # needs kernels/movement: copy
 # needs kernels/elementwise: apply, functions

@@ -2,44 +2,14 @@
 #
 # A heap in scratch keeps the best so far, with the worst of them at its root.
 
-# needs core: jobs, sizes, steps
-# needs kernels/support: operands, scalars, walk
+# needs core: elements, jobs, sizes, steps
+# needs kernels/support: operands, ranking, walk
 
 from libc.stdint cimport int64_t
 
 
 cdef enum:
     TOP_K_CYCLES = 6  # for each element
-
-
-cdef struct Ranked:
-    int64_t key  # greater is better
-    int64_t position
-
-
-cdef inline int64_t ordering_key(const char* data, int type) noexcept nogil:
-    if not is_floating(type):
-        return read_integer(data, type)
-    cdef float value = read_float(data, type)
-    cdef int64_t magnitude = to_bits(value) & 0x7fffffff
-    if value != value:
-        return 0x7fffffff
-    return -magnitude if to_bits(value) >> 31 else magnitude
-
-
-cdef inline bint is_worse(Ranked a, Ranked b) noexcept nogil:
-    return a.key < b.key or (a.key == b.key and a.position > b.position)
-
-
-cdef void sink(Ranked* heap, Py_ssize_t count, Py_ssize_t at, Ranked entry) noexcept nogil:
-    cdef Py_ssize_t child = 2 * at + 1
-    while child < count:
-        if child + 1 < count and is_worse(heap[child + 1], heap[child]):
-            child += 1
-        if not is_worse(heap[child], entry):
-            break
-        heap[at], at, child = heap[child], child, 2 * child + 1
-    heap[at] = entry
 
 
 cdef void rank_axis(const Job* job, const char* x, int64_t* y, Ranked* heap) noexcept nogil:

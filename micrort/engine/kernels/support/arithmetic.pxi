@@ -1,6 +1,6 @@
 # The elementwise functions on single numbers, in int64 or float64. Overflow wraps, and division by zero gives 0.
 
-# needs core: steps
+# needs core: elements
 
 from libc.stdint cimport int64_t, uint64_t
 

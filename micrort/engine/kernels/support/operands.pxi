@@ -1,6 +1,6 @@
 # How a kernel finds the sizes, strides and elements of its operands.
 
-# needs core: jobs, sizes, steps
+# needs core: elements, jobs, sizes, steps
 
 from libc.stdint cimport uint32_t
 

@@ -1,6 +1,6 @@
 # Single elements of any type, read and written as int64 or float32.
 
-# needs core: steps
+# needs core: elements
 
 from libc.stdint cimport int8_t, int32_t, int64_t, uint8_t, uint16_t, uint32_t
 

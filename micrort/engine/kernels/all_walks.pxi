@@ -1,0 +1,23 @@
+# The hot kernels that take no sums of products, and what all kernels build on.
+
+include "kernels/support/operands.pxi"
+include "kernels/support/windows.pxi"
+include "kernels/support/walk.pxi"
+include "kernels/support/scalars.pxi"
+include "kernels/support/lanes.pxi"
+include "kernels/support/ranking.pxi"
+
+include "kernels/movement/copy.pxi"
+include "kernels/movement/convert.pxi"
+include "kernels/movement/resize.pxi"
+
+include "kernels/elementwise/functions.pxi"
+include "kernels/elementwise/apply.pxi"
+include "kernels/elementwise/map.pxi"
+
+include "kernels/reduce/reduce.pxi"
+include "kernels/reduce/softmax.pxi"
+include "kernels/reduce/layer_norm.pxi"
+include "kernels/reduce/pool.pxi"
+
+include "kernels/walks.pxi"

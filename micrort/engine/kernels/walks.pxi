@@ -1,0 +1,17 @@
+# Chooses among the hot kernels that take no sums of products.
+
+# needs core: jobs, steps
+# needs kernels/movement: copy, resize
+# needs kernels/reduce: layer_norm, pool, reduce, softmax
+
+from libc.stdint cimport int64_t
+
+
+cdef void prepare_walking(Job* job) noexcept nogil:
+    cdef int64_t kind = job.step.kind
+    if kind == K_POOL: prepare_pool(job)
+    elif kind == K_RESIZE: prepare_resize(job)
+    elif kind == K_COPY: prepare_copy(job)
+    elif kind == K_REDUCE: prepare_reduce(job)
+    elif kind == K_SOFTMAX: prepare_softmax(job)
+    elif kind == K_LAYER_NORM: prepare_layer_norm(job)
