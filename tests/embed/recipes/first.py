@@ -3,7 +3,7 @@
 import numpy as np
 from onnx import TensorProto
 
-from . import recipe
+from . import RECIPES, recipe
 
 
 @recipe
