@@ -15,7 +15,7 @@ from micrort.errors import ModelError, UnsupportedError
 from micrort.frontend.files import GIT_LFS, LOOK_ALIKES
 from micrort.frontend.protos import Message, messages
 from micrort.ir.dim import Shape
-from micrort.ir.dtypes import BOOL, Array, DType, dtype_named, is_half
+from micrort.ir.dtypes import BOOL, Array, DType, dtype_named, is_half, name_of
 from micrort.ir.limits import check_rank, check_tensor, count_folded, count_stored
 
 # By ONNX's number: the type, and the field that holds its values when they aren't raw bytes.
@@ -33,14 +33,27 @@ TYPES = {
     12: ("uint32", "uint64_data"),
     13: ("uint64", "uint64_data"),
     16: ("bfloat16", "int32_data"),
+    21: ("uint4", "int32_data"),
+    22: ("int4", "int32_data"),
 }
+FOUR_BIT_TYPES = ("uint4", "int4")  # A file holds two to a byte, and an array one.
 EXTERNAL = 1  # a tensor's data_location
+
+
+def type_named(name: str) -> DType:
+    """Return the type of this name. The 4-bit ones come from ml_dtypes, which is imported only for them."""
+    if name not in FOUR_BIT_TYPES:
+        return dtype_named(name)
+    import ml_dtypes
+
+    dtype: DType = np.dtype(getattr(ml_dtypes, name))
+    return dtype
 
 
 def element_type(number: int) -> DType:
     """Return the type that ONNX gives this number."""
     if number in TYPES:
-        return dtype_named(TYPES[number][0])
+        return type_named(TYPES[number][0])
     known = messages().TensorProto.DataType
     if number <= 0:
         raise ModelError("an element type is not set")
@@ -52,21 +65,32 @@ def read_tensor(tensor: Message, folder: Path | None) -> Array:
     if tensor.DESCRIPTOR.name == "SparseTensorProto":
         return _densified(tensor, folder)
     dtype, shape = _type_and_shape(tensor, tensor.dims[:])
-    size = math.prod(shape) * dtype.itemsize
+    count, is_four_bit = math.prod(shape), name_of(dtype) in FOUR_BIT_TYPES
+    size = (count + 1) // 2 if is_four_bit else count * dtype.itemsize
     if tensor.data_location == EXTERNAL:
         raw = _external_bytes(tensor, folder, size)
     elif tensor.HasField("raw_data"):
         raw = tensor.raw_data
     else:
         listed = np.array(getattr(tensor, TYPES[tensor.data_type][1]))
-        raw = listed.astype(np.uint16 if is_half(dtype) else dtype).tobytes()
+        raw = listed.astype(np.uint8 if is_four_bit else np.uint16 if is_half(dtype) else dtype).tobytes()
     if len(raw) != size:
         raise ModelError(f'tensor "{tensor.name}" holds {len(raw)} bytes, but {dtype}{list(shape)} takes {size}')
     check_tensor(shape, dtype.itemsize)
     if tensor.data_location != EXTERNAL:
         count_stored(size)
+    if is_four_bit:
+        return _nibbles(np.frombuffer(raw, np.uint8))[:count].view(dtype).reshape(shape)
     values = np.frombuffer(raw, np.uint8) != 0 if dtype == BOOL else np.frombuffer(raw, dtype)
     return values.reshape(shape)
+
+
+def _nibbles(pairs: Array) -> Array:
+    """Give each half of a byte a byte of its own, the low half first."""
+    nibbles = np.empty(2 * len(pairs), np.uint8)
+    np.bitwise_and(pairs, 0x0F, out=nibbles[0::2])
+    np.right_shift(pairs, 4, out=nibbles[1::2])
+    return nibbles
 
 
 def _type_and_shape(tensor: Message, dims: Sequence[int]) -> tuple[DType, Shape]:

@@ -21,6 +21,16 @@ def test_listed_and_raw_values_of_each_type(number):
         assert read.dtype == array.dtype and read.tolist() == array.tolist()
 
 
+@pytest.mark.parametrize(
+    ("number", "values"), [(TensorProto.INT4, [1, -1, -8, 7, -3]), (TensorProto.UINT4, [1, 15, 8, 7, 13])]
+)
+@pytest.mark.parametrize("field", [{"raw_data": bytes([0xF1, 0x78, 0x0D])}, {"int32_data": [0xF1, 0x78, 0x0D]}])
+def test_four_bit_values_come_two_to_a_byte(number, values, field):
+    read = read_tensor(TensorProto(data_type=number, dims=[5], **field), None)
+    assert read.dtype == helper.tensor_dtype_to_np_dtype(number)
+    assert read.astype(np.int8).tolist() == values
+
+
 def test_listed_integers_of_all_64_bits():
     values = [1, 2**64 - 3]
     assert read_tensor(helper.make_tensor("t", TensorProto.UINT64, [2], values), None).tolist() == values
