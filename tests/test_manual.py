@@ -13,7 +13,7 @@ import pytest
 
 import micrort
 from micrort.cli import main
-from micrort.compiler import pipeline
+from micrort.compiler import passes
 from micrort.frontend.reader import READERS
 
 ROOT = Path(__file__).parent.parent
@@ -94,7 +94,7 @@ def test_the_operator_and_the_fusion_that_show_how_to_add_one(monkeypatch):
     with mock.patch.dict(READERS):
         for block in re.findall(r"^```python\n(.*?)^```", page, re.M | re.S):
             exec(block, names)
-        monkeypatch.setattr(pipeline, "RECOGNITIONS", [*pipeline.RECOGNITIONS, names["recognise_softsign"]])
+        monkeypatch.setattr(passes, "RECOGNITIONS", [*passes.RECOGNITIONS, names["recognise_softsign"]])
         tests = [test for name, test in names.items() if name.startswith("test_")]
         assert len(tests) == 2
         for test in tests:

@@ -1,29 +1,18 @@
-"""The order of the passes, and the way from a graph to its plans.
-
-A pass leaves alone what it cannot yet decide, so the fusions that may need sizes run both once for a model, and again
-for each template, when all sizes are known as expressions.
-"""
+"""The way from a graph to its plans."""
 
 from __future__ import annotations
 
 import os
 import sys
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import partial
 
 from micrort.compiler.analysis.dependence import find_shape_inputs, split_off_tail
 from micrort.compiler.analysis.support import lacks_a_kernel, unsupported
 from micrort.compiler.coverage import Search
-from micrort.compiler.passes.activations import recognise_activations
+from micrort.compiler.passes import Pass, for_a_model, for_a_plan
 from micrort.compiler.passes.composites import decompose_composites
-from micrort.compiler.passes.concats import extend_concats, rejoin_splits
-from micrort.compiler.passes.elementwise import fuse_elementwise
-from micrort.compiler.passes.epilogues import fuse_epilogues
-from micrort.compiler.passes.norms import recognise_layer_norms
-from micrort.compiler.passes.padding import fuse_padding
-from micrort.compiler.passes.qdq import fuse_qdq
-from micrort.compiler.passes.weights import gather_weights, pack_weights
-from micrort.compiler.passes.windows import recognise_dilation, upsample_by_pixel_shuffle
+from micrort.compiler.passes.weights import gather_weights
 from micrort.compiler.plan.plan import Plan, is_undecided, make_plan, make_schedule
 from micrort.compiler.plan.template import make_template
 from micrort.compiler.symbols import SymbolicInputs, symbolic_inputs
@@ -40,12 +29,6 @@ from micrort.ir.trace import Trace
 from micrort.ir.verify import verify
 from micrort.runtime.signature import describe_inputs
 from micrort.runtime.templates import Template
-
-Pass = Callable[[Rewriter], None]
-
-RECOGNITIONS: list[Pass] = [recognise_activations, recognise_layer_norms, recognise_dilation]
-FUSIONS: list[Pass] = [fuse_padding, fuse_qdq, fuse_epilogues, upsample_by_pixel_shuffle]
-WITH_ALL_SHAPES: list[Pass] = [rejoin_splits, extend_concats, fuse_elementwise]
 
 
 def run_passes(graph: Graph, passes: Sequence[Pass]) -> None:
@@ -85,7 +68,7 @@ class Compiler:
         self._graph, self.tail = split_off_tail(graph)
         self.shape_inputs = tuple(find_shape_inputs(self._graph))
         self._weight_type = weight_type
-        run_passes(self._graph, [*RECOGNITIONS, *self._fusions()])
+        run_passes(self._graph, for_a_model(weight_type))
         self.weights = gather_weights(self._graph)
 
     @property
@@ -124,7 +107,7 @@ class Compiler:
                 trace.node = node.origin
                 raise Undecided
         trace.node = None
-        run_passes(graph, [*self._fusions(), *WITH_ALL_SHAPES])
+        run_passes(graph, for_a_plan(self._weight_type))
         return make_template(graph, make_schedule(graph, self.weights, trace), trace, inputs)
 
     def _specialised(self, shapes: Mapping[str, Shape], feeds: Mapping[str, Array], trace: Trace | None) -> Graph:
@@ -141,9 +124,6 @@ class Compiler:
             raise error.within(f"the model cannot run on inputs {given}", InputError) from None
         return graph
 
-    def _fusions(self) -> list[Pass]:
-        return [*FUSIONS, partial(pack_weights, weight_type=self._weight_type)]
-
     def _plan(self, graph: Graph) -> Plan:
-        run_passes(graph, [*self._fusions(), *WITH_ALL_SHAPES])
+        run_passes(graph, for_a_plan(self._weight_type))
         return make_plan(graph, self.weights)

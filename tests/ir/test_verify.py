@@ -7,7 +7,7 @@ import pytest
 from builder import Net
 
 from ir.graphs import graph_of, source
-from micrort.compiler import pipeline
+from micrort.compiler import passes
 from micrort.ir.dtypes import INT32
 from micrort.ir.graph import Node, Value, constant
 from micrort.ir.op import Op
@@ -53,7 +53,7 @@ def test_the_tests_verify_the_graph_after_each_pass(monkeypatch):
     def break_a_type(rewriter):
         rewriter.graph.nodes[0].output.dtype = INT32
 
-    monkeypatch.setattr(pipeline, "RECOGNITIONS", [break_a_type])
+    monkeypatch.setattr(passes, "RECOGNITIONS", [break_a_type])
     net = Net()
     with pytest.raises(RewriteError, match="should be float32"):
         net.load(net.Relu(net.input((3,))))

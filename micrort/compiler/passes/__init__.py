@@ -1,1 +1,36 @@
-"""Graph → Graph. A pass is a function of a Rewriter, and `pipeline.py` lists them."""
+"""The passes, and their order.
+
+A pass leaves alone what it cannot yet decide, so the fusions that may need sizes run both once for a model, and again
+for each template, when all sizes are known as expressions.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from functools import partial
+
+from micrort.compiler.passes.activations import recognise_activations
+from micrort.compiler.passes.concats import extend_concats, rejoin_splits
+from micrort.compiler.passes.elementwise import fuse_elementwise
+from micrort.compiler.passes.epilogues import fuse_epilogues
+from micrort.compiler.passes.norms import recognise_layer_norms
+from micrort.compiler.passes.padding import fuse_padding
+from micrort.compiler.passes.qdq import fuse_qdq
+from micrort.compiler.passes.weights import pack_weights
+from micrort.compiler.passes.windows import recognise_dilation, upsample_by_pixel_shuffle
+from micrort.ir.dtypes import DType
+from micrort.ir.rewrite import Rewriter
+
+Pass = Callable[[Rewriter], None]
+
+RECOGNITIONS: list[Pass] = [recognise_activations, recognise_layer_norms, recognise_dilation]
+FUSIONS: list[Pass] = [fuse_padding, fuse_qdq, fuse_epilogues, upsample_by_pixel_shuffle]
+WITH_ALL_SHAPES: list[Pass] = [rejoin_splits, extend_concats, fuse_elementwise]
+
+
+def for_a_model(weight_type: DType) -> list[Pass]:
+    return [*RECOGNITIONS, *FUSIONS, partial(pack_weights, weight_type=weight_type)]
+
+
+def for_a_plan(weight_type: DType) -> list[Pass]:
+    return [*FUSIONS, partial(pack_weights, weight_type=weight_type), *WITH_ALL_SHAPES]
