@@ -2,8 +2,11 @@
 
 from __future__ import annotations
 
+from collections import Counter
+
 from micrort.errors import Origin
 from micrort.frontend.protos import Message
+from micrort.frontend.skimming import with_data
 from micrort.ir.dim import DeclaredDim, DeclaredShape
 
 
@@ -52,6 +55,9 @@ def origin_of(node: Message) -> Origin:
 
 
 def initializers_of(graph: Message) -> list[tuple[str, Message]]:
-    """List a graph's initializers, dense and sparse, with their names."""
+    """List a graph's initializers, dense and sparse, with their names. Those that share a name can be compared."""
     dense = [(tensor.name, tensor) for tensor in graph.initializer[:]]
+    if len(dict(dense)) < len(dense):
+        counts = Counter(name for name, _ in dense)
+        dense = [(name, with_data(tensor) if counts[name] > 1 else tensor) for name, tensor in dense]
     return dense + [(tensor.values.name, tensor) for tensor in graph.sparse_initializer]

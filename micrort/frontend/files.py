@@ -3,18 +3,24 @@
 from __future__ import annotations
 
 import codecs
+import copy
+import io
 import os
-from collections.abc import Collection, Iterator
+import stat
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from micrort.errors import InputError, ModelError
 from micrort.frontend.protos import Message, messages
+from micrort.frontend.skimming import ModelBytes, restore
 from micrort.host.sources import note_read
 
 Source = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto, or an OnnxFile
 
-PLAIN_ATTRIBUTES = {1, 2, 3, 6, 7, 8}  # the types of numbers and strings, alone and in lists
+FLOAT, INT, STRING, FLOATS, INTS, STRINGS = 1, 2, 3, 6, 7, 8  # as AttributeProto numbers its types
+PLAIN_ATTRIBUTES = {FLOAT, INT, STRING, FLOATS, INTS, STRINGS}  # which hold no tensor
+MIN_SKIMMED_BYTES = 256 << 10  # A smaller model is parsed sooner whole.
 MAX_FILE_BYTES = 2**31 - 1  # of any protobuf message
 HEAD_BYTES = 64  # that are enough to tell what kind of file it is
 
@@ -50,28 +56,46 @@ class OnnxFile(NamedTuple):
     model: Message
     folder: Path | None = None  # that its external data is in
     paths: Collection[Path] = ()  # its own and those of its external data, also if no output needs that
+    source: ModelBytes | None = None  # that its large tensors are still in, if it was skimmed
 
 
-def parse(source: Source) -> OnnxFile:
-    """Parse a model, unless that has been done, and note the files that it is read from."""
-    file = source if isinstance(source, OnnxFile) else _parse_source(source)
+def parse(source: Source, folder: Path | None = None) -> OnnxFile:
+    """Parse a model, unless that has been done, and note the files that it is read from.
+
+    Its external data is looked for in `folder`, if one is given, and otherwise beside it.
+    """
+    file = source if isinstance(source, OnnxFile) else _parse_source(source, folder)
     for path in file.paths:
         note_read(path)
     return file
 
 
-def _parse_source(source: Source) -> OnnxFile:
-    if type(source).__name__ == "ModelProto":
-        return OnnxFile(_checked(source, "the model"))
+def whole_model(file: OnnxFile) -> Message:
+    """Return a copy of a model that holds its large tensors too."""
+    model = copy.deepcopy(file.model)
+    if file.source:
+        for tensor in _tensors(model):
+            restore(tensor, file.source)
+    return model
+
+
+def _parse_source(source: Source, folder: Path | None) -> OnnxFile:
+    if isinstance(source, str | os.PathLike):
+        return _parse_path(Path(source), folder)
     if isinstance(source, bytes | bytearray | memoryview):
-        return OnnxFile(_parse_bytes(bytes(source), "the model"))
-    if not isinstance(source, str | os.PathLike):
+        model, skimmed, _ = _parse_model(ModelBytes(io.BytesIO(bytes(source)), "the model"), "the model")
+    elif type(source).__name__ == "ModelProto":
+        model, skimmed = _checked(source, "the model"), None
+    else:
         raise InputError(f"a model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
-    path = Path(source)
-    model = _parse_file(path)
-    locations = list(_locations(model))
-    folder = _data_folder(path, locations)
-    return OnnxFile(model, folder, {path, *(folder / str(entry.value) for entry in locations)})
+    return OnnxFile(model, folder, _data_files(folder, _locations(model)) if folder else (), skimmed)
+
+
+def _parse_path(path: Path, folder: Path | None) -> OnnxFile:
+    model, skimmed, may_be_external = _parse_model(_open(path), str(path))
+    locations = _locations(model) if may_be_external else []
+    folder = folder or _data_folder(path, locations)
+    return OnnxFile(model, folder, {path, *_data_files(folder, locations)}, skimmed)
 
 
 def data_files_of(path: Path) -> set[Path] | None:
@@ -79,11 +103,14 @@ def data_files_of(path: Path) -> set[Path] | None:
     try:
         if not os.path.isfile(path):
             return None
-        locations = list(_locations(_parse_file(path)))
+        locations = _locations(_parse_model(_open(path), str(path)).model)
     except ModelError:
         return None
-    folder = _data_folder(path, locations)
-    return {folder / str(entry.value) for entry in locations}
+    return _data_files(_data_folder(path, locations), locations)
+
+
+def _data_files(folder: Path, locations: list[Message]) -> set[Path]:
+    return {folder / location for location in {str(entry.value) for entry in locations}}
 
 
 def _data_folder(path: Path, locations: list[Message]) -> Path:
@@ -114,8 +141,13 @@ def _data_folder(path: Path, locations: list[Message]) -> Path:
     return real_folder
 
 
-def _locations(model: Message) -> Iterator[Message]:
-    """Find the entries that name the files of external data, wherever in the model their tensors are."""
+def _locations(model: Message) -> list[Message]:
+    """Find the entries that name the files of external data."""
+    return [entry for tensor in _tensors(model) for entry in tensor.external_data[:] if entry.key == "location"]
+
+
+def _tensors(model: Message) -> list[Message]:
+    """Find the tensors, wherever in the model they are."""
     graphs = [model.graph]
     attributes = [attribute for function in model.functions for attribute in function.attribute_proto]
     attributes += [attribute for function in model.functions for node in function.node for attribute in node.attribute]
@@ -136,24 +168,40 @@ def _locations(model: Message) -> Iterator[Message]:
                     graphs += [value] if field.name == "g" else value
                 elif field.name == "sparse_tensor":
                     sparse.append(value)
-    tensors += [part for tensor in sparse for part in (tensor.values, tensor.indices)]
-    return (entry for tensor in tensors for entry in tensor.external_data[:] if entry.key == "location")
+    return tensors + [part for tensor in sparse for part in (tensor.values, tensor.indices)]
 
 
-def _parse_file(path: Path) -> Message:
+def _open(path: Path) -> ModelBytes:
     try:
         if path.is_dir():
             raise ModelError(f"{path} is a folder; name the .onnx file in it")
         if path.is_char_device() or path.is_block_device():
             raise ModelError(f"{path} is a device, not a file")
-        with path.open("rb") as file:
-            too_large = os.fstat(file.fileno()).st_size > MAX_FILE_BYTES
-            data = file.read(HEAD_BYTES if too_large else -1)
+        file = path.open("rb")
+        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+            return ModelBytes(file, str(path))
+        with file:  # A pipe can be read only once.
+            return ModelBytes(io.BytesIO(file.read()), str(path))
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
-    if too_large:
-        raise ModelError(f"{path} is not an ONNX model: it is {_look_alike(data) or 'over 2 GiB, which none can be'}")
-    return _parse_bytes(data, str(path))
+
+
+class _Parsed(NamedTuple):
+    model: Message
+    skimmed: ModelBytes | None
+    may_be_external: bool  # False spares a search of all its nodes for external data
+
+
+def _parse_model(source: ModelBytes, name: str) -> _Parsed:
+    """Parse a model, leaving its large tensors in the source."""
+    head = source.read(0, HEAD_BYTES)
+    if what := _look_alike(head):
+        raise ModelError(f"{name} is not an ONNX model: it is {what}")
+    if source.size > MAX_FILE_BYTES:
+        raise ModelError(f"{name} is not an ONNX model: it is over 2 GiB, which none can be")
+    data = source.skim() if source.size >= MIN_SKIMMED_BYTES else source.read(0, source.size)
+    model, is_skimmed = _parse_bytes(data, name), len(data) < source.size
+    return _Parsed(model, source if is_skimmed else None, b"location" in data)
 
 
 def _look_alike(data: bytes) -> str | None:
@@ -171,8 +219,6 @@ def _parse_bytes(data: bytes, name: str) -> Message:
 
     if not data:
         raise ModelError(f"{name} is empty")
-    if what := _look_alike(data):
-        raise ModelError(f"{name} is not an ONNX model: it is {what}")
     try:
         return _checked(messages().ModelProto.FromString(data), name)
     except (DecodeError, UnicodeDecodeError) as error:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass
+from pathlib import Path
 
 from micrort.errors import InputError, MicrortError, ModelError, Problem, UnsupportedError, refusal
 from micrort.frontend.fields import declared_shape, function_key, initializers_of, metadata_of, opsets_of, text_of
@@ -12,7 +13,9 @@ from micrort.frontend.files import Source, parse
 from micrort.frontend.protos import Message
 from micrort.frontend.reader import Tensor
 from micrort.frontend.scopes import Context, Scope
+from micrort.frontend.skimming import tensors_from
 from micrort.frontend.tensors import element_type
+from micrort.host.staging import staging
 from micrort.ir.dim import DeclaredShape, shape_from
 from micrort.ir.dtypes import FLOAT32
 from micrort.ir.graph import Graph, Value
@@ -37,7 +40,12 @@ class ImportedModel:
 @budget()
 def read_model(source: Source, outputs: Sequence[str] | None = None) -> ImportedModel:
     """Read a model, or refuse it with all its problems. With `outputs`, read only what those tensors need."""
-    model, folder, _ = parse(source)
+    file = parse(source)
+    with tensors_from(file.source), staging():
+        return _read_model(file.model, file.folder, outputs)
+
+
+def _read_model(model: Message, folder: Path | None, outputs: Sequence[str] | None) -> ImportedModel:
     proto = model.graph
     context = Context(folder, {function_key(function, function.name): function for function in model.functions})
     scope = Scope(context, opsets_of(model))

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import copy
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from micrort.errors import Origin
 from micrort.frontend.fields import declared_shape, initializers_of, metadata_of, origin_of, text_of
-from micrort.frontend.files import Source, parse
+from micrort.frontend.files import Source, parse, whole_model
 from micrort.frontend.protos import Message, messages
 from micrort.ir.dim import DeclaredShape
 
@@ -59,12 +58,12 @@ def read_outline(source: Source) -> Outline:
 
 def with_outputs(source: Source, names: Sequence[str]) -> tuple[bytes, Path | None]:
     """Return the file with these tensors as its outputs, and the folder that its external data is in."""
-    original, folder, _ = parse(source)
-    model = copy.deepcopy(original)
+    file = parse(source)
+    model = whole_model(file)
     del model.graph.output[:]
     for name in names:
         model.graph.output.add(name=name)
-    return model.SerializeToString(), folder
+    return model.SerializeToString(), file.folder
 
 
 def _read_by(node: Message) -> Iterator[str]:

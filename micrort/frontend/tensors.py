@@ -7,6 +7,7 @@ import os
 import re
 import stat
 from collections.abc import Sequence
+from functools import cache
 from pathlib import Path
 
 import numpy as np
@@ -14,6 +15,7 @@ import numpy as np
 from micrort.errors import ModelError, UnsupportedError
 from micrort.frontend.files import GIT_LFS, LOOK_ALIKES
 from micrort.frontend.protos import Message, messages
+from micrort.frontend.skimming import read_array, read_skipped, skipped_place
 from micrort.ir.dim import Shape
 from micrort.ir.dtypes import BOOL, Array, DType, dtype_named, is_half, name_of
 from micrort.ir.limits import check_rank, check_tensor, count_folded, count_stored
@@ -50,6 +52,7 @@ def type_named(name: str) -> DType:
     return dtype
 
 
+@cache
 def element_type(number: int) -> DType:
     """Return the type that ONNX gives this number."""
     if number in TYPES:
@@ -69,20 +72,26 @@ def read_tensor(tensor: Message, folder: Path | None) -> Array:
     size = (count + 1) // 2 if is_four_bit else count * dtype.itemsize
     if tensor.data_location == EXTERNAL:
         raw = _external_bytes(tensor, folder, size)
-    elif tensor.HasField("raw_data"):
-        raw = tensor.raw_data
     else:
-        listed = np.array(getattr(tensor, TYPES[tensor.data_type][1]))
-        raw = listed.astype(np.uint8 if is_four_bit else np.uint16 if is_half(dtype) else dtype).tobytes()
-    if len(raw) != size:
-        raise ModelError(f'tensor "{tensor.name}" holds {len(raw)} bytes, but {dtype}{list(shape)} takes {size}')
-    check_tensor(shape, dtype.itemsize)
-    if tensor.data_location != EXTERNAL:
+        raw = _own_bytes(tensor, dtype)
+        if len(raw) != size:
+            raise ModelError(f'tensor "{tensor.name}" holds {len(raw)} bytes, but {dtype}{list(shape)} takes {size}')
         count_stored(size)
+    check_tensor(shape, dtype.itemsize)
     if is_four_bit:
         return _nibbles(np.frombuffer(raw, np.uint8))[:count].view(dtype).reshape(shape)
     values = np.frombuffer(raw, np.uint8) != 0 if dtype == BOOL else np.frombuffer(raw, dtype)
     return values.reshape(shape)
+
+
+def _own_bytes(tensor: Message, dtype: DType) -> bytes | Array:
+    """Return the bytes of a tensor whose data is in the model's own file."""
+    if tensor.HasField("raw_data"):
+        raw: bytes = tensor.raw_data
+        return read_skipped(*place) if not raw and (place := skipped_place(tensor)) else raw
+    listed = np.array(getattr(tensor, TYPES[tensor.data_type][1]))
+    held = np.uint8 if name_of(dtype) in FOUR_BIT_TYPES else np.uint16 if is_half(dtype) else dtype
+    return listed.astype(held, copy=False).tobytes()
 
 
 def _nibbles(pairs: Array) -> Array:
@@ -117,7 +126,7 @@ def _densified(sparse: Message, folder: Path | None) -> Array:
     return dense.reshape(shape)
 
 
-def _external_bytes(tensor: Message, folder: Path | None, size: int) -> bytes:
+def _external_bytes(tensor: Message, folder: Path | None, size: int) -> bytes | Array:
     """Read a tensor's bytes from the file that it names."""
     entries = {entry.key: str(entry.value) for entry in tensor.external_data}
     location, offset = entries.get("location", ""), entries.get("offset", "0")
@@ -138,7 +147,7 @@ def _external_bytes(tensor: Message, folder: Path | None, size: int) -> bytes:
                 raise ModelError(f"{what} is cut short: {path} is truncated")
             count_stored(size)
             file.seek(int(offset))
-            return bytes(file.read(size))
+            return read_array(file, size, str(path))
     except OSError as error:
         raise ModelError(f"{what} should be in {path}, beside the model: {error.strerror}") from error
 

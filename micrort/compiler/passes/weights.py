@@ -8,6 +8,7 @@ import numpy as np
 
 from micrort.engine import ALIGNMENT
 from micrort.host.memory import allocate
+from micrort.host.staging import staging
 from micrort.ir.dim import is_fixed, round_up
 from micrort.ir.dtypes import FLOAT32, Array, DType
 from micrort.ir.graph import Graph, Value
@@ -20,6 +21,7 @@ from micrort.ops.nn.linear import ConvOrGemm
 from micrort.ops.quantized.layers import QuantizedConvOrGemm
 
 
+@staging()
 def pack_weights(rewriter: Rewriter, weight_type: DType) -> None:
     """Weights that several nodes share are packed once for each way of reading them."""
     shared: dict[Value, dict[ConvOrGemm, Value]] = {}

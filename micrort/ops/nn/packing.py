@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from micrort.engine import MAX_GEMV_OUTPUTS, PANEL, QUAD
+from micrort.host.staging import staged_zeros
 from micrort.ir.dim import Shape, ceil_div, is_fixed, is_symbolic, round_up
 from micrort.ir.dtypes import FLOAT32, Array
 from micrort.ir.graph import Value, constant
@@ -44,9 +45,12 @@ class Panels(Op):
 
     def compute(self, w: Array) -> Array:
         *batch, depth, columns = w.shape
-        packed = np.zeros((*batch, ceil_div(columns, PANEL), depth, PANEL), np.float32)
         whole, rest = divmod(columns, PANEL)
-        packed[..., :whole, :, :] = w[..., : whole * PANEL].reshape(*batch, depth, whole, PANEL).swapaxes(-2, -3)
+        panels = w[..., : whole * PANEL].reshape(*batch, depth, whole, PANEL).swapaxes(-2, -3)
+        if not rest and 0 not in w.strides and not batch:
+            return panels  # a view, which is copied only once, to its place among the model's weights
+        packed = staged_zeros((*batch, ceil_div(columns, PANEL), depth, PANEL), FLOAT32)
+        packed[..., :whole, :, :] = panels
         if rest:
             packed[..., whole, :, :rest] = w[..., whole * PANEL :]
         return packed
@@ -131,7 +135,7 @@ def winograd_weights(w: Array, side: int) -> Array:
     both = np.kron(g, g)
     outputs, inputs = w.shape[:2]
     taps = math.prod(w.shape[2:])
-    packed = np.zeros((ceil_div(outputs, PANEL), len(both), inputs, PANEL), np.float32)
+    packed = staged_zeros((ceil_div(outputs, PANEL), len(both), inputs, PANEL), FLOAT32)
     for panel, first in zip(packed, range(0, outputs, PANEL)):
         kernels = w[first : first + PANEL].reshape(-1, inputs, taps).T.astype(np.float64, order="C")
         panel[:, :, : kernels.shape[2]] = (both @ kernels.reshape(taps, -1)).reshape(len(both), inputs, -1)
