@@ -13,7 +13,8 @@ from onnx.backend.test.case.node import collect_testcases
 from micrort import InputError, UnsupportedError, backend
 
 OURS = {name for _, name in OPERATORS} | {"If"}
-TYPES = {getattr(TensorProto, name.upper().replace("FLOAT32", "FLOAT")) for name in RUNNABLE_TYPES}
+ONNX_NAMES = {"float32": "FLOAT", "float64": "DOUBLE"}
+TYPES = {getattr(TensorProto, ONNX_NAMES.get(name, name.upper())) for name in RUNNABLE_TYPES}
 # An "expanded" test spells an operator out in primitives and types of its own.
 MAY_BE_REFUSED = re.compile("training|expanded")
 # Spelled out in 16 bits, the first kind misses its expected values even in ONNX's own evaluator. The second counts

@@ -50,8 +50,8 @@ A model that needs anything else is refused at load, by one `UnsupportedError` t
 that micrort does not know is refused too, and never ignored. Nodes that no output needs are not looked at, so
 `outputs=` can cut off a part that is unsupported. To add an operator, see [Adding an operator](adding-an-operator.md).
 
-**Types.** Tensors that depend on the inputs' data may be {", ".join(RUNNABLE[:-1])} or {RUNNABLE[-1]}.
-Constants and arithmetic on shapes may also be float64 or any other integer type of 16 to 64 bits.
+**Types.** Tensors may be {", ".join(RUNNABLE[:-1])} or {RUNNABLE[-1]}.
+float64 keeps its precision, but is not fast. Convolutions, recurrent cells, Resize and RoiAlign refuse it.
 
 **Sizes, axes, pads, scales and conditions** must be known while planning. They may come from constants, from the shapes
 of tensors, or from an input of up to {limits.MAX_SHAPE_INPUT_SIZE} elements, which then gets a plan for each value.

@@ -12,6 +12,7 @@ from micrort.compiler.analysis.support import lacks_a_kernel, unsupported
 from micrort.compiler.coverage import Search
 from micrort.compiler.passes import Pass, for_a_model, for_a_plan
 from micrort.compiler.passes.composites import decompose_composites
+from micrort.compiler.passes.float64 import has_float64, spell_in_float64
 from micrort.compiler.passes.weights import gather_weights
 from micrort.compiler.plan.plan import Plan, is_undecided, make_plan, make_schedule
 from micrort.compiler.plan.template import make_template
@@ -55,6 +56,8 @@ def _decompose(graph: Graph) -> None:
     if any(isinstance(node.op, Composite) and node.op.stays_whole for node in graph.nodes):
         run_passes(graph, [decompose_composites])
         raise_failures(graph)
+    if has_float64(graph):
+        run_passes(graph, [spell_in_float64])
 
 
 class Compiler:

@@ -16,8 +16,11 @@ UINT8 = np.dtype(np.uint8)
 INT32 = np.dtype(np.int32)
 INT64 = np.dtype(np.int64)
 FLOAT32 = np.dtype(np.float32)
+FLOAT64 = np.dtype(np.float64)
 
-RUNNABLE = ("float32", "float16", "bfloat16", "int8", "uint8", "int32", "int64", "bool")
+FLOAT_NAMES = ("float32", "float64", "float16", "bfloat16")
+INTEGER_NAMES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
+RUNNABLE = (*FLOAT_NAMES, *INTEGER_NAMES, "bool")
 
 
 def dtype_named(name: str) -> DType:

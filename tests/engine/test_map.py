@@ -1,5 +1,3 @@
-import itertools
-
 import numpy as np
 import pytest
 from builder import KERNEL_SETS, Net, kernel_set, kinds
@@ -29,6 +27,7 @@ RELATIVE = [
     "Sin",
     "Cos",
     "Atan",
+    *("Tan", "Asin", "Acos", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Expm1", "Log1p"),
 ]
 ABSOLUTE = ["Sigmoid", "HardSigmoid", "HardSwish", "Swish", "Gelu", "Gelu tanh", "Mish"]
 
@@ -48,7 +47,7 @@ def assert_each_close(net, kernels, rtol, atol=0.0):
 @pytest.mark.parametrize("fused", [False, True], ids=["alone", "after conv"])
 @pytest.mark.parametrize("name", EXACT + RELATIVE + ABSOLUTE)
 def test_functions_over_the_whole_range(name, fused, kernels):
-    net = Net(opset=24)
+    net = Net(opset=29)
     x = net.input(VALUES.reshape(1, 1, 2, -1))
     activate(net, name, net.Conv(x, np.ones((19, 1, 1, 1), np.float32)) + 0.0 if fused else x)
     assert_each_close(net, kernels, 0 if name in EXACT else 2e-6, 5e-7 if name in ABSOLUTE else 0)
@@ -82,17 +81,35 @@ def test_formulas_over_broadcast_and_turned_operands(data, shape, operators):
     net.check(y)
 
 
-TYPES = [np.float32, np.float16, np.int8, np.uint8, np.int32, np.int64, np.bool_]
+INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
+TYPES = [np.float32, np.float64, np.float16, np.bool_, *INTEGERS]
 
 
-@pytest.mark.parametrize(("source", "target"), list(itertools.permutations(TYPES, 2)))
-def test_casts(source, target):
+@pytest.mark.parametrize("source", TYPES)
+def test_casts(source):
     net = Net()
     x = net.input((np.arange(301) % 200 * 0.63).astype(source))
-    net.check(net.CastLike(x, np.zeros((), target)), tolerance=0)
+    net.check(*(net.CastLike(x, np.zeros((), target)) for target in TYPES), tolerance=0)
 
 
-@pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64])
+@pytest.mark.parametrize("source", INTEGERS)
+def test_casts_of_integers_over_their_whole_range(source):
+    net, limits = Net(), np.iinfo(source)
+    x = np.append(net.rng.integers(limits.min, limits.max, 99, source), np.array([limits.min, limits.max, 0], source))
+    targets = [target for target in TYPES if target != np.float16]
+    outputs = [net.CastLike(net.input(x), np.zeros((), target)) for target in targets]
+    net.check(*outputs, expected={y.name: x.astype(target) for y, target in zip(outputs, targets)}, tolerance=0)
+
+
+@pytest.mark.parametrize("source", [np.float32, np.float64])
+@pytest.mark.parametrize("target", [np.uint32, np.int64, np.uint64])
+def test_casts_of_floats_to_the_ends_of_an_integer_type(source, target):
+    net, limits = Net(), np.iinfo(target)
+    x = np.array([limits.min, np.nextafter(source(limits.max + 1), source(0))], source)
+    assert net.run(net.CastLike(net.input(x), np.zeros((), target))).tolist() == list(map(int, x))
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
 def test_integer_arithmetic_is_exact_and_wraps(dtype):
     net, limits = Net(), np.iinfo(dtype)
     a, b = (net.input(net.rng.integers(limits.min, limits.max, shape, dtype) | 1) for shape in [(5, 37), (37,)])

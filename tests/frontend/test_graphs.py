@@ -49,7 +49,7 @@ def test_each_form_of_constant():
     net.check_with_ort(*(net.Constant(**{name: value}) for name, value in forms.items()))
 
 
-def test_shape_arithmetic_in_types_that_the_engine_lacks():
+def test_shape_arithmetic_in_float64():
     net = Net()
     x = net.input((4, 6), declared=("H", "W"))
     halved = net.Cast(net.Shape(x), to=TensorProto.DOUBLE) * [0.5, 2]
@@ -58,12 +58,11 @@ def test_shape_arithmetic_in_types_that_the_engine_lacks():
 
 @pytest.mark.parametrize("backend", ["native", "reference"])
 @pytest.mark.parametrize(("dtype", "large"), [(np.float64, 2**53 - 2), (np.uint64, 2**64 - 2)])
-def test_constants_in_types_that_the_engine_lacks_are_exact_but_cannot_be_outputs(dtype, large, backend):
+def test_constants_of_64_bits_are_exact(dtype, large, backend):
     net = Net()
     one = net.constant(np.array([large + 1], dtype)) - [large]
     assert net.run(net.Cast(one, to=TensorProto.INT32), backend=backend).tolist() == [1]
-    with pytest.raises(UnsupportedError, match=f'output "{one.name}": type {np.dtype(dtype)}'):
-        net.load(one, backend=backend)
+    assert net.run(one, backend=backend).tolist() == [1]
 
 
 @pytest.mark.parametrize(

@@ -95,6 +95,11 @@ SAMPLES = {
     **each("PRelu", X=IMAGE, slope=(4, 1, 1)),
     **each("Clip", input=IMAGE, min=0.0, max=1.0),
     **each("Tanh Softsign Erf Sign Exp Sin Cos Atan Identity", input=IMAGE),
+    **each("Tan Sinh Cosh Asinh Expm1", input=IMAGE, X=IMAGE),
+    **each("Asin Acos Atanh", input=POSITIVE / 5 - 1),
+    **each("Acosh Log1p", input=POSITIVE, X=POSITIVE),
+    **each("BitwiseAnd BitwiseOr BitwiseXor BitwiseNot", A=IMAGE, B=(4, 1, 7), X=IMAGE),
+    **each("BitShift", X=IMAGE, Y=np.arange(7), direction="RIGHT"),
     **each("Abs Neg Floor Ceil Round Not IsNaN NonZero", X=IMAGE),
     **each("Sqrt Reciprocal Log", X=POSITIVE, input=POSITIVE),
     **each("IsInf", X=np.array([np.inf, -np.inf, 1]), detect_negative=0, detect_positive=1),
@@ -114,7 +119,7 @@ SAMPLES = {
     ),
     **each("ArgMax ArgMin", data=IMAGE, axis=1, keepdims=0, select_last_index=1),
     **each("TopK", X=IMAGE, k=2, K=[2], axis=2, largest=0, sorted=1),
-    **each("CumSum", x=IMAGE, axis=2, exclusive=1, reverse=1),
+    **each("CumSum CumProd", x=IMAGE, axis=2, exclusive=1, reverse=1),
     **each("Shape Size", data=IMAGE, start=1, end=-1),
     **each("Constant", value=numpy_helper.from_array(np.float32([1, 2]))),
     **each("ConstantOfShape", input=[2, 3], value=numpy_helper.from_array(np.float32([7]))),
@@ -191,6 +196,7 @@ ALTERNATIVES = {"num_outputs", "sparse_value"} | {
     f"value_{kind}{s}" for kind in ("float", "int", "string") for s in ("", "s")
 }
 TYPES = {"float": "float32", **{name: name for name in ("int64", "int32", "int8", "uint8", "bool", "float16")}}
+TYPES |= {name: name for name in ("int16", "uint16", "uint32", "uint64")}  # test_float64.py has that type.
 
 
 def versions(operator):

@@ -6,7 +6,7 @@ from collections import Counter
 
 from micrort.engine import MAX_INSTRUCTIONS, MAX_OPERANDS
 from micrort.ir.dim import surely_same
-from micrort.ir.dtypes import BOOL, FLOAT32
+from micrort.ir.dtypes import BOOL, FLOAT32, FLOAT64
 from micrort.ir.graph import Value
 from micrort.ir.op import apply
 from micrort.ir.rewrite import Rewriter
@@ -30,6 +30,8 @@ def fuse_elementwise(rewriter: Rewriter) -> None:
 def _runs_in_floats(value: Value) -> bool:
     """Tell whether float32 registers give the result that the value's own step would."""
     if not isinstance(value.op, Elementwise) or isinstance(value.op, FusedElementwise):
+        return False
+    if any(operand.dtype == FLOAT64 for operand in (value, *value.inputs)):
         return False
     return value.dtype == FLOAT32 or all(source.dtype == FLOAT32 for source in value.inputs)
 

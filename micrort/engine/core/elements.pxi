@@ -7,9 +7,14 @@ cpdef enum Type:
     T_UINT8 = 0x30
     T_FLOAT16 = 0x11
     T_BFLOAT16 = 0x21
+    T_INT16 = 0x31
+    T_UINT16 = 0x41
     T_FLOAT32 = 0x12
     T_INT32 = 0x22
+    T_UINT32 = 0x32
     T_INT64 = 0x13
+    T_UINT64 = 0x23
+    T_FLOAT64 = 0x33
 
 
 cpdef enum Function:
@@ -45,6 +50,16 @@ cpdef enum Function:
     F_ROUND = 28
     F_DEQUANTIZE = 29   # (x - beta) alpha
     F_QUANTIZE = 30     # clip(round(x / alpha) + beta, 0, 255), and 0 for NaN
+    F_TAN = 31
+    F_ASIN = 32
+    F_ACOS = 33
+    F_SINH = 34
+    F_COSH = 35
+    F_ASINH = 36
+    F_ACOSH = 37
+    F_ATANH = 38
+    F_EXPM1 = 39
+    F_LOG1P = 40
     # Two arguments. Comparisons give 0 or 1.
     F_ADD = 64
     F_SUB = 65
@@ -59,5 +74,11 @@ cpdef enum Function:
     F_EQUAL = 74
     F_LESS = 75
     F_LESS_EQUAL = 76
+    # Two integers. A shift by a negative count moves all the bits out.
+    F_SHIFT_LEFT = 77
+    F_SHIFT_RIGHT = 78  # with copies of the sign
+    F_BITWISE_AND = 79
+    F_BITWISE_OR = 80
+    F_BITWISE_XOR = 81
     # Three arguments.
     F_WHERE = 128

@@ -26,8 +26,12 @@ cdef inline Py_ssize_t item_size(int type) noexcept nogil:
 
 
 cdef inline bint is_floating(int type) noexcept nogil:
-    return type in (T_FLOAT32, T_FLOAT16, T_BFLOAT16)
+    return type in (T_FLOAT32, T_FLOAT16, T_BFLOAT16, T_FLOAT64)
+
+
+cdef inline bint is_unsigned(int type) noexcept nogil:
+    return type in (T_BOOL, T_UINT8, T_UINT16, T_UINT32, T_UINT64)
 
 
 cdef inline bint is_type(int type) noexcept nogil:
-    return type in (T_BOOL, T_INT8, T_UINT8, T_INT32, T_INT64) or is_floating(type)
+    return type in (T_INT8, T_INT16, T_INT32, T_INT64) or is_unsigned(type) or is_floating(type)

@@ -10,6 +10,7 @@ include "kernels/movement/index.pxi"
 include "kernels/movement/roi_align.pxi"
 
 include "kernels/elementwise/integer_map.pxi"
+include "kernels/elementwise/float64_map.pxi"
 
 include "kernels/reduce/scan.pxi"
 include "kernels/reduce/top_k.pxi"

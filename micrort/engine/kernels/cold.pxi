@@ -2,7 +2,7 @@
 
 # needs core: jobs, steps
 # needs kernels/movement: index, roi_align
-# needs kernels/elementwise: integer_map
+# needs kernels/elementwise: float64_map, integer_map
 # needs kernels/reduce: scan, top_k
 # needs kernels/selection: nonzero, sort
 
@@ -12,6 +12,7 @@ from libc.stdint cimport int64_t
 cdef bint prepare_cold(Job* job) noexcept nogil:
     cdef int64_t kind = job.step.kind
     if kind == K_INTEGER_MAP: prepare_integer_map(job)
+    elif kind == K_FLOAT64_MAP: prepare_float64_map(job)
     elif kind == K_SCAN: prepare_scan(job)
     elif kind == K_TOP_K: prepare_top_k(job)
     elif kind == K_GATHER: prepare_gather(job)

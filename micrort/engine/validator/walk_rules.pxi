@@ -3,16 +3,28 @@
 # needs core: elements, limits, sizes, steps
 # needs validator: file, operands
 
+from libc.stdint cimport int64_t
+
+
 cdef enum:
     SCRATCH_PER_ELEMENT = 256  # bytes that a kernel may keep for each element along its axis
 
 
 cdef inline bint is_unary(int function) noexcept nogil:
-    return function == F_IDENTITY or F_CLIP <= function <= F_QUANTIZE
+    return function == F_IDENTITY or F_CLIP <= function <= F_LOG1P
 
 
 cdef inline bint is_combiner(int function) noexcept nogil:
     return function in (F_ADD, F_MUL, F_MIN, F_MAX)
+
+
+cdef bint is_function_of(int64_t kind, int function) noexcept nogil:
+    """Return whether a kind of map has this function."""
+    if function in (F_DEQUANTIZE, F_QUANTIZE):
+        return kind == K_MAP
+    if F_SHIFT_LEFT <= function <= F_BITWISE_XOR:
+        return kind == K_INTEGER_MAP
+    return is_unary(function) or F_ADD <= function <= F_LESS_EQUAL or function == F_WHERE
 
 
 cdef void check_copy(Check* c) noexcept nogil:
@@ -47,7 +59,7 @@ cdef void check_map(Check* c, const char* name, int type) noexcept nogil:
             need(c, type != INTEGERS or -2.0 ** 63 <= instruction.operation.alpha < 2.0 ** 63,
                  "has a constant that no integer holds")
             continue
-        knows_options(c, is_unary(function) or F_ADD <= function <= F_LESS_EQUAL or function == F_WHERE)
+        knows_options(c, is_function_of(c.step.kind, function))
         for k in range(3):
             register = instruction.arguments[k]
             need(c, 0 < register < MAX_OPERANDS + i and (register >= MAX_OPERANDS or present(c, register)),
@@ -92,6 +104,10 @@ cdef void check_scan(Check* c) noexcept nogil:
     takes_axis(c, "scan", is_combiner(c.step.options.axis.function))
     operand(c, Y, ANY_TYPE, 0)
     like_y(c, X, y.type, 0, y.rank and size(c, Y, -1) == 1 and y.strides[y.rank - 1] == 0)
+    like_y(c, W, T_FLOAT64, OPTIONAL, True)
+    if present(c, W):
+        need_of(c, W, y.type == T_FLOAT64, "has the wrong type")
+        need_of(c, W, size(c, W, -1) == size(c, X, -1), "has the wrong shape")
 
 
 cdef void check_top_k(Check* c) noexcept nogil:

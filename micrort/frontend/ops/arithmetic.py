@@ -4,13 +4,17 @@ from __future__ import annotations
 
 from functools import partial
 
-from micrort.frontend.reader import Call, Tensor, need_all, need_bools, need_floats, need_numbers, reads
+import numpy as np
+
+from micrort.errors import ModelError
+from micrort.frontend.reader import Call, Tensor, need_all, need_bools, need_floats, need_integers, need_numbers, reads
 from micrort.frontend.tensors import element_type
 from micrort.ir.dtypes import DType
-from micrort.ir.graph import Value
+from micrort.ir.graph import Value, constant
 from micrort.ir.op import apply
 from micrort.ops.math.arithmetic import IsInf, Pow, Variadic
 from micrort.ops.math.elementwise import binary, cast, div, in_floats, logical_not, unary, where
+from micrort.ops.math.reduce import CumSum
 
 # By ONNX's name: the function, and whether it takes the operands in the opposite order.
 COMPARISONS = {
@@ -47,7 +51,7 @@ def read_variadic(call: Call, first: Value, *rest: Value) -> Value:
 
 @reads("Pow")
 def read_pow(call: Call, x: Value, exponent: Value) -> Value:
-    """An integer with a float is computed in float32, unless the exponent is a constant whole number."""
+    """An integer with a float is computed in float64, unless the exponent is a constant whole number."""
     need_numbers(x, exponent)
     return apply(Pow(), x, exponent)
 
@@ -72,6 +76,19 @@ def read_real(call: Call, x: Value) -> Value:
     return in_floats(partial(unary, call.operator.lower()), x)
 
 
+@reads("Tan", "Asin", "Acos", "Sinh", "Cosh", "Asinh", "Acosh", "Atanh", "Expm1", "Log1p")
+def read_real_of_floats(call: Call, x: Value) -> Value:
+    need_floats(x)
+    return unary(call.operator.lower(), x)
+
+
+@reads("CumProd")
+def read_cum_prod(call: Call, x: Value, axis: Value) -> Value:
+    need_numbers(x)
+    need_integers(axis)
+    return apply(CumSum(call.get("exclusive", False), call.get("reverse", False), "mul"), x, axis)
+
+
 @reads("Reciprocal")
 def read_reciprocal(call: Call, x: Value) -> Value:
     need_floats(x)
@@ -89,7 +106,30 @@ def read_logic(call: Call, x: Value, y: Value) -> Value:
     need_bools(x, y)
     if call.operator == "Xor":
         return logical_not(binary("equal", x, y))
-    return binary("mul" if call.operator == "And" else "max", x, y)
+    return binary("min" if call.operator == "And" else "max", x, y)
+
+
+@reads("BitwiseAnd", "BitwiseOr", "BitwiseXor")
+def read_bitwise(call: Call, x: Value, y: Value) -> Value:
+    need_integers(x)
+    call.need_same_type(x, y)
+    return binary("bitwise_" + call.operator.removeprefix("Bitwise").lower(), x, y)
+
+
+@reads("BitwiseNot")
+def read_bitwise_not(call: Call, x: Value) -> Value:
+    need_integers(x)
+    return binary("bitwise_xor", x, constant(~np.zeros((), x.dtype)))
+
+
+@reads("BitShift")
+def read_bit_shift(call: Call, x: Value, count: Value) -> Value:
+    """A count that is negative, or as large as the type's width, moves all the bits out."""
+    need_integers(x)
+    call.need_same_type(x, count)
+    if (direction := call.require("direction", str)) not in ("LEFT", "RIGHT"):
+        raise ModelError(f"direction is {direction!r:.40}, not LEFT or RIGHT")
+    return binary(f"shift_{direction.lower()}", x, count)
 
 
 @reads("Where")

@@ -16,13 +16,15 @@ from typing import NamedTuple
 import numpy as np
 
 from micrort.engine import MAX_STEP_RANK
-from micrort.errors import Origin
+from micrort.errors import Origin, UnsupportedError
 from micrort.ir.dim import Shape, generic, is_one, is_same, is_surely_positive
-from micrort.ir.dtypes import FLOAT32, Array, DType
+from micrort.ir.dtypes import FLOAT32, FLOAT64, INT64, Array, DType
 from micrort.ir.graph import Value
-from micrort.ops.lowering.steps import AxisStep, Band, CopyStep, Step
+from micrort.ops.lowering.steps import Activation, AxisStep, Band, CopyStep, Float64MapStep, Instruction, Step
 from micrort.ops.lowering.tables import Tables
 from micrort.ops.lowering.views import Buffer, Order, View, dense_strides, row_major, without_repeats
+
+FLOAT64_KINDS = ("copy", "float64_map", "scan", "top_k", "sort", "gather", "scatter")  # the steps that take that type
 
 
 class Part(NamedTuple):
@@ -49,11 +51,16 @@ class Builder:
     def view(self, value: Value) -> View:
         """Return where a value lives. It has been made already, or is a constant."""
         if value not in self._views:
-            is_constant = value.symbolic is None
-            self._views[value] = (
-                self.constant(value.array) if is_constant else self.tables.add(value.elements, value.dtype)
-            )
+            self._views[value] = self.constant(value.array) if value.symbolic is None else self._sizes(value)
         return self._views[value]
+
+    def _sizes(self, value: Value) -> View:
+        """Put a tensor of sizes in the tables. A template has no blanks for float64, so a step converts those."""
+        if value.dtype != FLOAT64:
+            return self.tables.add(value.elements, value.dtype)
+        whole, y = self.tables.add(value.elements, INT64), self.temporary(value.shape, FLOAT64)
+        self.emit_walk(Float64MapStep(y=y, x=whole, program=[Instruction(Activation(), [1])]))
+        return y
 
     def bind(self, value: Value, view: View) -> None:
         """Say where a value lives, without a step that makes it."""
@@ -93,6 +100,8 @@ class Builder:
         """Add a step, unless it has nothing to make. One that has nothing for only some sizes can't join a chain."""
         if any(is_same(size, 0) for size in step.y.shape):
             return
+        if step.kind not in FLOAT64_KINDS and any(view.dtype == FLOAT64 for view in step.operands.values()):
+            raise UnsupportedError("type float64")
         if not all(map(is_surely_positive, step.y.shape)):
             step.band = None
         step.origins = self.origins

@@ -6,8 +6,9 @@ from dataclasses import dataclass
 from typing import Any
 
 from micrort.engine import MAX_INSTRUCTIONS, MAX_OPERANDS
+from micrort.ir.dtypes import FLOAT64
 from micrort.ops.lowering.builder import Builder
-from micrort.ops.lowering.steps import Activation, Band, Instruction, IntegerMapStep, MapStep
+from micrort.ops.lowering.steps import Activation, Band, Float64MapStep, Instruction, IntegerMapStep, MapStep
 from micrort.ops.lowering.views import View
 
 
@@ -60,9 +61,14 @@ class _Program:
 
 
 def emit_map(b: Builder, y: View, root: Expression, in_floats: bool = True) -> None:
-    """Compute an expression that fits in one program: in float32 or else in int64, whatever the operands' types."""
+    """Compute an expression that fits in one program: in floats or else in int64, whatever the operands' types.
+
+    The floats are float32, unless an operand is float64.
+    """
     program = _Program(root)
     assert len(program.instructions) <= MAX_INSTRUCTIONS and len(program.views) < MAX_OPERANDS
-    step_type = MapStep if in_floats else IntegerMapStep
+    step_type: type[MapStep] = IntegerMapStep
+    if in_floats:
+        step_type = Float64MapStep if any(view.dtype == FLOAT64 for view in (y, *program.views)) else MapStep
     inputs: dict[str, Any] = {name: x.expand(y.shape) for name, x in zip(step_type.operand_names[1:], program.views)}
     b.emit_walk(step_type(y=y, **inputs, program=program.instructions, band=Band()))

@@ -43,14 +43,21 @@ def emit_reduce(b: Builder, y: View, x: View, function: str, center: View | None
 def _emit_stage(b: Builder, y: View, x: View, function: str, divisor: int, center: View | None) -> None:
     """Reduce the last axis of `x`, which `y` lacks."""
     totals = y.unsqueeze(y.rank)
-    if x.dtype != FLOAT32:
-        b.emit_walk(ScanStep(y=totals, x=x, function=function))
-        return
     center = center and center.expand(y.shape).unsqueeze(y.rank)
-    fits = not is_general(divisor) and divisor <= MAX_DIVISOR
-    b.emit_walk(ReduceStep(y=totals, x=x, center=center, function=function, divisor=divisor if fits else 1))
-    if not fits:
-        emit_map(b, y, binary_expression("div", y, b.view(constant(divisor, FLOAT32))))
+    if x.dtype != FLOAT32:
+        b.emit_walk(ScanStep(y=totals, x=_squared_deviations(b, x, center) if center else x, function=function))
+        is_divided = is_one(divisor)
+    else:
+        is_divided = not is_general(divisor) and divisor <= MAX_DIVISOR
+        b.emit_walk(ReduceStep(y=totals, x=x, center=center, function=function, divisor=divisor if is_divided else 1))
+    if not is_divided:
+        emit_map(b, y, binary_expression("div", y, b.view(constant(divisor, x.dtype))))
+
+
+def _squared_deviations(b: Builder, x: View, center: View) -> View:
+    squares, deviation = b.temporary(x.shape, x.dtype, x.order), binary_expression("sub", x, center)
+    emit_map(b, squares, binary_expression("mul", deviation, deviation))
+    return squares
 
 
 def _merge_longest_run(x: View, axes: list[int]) -> tuple[View, list[int]]:

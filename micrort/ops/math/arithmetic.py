@@ -6,7 +6,7 @@ import math
 from dataclasses import dataclass
 from functools import partial, reduce
 
-from micrort.ir.dtypes import BOOL, FLOAT32, INT64, DType, is_floating
+from micrort.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, is_floating
 from micrort.ir.graph import Value
 from micrort.ir.op import Composite
 from micrort.ops.math.elementwise import add, binary, cast, div, mul, sub, unary
@@ -38,6 +38,8 @@ class Pow(Composite):
             # As a float, a large exponent is even, so the odd factor that gives the sign is taken apart.
             odd = binary("fmod", exponent, 2)
             return mul(binary("pow", x, sub(exponent, odd)), binary("pow", x, odd))
+        if not is_floating(x.dtype) and is_floating(exponent.dtype):
+            return cast(binary("pow", cast(x, FLOAT64), exponent), x.dtype)
         return binary("pow", x, exponent)
 
 

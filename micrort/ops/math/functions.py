@@ -29,7 +29,14 @@ def _power(x: Array, y: Array) -> Any:
         # NumPy may take a square root for an exponent of a half, which is wrong at -0 and at -infinity.
         base = np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), x)
         return np.power(base.astype(np.float64), y)
-    return np.where((y < 0) & (np.abs(x) != 1), 0, np.power(x.astype(np.int64), np.abs(y)))
+    return np.where((y < 0) & (np.abs(x) != 1), 0, np.power(x.astype(np.int64), np.abs(y).astype(np.int64)))
+
+
+def _shift(x: Array, count: Array, shift: np.ufunc) -> Any:
+    """Shift in two halves, so that a count outside the type's width moves all the bits out."""
+    width = 8 * x.itemsize
+    count = np.where((count < 0) | (count > width), width, count).astype(x.dtype)
+    return shift(shift(x, count // 2), count - count // 2)
 
 
 # These also take alpha and beta.
@@ -59,6 +66,16 @@ UNARY: dict[str, Callable[[Array, float, float], Any]] = {
     "sin": lambda x, a, b: np.sin(x),
     "cos": lambda x, a, b: np.cos(x),
     "atan": lambda x, a, b: np.arctan(x),
+    "tan": lambda x, a, b: np.tan(x),
+    "asin": lambda x, a, b: np.arcsin(x),
+    "acos": lambda x, a, b: np.arccos(x),
+    "sinh": lambda x, a, b: np.sinh(x),
+    "cosh": lambda x, a, b: np.cosh(x),
+    "asinh": lambda x, a, b: np.arcsinh(x),
+    "acosh": lambda x, a, b: np.arccosh(x),
+    "atanh": lambda x, a, b: np.arctanh(x),
+    "expm1": lambda x, a, b: np.expm1(x),
+    "log1p": lambda x, a, b: np.log1p(x),
     "floor": lambda x, a, b: np.floor(x),
     "ceil": lambda x, a, b: np.ceil(x),
     "round": lambda x, a, b: np.rint(x),
@@ -77,6 +94,11 @@ BINARY: dict[str, Callable[..., Any]] = {
     "equal": np.equal,
     "less": np.less,
     "less_equal": np.less_equal,
+    "shift_left": lambda x, count: _shift(x, count, np.left_shift),
+    "shift_right": lambda x, count: _shift(x, count, np.right_shift),
+    "bitwise_and": np.bitwise_and,
+    "bitwise_or": np.bitwise_or,
+    "bitwise_xor": np.bitwise_xor,
 }
 COMPARISONS = ("equal", "less", "less_equal")
 DIVISIONS = ("div", "mod", "fmod")

@@ -74,10 +74,11 @@ class Reduce(Op):
 
 @dataclass(frozen=True)
 class CumSum(Op):
-    """A running sum, along the axis that its second input names."""
+    """A running sum or product, along the axis that its second input names."""
 
     exclusive: bool
     reverse: bool
+    function: str = "add"
 
     keeps_axes = True
     static_inputs = (1,)
@@ -89,9 +90,9 @@ class CumSum(Op):
 
     def compute(self, x: Array, axis: Array) -> Array:
         direction = -1 if self.reverse else 1
-        sums = np.cumsum(np.moveaxis(widened(x), axis.item(), 0)[::direction], 0)
+        sums = UFUNCS[self.function].accumulate(np.moveaxis(widened(x), axis.item(), 0)[::direction], 0)
         if self.exclusive:
-            sums = np.concatenate([np.zeros_like(sums[:1]), sums[:-1]])
+            sums = np.concatenate([np.full_like(sums[:1], neutral(self.function, x.dtype)), sums[:-1]])
         return np.moveaxis(sums[::direction], 0, axis.item())
 
     def lower(self, b: Builder, y: Value, x: Value, given_axis: Value) -> None:
@@ -100,9 +101,9 @@ class CumSum(Op):
         if self.reverse:
             source, target = source.flip(axis), target.flip(axis)
         if self.exclusive:
-            b.fill(target.slice(axis, 0, 1), 0)
+            b.fill(target.slice(axis, 0, 1), neutral(self.function, x.dtype))
             source, target = source.slice(axis, 0, x.shape[axis] - 1), target.slice(axis, 1, x.shape[axis] - 1)
-        b.emit_along(axis, ScanStep(y=target, x=source, function="add"))
+        b.emit_along(axis, ScanStep(y=target, x=source, function=self.function))
 
 
 @dataclass(frozen=True)

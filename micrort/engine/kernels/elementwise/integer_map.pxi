@@ -20,7 +20,7 @@ cdef void read_integers(const char* x, int type, Py_ssize_t stride, int64_t* y, 
             y[i] = (<const int32_t*>x)[i * stride]
     else:
         for i in range(count):
-            y[i] = read_integer(x + i * stride, type)
+            y[i] = read_integer(x + i * stride * item_size(type), type)
 
 
 cdef void write_integers(const int64_t* x, char* y, int type, Py_ssize_t stride, Py_ssize_t count) noexcept nogil:
@@ -34,7 +34,7 @@ cdef void write_integers(const int64_t* x, char* y, int type, Py_ssize_t stride,
 
 
 cdef void run_instruction(const Task* task, const Instruction* instruction, int64_t (*registers)[INTEGER_BLOCK],
-                          int64_t* y, Py_ssize_t count) noexcept nogil:
+                          int64_t* y, Py_ssize_t count, int type) noexcept nogil:
     """Run one instruction on a block. Equality has a loop of its own, since exporters spell one-hot with it."""
     cdef int function = instruction.operation.function
     cdef Py_ssize_t i
@@ -56,7 +56,7 @@ cdef void run_instruction(const Task* task, const Instruction* instruction, int6
             y[i] = b[i] if a[i] else registers[instruction.arguments[2]][i]
     else:
         for i in range(count):
-            y[i] = integer_function(function, a[i], b[i])
+            y[i] = integer_function(function, a[i], b[i], type)
 
 
 cdef void integer_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
@@ -74,7 +74,8 @@ cdef void integer_plane(const Job* job, const Task* task, const Plane* plane) no
                     read_integers(element_of(job, plane, i, row, column), type_of(job, i), plane.across[i],
                                   registers[i], count)
             for i in range(program.count):
-                run_instruction(task, &program.instructions[i], registers, registers[MAX_OPERANDS + i], count)
+                run_instruction(task, &program.instructions[i], registers, registers[MAX_OPERANDS + i], count,
+                                type_of(job, X))
             write_integers(registers[MAX_OPERANDS + program.count - 1], element_of(job, plane, Y, row, column),
                            type_of(job, Y), plane.across[Y], count)
             column += count

@@ -19,7 +19,7 @@ cdef inline bint locate(const Job* job, const char* index, Py_ssize_t* offset) n
     offset[0] = 0
     for axis in range(options.depth):
         coordinate = read_integer(index + axis * options.index_stride * item_size(type), type)
-        if coordinate < 0:
+        if coordinate < 0 and type != T_UINT64:
             coordinate += options.extents[axis]
         if not 0 <= coordinate < options.extents[axis]:
             return False
@@ -66,9 +66,9 @@ cdef void scatter_plane(const Job* job, const Task* task, const Plane* plane) no
             if function == F_IDENTITY:
                 move_element(x, y, item_size(type))
             elif is_floating(type):
-                write_float(y, type, real_function(function, read_float(y, type), read_float(x, type)))
+                write_double(y, type, real_combination(function, read_double(y, type), read_double(x, type)))
             else:
-                write_integer(y, type, integer_function(function, read_integer(y, type), read_integer(x, type)))
+                write_integer(y, type, integer_function(function, read_integer(y, type), read_integer(x, type), type))
 
 
 cdef void gather(const Job* job, const Task* task) noexcept nogil:

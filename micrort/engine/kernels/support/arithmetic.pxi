@@ -1,4 +1,4 @@
-# The elementwise functions on single numbers, in int64 or float64. Overflow wraps, and division by zero gives 0.
+# The elementwise functions on single numbers. Overflow of an integer wraps, and division by zero gives 0.
 
 # needs core: elements
 
@@ -16,7 +16,7 @@ cdef int64_t integer_power(int64_t base, int64_t exponent) noexcept nogil:
     return power
 
 
-cdef int64_t integer_function(int function, int64_t a, int64_t b) noexcept nogil:
+cdef int64_t signed_function(int function, int64_t a, int64_t b) noexcept nogil:
     if function == F_ADD:
         return <uint64_t>a + <uint64_t>b
     if function == F_SUB:
@@ -38,6 +38,16 @@ cdef int64_t integer_function(int function, int64_t a, int64_t b) noexcept nogil
         return max(a, b)
     if function == F_SIGN:
         return (a > 0) - (a < 0)
+    if function == F_SHIFT_LEFT:
+        return <uint64_t>a << b if 0 <= b < 64 else 0
+    if function == F_SHIFT_RIGHT:
+        return a >> (b if 0 <= b < 64 else 63)
+    if function == F_BITWISE_AND:
+        return a & b
+    if function == F_BITWISE_OR:
+        return a | b
+    if function == F_BITWISE_XOR:
+        return a ^ b
     if function == F_EQUAL:
         return a == b
     if function == F_LESS:
@@ -45,7 +55,28 @@ cdef int64_t integer_function(int function, int64_t a, int64_t b) noexcept nogil
     return a <= b if function == F_LESS_EQUAL else a
 
 
-cdef double real_function(int function, double a, double b) noexcept nogil:
+cdef uint64_t unsigned_function(int function, uint64_t a, uint64_t b) noexcept nogil:
+    if function == F_DIV:
+        return a // b if b else 0
+    if function in (F_MOD, F_FMOD):
+        return a % b if b else 0
+    if function in (F_MIN, F_MAX):
+        return a if (a < b) == (function == F_MIN) else b
+    if function in (F_LESS, F_LESS_EQUAL):
+        return a < b or (a == b and function == F_LESS_EQUAL)
+    if function == F_SHIFT_RIGHT:
+        return a >> b if b < 64 else 0
+    if function == F_SIGN:
+        return a != 0
+    return a if function in (F_ABS, F_PRELU) else <uint64_t>signed_function(function, a, b)
+
+
+cdef inline int64_t integer_function(int function, int64_t a, int64_t b, int type) noexcept nogil:
+    return <int64_t>unsigned_function(function, a, b) if type == T_UINT64 else signed_function(function, a, b)
+
+
+cdef inline double real_combination(int function, double a, double b) noexcept nogil:
+    """Return the sum, the product, the greater or the lesser of two floats. NaN passes through."""
     if function == F_ADD:
         return a + b
     if function == F_MUL:

@@ -1,9 +1,9 @@
 # Keys that order elements of any type, and a heap of them with the worst at its root.
 
-# needs core: sizes
+# needs core: elements, sizes
 # needs kernels/support: scalars
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport INT64_MAX, INT64_MIN, int64_t
 
 
 cdef struct Ranked:
@@ -11,14 +11,20 @@ cdef struct Ranked:
     int64_t position
 
 
+cdef union DoubleBits:
+    double value
+    int64_t bits
+
+
 cdef inline int64_t ordering_key(const char* data, int type) noexcept nogil:
+    """Return a number that orders elements of one type. NaN is the greatest, and the two zeros are equal."""
+    cdef DoubleBits number
     if not is_floating(type):
-        return read_integer(data, type)
-    cdef float value = read_float(data, type)
-    cdef int64_t magnitude = to_bits(value) & 0x7fffffff
-    if value != value:
-        return 0x7fffffff
-    return -magnitude if to_bits(value) >> 31 else magnitude
+        return read_integer(data, type) ^ (INT64_MIN if type == T_UINT64 else 0)
+    number.value = read_double(data, type)
+    if number.value != number.value:
+        return INT64_MAX
+    return -(number.bits & INT64_MAX) if number.bits < 0 else number.bits
 
 
 cdef inline bint is_worse(Ranked a, Ranked b) noexcept nogil:

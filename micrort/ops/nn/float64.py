@@ -1,0 +1,116 @@
+"""The float64 forms of operators whose own steps take only float32. They keep the precision, and are not fast."""
+
+from __future__ import annotations
+
+import math
+from dataclasses import dataclass
+from functools import partial, reduce
+
+from micrort.ir.dim import Shape, Undecided, agree, broadcast, is_fixed, is_same, maximum
+from micrort.ir.dtypes import Array
+from micrort.ir.graph import Value, constant, integers
+from micrort.ir.limits import count_work
+from micrort.ir.op import Composite, Op, apply
+from micrort.ops.lowering.builder import Builder
+from micrort.ops.lowering.steps import ScanStep
+from micrort.ops.lowering.views import View
+from micrort.ops.math.elementwise import add, binary, div, mul, sub, unary, where
+from micrort.ops.math.reduce import Reduction
+from micrort.ops.nn.normalization import LayerNorm
+from micrort.ops.nn.pool import Pool
+from micrort.ops.nn.softmax import Softmax
+from micrort.ops.tensor.pad import pad
+from micrort.ops.tensor.views import expand, slice_axis
+
+
+@dataclass(eq=False, kw_only=True)
+class ProductScanStep(ScanStep):
+    """Running totals of the products of two operands."""
+
+    operand_names = ("y", "x", "factors")
+
+    factors: View
+
+
+@dataclass(frozen=True)
+class Float64MatMul(Op):
+    """The product of operands with at least two axes each."""
+
+    def infer(self, x: Value, w: Value) -> Shape:
+        agree(x.shape[-1], w.shape[-2], f"the inner sizes of {x.shape} and {w.shape}")
+        return *broadcast(x.shape[:-2], w.shape[:-2]), x.shape[-2], w.shape[-1]
+
+    def compute(self, x: Array, w: Array) -> Array:
+        count_work(math.prod(self.infer(constant(x), constant(w))) * x.shape[-1])
+        return x @ w
+
+    def lower(self, b: Builder, y: Value, x: Value, w: Value) -> None:
+        target, terms = b.output(y), (*y.shape, x.shape[-1])
+        if is_same(x.shape[-1], 0):
+            b.fill(target, 0)
+            return
+        rows = b.view(x).unsqueeze(x.rank - 1).expand(terms)
+        columns = b.view(w).move_last(w.rank - 2).unsqueeze(w.rank - 2).expand(terms)
+        b.emit_walk(ProductScanStep(y=target.unsqueeze(y.rank), x=rows, factors=columns, function="add"))
+
+
+@dataclass(frozen=True)
+class Float64Pool(Composite):
+    """Pools along one axis after another, by combining a slice for each tap."""
+
+    pool: Pool
+
+    keeps_axes = True
+
+    def infer(self, x: Value) -> Shape:
+        return self.pool.infer(x)
+
+    def decompose(self, x: Value) -> Value:
+        if not is_fixed(sizes := x.shape[2:]):
+            raise Undecided
+        if self.pool.function == "max":
+            return self._combined("max", x, -math.inf, -math.inf)
+        ones = expand(constant(1, x.dtype), (1, 1, *sizes))
+        counts = self._combined("add", ones, self.pool.count_padding, 0)
+        return div(self._combined("add", x, 0, 0), binary("max", counts, 1))
+
+    def _combined(self, function: str, x: Value, padding: float, overhang: float) -> Value:
+        window, sizes = self.pool.window, x.shape[2:]
+        x = pad(x, [(0, 0), (0, 0), *window.pads(sizes)], constant(padding, x.dtype))
+        for axis, count in enumerate(window.output(sizes)):
+            stride, spacing = window.strides[axis], window.dilations[axis]
+            pads = [(0, 0)] * x.rank
+            pads[axis + 2] = 0, maximum((count - 1) * stride + window.extent(axis) - x.shape[axis + 2], 0)
+            x = pad(x, pads, constant(overhang, x.dtype))
+            taps = [slice_axis(x, axis + 2, tap * spacing, count, stride) for tap in range(window.kernel[axis])]
+            x = reduce(partial(binary, function), taps)
+        return x
+
+
+def softmax(op: Softmax, x: Value) -> Value:
+    shifted = sub(x, _along("max", x, op.axis))
+    powers = unary("exp", shifted)
+    total = _along("sum", powers, op.axis)
+    return sub(shifted, unary("log", total)) if op.logarithm else div(powers, total)
+
+
+def layer_norm(op: LayerNorm, x: Value, scale: Value, bias: Value) -> Value:
+    deviation = sub(x, _along("mean", x, -1)) if op.centered else x
+    variance = _along("mean", mul(deviation, deviation), -1)
+    y = mul(div(deviation, unary("sqrt", add(variance, op.epsilon))), scale)
+    return add(y, bias) if bias else y
+
+
+def elu(x: Value, alpha: float, beta: float) -> Value:
+    """Spell an ELU, since an instruction would round its parameters to float32."""
+    return where(binary("less", 0, x), x, mul(unary("expm1", mul(x, beta)), alpha))
+
+
+def hard_swish(x: Value, alpha: float, beta: float) -> Value:
+    """Spell a hard swish, since an instruction would round its parameters to float32."""
+    return mul(x, unary("clip", add(mul(x, alpha), beta), 0, 1))
+
+
+def _along(function: str, x: Value, axis: int) -> Value:
+    """Reduce along one axis, even while the rank is unknown."""
+    return apply(Reduction(function, keep_axes=True, empty_means_all=False), x, integers([axis]))

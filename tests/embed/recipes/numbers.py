@@ -1,0 +1,33 @@
+"""The wider and unsigned types, and the functions that came with them."""
+
+import numpy as np
+from onnx import TensorProto
+
+from . import recipe
+
+
+@recipe
+def float64(net):
+    x = net.Cast(net.input((3, 5)), to=TensorProto.DOUBLE) * net.input((5,), np.float64)
+    scores = net.Softmax(net.MatMul(net.Tanh(x / 3), net.random((5, 4), np.float64)))
+    return *net.TopK(scores, [2], outputs=2), net.CumSum(x, 1), net.Cast(net.ReduceMean(x), to=TensorProto.FLOAT)
+
+
+@recipe
+def bits(net):
+    results = []
+    for dtype in (np.int16, np.uint16, np.uint32, np.uint64):
+        x, z = net.input((2, 5), dtype), net.input((5,), dtype)
+        shifted = net.BitShift(net.BitShift(x, dtype(5), direction="LEFT"), dtype(2), direction="RIGHT")
+        results.append(net.BitwiseXor(net.BitwiseAnd(shifted, z), net.BitwiseOr(net.BitwiseNot(x), z)) / 3)
+    return results
+
+
+@recipe
+def more_functions(net):
+    net.opsets[""] = 29
+    x = net.Softsign(net.input((2, 5)))
+    results = [
+        net.node(name, x) for name in ["Tan", "Asin", "Acos", "Sinh", "Cosh", "Asinh", "Atanh", "Expm1", "Log1p"]
+    ]
+    return (net.Concat(*results, net.Acosh(x + 2), net.CumProd(x, 1), axis=0),)
