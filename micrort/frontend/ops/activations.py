@@ -50,10 +50,16 @@ def activation_named(name: str, *given: float) -> Unary:
     return Unary(function, parameters[0], 1.0) if name == "Elu" else Unary(function, *parameters)
 
 
-def fused_activation(call: Call, x: Value, parameters: tuple[float, ...]) -> Value:
-    """Apply the activation of a com.microsoft operator, if it has one."""
+def activation_of(call: Call, name: str) -> Unary:
+    """Read an activation whose parameters are the attributes `alpha` and `beta`."""
+    defaults = zip(("alpha", "beta"), NAMED[name][1])
+    return activation_named(name, *(call.get(attribute, default) for attribute, default in defaults))
+
+
+def fused_activation(call: Call, parameters: tuple[float, ...]) -> Unary | None:
+    """Read the activation of a com.microsoft operator, if it has one."""
     name = call.get("activation", "")
-    return apply(activation_named(name, *parameters), x) if name else x
+    return activation_named(name, *parameters) if name else None
 
 
 @reads(*(name for name in NAMED if name not in ("Affine", "Clip")))  # One is no operator, and the other has inputs.
@@ -62,8 +68,7 @@ def read_activation(call: Call, x: Value) -> Value:
     if call.operator == "Relu" and not is_floating(x.dtype):
         return binary("max", x, 0)
     need_floats(x)
-    parameters = [call.get(name, default) for name, default in zip(("alpha", "beta"), NAMED[call.operator][1])]
-    return apply(activation_named(call.operator, *parameters), x)
+    return apply(activation_of(call, call.operator), x)
 
 
 @reads("Clip")

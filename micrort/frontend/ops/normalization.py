@@ -6,7 +6,7 @@ from micrort.errors import ModelError, UnsupportedError
 from micrort.frontend.reader import Call, Result, Tensor, need_floats, reads
 from micrort.frontend.tensors import element_type
 from micrort.ir.graph import ABSENT, Value
-from micrort.ir.op import apply, apply_all
+from micrort.ir.op import Op, apply, apply_all
 from micrort.ops.math.elementwise import cast
 from micrort.ops.nn.normalization import (
     AnyLayerNorm,
@@ -26,10 +26,13 @@ EPSILON = 1e-5  # the default in every normalisation that has one
 @reads("Softmax", "LogSoftmax")
 def read_softmax(call: Call, x: Value) -> Value:
     need_floats(x)
-    logarithm = call.operator == "LogSoftmax"
-    if call.opset < 13:
-        return apply(FlatSoftmax(call.get("axis", 1), logarithm), x)
-    return apply(Softmax(call.get("axis", -1), logarithm), x)
+    return apply(softmax_of(call, call.opset, default_axis=1 if call.opset < 13 else -1), x)
+
+
+def softmax_of(call: Call, opset: int, default_axis: int) -> Op:
+    """Read a Softmax. Before opset 13, it takes all the axes from `axis` on as one."""
+    kind = FlatSoftmax if opset < 13 else Softmax
+    return kind(call.get("axis", default_axis), call.operator == "LogSoftmax")
 
 
 @reads("BatchNormalization", since=7)

@@ -35,7 +35,11 @@ def read_max_pool(call: Call, x: Value) -> list[Value]:
 def read_average_pool(call: Call, x: Value) -> Value:
     """It takes up to three spatial dimensions. As in PyTorch, the divisor never counts what `ceil_mode` overhangs."""
     need_floats(x)
-    return apply(AnyPool("mean", _read_pool_window(call), call.get("count_include_pad", False)), x)
+    return apply(average_pool_of(call), x)
+
+
+def average_pool_of(call: Call) -> AnyPool:
+    return AnyPool("mean", _read_pool_window(call), call.get("count_include_pad", False))
 
 
 @reads("GlobalAveragePool", "GlobalMaxPool")

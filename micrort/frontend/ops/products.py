@@ -9,11 +9,11 @@ from micrort.frontend.reader import MICROSOFT, Call, need_floats, need_numbers, 
 from micrort.ir.dtypes import is_floating
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.op import apply
-from micrort.ops.math.elementwise import add
 from micrort.ops.nn.conv import AnyConv
 from micrort.ops.nn.conv_transpose import AnyConvTranspose
-from micrort.ops.nn.matmul import AnyMatMul, Gemm
-from micrort.ops.tensor.views import transpose
+from micrort.ops.nn.fused import FusedLayer
+from micrort.ops.nn.gemm import Gemm
+from micrort.ops.nn.matmul import AnyMatMul
 
 
 @reads("Conv")
@@ -21,13 +21,19 @@ def read_conv(call: Call, x: Value, w: Value, bias: Value = ABSENT) -> Value:
     """It takes up to three spatial dimensions. Here and in pools, an `auto_pad` of SAME overrides `pads`."""
     need_floats(x)
     call.need_same_type(x, w, bias)
-    return apply(AnyConv(read_window(call), read_groups(call)), x, w, bias)
+    return apply(conv_of(call), x, w, bias)
+
+
+def conv_of(call: Call) -> AnyConv:
+    return AnyConv(read_window(call), read_groups(call))
 
 
 @reads("FusedConv", domain=MICROSOFT)
 def read_fused_conv(call: Call, x: Value, w: Value, bias: Value = ABSENT, residual: Value = ABSENT) -> Value:
-    y = read_conv(call, x, w, bias)
-    return fused_activation(call, add(y, residual) if residual else y, call.get("activation_params", ()))
+    need_floats(x)
+    call.need_same_type(x, w, bias, residual)
+    op = FusedLayer(conv_of(call), fused_activation(call, call.get("activation_params", ())))
+    return apply(op, x, w, bias, residual)
 
 
 @reads("ConvTranspose")
@@ -52,17 +58,26 @@ def read_gemm(call: Call, x: Value, w: Value, bias: Value = ABSENT) -> Value:
     """On integers, `alpha` and `beta` must be whole numbers."""
     need_numbers(x)
     call.need_same_type(x, w, bias)
-    op = Gemm(call.get("alpha", 1.0), call.get("beta", 1.0), call.get("transA", False))
+    op = _gemm_of(call)
     if not (is_floating(x.dtype) or (op.alpha.is_integer() and op.beta.is_integer())):
         raise UnsupportedError(f"a fractional alpha or beta on {x.dtype}")
-    # A transpose that moves nothing still states the rank, so that the weights are packed before sizes are known.
-    if call.opset < 29:  # From then on, `x` may have any rank.
-        x = transpose(x, (0, 1))
-    w = transpose(w, (1, 0) if call.get("transB", False) else (0, 1))
-    return apply(op, x, w, bias if op.beta else ABSENT)
+    return apply(op, x, w, bias)
 
 
 @reads("FusedGemm", domain=MICROSOFT)
 def read_fused_gemm(call: Call, x: Value, w: Value, bias: Value = ABSENT) -> Value:
+    need_floats(x)
+    call.need_same_type(x, w, bias)
     given = [call.optional(f"activation_{name}", float) for name in ("alpha", "beta")]
-    return fused_activation(call, read_gemm(call, x, w, bias), tuple(value for value in given if value is not None))
+    activation = fused_activation(call, tuple(value for value in given if value is not None))
+    return apply(FusedLayer(_gemm_of(call), activation), x, w, bias, ABSENT)
+
+
+def _gemm_of(call: Call) -> Gemm:
+    return Gemm(
+        alpha=call.get("alpha", 1.0),
+        beta=call.get("beta", 1.0),
+        transposes_x=call.get("transA", False),
+        transposes_w=call.get("transB", False),
+        takes_any_rank=call.opset >= 29,
+    )

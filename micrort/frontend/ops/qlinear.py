@@ -1,42 +1,41 @@
-"""Readers of the operators that take integers with their scales. Each is its float operator between conversions.
-
-That is how the QDQ form spells them, so the pass `fuse_qdq` finds the integer kernels for both.
-"""
+"""Readers of the operators that take integers with their scales."""
 
 from __future__ import annotations
 
-from collections.abc import Sequence
-from dataclasses import replace
+from itertools import chain
 
-from micrort.errors import ModelError
-from micrort.frontend.ops.products import read_gemm
-from micrort.frontend.ops.quantization import dequantize, quantize
-from micrort.frontend.reader import MICROSOFT, READERS, Call, Tensor, need_all, reads
-from micrort.ir.dtypes import FLOAT32
+from micrort.errors import ModelError, UnsupportedError
+from micrort.frontend.ops.activations import activation_of
+from micrort.frontend.ops.normalization import softmax_of
+from micrort.frontend.ops.pooling import average_pool_of
+from micrort.frontend.ops.products import conv_of
+from micrort.frontend.reader import MICROSOFT, Call, need_all, need_floats, need_integers, reads
+from micrort.ir.dtypes import is_floating
 from micrort.ir.graph import ABSENT, Value, constant
-from micrort.ir.op import apply
-from micrort.ops.math.elementwise import cast, mul
-from micrort.ops.nn.matmul import AnyMatMul
-from micrort.ops.tensor.reshaping import reshape
-from micrort.ops.tensor.views import MoveAxis, transpose
+from micrort.ir.op import Op, apply
+from micrort.ops.math.elementwise import Binary
+from micrort.ops.nn.pool import GlobalPool
+from micrort.ops.quantized.qlinear import Operand, QLinearConcat, QLinearConv, QLinearGemm, QLinearMatMul, QLinearOp
 
 
-def read_standard(call: Call, inputs: Sequence[Value], opset: int = 13) -> Value:
-    """Read the standard operator that this one is named after."""
-    operator = call.operator.removeprefix("QLinear")
-    standard = replace(call, operator=operator, opset=opset, inputs=list(map(Tensor.of, inputs)))
-    return READERS["", operator].read(standard)[0].value
+def _operand(x: Value, scale: Value, zero: Value) -> Operand:
+    """Check the types of a quantized input. A zero point that is left out is 0."""
+    need_all(x, scale)
+    need_floats(scale)
+    if is_floating(x.dtype):
+        raise UnsupportedError(f"type {x.dtype}")
+    if zero and zero.dtype != x.dtype:
+        raise ModelError(f"its inputs differ in type: {x.dtype}, {zero.dtype}")
+    return Operand(x, scale, zero or constant(0, x.dtype))
 
 
-def quantize_like(x: Value, y: Value, scale: Value, zero: Value) -> Value:
-    """Quantize `y`, to the type of `x` if there is no zero point to tell."""
-    return quantize(y, scale, zero or constant(0, x.dtype))
-
-
-def real_bias(bias: Value, x_scale: Value, w_scale: Value) -> Value:
-    """Dequantize an int32 bias, whose scale is the product of those of the input and the weights."""
-    scale = mul(reshape(cast(x_scale, FLOAT32), (-1,)), reshape(cast(w_scale, FLOAT32), (-1,)))
-    return dequantize(bias, scale, axis=-1) if bias else ABSENT
+def _result(scale: Value, zero: Value, x: Value) -> tuple[Value, Value]:
+    """Check the types of the result's scale and zero point. Without a zero point, it has the type of `x`."""
+    need_floats(scale)
+    zero = zero or constant(0, x.dtype)
+    if zero.dtype.kind not in "iu":
+        raise UnsupportedError(f"type {zero.dtype}")
+    return scale, zero
 
 
 @reads("QLinearConv")
@@ -53,8 +52,9 @@ def read_qlinear_conv(
     bias: Value = ABSENT,
 ) -> Value:
     """It runs in float32 unless all but the first input are constants."""
-    inputs = [dequantize(x, x_scale, x_zero), dequantize(w, w_scale, w_zero, 0), real_bias(bias, x_scale, w_scale)]
-    return quantize(read_standard(call, inputs), y_scale, y_zero)
+    need_integers(bias)
+    operands = *_operand(x, x_scale, x_zero), *_operand(w, w_scale, w_zero)
+    return apply(QLinearConv(conv_of(call)), *_result(y_scale, y_zero, x), bias, *operands)
 
 
 @reads("QLinearMatMul")
@@ -70,8 +70,8 @@ def read_qlinear_matmul(
     y_zero: Value,
 ) -> Value:
     """It runs in float32 unless all but the first input are constants. Scales are single, or one per row or column."""
-    product = apply(AnyMatMul(), dequantize(x, x_scale, x_zero, -2), dequantize(w, w_scale, w_zero, -1))
-    return quantize(product, y_scale, y_zero, -2)
+    operands = *_operand(x, x_scale, x_zero), *_operand(w, w_scale, w_zero)
+    return apply(QLinearMatMul(), *_result(y_scale, y_zero, x), ABSENT, *operands)
 
 
 @reads("QGemm", domain=MICROSOFT)
@@ -87,11 +87,10 @@ def read_qgemm(
     y_scale: Value = ABSENT,
     y_zero: Value = ABSENT,
 ) -> Value:
-    w = transpose(w, (1, 0)) if call.get("transB", False) else w
-    x_scale = mul(x_scale, call.get("alpha", 1.0))  # which applies to the bias as well
-    real = dequantize(x, x_scale, x_zero), dequantize(w, w_scale, w_zero, 1), real_bias(bias, x_scale, w_scale)
-    y = read_gemm(call, *real)
-    return quantize_like(x, y, y_scale, y_zero) if y_scale else y
+    need_integers(bias)
+    op = QLinearGemm(call.get("alpha", 1.0), call.get("transA", False), call.get("transB", False))
+    operands = *_operand(x, x_scale, x_zero), *_operand(w, w_scale, w_zero)
+    return apply(op, *_result(y_scale, y_zero, x), bias, *operands)
 
 
 @reads("QLinearAdd", "QLinearMul", domain=MICROSOFT)
@@ -106,17 +105,19 @@ def read_qlinear_binary(
     y_scale: Value = ABSENT,
     y_zero: Value = ABSENT,
 ) -> Value:
-    need_all(b, b_scale, y_scale)
-    y = read_standard(call, [dequantize(a, a_scale, a_zero), dequantize(b, b_scale, b_zero)])
-    return quantize_like(a, y, y_scale, y_zero)
+    need_all(y_scale)
+    op = QLinearOp(Binary("add" if call.operator == "QLinearAdd" else "mul"))
+    operands = *_operand(a, a_scale, a_zero), *_operand(b, b_scale, b_zero)
+    return apply(op, *_result(y_scale, y_zero, a), ABSENT, *operands)
 
 
 @reads("QLinearConcat", domain=MICROSOFT)
 def read_qlinear_concat(call: Call, y_scale: Value, y_zero: Value, *parts: Value) -> Value:
-    if len(parts) % 3:
+    if not parts or len(parts) % 3:
         raise ModelError("each tensor needs a scale and a zero point")
-    inputs = list(map(dequantize, parts[0::3], parts[1::3], parts[2::3]))
-    return quantize(read_standard(call, inputs), y_scale, y_zero)
+    operands = map(_operand, parts[0::3], parts[1::3], parts[2::3])
+    op = QLinearConcat(call.require("axis", int))
+    return apply(op, *_result(y_scale, y_zero, parts[0]), ABSENT, *chain.from_iterable(operands))
 
 
 @reads(
@@ -131,9 +132,15 @@ def read_qlinear_unary(
     call: Call, x: Value, x_scale: Value, x_zero: Value = ABSENT, y_scale: Value = ABSENT, y_zero: Value = ABSENT
 ) -> Value:
     need_all(y_scale)
-    real, channels_last = dequantize(x, x_scale, x_zero), call.get("channels_last", False)
-    if call.operator == "QLinearSoftmax":
-        call.unread.setdefault("axis", -1)
-    real = apply(MoveAxis(-1, 1), real) if channels_last else real
-    y = read_standard(call, [real], call.get("opset", 13))
-    return quantize_like(x, apply(MoveAxis(1, -1), y) if channels_last else y, y_scale, y_zero)
+    op = QLinearOp(_float_operator(call), call.get("channels_last", False))
+    return apply(op, *_result(y_scale, y_zero, x), ABSENT, *_operand(x, x_scale, x_zero))
+
+
+def _float_operator(call: Call) -> Op:
+    """Read the attributes of the standard operator that this one is named after."""
+    name = call.operator.removeprefix("QLinear")
+    if name == "Softmax":
+        return softmax_of(call, call.get("opset", 13), default_axis=-1)
+    if name == "AveragePool":
+        return average_pool_of(call)
+    return GlobalPool("mean") if name == "GlobalAveragePool" else activation_of(call, name)

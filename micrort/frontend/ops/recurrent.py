@@ -3,16 +3,15 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from micrort.errors import ModelError, UnsupportedError
 from micrort.frontend.ops.activations import NAMED, activation_named, parameter_count
 from micrort.frontend.reader import Call, need_floats, need_integers, reads
 from micrort.ir.graph import ABSENT, Value
-from micrort.ir.op import apply, apply_all
+from micrort.ir.op import apply_all
 from micrort.ops.math.elementwise import Unary
-from micrort.ops.nn.recurrent import GATES, PEEPHOLES, CoupleGates, Recurrence, RecurrentLayer
-from micrort.ops.tensor.views import transpose
+from micrort.ops.nn.recurrent import Recurrence, RecurrentLayer
 
 DEFAULT_ACTIVATIONS = {"RNN": ("Tanh",), "GRU": ("Sigmoid", "Tanh"), "LSTM": ("Sigmoid", "Tanh", "Tanh")}
 
@@ -28,7 +27,7 @@ def read_recurrent(
     hidden: Value = ABSENT,
     cell: Value = ABSENT,
     peepholes: Value = ABSENT,
-) -> list[Value]:
+) -> Sequence[Value]:
     """The activations ScaledTanh and ThresholdedRelu are not supported. `input_forget` needs Sigmoid for the gates.
 
     A sequence of length 0 keeps its initial state, where ONNX Runtime gives zeros.
@@ -40,23 +39,13 @@ def read_recurrent(
     need_integers(lengths)
     call.need_same_type(x, w, r, bias, hidden, cell, peepholes)
     loop = _read_loop(call)
-    if is_lstm and call.get("input_forget", False):
-        if any(own[0].function != "sigmoid" for own in loop.activations):
-            raise UnsupportedError("input_forget with gates that are not Sigmoid")
-        gates = GATES["lstm"]
-        w, r = apply(CoupleGates(gates), w), apply(CoupleGates(gates), r)
-        bias = bias and apply(CoupleGates(2 * gates), bias)  # It holds those of `w`, and then those of `r`.
-        peepholes = peepholes and apply(CoupleGates(PEEPHOLES), peepholes)
-
-    if call.choice("layout", 0, 1):  # The batch comes first.
-        x_axes, state_axes, y_axes = (1, 0, 2), (0, 1, 2), (1, 0, 2, 3)
-    else:
-        x_axes, state_axes, y_axes = (0, 1, 2), (1, 0, 2), (0, 2, 1, 3)
-    states = [state and transpose(state, state_axes) for state in (hidden, cell)]
-    layer = RecurrentLayer(loop, call.optional("hidden_size", int))
-    y, hidden, cell = apply_all(layer, transpose(x, x_axes), w, r, bias, *states, lengths, peepholes)
-    finals = (hidden, cell) if is_lstm else (hidden,)
-    return [transpose(y, y_axes), *(transpose(state, state_axes) for state in finals)]
+    couples_gates = is_lstm and call.get("input_forget", False)
+    if couples_gates and any(own[0].function != "sigmoid" for own in loop.activations):
+        raise UnsupportedError("input_forget with gates that are not Sigmoid")
+    batch_first = call.choice("layout", 0, 1) == 1
+    layer = RecurrentLayer(loop, call.optional("hidden_size", int), batch_first, couples_gates)
+    results = apply_all(layer, x, w, r, bias, hidden, cell, lengths, peepholes)
+    return results if is_lstm else results[:2]
 
 
 def _read_loop(call: Call) -> Recurrence:

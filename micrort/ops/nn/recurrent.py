@@ -11,11 +11,11 @@ from typing import Any
 import numpy as np
 
 from micrort.engine import PANEL
-from micrort.ir.dim import Shape, ShapeError, agree
+from micrort.ir.dim import Shape, ShapeError, agree, free
 from micrort.ir.dtypes import INT32, Array, DType, widened
 from micrort.ir.graph import ABSENT, Value, constant, integers
 from micrort.ir.limits import count_work
-from micrort.ir.op import Composite, Op, ShapePreserving, apply
+from micrort.ir.op import Composite, Op, apply
 from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.steps import RecurrentStep
 from micrort.ops.math.elementwise import Unary, add, cast, mul, unary
@@ -120,20 +120,41 @@ class Recurrence(Op):
 
 @dataclass(frozen=True)
 class RecurrentLayer(Composite):
-    """A whole layer, from inputs with the time first and states [batch, directions, H].
+    """A whole layer. It gives the hidden state at each time, the last one, and the last cell.
 
-    It gives the hidden state at each time [time, batch, directions, H], the last one, and the last cell.
+    It takes [time, batch, inputs] and gives [time, directions, batch, H], with states [directions, batch, H]. With
+    `batch_first`, the batch is moved to the front of them all.
     """
 
     loop: Recurrence
     hidden_size: int | None  # if it is declared
+    batch_first: bool = False
+    couples_gates: bool = False  # whether an LSTM's forget gate is 1 minus its input gate
 
     def dtypes(self, *inputs: Value) -> Sequence[DType]:
         return [inputs[0].dtype] * 3
 
+    def infer_all(self, *inputs: Value, **_: Any) -> Sequence[Shape]:
+        return [tuple(free() for _ in range(rank)) for rank in (4, 3, 3)]
+
     def decompose(
         self, x: Value, w: Value, r: Value, bias: Value, hidden: Value, cell: Value, lengths: Value, extra: Value
     ) -> Sequence[Value]:
+        self._check_weights(w, r, bias, extra)
+        if self.couples_gates:
+            w, r, bias, extra = (own and _coupled(own, int(r.shape[2])) for own in (w, r, bias, extra))
+        if self.batch_first:
+            x_axes, state_axes, y_axes = (1, 0, 2), (0, 1, 2), (1, 0, 2, 3)
+        else:
+            x_axes, state_axes, y_axes = (0, 1, 2), (1, 0, 2), (0, 2, 1, 3)
+        hidden, cell = (state and transpose(state, state_axes) for state in (hidden, cell))
+        states = self._states(transpose(x, x_axes), w, r, bias, hidden, cell, lengths, extra)
+        sequence = transpose(_times(states, 0, -2), y_axes)
+        last_hidden = transpose(squeeze(_times(states, -2, -1), 0), state_axes)
+        last_cell = transpose(squeeze(_times(states, -1, sys.maxsize), 0), state_axes)
+        return sequence, last_hidden, last_cell
+
+    def _check_weights(self, w: Value, r: Value, bias: Value, extra: Value) -> None:
         directions, gates = len(self.loop.backward), GATES[self.loop.cell]
         size = int(r.shape_of_rank(3)[2])
         rows = gates * size
@@ -149,6 +170,12 @@ class RecurrentLayer(Composite):
                 units = f"{directions} × {self.hidden_size or size} hidden units"
                 raise ShapeError(f"weights of shape {value.shape} don't fit {units}")
 
+    def _states(
+        self, x: Value, w: Value, r: Value, bias: Value, hidden: Value, cell: Value, lengths: Value, extra: Value
+    ) -> Value:
+        """Project the inputs of all times, and run the loop. Its operands and result have the loop's own layout."""
+        directions, gates, size = len(self.loop.backward), GATES[self.loop.cell], int(r.shape[2])
+        rows = gates * size
         projected = matmul(x, transpose(reshape(w, (directions * rows, w.shape[2])), (1, 0)))
         if bias:
             own, carried = slice_axis(bias, 1, 0, rows), slice_axis(bias, 1, rows, rows)
@@ -158,11 +185,7 @@ class RecurrentLayer(Composite):
             projected = add(projected, reshape(add(own, carried), [-1]))
         projected = apply(Reshape(allow_zero=False), projected, integers([0, 0, directions, rows]))
         panels = apply(Panels(), transpose(reshape(r, (directions, gates, size, size)), (0, 1, 3, 2)))
-        states = apply(self.loop, projected, panels, hidden, cell, lengths and cast(lengths, INT32), extra)
-        sequence = _times(states, 0, -2)
-        last_hidden = squeeze(_times(states, -2, -1), 0)
-        last_cell = squeeze(_times(states, -1, sys.maxsize), 0)
-        return sequence, last_hidden, last_cell
+        return apply(self.loop, projected, panels, hidden, cell, lengths and cast(lengths, INT32), extra)
 
 
 def _times(states: Value, start: int, stop: int) -> Value:
@@ -170,17 +193,12 @@ def _times(states: Value, start: int, stop: int) -> Value:
     return apply(Slice(), states, integers([start]), integers([stop]), ABSENT, ABSENT)
 
 
-@dataclass(frozen=True)
-class CoupleGates(ShapePreserving):
-    """Makes each forget gate in an LSTM's weights the negative of its input gate, since 1 − σ(z) is σ(−z)."""
+def _coupled(weights: Value, size: int) -> Value:
+    """Make each forget gate in an LSTM's weights the negative of its input gate, since 1 − σ(z) is σ(−z).
 
-    gates: int
-
-    def decompose(self, weights: Value) -> Value:
-        if weights.rank < 2 or weights.shape[1] % self.gates:
-            raise ShapeError(f"weights of shape {weights.shape} don't hold {self.gates} gates")
-        size = weights.shape[1] // self.gates
-        parts = [slice_axis(weights, 1, gate * size, size) for gate in range(self.gates)]
-        for first in range(0, self.gates, GATES["lstm"]):
-            parts[first + FORGET_GATE] = unary("neg", parts[first + INPUT_GATE])
-        return concat(parts, 1)
+    A gate is `size` long along the second axis. A bias holds the gates twice: those of `w`, and then those of `r`.
+    """
+    parts = [slice_axis(weights, 1, start, size) for start in range(0, weights.shape[1], size)]
+    for first in range(0, len(parts), GATES["lstm"]):
+        parts[first + FORGET_GATE] = unary("neg", parts[first + INPUT_GATE])
+    return concat(parts, 1)
