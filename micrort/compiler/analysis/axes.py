@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from micrort.ir.dim import Shape, is_fixed, is_one, surely_same
@@ -37,36 +37,50 @@ def layouts(graph: Graph) -> dict[Value, str | None]:
     for value in filter(_is_channels_first, values):
         roles[value] = roles[value.inputs[0]] = dict(enumerate(BATCH + CHANNEL + SPACE * (value.rank - 2)))
 
-    def is_open(value: Value) -> bool:
-        return value.data is None and len(roles[value]) < len(value.known_shape or ())
-
     ports = (*graph.inputs.values(), *graph.outputs.values())
-    values = _near(graph, values, is_open)
-
-    def forward() -> None:
-        for value in filter(is_open, values):
-            for source, source_axes, result_axes in _links(value):
-                _pass_on(roles[source], source_axes, roles[value], result_axes)
-
-    forward()
-    if any(map(is_open, ports)):
-        for value in reversed(values):
-            for source, source_axes, result_axes in [*_links(value)][::-1] if any(map(is_open, value.inputs)) else ():
-                _pass_on(roles[value], result_axes, roles[source], source_axes)
-        forward()  # which reaches an output that branches off before the first convolution
+    values = _near(graph, values, roles)
+    _sweep_forward(values, roles)
+    if any(_is_open(port, roles) for port in ports):
+        _sweep_backward(values, roles)
+        _sweep_forward(values, roles)  # which reaches an output that branches off before the first convolution
     return {value: _layout(value, roles[value]) for value in ports}
 
 
-def _near(graph: Graph, values: list[Value], is_open: Callable[[Value], bool]) -> list[Value]:
+def _is_open(value: Value, roles: Roles) -> bool:
+    """Tell whether a tensor has an axis whose role is still to be found."""
+    return value.data is None and len(roles[value]) < len(value.known_shape or ())
+
+
+def _sweep_forward(values: list[Value], roles: Roles) -> None:
+    """Pass the roles of each node's inputs on to its result."""
+    for value in values:
+        if not _is_open(value, roles):
+            continue
+        for link in _links(value):
+            _pass_on(roles[link.source], link.source_axes, roles[value], link.result_axes)
+
+
+def _sweep_backward(values: list[Value], roles: Roles) -> None:
+    """Pass the roles of each node's result back to its inputs."""
+    for value in reversed(values):
+        if not any(_is_open(source, roles) for source in value.inputs):
+            continue
+        links = list(_links(value))
+        for link in reversed(links):
+            _pass_on(roles[value], link.result_axes, roles[link.source], link.source_axes)
+
+
+def _near(graph: Graph, values: list[Value], roles: Roles) -> list[Value]:
     """Keep the values that lie between an input or an output and the nearest tensors whose roles are all known."""
-    reached, near = set(filter(is_open, graph.inputs.values())), set(graph.outputs.values())
+    reached = {value for value in graph.inputs.values() if _is_open(value, roles)}
+    near = set(graph.outputs.values())
     for value in values if reached else ():
         if not reached.isdisjoint(value.inputs):
             near.add(value)
-            if is_open(value):
+            if _is_open(value, roles):
                 reached.add(value)
     for value in reversed(values):
-        if value in near and is_open(value):
+        if value in near and _is_open(value, roles):
             near.update(value.inputs)
     return [value for value in values if value in near]
 

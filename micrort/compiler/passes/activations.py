@@ -3,14 +3,26 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
+from functools import reduce
+from typing import NamedTuple
 
 from micrort.compiler.analysis.discontinuities import Discontinuities, is_power_of_two
-from micrort.compiler.passes.arithmetic import Number, flattened, function, near, unshared, variable, with_number
+from micrort.compiler.passes.arithmetic import (
+    Expression,
+    Function,
+    Number,
+    flattened,
+    function,
+    near,
+    unshared,
+    variable,
+    with_number,
+)
 from micrort.ir.graph import Value
 from micrort.ir.op import apply
-from micrort.ir.pattern import Match, Pattern, match
+from micrort.ir.pattern import Either, Match, Pattern, match
 from micrort.ir.rewrite import Rewriter
 from micrort.ops.math.elementwise import Binary, Unary, function_of, mul
 
@@ -48,14 +60,30 @@ def _hard_sigmoid(found: Match) -> Recognised:
     return None
 
 
-# Each with the outermost functions of its gates, so that few products have to be matched at all.
-ACTIVATIONS: list[tuple[set[str], Pattern, Callable[[Match], Recognised]]] = [
-    ({"sigmoid"}, gain * x * unshared(SIGMOID_GATE), _swish),
-    ({"hard_sigmoid", "clip"}, gain * x * unshared(HARD_SIGMOID_GATE | CLIP_GATE), _hard_swish),
-    ({"hard_sigmoid", "clip"}, gain * unshared(HARD_SIGMOID_GATE | CLIP_GATE), _hard_sigmoid),
-    ({"tanh"}, gain * x * unshared(MISH_GATE), lambda _: (Unary("mish"), 1)),
-    ({"add"}, gain * x * unshared(ERF_GATE), lambda _: (Unary("gelu"), 2)),
-    ({"add"}, gain * x * unshared(TANH_GATE), lambda _: (Unary("gelu_tanh"), 2)),
+class Spelling(NamedTuple):
+    """One way to spell an activation out."""
+
+    pattern: Pattern
+    gate_functions: set[str]  # the outermost of each gate, so that few products have to be matched at all
+    recognise: Callable[[Match], Recognised]
+
+
+def _spelling(factor: Expression, gates: Sequence[Pattern], recognise: Callable[[Match], Recognised]) -> Spelling:
+    """Describe the product of a factor and any one of these gates."""
+    functions = set()
+    for gate in gates:
+        assert isinstance(gate, Function)
+        functions.add(gate.function)
+    return Spelling(factor * unshared(reduce(Either, gates)), functions, recognise)
+
+
+ACTIVATIONS = [
+    _spelling(gain * x, [SIGMOID_GATE], _swish),
+    _spelling(gain * x, [HARD_SIGMOID_GATE, CLIP_GATE], _hard_swish),
+    _spelling(gain, [HARD_SIGMOID_GATE, CLIP_GATE], _hard_sigmoid),
+    _spelling(gain * x, [MISH_GATE], lambda _: (Unary("mish"), 1)),
+    _spelling(gain * x, [ERF_GATE], lambda _: (Unary("gelu"), 2)),
+    _spelling(gain * x, [TANH_GATE], lambda _: (Unary("gelu_tanh"), 2)),
 ]
 
 
@@ -66,8 +94,8 @@ def recognise_activations(rewriter: Rewriter) -> None:
         if function_of(y) not in ("mul", "div"):
             continue
         factors = set(map(function_of, flattened(y, rewriter).values))
-        for gates, pattern, recognise in ACTIVATIONS:
-            found = None if factors.isdisjoint(gates) else match(pattern, y, rewriter)
+        for pattern, gate_functions, recognise in ACTIVATIONS:
+            found = None if factors.isdisjoint(gate_functions) else match(pattern, y, rewriter)
             if found and (recognised := recognise(found)):
                 if not (_takes_a_reciprocal(found) and discontinuities.follow(y)):
                     _replace(rewriter, y, found, *recognised)

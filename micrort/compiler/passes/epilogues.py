@@ -6,7 +6,6 @@ nothing stands between. Activations, residuals and later scales go into the epil
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -15,7 +14,7 @@ import numpy as np
 from micrort.compiler.analysis.discontinuities import Discontinuities, is_power_of_two, rounds_anyway
 from micrort.ir.dim import is_fixed, is_symbolic, surely_same
 from micrort.ir.dtypes import FLOAT32, Array
-from micrort.ir.graph import Value, constant
+from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import apply_like
 from micrort.ir.rewrite import Rewriter
 from micrort.ops.lowering.steps import Activation
@@ -50,32 +49,37 @@ def _rounds_differently(y: Value, sums: Value, other: Value) -> bool:
 
 def _fused(y: Value, sums: Value, other: Value, position: int) -> Value | None:
     """Return `y` as one operator, if it can be. `sums` is its input at `position`, and `other` its other one."""
-    op, (x, w, bias, residual), function = sums.op, sums.inputs, function_of(y)
+    op, function = sums.op, function_of(y)
+    _, w, _, residual = sums.inputs
     assert isinstance(op, ConvOrGemm) and function
     epilogue = op.epilogue
     if epilogue.residual_last or _is_denormal_guard(other):
         return None
     if isinstance(y.op, Unary):
-        return _with_epilogue(sums, op, sums.inputs, activation=y.op.activation) if epilogue.is_linear else None
+        return _with_epilogue(sums, activation=y.op.activation) if epilogue.is_linear else None
     channels, later_axes = op.channels(w) if is_fixed(op.unpacked or w.known_shape) else (None, 0)
     if is_symbolic(channels):  # as in attention, where no table can have a number for each
         numbers = per_channel(other, sums, 1, later_axes)
         if numbers is not None and epilogue.is_linear and (affine := _scale_and_shift(function, numbers, position)):
-            return _with_epilogue(
-                sums, op, sums.inputs, activation=Activation("affine", *(own.item() for own in affine))
-            )
+            scale, shift = affine
+            return _with_epilogue(sums, activation=Activation("affine", scale.item(), shift.item()))
     elif channels is not None and (numbers := per_channel(other, sums, channels, later_axes)) is not None:
         if function == "prelu" and position == 0 and epilogue.is_linear:
-            return _with_epilogue(sums, op, sums.inputs, activation=Activation("prelu"), slope=numbers)
+            return _with_epilogue(sums, activation=Activation("prelu"), slope=numbers)
         affine = _scale_and_shift(function, numbers, position)
         return _rescaled(sums, op, *affine) if affine else None
     if function == "add" and not residual and surely_same(sums.known_shape, other.known_shape):
-        return _with_epilogue(sums, op, (x, w, bias, other), residual_last=not epilogue.is_linear)
+        return _with_epilogue(sums, residual=other, residual_last=not epilogue.is_linear)
     return None
 
 
-def _with_epilogue(sums: Value, op: ConvOrGemm, inputs: Sequence[Value], **changes: Any) -> Value:
-    return apply_like(sums, replace(op, epilogue=replace(op.epilogue, **changes)), *inputs)
+def _with_epilogue(sums: Value, residual: Value = ABSENT, **changes: Any) -> Value:
+    """Return a convolution or matrix product anew, with these changes to its epilogue and perhaps a residual."""
+    op = sums.op
+    assert isinstance(op, ConvOrGemm)
+    x, w, bias, own_residual = sums.inputs
+    changed = replace(op, epilogue=replace(op.epilogue, **changes))
+    return apply_like(sums, changed, x, w, bias, residual or own_residual)
 
 
 def _is_denormal_guard(value: Value) -> bool:
@@ -124,4 +128,4 @@ def _rescaled(sums: Value, op: ConvOrGemm, scale: Array, shift: Array) -> Value 
                 scale, shift = epilogue.scale * scale, epilogue.shift * scale + shift
     except FloatingPointError:  # The constants overflow together, though the model's results may not.
         return None
-    return _with_epilogue(sums, op, sums.inputs, scale=scale, shift=shift)
+    return _with_epilogue(sums, scale=scale, shift=shift)
