@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from typing import NamedTuple, TypeVar
 
 AnyError = TypeVar("AnyError", bound="MicrortError")
+
+MAX_NAMES = 3  # of the nodes on one line of a refusal
 
 
 class Origin(NamedTuple):
@@ -66,10 +67,28 @@ class InputError(MicrortError, ValueError):
 
 
 def refusal(problems: Iterable[Problem], heading: str = "micrort cannot run this model") -> UnsupportedError:
-    """Make one error that lists all the problems."""
-    counts = Counter(problems)
-    lines = [f"{problem} (×{count})" if count > 1 else str(problem) for problem, count in counts.items()]
-    error = UnsupportedError("\n  ".join([f"{heading}:", *lines]))
-    error.problems = tuple(counts)
-    error.node = next((problem.node for problem in counts if problem.node), None)
+    """Make one error for all the problems. Its message groups them, and its fields keep each one."""
+    distinct = tuple(dict.fromkeys(problems))
+    error = UnsupportedError("\n  ".join([f"{heading}:", *summarise(distinct)]))
+    error.problems = distinct
+    error.node = next((problem.node for problem in distinct if problem.node), None)
     return error
+
+
+def summarise(problems: Iterable[Problem]) -> list[str]:
+    """Return a line for each operator and reason, with the lines of one operator together."""
+    by_operator: dict[str | None, dict[str, list[Origin]]] = {}
+    for reason, node in problems:
+        nodes = by_operator.setdefault(node.operator if node else None, {}).setdefault(reason, [])
+        if node:
+            nodes.append(node)
+    return [_line(reason, nodes) for reasons in by_operator.values() for reason, nodes in reasons.items()]
+
+
+def _line(reason: str, nodes: Sequence[Origin]) -> str:
+    """Say what is wrong with some nodes of one operator, how many they are, and what the first few are called."""
+    if len(nodes) <= 1:
+        return str(Problem(reason, *nodes))
+    names = ", ".join(f'"{node.name}"' for node in nodes[:MAX_NAMES])
+    more = ", …" if len(nodes) > MAX_NAMES else ""
+    return f"{nodes[0].operator}, {len(nodes)} nodes ({names}{more}): {reason}"

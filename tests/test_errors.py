@@ -7,6 +7,7 @@ import pytest
 from builder import Net, machine_memory
 
 import micrort
+from micrort.errors import Origin, Problem, refusal
 
 
 def error_of(kind, call, *arguments, **options):
@@ -54,3 +55,28 @@ def test_a_step_that_needs_too_much_scratch_is_named():
 def test_an_error_that_no_node_is_to_blame_for():
     error = error_of(micrort.ModelError, micrort.load, b"<html>")
     assert (error.node, error.problems) == (None, ())
+
+
+def test_a_refusal_has_a_line_for_each_operator_and_reason():
+    net = Net()
+    x = net.input((2, 2))
+    for number in range(5):
+        x = net.Relu(net.Teleport(x, domain="com.example", name=f"t{number}"), name=f"r{number}", surprise=1)
+    x = net.Relu(net.Relu(x, name="odd", other=1), name="odder", other=1)
+    net.Sigmoid(x, name="alone", surprise=1)
+    error = error_of(micrort.UnsupportedError, net.load)
+    assert str(error).split("\n  ") == [
+        "micrort cannot run this model:",
+        'Teleport, 5 nodes ("t0", "t1", "t2", …): the operator is not implemented (domain com.example)',
+        'Relu, 5 nodes ("r0", "r1", "r2", …): attribute "surprise"',
+        'Relu, 2 nodes ("odd", "odder"): attribute "other"',
+        'Sigmoid "alone": attribute "surprise"',
+    ]
+    assert sorted(problem.node.name for problem in error.problems) == sorted(node.name for node in net.nodes)
+
+
+def test_a_refusal_keeps_the_problems_that_have_no_node():
+    problems = [Problem('input "a": a map'), Problem("odd", Origin("Det", "d")), Problem('input "b": a map')]
+    error = refusal(problems)
+    assert str(error).split("\n  ")[1:] == ['input "a": a map', 'input "b": a map', 'Det "d": odd']
+    assert (error.problems, error.node) == (tuple(problems), ("Det", "d"))
