@@ -5,7 +5,8 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
-from micrort.ir.dim import DeclaredDim, DeclaredShape, is_free, shape_from
+from micrort.compiler.analysis.free_sizes import FreeSizes, Size
+from micrort.ir.dim import DeclaredDim, DeclaredShape, shape_from
 from micrort.ir.graph import Graph, Value, constant, origins_of, set_origins
 from micrort.ir.specialise import specialise
 from micrort.ops.tensor.views import transpose
@@ -51,48 +52,39 @@ def bind(
             bound = inputs[name] = Value(value.dtype, shape_from(input_shapes[name]), name=name)
         bindings[value] = transpose(bound, TO_CHANNELS_FIRST) if is_image(name, value) else bound
 
-    is_specialised = bool(shapes or constants)
-    if not (is_specialised or images):
-        names = _dimension_names(graph.inputs, input_shapes)
-        output_shapes = {name: _output_shape(declared.get(name), y, names) for name, y in graph.outputs.items()}
-        return Bound(graph, input_shapes, output_shapes)
-    outputs, output_shapes = specialise(graph, bindings), {}
-    names = _dimension_names(inputs, input_shapes)
-    for name, value in graph.outputs.items():
-        shape = declared.get(name)
-        if is_image(name, value):
-            outputs[name], shape = transpose(outputs[name], TO_CHANNELS_LAST), _channels_last(shape)
-            set_origins(outputs[name], origins_of([value]))
-        output_shapes[name] = _output_shape(shape, outputs[name], names, is_specialised)
-    return Bound(Graph(inputs, outputs), input_shapes, output_shapes)
+    stated = {name: declared.get(name) for name in graph.outputs}
+    if shapes or constants or images:
+        outputs = specialise(graph, bindings)
+        for name, value in graph.outputs.items():
+            if is_image(name, value):
+                outputs[name], stated[name] = transpose(outputs[name], TO_CHANNELS_LAST), _channels_last(stated[name])
+                set_origins(outputs[name], origins_of([value]))
+        graph = Graph(inputs, outputs)
+    sizes = FreeSizes(graph, input_shapes)
+    output_shapes = {name: _output_shape(stated[name], y, sizes) for name, y in graph.outputs.items()}
+    return Bound(graph, input_shapes, output_shapes)
 
 
 def _channels_last(shape: DeclaredShape) -> DeclaredShape:
     return tuple(shape[axis] for axis in TO_CHANNELS_LAST) if shape and len(shape) == 4 else None
 
 
-def _dimension_names(inputs: Mapping[str, Value], shapes: Mapping[str, DeclaredShape]) -> dict[int, DeclaredDim]:
-    """Return what the file calls each free dimension of the inputs."""
-    return {
-        size: stated
-        for name, value in inputs.items()
-        for size, stated in zip(value.known_shape or (), shapes[name] or ())
-        if is_free(size)
-    }
-
-
-def _output_shape(
-    declared: DeclaredShape, value: Value, names: Mapping[int, DeclaredDim], is_specialised: bool = False
-) -> DeclaredShape:
-    """Return an output's declared shape, corrected where it is missing or wrong, or the caller has fixed the inputs."""
+def _output_shape(declared: DeclaredShape, value: Value, sizes: FreeSizes) -> DeclaredShape:
+    """Return what is known of an output's shape. The file's word counts only where the graph doesn't tell."""
     if value.known_shape is None:
         return declared
     if declared is None or len(declared) != value.rank:
         declared = (None,) * value.rank
+    return tuple(_output_dim(stated, sizes.of(size), sizes) for stated, size in zip(declared, value.shape))
 
-    def merged(stated: DeclaredDim, size: int) -> DeclaredDim:
-        if is_free(size):
-            return names.get(size) if stated is None else stated
-        return stated if isinstance(stated, str) and not is_specialised else size
 
-    return tuple(map(merged, declared, value.shape))
+def _output_dim(stated: DeclaredDim, size: Size, sizes: FreeSizes) -> DeclaredDim:
+    """Return a dimension's number, or its name among the inputs, or else what the file states if that can be right."""
+    if size.number is not None:
+        return size.number
+    if name := sizes.names.get(size):
+        return name
+    if isinstance(stated, int):
+        return None if sizes.varies(size) else stated
+    is_misnamed = stated in sizes.names.values() and size not in sizes.names and sizes.is_exact(size)
+    return None if is_misnamed else stated
