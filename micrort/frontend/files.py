@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import codecs
 import copy
-import io
 import os
 import stat
 from collections.abc import Collection
@@ -13,7 +12,7 @@ from typing import Any, NamedTuple
 
 from micrort.errors import InputError, ModelError
 from micrort.frontend.protos import Message, messages
-from micrort.frontend.skimming import ModelBytes, restore
+from micrort.frontend.skimming import InFile, InMemory, ModelBytes, restore
 from micrort.host.sources import note_read
 
 Source = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto, or an OnnxFile
@@ -58,6 +57,9 @@ class OnnxFile(NamedTuple):
     paths: Collection[Path] = ()  # its own and those of its external data, also if no output needs that
     source: ModelBytes | None = None  # that its large tensors are still in, if it was skimmed
 
+    def __reduce__(self) -> tuple[Any, ...]:
+        return parse, (whole_model(self).SerializeToString(), self.folder)
+
 
 def parse(source: Source, folder: Path | None = None) -> OnnxFile:
     """Parse a model, unless that has been done, and note the files that it is read from.
@@ -83,7 +85,7 @@ def _parse_source(source: Source, folder: Path | None) -> OnnxFile:
     if isinstance(source, str | os.PathLike):
         return _parse_path(Path(source), folder)
     if isinstance(source, bytes | bytearray | memoryview):
-        model, skimmed, _ = _parse_model(ModelBytes(io.BytesIO(bytes(source)), "the model"), "the model")
+        model, skimmed, _ = _parse_model(InMemory(bytes(source), "the model"))
     elif type(source).__name__ == "ModelProto":
         model, skimmed = _checked(source, "the model"), None
     else:
@@ -92,7 +94,7 @@ def _parse_source(source: Source, folder: Path | None) -> OnnxFile:
 
 
 def _parse_path(path: Path, folder: Path | None) -> OnnxFile:
-    model, skimmed, may_be_external = _parse_model(_open(path), str(path))
+    model, skimmed, may_be_external = _parse_model(_open(path))
     locations = _locations(model) if may_be_external else []
     folder = folder or _data_folder(path, locations)
     return OnnxFile(model, folder, {path, *_data_files(folder, locations)}, skimmed)
@@ -103,7 +105,7 @@ def data_files_of(path: Path) -> set[Path] | None:
     try:
         if not os.path.isfile(path):
             return None
-        locations = _locations(_parse_model(_open(path), str(path)).model)
+        locations = _locations(_parse_model(_open(path)).model)
     except ModelError:
         return None
     return _data_files(_data_folder(path, locations), locations)
@@ -177,11 +179,10 @@ def _open(path: Path) -> ModelBytes:
             raise ModelError(f"{path} is a folder; name the .onnx file in it")
         if path.is_char_device() or path.is_block_device():
             raise ModelError(f"{path} is a device, not a file")
-        file = path.open("rb")
-        if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-            return ModelBytes(file, str(path))
-        with file:  # A pipe can be read only once.
-            return ModelBytes(io.BytesIO(file.read()), str(path))
+        with path.open("rb") as file:
+            if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
+                return InFile(file.fileno(), str(path))
+            return InMemory(file.read(), str(path))  # A pipe can be read only once.
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
 
@@ -192,10 +193,10 @@ class _Parsed(NamedTuple):
     may_be_external: bool  # False spares a search of all its nodes for external data
 
 
-def _parse_model(source: ModelBytes, name: str) -> _Parsed:
+def _parse_model(source: ModelBytes) -> _Parsed:
     """Parse a model, leaving its large tensors in the source."""
-    head = source.read(0, HEAD_BYTES)
-    if what := _look_alike(head):
+    name = source.name
+    if what := _look_alike(source.read(0, HEAD_BYTES)):
         raise ModelError(f"{name} is not an ONNX model: it is {what}")
     if source.size > MAX_FILE_BYTES:
         raise ModelError(f"{name} is not an ONNX model: it is over 2 GiB, which none can be")

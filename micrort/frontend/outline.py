@@ -2,15 +2,18 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Sequence
+import copy
+from collections.abc import Collection, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from micrort.errors import Origin
 from micrort.frontend.fields import declared_shape, initializers_of, metadata_of, origin_of, text_of
-from micrort.frontend.files import Source, parse, whole_model
+from micrort.frontend.files import OnnxFile, Source, parse, whole_model
 from micrort.frontend.protos import Message, messages
 from micrort.ir.dim import DeclaredShape
+
+FIRST_IR_WITH_OVERRIDES = 4
 
 
 @dataclass(frozen=True)
@@ -64,6 +67,27 @@ def with_outputs(source: Source, names: Sequence[str]) -> tuple[bytes, Path | No
     for name in names:
         model.graph.output.add(name=name)
     return model.SerializeToString(), file.folder
+
+
+def overridable_initializers(file: OnnxFile) -> list[Declaration]:
+    """List the initializers that are inputs too. In the oldest files all had to be, so there it means nothing."""
+    if file.model.ir_version < FIRST_IR_WITH_OVERRIDES:
+        return []
+    given = {name for name, _ in initializers_of(file.model.graph)}
+    return [_declaration(value) for value in file.model.graph.input if value.name in given]
+
+
+def without_initializers(file: OnnxFile, names: Collection[str]) -> OnnxFile:
+    """Return a file in which these overridable initializers are only inputs."""
+    model = copy.deepcopy(file.model)
+    dense, sparse = model.graph.initializer, model.graph.sparse_initializer
+    for position in reversed(range(len(dense))):
+        if dense[position].name in names:
+            del dense[position]
+    for position in reversed(range(len(sparse))):
+        if sparse[position].values.name in names:
+            del sparse[position]
+    return file._replace(model=model)
 
 
 def _read_by(node: Message) -> Iterator[str]:

@@ -9,19 +9,22 @@ from __future__ import annotations
 
 import contextlib
 import copy
-import io
 import os
 import re
-import threading
 import weakref
-from collections.abc import Iterator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
 from contextvars import ContextVar
-from typing import BinaryIO
+from typing import Any, TypeVar
+
+import numpy as np
 
 from micrort.errors import ModelError
 from micrort.frontend.protos import Message, messages
 from micrort.host.staging import MIN_STAGED_BYTES, staged_zeros
 from micrort.ir.dtypes import UINT8, Array
+
+T = TypeVar("T")
 
 # The ways to a tensor. For each message, by a field's number: the message that the field holds.
 WAYS = {
@@ -45,25 +48,26 @@ class _Malformed(Exception):
     """Skimming cannot make sense of the file, which protobuf then judges whole."""
 
 
-class ModelBytes:
-    """The bytes of a model, in memory or in a file that stays open for as long as this object lives."""
+class ModelBytes(ABC):
+    """The bytes of a model, which any number of threads may read at once."""
 
-    def __init__(self, file: BinaryIO, name: str) -> None:
-        weakref.finalize(self, file.close)
-        self._file, self._name = file, name
-        self._lock = threading.Lock()
-        self._version = self._current_version()
-        self.size = file.seek(0, os.SEEK_END)
+    name: str  # in errors
+    size: int
 
+    @abstractmethod
     def read(self, offset: int, size: int) -> bytes:
-        with self._at(offset):
-            return self._file.read(size)
+        """Return so many bytes, or fewer at the end."""
+
+    @abstractmethod
+    def _fill(self, array: Array, offset: int) -> None: ...
 
     def read_array(self, offset: int, size: int) -> Array:
         if offset + size > self.size:
-            raise ModelError(f"{self._name} is truncated or damaged")
-        with self._at(offset):
-            return read_array(self._file, size, self._name)
+            raise ModelError(f"{self.name} is truncated or damaged")
+        array = staged_zeros((size,), UINT8)
+        self._fill(array, offset)
+        array.flags.writeable = False
+        return array
 
     def skim(self) -> bytes:
         """Return a model that is the same but for its large tensors."""
@@ -110,32 +114,50 @@ class ModelBytes:
                     raise _Malformed
             start += at
 
-    @contextlib.contextmanager
-    def _at(self, offset: int) -> Iterator[None]:
-        """Let the block read from this offset, and then make sure that what it read is of one version of the file."""
+
+class InMemory(ModelBytes):
+    def __init__(self, data: bytes, name: str) -> None:
+        self._data, self.name, self.size = data, name, len(data)
+
+    def read(self, offset: int, size: int) -> bytes:
+        return self._data[offset : offset + size]
+
+    def _fill(self, array: Array, offset: int) -> None:
+        array[:] = np.frombuffer(self._data, UINT8, len(array), offset)
+
+
+class InFile(ModelBytes):
+    """A regular file, which stays open for as long as this object lives. All that is read is of one version of it."""
+
+    def __init__(self, descriptor: int, name: str) -> None:
+        self._descriptor, self.name = os.dup(descriptor), name
+        weakref.finalize(self, os.close, self._descriptor)
+        self.size, _ = self._version = self._current_version()
+
+    def read(self, offset: int, size: int) -> bytes:
+        data = b""
+        while len(data) < min(size, self.size - offset):
+            data += self._read_some(os.pread, size - len(data), offset + len(data))
+        return data
+
+    def _fill(self, array: Array, offset: int) -> None:
+        done = 0
+        while done < len(array):
+            done += self._read_some(os.preadv, [array[done:]], offset + done)
+
+    def _read_some(self, function: Callable[[int, Any, int], T], wanted: Any, offset: int) -> T:
         try:
-            with self._lock:
-                self._file.seek(offset)
-                yield
-            if self._current_version() != self._version:
-                raise ModelError(f"{self._name} changed while it was being loaded")
+            result = function(self._descriptor, wanted, offset)
+            has_changed = self._current_version() != self._version
         except OSError as error:
-            raise ModelError(f"cannot read {self._name}: {error.strerror}") from error
+            raise ModelError(f"cannot read {self.name}: {error.strerror}") from error
+        if has_changed or not result:
+            raise ModelError(f"{self.name} changed while it was being loaded")
+        return result
 
-    def _current_version(self) -> tuple[int, int] | None:
-        if isinstance(self._file, io.BytesIO):
-            return None
-        status = os.fstat(self._file.fileno())
+    def _current_version(self) -> tuple[int, int]:
+        status = os.fstat(self._descriptor)
         return status.st_size, status.st_mtime_ns
-
-
-def read_array(file: BinaryIO, size: int, name: str) -> Array:
-    """Read the next bytes of a buffered file, which was seen to have so many, straight into an array."""
-    array = staged_zeros((size,), UINT8)
-    if file.readinto(array) != size:  # type: ignore[attr-defined]
-        raise ModelError(f"{name} changed while it was being loaded")
-    array.flags.writeable = False
-    return array
 
 
 _source: ContextVar[ModelBytes | None] = ContextVar("source", default=None)

@@ -15,7 +15,7 @@ import numpy as np
 from micrort.errors import ModelError, UnsupportedError
 from micrort.frontend.files import GIT_LFS, LOOK_ALIKES
 from micrort.frontend.protos import Message, messages
-from micrort.frontend.skimming import read_array, read_skipped, skipped_place
+from micrort.frontend.skimming import InFile, read_skipped, skipped_place
 from micrort.ir.dim import Shape
 from micrort.ir.dtypes import BOOL, Array, DType, dtype_named, is_half, name_of
 from micrort.ir.limits import check_rank, check_tensor, count_folded, count_stored
@@ -71,7 +71,7 @@ def read_tensor(tensor: Message, folder: Path | None) -> Array:
     count, is_four_bit = math.prod(shape), name_of(dtype) in FOUR_BIT_TYPES
     size = (count + 1) // 2 if is_four_bit else count * dtype.itemsize
     if tensor.data_location == EXTERNAL:
-        raw = _external_bytes(tensor, folder, size)
+        raw: bytes | Array = _external_bytes(tensor, folder, size)
     else:
         raw = _own_bytes(tensor, dtype)
         if len(raw) != size:
@@ -126,7 +126,7 @@ def _densified(sparse: Message, folder: Path | None) -> Array:
     return dense.reshape(shape)
 
 
-def _external_bytes(tensor: Message, folder: Path | None, size: int) -> bytes | Array:
+def _external_bytes(tensor: Message, folder: Path | None, size: int) -> Array:
     """Read a tensor's bytes from the file that it names."""
     entries = {entry.key: str(entry.value) for entry in tensor.external_data}
     location, offset = entries.get("location", ""), entries.get("offset", "0")
@@ -146,8 +146,7 @@ def _external_bytes(tensor: Message, folder: Path | None, size: int) -> bytes | 
             if int(offset) + size > os.fstat(file.fileno()).st_size:
                 raise ModelError(f"{what} is cut short: {path} is truncated")
             count_stored(size)
-            file.seek(int(offset))
-            return read_array(file, size, str(path))
+            return InFile(file.fileno(), str(path)).read_array(int(offset), size)
     except OSError as error:
         raise ModelError(f"{what} should be in {path}, beside the model: {error.strerror}") from error
 

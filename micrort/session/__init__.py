@@ -12,14 +12,17 @@ from micrort.session.runtime import (
     set_default_logger_severity,
     set_default_logger_verbosity,
 )
+from micrort.session.values import IOBinding, OrtValue
 
 __all__ = [
     "ExecutionMode",
     "ExecutionOrder",
     "GraphOptimizationLevel",
+    "IOBinding",
     "InferenceSession",
     "ModelMetadata",
     "NodeArg",
+    "OrtValue",
     "RunOptions",
     "SessionOptions",
     "disable_telemetry_events",

@@ -40,6 +40,7 @@ def install_as_onnxruntime() -> None:
     _register("onnxruntime.capi", {})
     _register("onnxruntime.capi.onnxruntime_inference_collection", names)
     _register("onnxruntime.capi.onnxruntime_pybind11_state", names | EXCEPTIONS)
+    _register("onnxruntime.capi._pybind_state", names | EXCEPTIONS)
 
 
 def _register(name: str, contents: dict[str, Any]) -> None:

@@ -31,10 +31,9 @@ class ExecutionOrder(IntEnum):
 class SessionOptions:
     intra_op_num_threads: int = 0  # 0 is micrort's default
     enable_cpu_mem_arena: bool = True  # False gives a run's memory back when it ends
-
-    # A session warns of these two, since the files that they ask for won't appear.
-    enable_profiling: bool = False
-    optimized_model_filepath: str = ""
+    enable_profiling: bool = False  # for `end_profiling`
+    profile_file_prefix: str = "onnxruntime_profile_"
+    optimized_model_filepath: str = ""  # A session warns of it, since no such file will appear.
 
     inter_op_num_threads: int = 0
     execution_mode: ExecutionMode = ExecutionMode.ORT_SEQUENTIAL
@@ -44,7 +43,6 @@ class SessionOptions:
     enable_mem_reuse: bool = True
     use_deterministic_compute: bool = False
     use_per_session_threads: bool = True
-    profile_file_prefix: str = "onnxruntime_profile_"
     log_severity_level: int = -1
     log_verbosity_level: int = 0
     logid: str = ""

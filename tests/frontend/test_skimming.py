@@ -1,4 +1,3 @@
-import io
 import os
 import random
 from pathlib import Path
@@ -14,7 +13,7 @@ from micrort import ModelError
 from micrort.frontend import parse
 from micrort.frontend.files import whole_model
 from micrort.frontend.outline import with_outputs
-from micrort.frontend.skimming import PLACE, ModelBytes
+from micrort.frontend.skimming import PLACE, InMemory
 
 from . import graphs
 
@@ -127,7 +126,7 @@ def test_damaged_files_mean_what_they_mean_to_protobuf(proto):
         data = bytearray(clean)
         data[rng.choice([40, *starts]) - rng.randrange(1, 40)] = rng.randrange(256)
         data = bytes(data[: rng.randrange(len(data))] if rng.random() < 0.1 else data)
-        source = ModelBytes(io.BytesIO(data), "the model")
+        source = InMemory(data, "the model")
         skimmed, expected = parsed(source.skim()), parsed(data)
         assert (skimmed and whole_model(micrort.frontend.OnnxFile(skimmed, source=source))) == expected
         outcomes.add(expected is None)
