@@ -21,6 +21,8 @@ def forwards(gates, activations, **more):
 TO_SUIT_THE_DEFAULT = {
     ("Conv", "group"): {"W": (6, 4, 3, 2)},
     ("ConvTranspose", "group"): {"B": (3,)},
+    ("DeformConv", "group"): {"W": (6, 4, 3, 2)},
+    ("DeformConv", "offset_group"): {"offset": (2, 12, 3, 6), "mask": (2, 6, 3, 6)},
     ("Gemm", "transA"): {"A": (3, 4)},
     ("Gemm", "transB"): {"B": (4, 5)},
     ("Split", "axis"): {"input": (7, 7, 7)},

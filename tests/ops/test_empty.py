@@ -6,7 +6,7 @@ import micrort
 from ops.samples import IMAGE, SAMPLES, sample, versions
 
 # Their samples tie other inputs to a batch of two.
-TIED = {"Reshape", "GatherND", "GridSample", "RoiAlign"}
+TIED = {"Reshape", "GatherND", "GridSample", "DeformConv", "RoiAlign"}
 BATCHED = [
     name for name, values in SAMPLES.items() if name not in TIED and any(value is IMAGE for value in values.values())
 ]

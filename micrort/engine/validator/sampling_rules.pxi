@@ -1,13 +1,40 @@
 # The rules for Fourier transforms, and for sampling by a grid.
 
-# needs core: steps
-# needs validator: operands
+# needs core: elements, steps
+# needs validator: file, operands
+
+cdef enum:
+    FFT_BYTES_PER_POINT = 128  # more than the scratch that a long transform takes, by Bluestein's method
+
 
 cdef void check_fft(Check* c) noexcept nogil:
+    """Check a transform. Y has over half of the bins, which keeps the work and the scratch in proportion to it."""
+    cdef const FftOptions* options = &c.step.options.fft
+    cdef int rank = c.step.operands[Y].rank, axis
     takes(c, "fft", sizeof(FftOptions))
-    known(c, False, "is of a kind that this one lacks")
+    knows_options(c, is_flag(options.inverse))
+    operand(c, Y, T_FLOAT32, 0)
+    operand(c, X, T_FLOAT32, MAY_BE_EMPTY)
+    if not options.inverse:
+        shaped(c, W, T_FLOAT32, DENSE | OPTIONAL, max(options.length, 0))
+    need_of(c, X, c.step.operands[X].rank == rank >= 3, "has the wrong rank")
+    if c.problem.status:
+        return
+    for axis in range(rank - 2):
+        need_of(c, X, size(c, X, axis) == size(c, Y, axis), "has the wrong shape")
+    need_of(c, X, 1 <= size(c, X, -1) <= 2, "is neither real nor complex")
+    need_of(c, Y, 2 - options.inverse <= size(c, Y, -1) <= 2, "has the wrong number of parts")
+    need_of(c, Y, options.length // 2 < size(c, Y, rank - 2) <= options.length, "has too few or too many bins")
+    limit(c, <double>options.length * <int>FFT_BYTES_PER_POINT, largest_bytes())
 
 
 cdef void check_grid_sample(Check* c) noexcept nogil:
+    cdef const GridOptions* options = &c.step.options.grid
+    cdef const Tensor* x = &c.step.operands[X]
     takes(c, "grid_sample", sizeof(GridOptions))
-    known(c, False, "is of a kind that this one lacks")
+    knows_options(c, options.taps in (1, 2, 4) and 0 <= options.padding <= 2 and is_flag(options.align_corners))
+    shaped(c, Y, T_FLOAT32, 0, ANY, ANY, ANY, ANY)
+    shaped(c, X, T_FLOAT32, 0, size(c, Y, 0), ANY, ANY, size(c, Y, 3))
+    shaped(c, GRID, T_FLOAT32, 0, size(c, Y, 0), size(c, Y, 1), size(c, Y, 2), 2)
+    # Offsets within an image have 32 bits.
+    limit(c, (x.shape[1] - 1.0) * magnitude(x.strides[1]) + (x.shape[2] - 1.0) * magnitude(x.strides[2]), LARGEST_INT32)

@@ -6,11 +6,13 @@ import numpy as np
 
 from micrort.engine import MAX_BIN_SAMPLES
 from micrort.errors import ModelError
+from micrort.frontend.ops.windows import read_groups, read_window
 from micrort.frontend.reader import Call, need_floats, need_integers, need_numbers, reads
 from micrort.ir.dtypes import INT64
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import apply
 from micrort.ops.math.elementwise import cast
+from micrort.ops.nn.deform_conv import DeformConv
 from micrort.ops.nn.grid import AffineGrid, GridSample
 from micrort.ops.nn.interpolation import ROUNDS_UP, TRANSFORMS, Interpolation
 from micrort.ops.nn.resize import Resize
@@ -69,6 +71,18 @@ def read_grid_sample(call: Call, x: Value, grid: Value) -> Value:
     mode = call.choice("mode", "linear", "nearest", "cubic", "bilinear", "bicubic").removeprefix("bi")
     padding = call.choice("padding_mode", "zeros", "border", "reflection")
     return apply(GridSample(mode, padding, call.get("align_corners", False)), x, grid)
+
+
+@reads("DeformConv", since=19)
+def read_deform_conv(
+    call: Call, x: Value, w: Value, offsets: Value, bias: Value = ABSENT, mask: Value = ABSENT
+) -> Value:
+    """It takes up to three spatial dimensions."""
+    need_floats(x)
+    call.need_same_type(x, w, offsets, bias, mask)
+    if (offset_groups := call.get("offset_group", 1)) < 1:
+        raise ModelError(f"offset_group is {offset_groups}")
+    return apply(DeformConv(read_window(call), read_groups(call), offset_groups), x, w, offsets, bias, mask)
 
 
 @reads("RoiAlign")

@@ -3,16 +3,22 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 
+import numpy as np
+
 from micrort.errors import UnsupportedError
-from micrort.ir.dim import Shape, ShapeError, Undecided, agree, is_fixed, is_symbolic, maximum
-from micrort.ir.dtypes import BOOL, FLOAT32, INT32, is_floating
+from micrort.ir.dim import Shape, ShapeError, Undecided, agree, generic, is_fixed, is_symbolic, maximum, typical
+from micrort.ir.dtypes import BOOL, FLOAT32, INT32, INT64, Array, is_floating, widened
 from micrort.ir.graph import Value, constant
-from micrort.ir.op import Composite
-from micrort.ops.lowering.views import channels_last
+from micrort.ir.op import Composite, Op, apply
+from micrort.ops.lowering.builder import Builder
+from micrort.ops.lowering.images import as_image
+from micrort.ops.lowering.steps import GridSampleStep
+from micrort.ops.lowering.views import channels_last, row_major
 from micrort.ops.math.elementwise import add, binary, cast, div, mul, sub, unary, where
 from micrort.ops.tensor.constants import count_up
 from micrort.ops.tensor.indexing import gather_coordinates
@@ -22,11 +28,89 @@ from micrort.ops.tensor.views import slice_axis, transpose
 
 MARGIN = 3  # pixels outside the image, from where on all the taps of a GridSample are in the padding
 MAX_SPATIAL_RANK = 4
+TAPS = {"nearest": 1, "linear": 2, "cubic": 4}  # along each axis
+PADDINGS = ("zeros", "border", "reflection")  # as the engine numbers them
+MIN_VECTOR_CHANNELS = 3  # from which on a vector along a pixel's channels is quicker than one along the places
+MIN_TRANSPOSED_CHANNELS = 8  # from which on that repays making the image channels-last
+PIXELS_PER_TAP = 4  # that are transposed in the time of one tap from a plane
+
+
+@dataclass(frozen=True)
+class SampleImage(Op):
+    """Samples a float32 image in two dimensions, by a step of its own."""
+
+    mode: str
+    padding: str
+    align_corners: bool
+
+    reads_image = True
+
+    def infer(self, x: Value, grid: Value) -> Shape:
+        batch, channels, *sizes = x.shape_of_rank(4)
+        grids, rows, columns, coordinates = grid.shape_of_rank(4)
+        if (is_fixed((coordinates,)) and coordinates != 2) or (is_fixed(tuple(sizes)) and 0 in sizes):
+            raise ShapeError(f"a grid of shape {grid.shape} does not address an input of shape {x.shape}")
+        return agree(batch, grids, "the batches of the input and of the grid"), channels, rows, columns
+
+    def compute(self, x: Array, grid: Array) -> Array:
+        pixels, images = widened(x).transpose(channels_last(4)), np.arange(len(x))[:, None, None]
+        y = np.zeros((*grid.shape[:3], x.shape[1]))
+        taps = product(self._taps(grid[..., 1], x.shape[2]), self._taps(grid[..., 0], x.shape[3]))
+        for (row, row_weight, has_row), (column, column_weight, has_column) in taps:
+            weighted = pixels[images, row, column] * (row_weight * column_weight)[..., None]
+            y += np.where((has_row & has_column)[..., None], weighted, 0)
+        return y.transpose(0, 3, 1, 2)
+
+    def _taps(self, coordinate: Array, size: int) -> Iterator[tuple[Array, Array, Array]]:
+        """Yield the index and weight of each tap along one axis, and whether it counts."""
+        low, span = (0, size - 1) if self.align_corners else (-0.5, size)
+
+        def reflected(at: Array) -> Array:
+            if self.padding != "reflection":
+                return at
+            return np.asarray(low + span - abs((at - low) % (2 * span) - span) if span else 0 * at)
+
+        # In float32 and in this order, since rounding decides which pixel is the nearest.
+        at = widened((coordinate + np.float32(1)) * np.float32(span / 2) + np.float32(low))
+        if self.padding != "reflection":
+            at = np.clip(at, -MARGIN, size - 1 + MARGIN)
+        at = np.where(np.isfinite(at), at, np.nan)
+        finite = np.nan_to_num(at, nan=-MARGIN)
+        first = np.rint(reflected(finite)) if self.mode == "nearest" else np.floor(finite)
+        for step in np.arange(TAPS[self.mode]) - (TAPS[self.mode] - 1) // 2:
+            weight, place = self._weight(abs(at - first - step)), reflected(first + step)
+            index = np.clip(place, 0, size - 1)
+            yield index.astype(INT64), weight, (index == place) | (self.padding != "zeros")
+
+    def _weight(self, distance: Array) -> Array:
+        if self.mode == "cubic":
+            near, far = np.polyval([1.25, -2.25, 0, 1], distance), np.polyval([-0.75, 3.75, -6, 3], distance)
+            return np.where(distance <= 1, near, far)
+        return 1 - distance if self.mode == "linear" else np.ones_like(distance)
+
+    def lower(self, b: Builder, y: Value, x: Value, grid: Value) -> None:
+        source, channels, taps = b.view(x), generic(x.shape[1]), TAPS[self.mode]
+        reads_most_pixels = typical(math.prod(y.shape[2:])) * taps**2 * PIXELS_PER_TAP >= typical(
+            math.prod(x.shape[2:])
+        )
+        if channels >= MIN_TRANSPOSED_CHANNELS and reads_most_pixels:
+            source = b.dense_along(source, 1)
+        by_pixel = channels >= MIN_VECTOR_CHANNELS and source.is_dense_along(1)
+        step = GridSampleStep(
+            y=as_image(b.output(y, channels_last(4) if by_pixel else row_major(4))),
+            x=as_image(source),
+            grid=b.view(grid),
+            taps=taps,
+            padding=PADDINGS.index(self.padding),
+            align_corners=self.align_corners,
+            method=self.mode,
+        )
+        b.emit(step)
 
 
 @dataclass(frozen=True)
 class GridSample(Composite):
-    """A gather of whole pixels for each tap, and their weighted sum."""
+    """Samples any type at any rank. What SampleImage doesn't take is a gather for each tap, and their weighted sum."""
 
     mode: str
     padding: str
@@ -34,6 +118,8 @@ class GridSample(Composite):
 
     def decompose(self, x: Value, grid: Value) -> Value:
         rank = x.rank - 2
+        if rank == 2 and x.dtype == FLOAT32:
+            return apply(SampleImage(self.mode, self.padding, self.align_corners), x, cast(grid, FLOAT32))
         if rank < 1 or grid.shape_of_rank(x.rank)[-1] != rank or 0 in x.shape[2:]:
             raise ShapeError(f"a grid of shape {grid.shape} does not address an input of shape {x.shape}")
         if rank > MAX_SPATIAL_RANK:

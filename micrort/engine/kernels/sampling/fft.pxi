@@ -1,6 +1,4 @@
-# Fourier transforms.
+# Fourier transforms, from the butterflies up.
 
-# needs core: jobs
-
-cdef void prepare_fft(Job* job) noexcept nogil:
-    job.kernel = NULL
+include "kernels/sampling/butterflies.pxi"
+include "kernels/sampling/fourier.pxi"
