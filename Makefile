@@ -14,12 +14,16 @@ COPY = mkdir -p build/$(1)/build build/cython && cp -Rp build/cython build/$(1)/
 SOURCES = micrort docs examples models tests tools setup.py pyproject.toml README.md LICENSE
 # Builds the extension in such a copy, with the variables $(2).
 BUILD_COPY = $(call COPY,$(1)) && $(2) $(CURDIR)/$(PYTHON) setup.py --quiet build_ext --inplace
+CYTHON = $(shell find micrort -name '*.pyx' -o -name '*.px[di]')
 PYTEST = -m pytest -q -n auto --dist worksteal
 SANITIZED = cd build/sanitized && PYTHONPATH=$$PWD ASAN_OPTIONS=detect_leaks=0:allocator_may_return_null=1 \
 	LD_PRELOAD="$$(gcc -print-file-name=libasan.so) $$(gcc -print-file-name=libstdc++.so.6)" $(CURDIR)/$(PYTHON)
 SANITIZED_TESTS ?= tests/engine tests/ops tests/compiler tests/embed/test_validator.py \
 	tests/runtime/test_bad_values.py tests/test_random_graphs.py tests/test_model.py tests/test_nn.py
 SAMPLES ?= $(abspath $(wildcard ../shared/zoo ../shared/cases ../shared/faults))
+
+# Without cached bytecode, each worker and each process that a test starts would compile all of micrort again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: demo quick test test-lowest test-avx512 sanitize fuzz lint setup clean
 
@@ -55,13 +59,17 @@ sanitize: .venv/has-test
 fuzz: fuzz-mrt .venv/has-test
 	$(PYTHON) tools/fuzz_onnx.py --seconds $(FUZZ_SECONDS)
 
-lint: .venv/has-test .venv/has-lint
+lint: .venv/has-test .venv/has-lint build/cython-linted
 	.venv/bin/ruff check .
 	.venv/bin/ruff format --check .
-	PATH=".venv/bin:$$PATH" cython-lint $$(find micrort -name '*.pyx' -o -name '*.px[di]')
 	$(PYTHON) tools/lint_engine.py
 	.venv/bin/lint-imports --cache-dir build/import-linter
 	.venv/bin/mypy
+
+# cython-lint is slow, so it gets only the files that have changed, unless it or its settings have.
+build/cython-linted: .venv/has-lint $(CYTHON)
+	PATH=".venv/bin:$$PATH" cython-lint $(if $(filter .venv/has-lint,$?),$(CYTHON),$?)
+	mkdir -p build && touch $@
 
 setup: .venv/has-images
 

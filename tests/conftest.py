@@ -1,14 +1,22 @@
-"""Settings for the whole suite. This file also puts its folder on the path, for `from builder import …`."""
+"""Settings for the whole suite. This file also puts its folder on the path, for `from builder import …`.
 
+The quick tests are those of `-m "not slow"`. A test of many cases keeps a few of them there with the mark
+`quick_cases(count)`. A property test runs there on a few examples, and among the slow tests on them all.
+"""
+
+import gc
 import os
+import random
+from collections import defaultdict
 from importlib.metadata import version
 
 import pytest
-from hypothesis import HealthCheck, settings
+from hypothesis import HealthCheck, is_hypothesis_test, settings
 from packaging.version import Version
 
 os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["MICRORT_VERIFY_GRAPH"] = "1"
+os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin on the cores that other workers need.
 pytest.register_assert_rewrite("builder")
 
 # The same examples every time. `--hypothesis-profile explore` tries many new ones.
@@ -16,7 +24,22 @@ settings.register_profile(
     "seeded", derandomize=True, database=None, deadline=None, max_examples=50, suppress_health_check=list(HealthCheck)
 )
 settings.register_profile("explore", settings.get_profile("seeded"), derandomize=False, max_examples=1000)
+settings.register_profile("quick", settings.get_profile("seeded"), max_examples=10)
 settings.load_profile("seeded")
+
+
+def is_quick_run(config):
+    return config.getoption("markexpr") == "not slow"
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "quick_cases(count): so many of the test's cases are quick, and the others slow")
+    if is_quick_run(config) and not config.getoption("hypothesis_profile"):
+        settings.load_profile("quick")
+
+
+def pytest_collection_finish():
+    gc.freeze()  # or each full collection would walk through all the modules and tests
 
 
 @pytest.fixture(autouse=True)
@@ -42,9 +65,36 @@ FAULTS_OF_ORACLES = {
 }
 
 
-def pytest_collection_modifyitems(items):
+@pytest.hookimpl(tryfirst=True)  # so that `-m` sees the marks
+def pytest_collection_modifyitems(config, items):
+    _expect_faults_of_oracles(items)
+    _mark_surplus_cases(items)
+    if not is_quick_run(config):
+        _mark_property_tests(items)
+
+
+def _expect_faults_of_oracles(items):
     for item in items:
         if fault := FAULTS_OF_ORACLES.get(f"{item.path.name}::{item.name}"):
             package, latest = fault
             if Version(version(package)) <= Version(latest):
                 item.add_marker(pytest.mark.xfail(reason=f"{package} {version(package)} has no right answer for this"))
+
+
+def _mark_surplus_cases(items):
+    """Mark as slow the cases beyond a test's `quick_cases`. The choice is random, but the same every time."""
+    cases = defaultdict(list)
+    for item in items:
+        if (mark := item.get_closest_marker("quick_cases")) and not item.get_closest_marker("slow"):
+            cases[item.path, item.originalname, mark.args[0]].append(item)
+    for (_, name, count), own in cases.items():
+        random.Random(name).shuffle(own)
+        for item in own[count:]:
+            item.add_marker(pytest.mark.slow)
+
+
+def _mark_property_tests(items):
+    """Mark the property tests as slow, so that `-m slow` runs the examples that a quick run leaves out."""
+    for item in items:
+        if is_hypothesis_test(getattr(item, "obj", None)):
+            item.add_marker(pytest.mark.slow)

@@ -70,6 +70,7 @@ def random_convolution(seed):
     return rng, x, w, {"stride": stride, "dilation": dilation, "padding": random_padding(rng), "groups": groups}
 
 
+@pytest.mark.quick_cases(20)
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_conv2d(seed, backend):
@@ -78,6 +79,7 @@ def test_conv2d(seed, backend):
     assert_close(nn.conv2d(x, w, bias, backend=backend, **options), convolve(x, w, bias, **options))
 
 
+@pytest.mark.quick_cases(10)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_depthwise_conv2d(seed):
     rng, x, w, options = random_convolution(seed)
@@ -88,6 +90,7 @@ def test_depthwise_conv2d(seed):
     assert_close(nn.depthwise_conv2d(x, w, bias, **options), np.concatenate(planes, 3) + bias)
 
 
+@pytest.mark.quick_cases(20)
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_input_grad_is_the_adjoint(seed, backend):
@@ -104,6 +107,7 @@ def test_input_grad_is_zero_where_the_stride_leaves_rows_unused():
     assert grad.ravel().tolist() == [1, 1, 0, 1, 1, 0, 0]
 
 
+@pytest.mark.quick_cases(10)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_conv2d_transpose(seed):
     rng, x, w, options = random_convolution(seed)
@@ -130,6 +134,7 @@ def test_conv2d_transpose(seed):
     assert_close(nn.conv2d_transpose(g, w, bias, output_padding=extra, **options), expected)
 
 
+@pytest.mark.quick_cases(20)
 @pytest.mark.parametrize("backend", BACKENDS)
 @pytest.mark.parametrize("seed", SEEDS)
 def test_pooling(seed, backend):
@@ -242,6 +247,7 @@ def test_a_gradient_of_the_wrong_shape():
         nn.conv2d_input_grad(ones(1, 3, 3, 6), ones(6, 3, 3, 4), (5, 5))
 
 
+@pytest.mark.slow
 def test_it_is_imported_on_use_and_needs_no_onnx():
     script = """
 import sys, micrort

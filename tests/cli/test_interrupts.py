@@ -39,6 +39,7 @@ def interrupted(arguments, module, disguised=""):
     return subprocess.run([sys.executable, *arguments], env=environment, capture_output=True, text=True, timeout=60)
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("program", [["bin/micrort"], ["-m", "micrort"], ["-Bmmicrort"]], ids=" ".join)
 @pytest.mark.parametrize(
     ("module", "disguised"),

@@ -81,6 +81,7 @@ def test_errors_cannot_drive_the_terminal(refusal, monkeypatch):
     assert refusal("model.onnx", "x.npy") == "micrort: error: node \\x1b[2J\\rone\n  two\n"
 
 
+@pytest.mark.slow
 def test_closed_pipe_is_quiet():
     reading, writing = os.pipe()
     os.close(reading)
@@ -110,6 +111,7 @@ def test_options_cannot_be_shortened(cli, arguments):
     assert "unrecognized arguments" in cli(*arguments).err
 
 
+@pytest.mark.slow
 def test_the_json_has_the_keys_that_the_manual_gives(cli):
     totals = {"step_count", "arena_bytes", "weight_bytes", "macs"}
     step = {"kind", "method", "name", "operators", "shape", "macs", "bytes", "chain"}
@@ -128,6 +130,7 @@ def test_the_json_has_the_keys_that_the_manual_gives(cli):
     assert set(compiled) == {"model", "saved", "bytes", *totals}
 
 
+@pytest.mark.slow
 def test_piped_input_and_ascii_output():
     Path("labels.txt").write_text("tea\ncafé\n", encoding="utf-8")
     array = Path(save_array("x.npy", [[1, 2]])).read_bytes()

@@ -35,6 +35,7 @@ def _sample(_work_in_temporary_folder):
     save_array("x.npy", np.random.default_rng(0).random(FIXED))
 
 
+@pytest.mark.quick_cases(6)
 @pytest.mark.parametrize("declared", [FIXED, FREE_BATCH], ids=["fixed", "free batch"])
 @pytest.mark.parametrize("options", [[], ["--shape", "1,3,16,16"]], ids=["plain", "shape"])
 @pytest.mark.parametrize(
@@ -46,6 +47,7 @@ def test_each_command_parses_once(cli, parses, command, options, declared):
     assert parses == ["model.onnx"]
 
 
+@pytest.mark.slow
 def test_bench_parses_once_besides_the_load_that_it_times(cli, parses):
     assert cli("bench", classifier(), "--runs", 1).status == 0
     assert parses == ["model.onnx"]
@@ -85,6 +87,7 @@ def test_a_model_in_a_pipe_can_be_loaded_twice(cli):
     assert micrort.load("model.mrt")([[1, 2, 3, 4]]).tolist() == [[-1, -2, -3, -4]]
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     ("command", "method"),
     [

@@ -62,6 +62,7 @@ def chained(plan):
     return [step for step in plan.steps if step.chain is not None]
 
 
+@pytest.mark.quick_cases(4)
 @pytest.mark.parametrize("name", LAYERS)
 def test_each_layer_between_two_others(name):
     net = Net()
@@ -91,6 +92,7 @@ def test_any_run_of_layers(shape, names, expose):
     net.check(*outputs)
 
 
+@pytest.mark.slow
 def test_rows_wider_than_the_cache():
     net = Net()
     y = inverted_residual(net, net.conv(net.input((1, 3, 9, 3000)), 16))
@@ -99,6 +101,7 @@ def test_rows_wider_than_the_cache():
     assert "depthwise" in [step.kind for step in chained(plan)]
 
 
+@pytest.mark.slow
 def test_more_steps_than_one_chain_holds():
     net = Net()
     y = net.input((1, 8, 400, 40))

@@ -92,6 +92,7 @@ def test_lines_that_winograd_takes(data, inputs, outputs, length, dilation):
     net.check(data.draw(epilogues(net, net.conv(x, outputs, 3, pads=pads, dilations=[dilation]))))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("dilations", [(1, 2, 4), (3, 2, 5), (32, 1, 7)])
 def test_a_chain_of_such_lines(dilations):
     net = Net()

@@ -25,6 +25,7 @@ GUARDS = {
 }
 
 
+@pytest.mark.quick_cases(10)
 @pytest.mark.parametrize("guard", GUARDS)
 @pytest.mark.parametrize("source", SOURCES)
 def test_the_logarithm_of_a_guarded_zero_is_finite(source, guard):

@@ -103,6 +103,7 @@ def test_residual_sums(data, count, length, clips, has_gaps):
     net.check(y, expected={y.name: expected.clip(0, 255).astype(np.uint8)})
 
 
+@pytest.mark.quick_cases(4)
 @pytest.mark.parametrize("y_scale", [0.02, 1e-12, -0.02])
 @pytest.mark.parametrize("bounds", [(-1e30, 1e30), (0.0, 0.51), (9.0, 20.0), (-20.0, -9.0), (1.0, -1.0)])
 def test_every_pair_of_codes_in_a_clipped_sum(y_scale, bounds):
@@ -149,6 +150,7 @@ def test_pools(data, dtype, operator):
     assert kinds(net.check(y)).count("map") == (operator != "MaxPool")
 
 
+@pytest.mark.slow
 def test_a_chain_of_integer_layers():
     net = Net()
     y = net.input((2, 8, 150, 130), np.uint8)

@@ -24,6 +24,7 @@ def assert_locally_right(proto, feeds, unit=1.0):
     return model.plan
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("wild", WILD)
 @pytest.mark.parametrize(("size", "channels", "method"), [((27, 30), 20, "winograd4"), ((7, 7), 80, "winograd2")])
 def test_a_wild_pixel_stays_in_its_windows(wild, size, channels, method):
@@ -35,6 +36,7 @@ def test_a_wild_pixel_stays_in_its_windows(wild, size, channels, method):
     assert f"3x3 {method}" in methods(assert_locally_right(net.proto(y), net.feeds))
 
 
+@pytest.mark.quick_cases(6)
 @pytest.mark.parametrize("position", range(36))
 def test_every_place_in_a_tile_is_watched(position):
     net = Net()
@@ -71,6 +73,7 @@ def test_a_weight_of_zero_still_hides_a_hot_pixel():
     assert_locally_right(net.proto(net.Conv(net.input(x), w)), net.feeds)
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("wild", WILD)
 @pytest.mark.parametrize("dilation", [1, 8])
 def test_a_causal_convolution_does_not_see_the_future(wild, dilation):

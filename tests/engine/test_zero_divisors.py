@@ -7,6 +7,7 @@ from builder import Net, assert_same
 import micrort
 
 
+@pytest.mark.quick_cases(8)
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize("dtype", [np.int8, np.uint8, np.int32, np.int64])
 @pytest.mark.parametrize(("operator", "options"), [("Div", {}), ("Mod", {}), ("Mod", {"fmod": 1})])

@@ -49,6 +49,7 @@ def calls_to_load(proto, size):
     return calls
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("make", [chain, wide, branches])
 def test_ten_times_the_nodes_take_ten_times_the_work(make):
     calls_to_load(make(2), 2)

@@ -22,6 +22,7 @@ SQUARING = {
 }
 
 
+@pytest.mark.quick_cases(12)
 @pytest.mark.parametrize("source", ["input", "constant"])
 @pytest.mark.parametrize("size", [0, 1e-4, 400], ids=["zero", "squares underflow", "squares overflow"])
 @pytest.mark.parametrize("name", SQUARING)

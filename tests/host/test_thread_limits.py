@@ -50,6 +50,7 @@ while count_threads() != before + 7:
 """
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("room", [0, 1, 3])
 def test_runs_take_the_threads_that_can_be_had_and_more_when_the_limit_lifts(tmp_path, room):
     net = Net()

@@ -54,6 +54,7 @@ def python(code, **variables):
     return subprocess.run(command, env=os.environ | variables, check=True, capture_output=True, timeout=120).stdout
 
 
+@pytest.mark.slow
 def test_binding_threads_to_cores_keeps_their_number():
     code = "from micrort.host import threads; print(threads.available_cores())"
     for setting in ("true", "false"):

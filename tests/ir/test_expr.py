@@ -41,7 +41,7 @@ def at(size, h, w):
     return eval(format_size(size), {"h": h, "w": w})
 
 
-@settings(max_examples=300)
+@settings(max_examples=settings.default.max_examples * 6)
 @given(
     st.lists(st.tuples(st.sampled_from(OPERATIONS), st.integers(0, 12), st.integers(0, 6)), min_size=2, max_size=7),
     st.tuples(st.integers(1, 12), st.integers(1, 12)),

@@ -135,6 +135,7 @@ def test_an_axis_beyond_32_bits(operator):
         net.load()
 
 
+@pytest.mark.slow
 @pytest.mark.skipif(sys.platform != "linux" or "LD_PRELOAD" in os.environ, reason="needs a cap on the address space")
 def test_an_output_that_the_system_refuses():
     net = Net()

@@ -40,6 +40,7 @@ def compare(net, expected):
     net.check_with_ort(*expected)
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("padding", PADDINGS)
 def test_convolution(padding):
     net, dilations = Net(), (1,) if "SAME" in padding[:4] else (1, 2)  # ONNX Runtime has no dilated SAME.
@@ -50,6 +51,7 @@ def test_convolution(padding):
     compare(net, found)
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("operator", ["MaxPool", "AveragePool"])
 @pytest.mark.parametrize("padding", PADDINGS[3:])
 @pytest.mark.parametrize("ceil_mode", [False, True])
@@ -62,6 +64,7 @@ def test_pooling(operator, padding, ceil_mode):
     compare(net, found)
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("padding", PADDINGS)
 @pytest.mark.parametrize("extra", [0, 1])
 def test_transposed_convolution(padding, extra):

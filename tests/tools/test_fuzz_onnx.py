@@ -26,6 +26,7 @@ def test_the_first_mutants_find_nothing(seeds):
     assert {kind for _, kind, _ in results} == {"refused", "loaded", "ran"}
 
 
+@pytest.mark.slow
 def test_exceptions_and_crashes_are_findings(seeds, monkeypatch):
     def attempt(data, number):
         if number == 1:

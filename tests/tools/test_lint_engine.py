@@ -32,12 +32,14 @@ def kernel(head, expression):
     return f"{head}\n\ncdef int depth() noexcept nogil:\n    return {expression}\n"
 
 
+@pytest.mark.slow
 def test_a_file_that_names_its_needs_passes_until_they_change(tmp_path):
     text = kernel("# needs core: jobs, sizes", "two_panels() + PANEL")
     assert problems_of(tmp_path, text) == ""
     assert "direct.pxi: doesn't translate" in problems_of(tmp_path, text, JOBS.replace("()", "(int more)"))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(
     ("head", "expression", "expected"),
     [

@@ -28,6 +28,7 @@ def test_json_with_a_profile_and_a_trace(cli):
     assert run["dur"] == pytest.approx(ends[-1], abs=0.01)
 
 
+@pytest.mark.slow
 def test_memory_counts_what_a_run_needs(cli):
     net = Net()
     model = saved(net, net.Expand(net.input((1, 1000)), [10_000, 1000]))

@@ -83,6 +83,7 @@ def test_a_bad_file_is_reported_and_the_others_go_on(check, faulty_pool):
     assert (result.status, set(bad), good["passed"]) == (2, {"input", "error"}, False)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("command", [["check"], ["bench", "--runs=1"]])
 def test_a_picture_is_sized_as_for_infer(cli, command):
     net = Net()

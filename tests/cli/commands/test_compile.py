@@ -81,6 +81,7 @@ def test_it_never_replaces_the_model(cli):
     assert "overwrite" in cli("compile", classifier(), "-o", "./model.onnx").err
 
 
+@pytest.mark.slow
 def test_the_other_commands_on_a_compiled_model(cli):
     cli("compile", classifier((1, 3, 16, 16)), "-o", "model.mrt")
     original, compiled = (
@@ -94,6 +95,7 @@ def test_the_other_commands_on_a_compiled_model(cli):
     assert micrort.InferenceSession("model.mrt").run(None, {"x": X})[0].shape == (1, 5)
 
 
+@pytest.mark.slow
 def test_infer_on_a_compiled_model_imports_no_onnx(cli, infer):
     cli("compile", classifier(), "-o", "model.mrt")
     script = f"""

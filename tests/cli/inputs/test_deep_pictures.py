@@ -39,6 +39,7 @@ def test_sixteen_bit_alpha_is_laid_on_white(receives, samples, save):
     receives(colours * alpha + 1 - alpha, save(samples))
 
 
+@pytest.mark.quick_cases(4)
 @pytest.mark.parametrize("deflate", [False, True])
 @pytest.mark.parametrize("order", "<>")
 @pytest.mark.parametrize(("samples", "white"), [(GREY, 65535), (RGB, 65535), (GREY / np.float32(65535), 1)])

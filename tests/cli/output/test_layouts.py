@@ -50,6 +50,7 @@ HEADS = {
 }
 
 
+@pytest.mark.quick_cases(15)
 @pytest.mark.parametrize("head", HEADS)
 @pytest.mark.parametrize("sizes", [(16, 12, 9), (6, 6, 9), (4, 7, 7), (5, 3, 8), (5, 8, 3)])
 @pytest.mark.parametrize("declared", [None, ("N", "C", "H", "W")], ids=["fixed", "free"])

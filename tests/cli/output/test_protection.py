@@ -44,6 +44,7 @@ def refuses(model, target):
         model.save(target)
 
 
+@pytest.mark.quick_cases(15)
 @pytest.mark.parametrize("link", [None, os.symlink, os.link])
 @pytest.mark.parametrize("victim", ["model", "weights", "other.onnx", "other.data", "unnamed"])
 @pytest.mark.parametrize(
@@ -93,6 +94,7 @@ def test_one_protected_file_in_a_folder_stops_every_run(refusal, no_runs):
         assert "second.npz would overwrite" in refusal("model.onnx", *files, "-o", ".")
 
 
+@pytest.mark.quick_cases(9)
 @pytest.mark.parametrize("link", [None, os.symlink, os.link])
 @pytest.mark.parametrize(
     "command",

@@ -112,6 +112,7 @@ def test_a_failed_write_leaves_the_old_file(cli, monkeypatch, failure, status):
     assert sorted(os.listdir()) == ["model.onnx", "out.npz", "x.npy"]
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize(
     "command", [["inspect", "--html"], ["bench", "--runs=1", "--trace"], ["compile", "-o"], ["infer", "x.npy", "-o"]]
 )

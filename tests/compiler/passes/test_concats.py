@@ -39,6 +39,7 @@ def test_joins_that_start_alike_and_then_differ():
     net.check(*(net.Concat(*parts, axis=axis) for parts in orders for axis in (0, -1)))
 
 
+@pytest.mark.slow
 def test_joins_nested_a_thousand_deep():
     net = Net()
     y = x = net.input((1, 2))

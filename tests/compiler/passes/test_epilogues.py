@@ -47,6 +47,7 @@ KEPT_APART = {
 }
 
 
+@pytest.mark.quick_cases(20)
 @pytest.mark.parametrize("name", FUSED)
 @pytest.mark.parametrize("source", FILTERS)
 def test_a_filter_takes_in(source, name):

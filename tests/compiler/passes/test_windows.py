@@ -28,6 +28,7 @@ def test_a_tiling_transposed_convolution_is_one_product(channels, side):
     assert [step.kind for step in plan.steps if step.kind != "copy"] == ["conv"]
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("declared", [..., (1, 8, "H", "W"), None])
 @pytest.mark.parametrize(
     "padding", [{"auto_pad": "SAME_UPPER"}, {"output_shape": [10, 14]}, {"output_shape": [9, 14]}], ids=str

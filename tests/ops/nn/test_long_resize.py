@@ -27,6 +27,7 @@ ROUNDED = {
 SIZES = [(48_000, 44_101), (96_000, 88_200), (30_000, 90_000), (66_151, 72_001)]
 
 
+@pytest.mark.quick_cases(4)
 @pytest.mark.parametrize("rounding", ROUNDED)
 @pytest.mark.parametrize("transform", POSITIONS)
 def test_nearest_by_sizes(transform, rounding):
@@ -39,6 +40,7 @@ def test_nearest_by_sizes(transform, rounding):
             np.testing.assert_array_equal(net.run(backend=backend), expected)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("transform", POSITIONS)
 def test_linear_by_sizes(transform):
     for n, m in SIZES:
@@ -64,6 +66,7 @@ def test_a_scale_that_float32_has_rounded_keeps_its_ties():
     np.testing.assert_array_equal(net.run(), np.arange(0, 3000, 3))
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("options", [{}, {"mode": "linear"}, {"mode": "cubic", "antialias": 1, "exclude_outside": 1}])
 @pytest.mark.parametrize(
     ("shape", "sizes"),
@@ -76,6 +79,7 @@ def test_a_table_that_repeats_is_held_once(shape, sizes, options):
     assert net.load().plan.weight_bytes < 200_000
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize(("outputs", "most"), [(2_646_000, 1.0), (2_646_001, 4.5)])
 def test_a_minute_of_audio_takes_memory_in_proportion(outputs, most):
     net = Net()
@@ -90,6 +94,7 @@ def test_a_minute_of_audio_takes_memory_in_proportion(outputs, most):
     assert max(peak, plan.weight_bytes + plan.arena_bytes) < most * tensor_bytes
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 def test_ten_minutes_of_audio(mode):
     net = Net()

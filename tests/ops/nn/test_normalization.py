@@ -10,6 +10,7 @@ def statistics(net, *shape):
     return [net.random(shape), net.random(shape), net.random(shape), np.abs(net.random(shape)) + 0.5]
 
 
+@pytest.mark.quick_cases(5)
 @cases(
     softmax=lambda net, x: [net.node(op, x, axis=axis) for op in ("Softmax", "LogSoftmax") for axis in range(4)],
     batch=lambda net, x: net.BatchNormalization(x, *statistics(net, 6)),

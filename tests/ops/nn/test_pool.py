@@ -12,6 +12,7 @@ def window(rank):
     return {name: values[:rank] for name, values in sizes.items()} | {"pads": [1, 0, 1][:rank] + [0, 1, 0][:rank]}
 
 
+@pytest.mark.quick_cases(4)
 @pytest.mark.parametrize("rank", [1, 2, 3])
 @pytest.mark.parametrize(
     ("operator", "options"),
@@ -28,11 +29,13 @@ def test_anywhere(operator, options, rank):
     check_anywhere(lambda net, x: net.node(operator, x, **window(rank), **options), (2, 5, 7, 6, 4)[: rank + 2])
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("operator", ["MaxPool", "AveragePool", "LpPool"])
 def test_a_window_as_large_as_the_image(operator):
     check_anywhere(lambda net, x: net.node(operator, x, kernel_shape=[5, 7]), opset=11)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("sized", [False, True])
 def test_unpooling_puts_each_maximum_back(sized):
     def build(net, x):

@@ -8,6 +8,7 @@ from micrort import ModelError
 from ops.situations import cases, check_anywhere, check_refused, check_values
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("operator", ["Conv", "ConvTranspose"])
 @pytest.mark.parametrize("rank", [1, 2, 3])
 def test_convolutions_of_each_rank(operator, rank):
@@ -18,6 +19,7 @@ def test_convolutions_of_each_rank(operator, rank):
     check_anywhere(build, (2, 6, 5, 7, 4)[: rank + 2], opset=7)
 
 
+@pytest.mark.quick_cases(4)
 @cases(
     weights=lambda net, x: net.MatMul(x, net.random((7, 3))),
     batched=lambda net, x: net.MatMul(x, net.input((6, 7, 2))),

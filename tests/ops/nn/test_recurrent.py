@@ -15,6 +15,7 @@ def layer(net, operator, x, *optional, size=19, direction="forward", **options):
     return net.node(operator, x, w, r, bias, *optional, **options)
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("direction", ["forward", "reverse", "bidirectional"])
 @pytest.mark.parametrize("operator", GATES)
 def test_sequences_of_different_lengths(operator, direction):
@@ -25,6 +26,7 @@ def test_sequences_of_different_lengths(operator, direction):
     check_anywhere(build, (4, 3, 6), opset=7)
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize(
     ("operator", "options"),
     [
@@ -39,6 +41,7 @@ def test_options(operator, options):
     check_anywhere(lambda net, x: layer(net, operator, x, **options), (4, 3, 6))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("operator", GATES)
 def test_batch_first(operator):
     check_anywhere(lambda net, x: layer(net, operator, x, layout=1)[:2], (3, 4, 6), oracle=run_evaluator)

@@ -8,6 +8,7 @@ from ops.situations import cases, check_anywhere, check_refused, check_values
 TRANSFORMS = ["half_pixel", "half_pixel_symmetric", "pytorch_half_pixel", "align_corners", "asymmetric"]
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("transform", TRANSFORMS)
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 def test_each_mode_and_transform(mode, transform):
@@ -20,6 +21,7 @@ def test_each_mode_and_transform(mode, transform):
     )
 
 
+@pytest.mark.quick_cases(3)
 @cases(
     channels=lambda net, x: net.Resize(x, None, [2.0, 0.5, 1, 1]),
     channels_last=lambda net, x: net.Resize(x, None, [1, 2.0, 3, 1], mode="linear"),
@@ -45,6 +47,7 @@ def test_other_ranks(shape):
     check_anywhere(lambda net, x: net.Resize(x, None, scales), shape)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 def test_old_opsets(mode):
     check_anywhere(lambda net, x: net.Upsample(x, scales=[1.0, 1.0, 2.0, 1.5], mode=mode), opset=7)

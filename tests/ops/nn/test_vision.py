@@ -6,6 +6,7 @@ from micrort import InputError, LimitError, ModelError
 from ops.situations import cases, check_anywhere, check_refused, check_values
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("padding", ["zeros", "border", "reflection"])
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 def test_grid_sample(mode, padding):
@@ -16,6 +17,7 @@ def test_grid_sample(mode, padding):
     check_anywhere(build)
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 def test_grid_sample_of_a_volume(mode):
     check_anywhere(lambda net, x: net.GridSample(x, net.input((1, 2, 3, 4, 3)), mode=mode), (1, 2, 3, 4, 5))
@@ -40,6 +42,7 @@ def test_zero_padding_owes_nothing_to_the_pixels_at_the_edge(mode):
     check_values(net, np.zeros((1, 1, 1, 2), np.float32))
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("mode", ["nearest", "linear", "cubic"])
 @pytest.mark.parametrize(("padding", "expected"), [("zeros", [0, 0]), ("border", [3, 5])])
 def test_a_sample_infinitely_far_away(mode, padding, expected):
@@ -59,6 +62,7 @@ def test_nan_in_a_grid_spoils_only_its_own_sample(mode, padding):
         assert net.run(backend=backend)[0, 0, 0, 1] == 5
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("opset", [10, 16])
 @pytest.mark.parametrize("options", [{}, {"sampling_ratio": 2}, {"mode": "max", "sampling_ratio": 2}])
 def test_roi_align(opset, options):
@@ -130,6 +134,7 @@ def test_non_zero():
     check_anywhere(lambda net, x: net.GatherND(x, net.Transpose(net.NonZero(net.Greater(x, 1.0)))))
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("mode", ["avg", "max"])
 def test_wild_boxes_lie_all_but_wholly_outside(mode):
     net = Net()
@@ -156,6 +161,7 @@ def test_affine_grid(size, align_corners):
     check_values(net, np.float32(np.einsum("nij,...j->n...i", net.feeds["x"], points)))
 
 
+@pytest.mark.slow
 def test_affine_grid_of_a_free_size():
     def build(net, x):
         return net.GridSample(x, net.AffineGrid(net.input((2, 2, 3)), net.Shape(x)))

@@ -10,6 +10,7 @@ def indices(net, size, shape):
     return net.input(net.rng.integers(-size, size, shape))
 
 
+@pytest.mark.quick_cases(3)
 @cases(
     constant=lambda net, x: [net.Gather(x, i, axis=1) for i in (-1, [5, 3, 1], [0, 0], [4, 0, 1], [[1], [-2]])],
     none=lambda net, x: net.Gather(x, np.zeros(0, np.int64), axis=2),
@@ -22,6 +23,7 @@ def test_anywhere(build):
     check_anywhere(build)
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("reduction", ["add", "mul", "max", "min"])
 def test_updates_that_meet(reduction):
     shape = (2, 9, 3, 7)

@@ -6,6 +6,7 @@ from micrort import ModelError
 from ops.situations import cases, check_anywhere, check_refused, check_values
 
 
+@pytest.mark.quick_cases(3)
 @cases(
     concat=lambda net, x: [net.Concat(x, net.Relu(x), x, axis=axis) for axis in (0, 1, -1)],
     concat_empty=lambda net, x: net.Concat(np.zeros((2, 0, 5, 7), np.float32), x, axis=1),
@@ -19,6 +20,7 @@ def test_anywhere(build):
     check_anywhere(build)
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("mode", ["constant", "reflect", "edge", "wrap"])
 def test_pad_modes(mode):
     check_anywhere(lambda net, x: net.Pad(x, [0, 1, 3, -1, 1, 2, -1, 4], mode=mode))

@@ -6,6 +6,7 @@ from micrort import ModelError
 from ops.situations import cases, check_anywhere, check_refused, check_values
 
 
+@pytest.mark.quick_cases(6)
 @cases(
     reshape=lambda net, x: [net.Reshape(x, shape) for shape in ([0, -1], [0, 2, 3, 5, 7], [-1], [12, 35])],
     flatten=lambda net, x: [net.Flatten(x, axis=axis) for axis in (0, 2, -1, 4)],
