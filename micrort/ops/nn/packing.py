@@ -7,14 +7,16 @@ from __future__ import annotations
 
 import math
 from dataclasses import dataclass
+from functools import cache
 
 import numpy as np
 
 from micrort.engine import MAX_GEMV_OUTPUTS, PANEL, QUAD
 from micrort.host.staging import staged_zeros
 from micrort.ir.dim import Shape, ceil_div, is_fixed, is_symbolic, round_up
-from micrort.ir.dtypes import FLOAT32, Array
+from micrort.ir.dtypes import FLOAT32, INT32, Array
 from micrort.ir.graph import Value, constant
+from micrort.ir.limits import count_folded
 from micrort.ir.op import Op, apply
 from micrort.ir.window import Window
 from micrort.ops.lowering.builder import Builder
@@ -24,6 +26,7 @@ from micrort.ops.tensor.reshaping import reshape
 from micrort.ops.tensor.views import transpose
 
 MAX_WINOGRAD_WEIGHT = 1e30  # so that its transform cannot overflow
+TRANSFORMED_AT_ONCE = 64  # input channels of a panel, whose float64 products stay in the cache
 
 # What the choice of a layout assumes, in cycles. Plans are portable, so the real CPU has no say.
 LANES = 8
@@ -120,23 +123,38 @@ def pack_quads(w: Value, groups: int, by_rows: bool) -> Value:
     """Pack int8 weights [outputs, inputs of a group, *kernel] as [panels, quads, 16 × 4]."""
     outputs = w.shape[0] // groups
     runs = w.shape[2] if by_rows else math.prod(w.shape[2:])  # each of which is padded to whole quads
-    w = reshape(transpose(w, (0, *range(2, w.rank), 1)), (groups, outputs, runs, -1))
-    w = pad(w, [(0, 0), (0, -outputs % PANEL), (0, 0), (0, -w.shape[3] % QUAD)])
-    panels = groups * ceil_div(outputs, PANEL)
-    by_quad = transpose(reshape(w, (panels, PANEL, -1, QUAD)), (0, 2, 1, 3))
-    return reshape(by_quad, (panels, -1, PANEL * QUAD))
+    run = math.prod(w.shape[1:]) // runs
+    w = reshape(transpose(w, (0, *range(2, w.rank), 1)), (groups, outputs, runs, run))
+    if outputs % PANEL or run % QUAD:
+        w = pad(w, [(0, 0), (0, -outputs % PANEL), (0, 0), (0, -run % QUAD)])
+    panels, quads = groups * ceil_div(outputs, PANEL), runs * ceil_div(run, QUAD)
+    if w.data is not None:  # NumPy moves a quad far sooner as one number than as four.
+        count_folded(w.size)
+        by_row = np.ascontiguousarray(w.data).reshape(panels, PANEL, quads * QUAD).view(INT32)
+        return constant(by_row.swapaxes(1, 2).copy().view(w.dtype))
+    by_quad = transpose(reshape(w, (panels, PANEL, quads, QUAD)), (0, 2, 1, 3))
+    return reshape(by_quad, (panels, quads, PANEL * QUAD))
 
 
 def winograd_weights(w: Array, side: int) -> Array:
-    """Return G w Gᵀ. A row of G evaluates the kernel at one point, over the product of its distances to the others."""
-    points = [0, 1, -1] if side == 2 else [0, 0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5)]
-    rows = [np.array([1, p, p * p]) / math.prod(p - q for q in points if q != p) for p in points]
-    g = np.array([np.abs(rows[0]), *rows[1:], [0, 0, 1]])
-    both = np.kron(g, g)
+    """Return G w Gᵀ, as panels."""
+    both = _winograd_transform(side)
     outputs, inputs = w.shape[:2]
     taps = math.prod(w.shape[2:])
     packed = staged_zeros((ceil_div(outputs, PANEL), len(both), inputs, PANEL), FLOAT32)
     for panel, first in zip(packed, range(0, outputs, PANEL)):
         kernels = w[first : first + PANEL].reshape(-1, inputs, taps).T.astype(np.float64, order="C")
-        panel[:, :, : kernels.shape[2]] = (both @ kernels.reshape(taps, -1)).reshape(len(both), inputs, -1)
+        for start in range(0, inputs, TRANSFORMED_AT_ONCE):
+            some = kernels[:, start : start + TRANSFORMED_AT_ONCE]
+            place = panel[:, start : start + TRANSFORMED_AT_ONCE, : some.shape[2]]
+            place[...] = (both @ some.reshape(taps, -1)).reshape(place.shape)
     return packed
+
+
+@cache
+def _winograd_transform(side: int) -> Array:
+    """Return G ⊗ G. A row of G evaluates the kernel at one point, over the product of its distances to the others."""
+    points = [0, 1, -1] if side == 2 else [0, 0.5**0.5, -(0.5**0.5), 2**0.5, -(2**0.5)]
+    rows = [np.array([1, p, p * p]) / math.prod(p - q for q in points if q != p) for p in points]
+    g = np.array([np.abs(rows[0]), *rows[1:], [0, 0, 1]])
+    return np.kron(g, g)
