@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Collection, Iterator, Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from micrort.errors import Origin
@@ -12,11 +11,12 @@ from micrort.frontend.fields import declared_shape, initializers_of, metadata_of
 from micrort.frontend.files import OnnxFile, Source, parse, whole_model
 from micrort.frontend.protos import Message, messages
 from micrort.ir.dim import DeclaredShape
+from micrort.ir.frozen import frozen
 
 FIRST_IR_WITH_OVERRIDES = 4
 
 
-@dataclass(frozen=True)
+@frozen
 class Declaration:
     """An input or output, as the file declares it."""
 
@@ -25,7 +25,7 @@ class Declaration:
     shape: DeclaredShape
 
 
-@dataclass(frozen=True)
+@frozen
 class Entry:
     """A node of the main graph."""
 
@@ -34,7 +34,7 @@ class Entry:
     outputs: tuple[str, ...]
 
 
-@dataclass(frozen=True)
+@frozen
 class Outline:
     """The inputs, outputs and nodes of a file's main graph."""
 

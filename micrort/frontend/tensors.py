@@ -17,7 +17,7 @@ from micrort.frontend.files import GIT_LFS, LOOK_ALIKES
 from micrort.frontend.protos import Message, messages
 from micrort.frontend.skimming import InFile, read_skipped, skipped_place
 from micrort.ir.dim import Shape
-from micrort.ir.dtypes import BOOL, Array, DType, dtype_named, is_half, name_of
+from micrort.ir.dtypes import Array, DType, dtype_named, is_half, name_of
 from micrort.ir.limits import check_rank, check_tensor, count_folded, count_stored
 
 # By ONNX's number: the type, and the field that holds its values when they aren't raw bytes.
@@ -80,8 +80,7 @@ def read_tensor(tensor: Message, folder: Path | None) -> Array:
     check_tensor(shape, dtype.itemsize)
     if is_four_bit:
         return _nibbles(np.frombuffer(raw, np.uint8))[:count].view(dtype).reshape(shape)
-    values = np.frombuffer(raw, np.uint8) != 0 if dtype == BOOL else np.frombuffer(raw, dtype)
-    return values.reshape(shape)
+    return np.asarray(np.ndarray(shape, np.uint8, raw) != 0) if dtype.kind == "b" else np.ndarray(shape, dtype, raw)
 
 
 def _own_bytes(tensor: Message, dtype: DType) -> bytes | Array:
@@ -103,10 +102,11 @@ def _nibbles(pairs: Array) -> Array:
 
 
 def _type_and_shape(tensor: Message, dims: Sequence[int]) -> tuple[DType, Shape]:
-    check_rank(len(dims))
-    if min(dims, default=0) < 0 or tensor.data_type <= 0:
-        raise ModelError(f'tensor "{tensor.name}" has type {tensor.data_type} and shape {tuple(dims)}')
-    return element_type(tensor.data_type), tuple(dims)
+    number, shape = tensor.data_type, tuple(dims)
+    check_rank(len(shape))
+    if number <= 0 or (shape and min(shape) < 0):
+        raise ModelError(f'tensor "{tensor.name}" has type {number} and shape {shape}')
+    return element_type(number), shape
 
 
 def _densified(sparse: Message, folder: Path | None) -> Array:

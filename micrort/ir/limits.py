@@ -43,6 +43,8 @@ def check_rank(rank: int) -> None:
 def check_tensor(shape: Shape, itemsize: int) -> None:
     """Check a shape. An empty or free dimension excuses none of the others, which could still overflow a stride."""
     size = math.prod(shape) if len(shape) <= MAX_STEP_RANK and are_numbers(shape) else 0
+    if 0 < size * itemsize <= MAX_TENSOR_BYTES:
+        return  # as for nearly every tensor
     if not size:
         check_rank(len(shape))
         shape = tuple(map(example, shape))  # The engine bounds a template's other sizes.

@@ -12,14 +12,15 @@ which it fits.
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Op
 from micrort.ir.rewrite import Rewriter
 
 
-@dataclass(frozen=True)
+@frozen
 class Match:
     """What a pattern has found so far."""
 
@@ -54,7 +55,7 @@ class Pattern:
         return Either(self, other)
 
 
-@dataclass(frozen=True)
+@frozen
 class Any(Pattern):
     """Any value."""
 
@@ -64,7 +65,7 @@ class Any(Pattern):
         return found.bind(self.name, value)
 
 
-@dataclass(frozen=True)
+@frozen
 class Constant(Pattern):
     """Any constant that is not absent."""
 
@@ -75,7 +76,7 @@ class Constant(Pattern):
             yield from found.bind(self.name, value)
 
 
-@dataclass(frozen=True)
+@frozen
 class Absent(Pattern):
     """An optional input that is left out."""
 
@@ -84,7 +85,7 @@ class Absent(Pattern):
             yield found
 
 
-@dataclass(frozen=True)
+@frozen
 class Either(Pattern):
     first: Pattern
     second: Pattern
@@ -94,7 +95,7 @@ class Either(Pattern):
         yield from self.second.matches(value, found)
 
 
-@dataclass(frozen=True)
+@frozen
 class Unshared(Pattern):
     """A value that nothing else reads, so that fusing it saves computing it."""
 

@@ -120,13 +120,14 @@ class Rewriter:
         stack = [value.producer]
         while stack:
             node = stack.pop()
-            if node is None or node not in self._nodes or any(output in self._uses for output in node.outputs):
+            if node is None or node not in self._nodes or not self._uses.keys().isdisjoint(node.outputs):
                 continue
             self._nodes.remove(node)
             for position, source in enumerate(node.inputs):
                 if source is ABSENT:
                     continue
-                del self._uses[source][node, position]
-                if not self._uses[source]:
+                uses = self._uses[source]
+                del uses[node, position]
+                if not uses:
                     del self._uses[source]
                     stack.append(source.producer)

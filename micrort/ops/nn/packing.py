@@ -6,7 +6,6 @@ Packing is an operator like any other: constant weights are packed by folding, a
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
@@ -15,6 +14,7 @@ from micrort.engine import MAX_GEMV_OUTPUTS, PANEL, QUAD
 from micrort.host.staging import staged_zeros
 from micrort.ir.dim import Shape, ceil_div, is_fixed, is_symbolic, round_up
 from micrort.ir.dtypes import FLOAT32, INT32, Array
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.limits import count_folded
 from micrort.ir.op import Op, apply
@@ -38,7 +38,7 @@ TRANSFORM_CYCLES = {2: 5.0, 4: 19.0}  # by a tile's side, for one channel, in or
 ASSUMED_ROW = 4096  # side × channels of a layer whose size is free: networks double the one as they halve the other
 
 
-@dataclass(frozen=True)
+@frozen
 class Panels(Op):
     """[…, K, N] matrices as […, N / 16, K, 16], with zeros in the spare columns."""
 
