@@ -1,7 +1,8 @@
 """Transposed convolution.
 
 Outputs a stride apart see the same taps of the kernel. So each such phase is an ordinary convolution, with
-those taps reversed, that writes every stride-th output.
+those taps reversed, that writes every stride-th output. Where there are few output channels, the phases are
+the channels of one convolution instead.
 """
 
 from __future__ import annotations
@@ -10,27 +11,30 @@ import math
 from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import partial
-from itertools import product
+from itertools import chain, product
+from typing import NamedTuple
 
 import numpy as np
 
 from micrort.errors import ModelError
-from micrort.ir.dim import Shape, ShapeError, Undecided, ceil_div, is_free, with_size
+from micrort.ir.dim import Shape, ShapeError, Undecided, ceil_div, is_fixed, is_free, maximum
 from micrort.ir.dtypes import Array, DType, widened
-from micrort.ir.graph import ABSENT, Value
+from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.limits import count_folded, count_work
 from micrort.ir.op import Composite, apply
 from micrort.ir.window import Window, WindowOptions
 from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.steps import ResolvedWindow
 from micrort.ops.lowering.views import channels_last
-from micrort.ops.nn.conv import Convolving, kernel_of, sum_over_depth, with_bias
+from micrort.ops.nn.conv import Convolving, conv, kernel_of, sum_over_depth, with_bias
 from micrort.ops.nn.packing import direct_layout, pack
 from micrort.ops.nn.sliding import taps
 from micrort.ops.tensor.movement import concat
 from micrort.ops.tensor.pad import pad
 from micrort.ops.tensor.reshaping import reshape, unsqueeze
-from micrort.ops.tensor.views import slice_axis, transpose
+from micrort.ops.tensor.views import expand, slice_axis, transpose
+
+MAX_PHASE_OUTPUTS = 7  # up to which the phases are made together
 
 
 @dataclass(frozen=True)
@@ -40,7 +44,7 @@ class ConvTranspose(Convolving):
     extra: Shape  # outputs added at the end of each axis
     wanted: Shape = ()  # the output's size, if that decides the padding
 
-    def _cuts(self, sizes: Shape) -> list[tuple[int, int]]:
+    def cuts(self, sizes: Shape) -> list[tuple[int, int]]:
         """Return, for each axis, how much of the full result is cut before, and how much remains."""
         wanted = self.wanted or [None] * len(sizes)
         return [self.window.transposed(axis, size, self.extra[axis], wanted[axis]) for axis, size in enumerate(sizes)]
@@ -50,12 +54,12 @@ class ConvTranspose(Convolving):
         if inputs % self.groups:
             raise ShapeError(f"{self.groups} groups don't divide {inputs} input channels")
         sizes = self.sizes(x, inputs, outputs, bias)
-        return sizes[0], outputs, *(size for _, size in self._cuts(sizes[2:]))
+        return sizes[0], outputs, *(size for _, size in self.cuts(sizes[2:]))
 
     def compute(self, x: Array, w: Array, bias: Array | None, residual: Array | None) -> Array:
         if not self.is_plain or residual is not None:
             raise Undecided
-        window, sizes, cuts = self.window, x.shape[2:], self._cuts(x.shape[2:])
+        window, sizes, cuts = self.window, x.shape[2:], self.cuts(x.shape[2:])
         full = [max(sum(cuts[a]), sizes[a] * window.strides[a] + window.extent(a)) for a in range(window.rank)]
         count_folded(x.itemsize * len(x) * self.groups * w.shape[1] * math.prod(full))
         count_work(len(x) * w.size * math.prod(sizes))
@@ -102,7 +106,7 @@ class ConvTranspose(Convolving):
         return concat(rows, 1)
 
     def lower(self, b: Builder, y: Value, x: Value, w: Value, bias: Value, residual: Value) -> None:
-        window, cuts = self.window, self._cuts(x.shape[2:])
+        window, cuts = self.window, self.cuts(x.shape[2:])
         source, weights = self.source(b, x, y.shape[1]), b.view(w)
         added = b.optional(residual, 1)
         target = b.output(y, channels_last(y.rank))
@@ -151,19 +155,116 @@ def conv_transpose(
     x: Value, w: Value, bias: Value, window: Window, groups: int, extra: Shape, wanted: Shape = ()
 ) -> Value:
     """Apply a transposed convolution in up to three dimensions."""
-    if window.rank < 3:
-        return apply(ConvTranspose(window, groups, extra, wanted), x, w, bias, ABSENT)
-    # In depth, it is an ordinary convolution of the input with zeros between its planes.
-    depth, stride = x.shape_of_rank(5)[2], window.strides[0]
+    if window.rank == 3:
+        return _by_phases_of_depth(x, w, bias, window, groups, extra, wanted)
+    op = ConvTranspose(window, groups, extra, wanted)
+    if _suits_phases_as_channels(op, w):
+        return _by_phases_as_channels(op, x, w, bias)
+    return apply(op, x, w, bias, ABSENT)
+
+
+def _suits_phases_as_channels(op: ConvTranspose, w: Value) -> bool:
+    """Tell whether one phase would leave most of a panel empty, and every phase has neighbouring taps."""
+    window = op.window
+    if not is_fixed(w.shape) or w.shape[1] > MAX_PHASE_OUTPUTS or op.groups > 1 or op.wanted:
+        return False
+    if window.rank == 2 and len({*window.kernel, *window.strides}) == 1:  # A pass makes that a pixel shuffle.
+        return False
+    covers = all(size >= stride for size, stride in zip(window.kernel, window.strides))
+    return covers and max(window.strides) > 1 and max(window.dilations) == 1
+
+
+def _by_phases_as_channels(op: ConvTranspose, x: Value, w: Value, bias: Value) -> Value:
+    """Make all the phases that have as many taps in one convolution, whose channels go by phase and then by output."""
+    op.infer(x, w, bias, ABSENT)  # which checks the sizes
+    window, rank, (inputs, outputs) = op.window, op.window.rank, w.shape[:2]
+    most_taps = list(map(ceil_div, window.kernel, window.strides))
+    padded = pad(w, [(0, 0), (0, 0), *((0, -size % stride) for size, stride in zip(window.kernel, window.strides))])
+    split = reshape(padded, (inputs, outputs, *chain.from_iterable(zip(most_taps, window.strides))))
+    by_phase = transpose(split, (*range(3, split.rank, 2), 1, 0, *range(2, split.rank, 2)))
+    after = [most - 1 + ceil_div(extra, stride) for most, extra, stride in zip(most_taps, op.extra, window.strides)]
+    parts = []
+    for runs in product(*map(_runs_of_phases, window.kernel, window.strides)):
+        part = by_phase
+        for axis, run in enumerate(runs):
+            part = slice_axis(part, axis, run.first, run.phases)
+            part = slice_axis(part, rank + 2 + axis, run.taps - 1, run.taps, -1)
+        phases, kernel = math.prod(run.phases for run in runs), tuple(run.taps for run in runs)
+        weights = reshape(part, (phases * outputs, inputs, *kernel))
+        biases = bias and reshape(expand(bias, (phases, outputs)), (phases * outputs,))
+        pads = tuple((size - 1, end) for size, end in zip(kernel, after))
+        parts.append(conv(x, weights, biases, Window(kernel, (1,) * rank, (1,) * rank, pads), 1))
+    return apply(InterleavePhases(op, outputs), x, *parts)
+
+
+class PhaseRun(NamedTuple):
+    """Neighbouring phases along one axis, which have the same number of taps."""
+
+    first: int
+    phases: int
+    taps: int
+
+
+def _runs_of_phases(size: int, stride: int) -> list[PhaseRun]:
+    fewest, longer = divmod(size, stride)
+    return [run for run in (PhaseRun(0, longer, fewest + 1), PhaseRun(longer, stride - longer, fewest)) if run.phases]
+
+
+@dataclass(frozen=True)
+class InterleavePhases(Composite):
+    """Puts phases that were made as channels in their places. Only this part waits for the size of the input."""
+
+    whole: ConvTranspose
+    outputs: int
+
+    def infer(self, x: Value, *parts: Value) -> Shape:
+        batch, _, *sizes = x.shape_of_rank(self.whole.window.rank + 2)
+        return batch, self.outputs, *(size for _, size in self.whole.cuts(tuple(sizes)))
+
+    def decompose(self, x: Value, *parts: Value) -> Value:
+        if not is_fixed(x.shape):
+            raise Undecided
+        window, rank = self.whole.window, self.whole.window.rank
+        batch, _, *counts = parts[0].shape
+        runs = list(map(_runs_of_phases, window.kernel, window.strides))
+        blocks = [
+            reshape(part, (batch, *(run.phases for run in own), self.outputs, *counts))
+            for part, own in zip(parts, product(*runs))
+        ]
+        for axis in reversed(range(rank)):
+            each = len(runs[axis])
+            blocks = [concat(blocks[first : first + each], 1 + axis) for first in range(0, len(blocks), each)]
+        in_space = chain.from_iterable((rank + 2 + axis, 1 + axis) for axis in range(rank))
+        pixels = transpose(blocks[0], (0, *in_space, rank + 1))
+        full = [count * stride for count, stride in zip(counts, window.strides)]
+        y = transpose(reshape(pixels, (batch, *full, self.outputs)), (0, rank + 1, *range(1, rank + 1)))
+        for axis, (cut, size) in enumerate(self.whole.cuts(x.shape[2:]), 2):
+            y = slice_axis(y, axis, cut, size)
+        return y
+
+
+def _by_phases_of_depth(
+    x: Value, w: Value, bias: Value, window: Window, groups: int, extra: Shape, wanted: Shape
+) -> Value:
+    """Transpose a convolution of volumes. In depth each phase is an ordinary one, over planes that are transposed."""
+    depth, stride, spacing = x.shape_of_rank(5)[2], window.strides[0], window.dilations[0]
     if is_free(depth):
         raise Undecided
-    cut, count = window.transposed(0, depth, extra[0], wanted[0] if wanted else None)
-    spaced = pad(unsqueeze(x, 3), [(0, 0)] * 3 + [(0, stride - 1)] + [(0, 0)] * 2)
-    before = window.extent(0) - 1
-    spaced = reshape(spaced, with_size(x.shape, 2, depth * stride))
-    padded = pad(spaced, [(0, 0), (0, 0), (before, cut + count), (0, 0), (0, 0)])
-    planes = slice_axis(padded, 2, cut, count + before)
-    flipped = slice_axis(w, 2, window.kernel[0] - 1, window.kernel[0], -1)
-    depth_window, plane_window = Window(window.kernel[:1], (1,), window.dilations[:1]), window.only(slice(1, 3))
+    cut, size = window.transposed(0, depth, extra[0], wanted[0] if wanted else None)
+    count, common = ceil_div(cut + size, stride), math.gcd(spacing, stride)
+    plane_window = window.only(slice(1, 3))
     convolve_planes = partial(conv_transpose, window=plane_window, groups=groups, extra=extra[1:], wanted=wanted[1:])
-    return sum_over_depth(planes, flipped, bias, depth_window, count, convolve_planes)
+    phases = {}
+    for tap in range(window.kernel[0])[::-1][: stride // common]:  # the last of each phase
+        before, phase = divmod(tap * spacing, stride)
+        tap_count = tap // (stride // common) + 1
+        planes = pad(x, [(0, 0), (0, 0), (before, maximum(count - depth, 0)), (0, 0), (0, 0)])
+        flipped = slice_axis(w, 2, tap, tap_count, -stride // common)
+        depth_window = Window((tap_count,), (1,), (spacing // common,))
+        phases[phase] = sum_over_depth(planes, flipped, bias, depth_window, count, convolve_planes)
+    shape = next(iter(phases.values())).shape
+    no_taps = expand(reshape(bias, (shape[1], 1, 1, 1)) if bias else constant(0, x.dtype), shape)
+    # Channels-last, as the planes are, so that each moves as a whole.
+    slabs = [unsqueeze(transpose(phases.get(phase, no_taps), channels_last(5)), 2) for phase in range(stride)]
+    volume = reshape(concat(slabs, 2), (shape[0], count * stride, *shape[3:], shape[1]))
+    return transpose(slice_axis(volume, 1, cut, size), (0, 4, 1, 2, 3))
