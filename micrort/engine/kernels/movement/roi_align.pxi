@@ -7,12 +7,12 @@
 
 from libc.math cimport INFINITY, ceilf
 from libc.stdint cimport int64_t
-from libc.string cimport memset
 
 
 cdef enum:
     BIN_CYCLES = 32    # for each channel of a bin
     BIN_CHANNELS = 64  # that are pooled at once, on the stack
+    BIN_COLUMNS = 16   # of samples, whose neighbours are found once for all their rows
 
 
 cdef struct Bins:
@@ -45,7 +45,8 @@ cdef Neighbours neighbours_of(const Bins* bins, Py_ssize_t bin, Py_ssize_t sampl
     """Return the two pixels around a sample. One that is more than a pixel outside the image has no weight."""
     cdef float at = bins.start + bin * bins.size + (sample + <float>0.5) * bins.size / bins.samples
     cdef Neighbours around
-    memset(&around, 0, sizeof(around))
+    around.index[0] = around.index[1] = 0
+    around.weight[0] = around.weight[1] = 0
     if -1 <= at <= bins.extent:
         at = min(max(at, 0), bins.extent - 1)
         around.index[0] = min(<Py_ssize_t>at, bins.extent - 1)
@@ -65,19 +66,19 @@ cdef void take_sample(const Job* job, const float* x, const Neighbours* rows, co
 
     As ONNX defines it, the maximum is over each weighted corner and not over their sum.
     """
-    cdef bint averages = job.step.options.roi.function == F_ADD
-    cdef Py_ssize_t corner, c
-    cdef const float* pixel
-    cdef double row_weight, column_weight
-    for corner in range(4):
-        pixel = x + rows.index[corner // 2] * stride_of(job, X, 1) + columns.index[corner % 2] * stride_of(job, X, 2)
-        row_weight, column_weight = rows.weight[corner // 2], columns.weight[corner % 2]
-        if averages:
-            for c in range(channels):
-                pooled[c] += row_weight * column_weight * pixel[c]
-        else:
-            for c in range(channels):
-                pooled[c] = max(pooled[c], <float>row_weight * <float>column_weight * pixel[c])
+    cdef const float* upper = x + rows.index[0] * stride_of(job, X, 1)
+    cdef const float* lower = x + rows.index[1] * stride_of(job, X, 1)
+    cdef Py_ssize_t left = columns.index[0] * stride_of(job, X, 2), right = columns.index[1] * stride_of(job, X, 2), c
+    cdef double upper_left = rows.weight[0] * columns.weight[0], upper_right = rows.weight[0] * columns.weight[1]
+    cdef double lower_left = rows.weight[1] * columns.weight[0], lower_right = rows.weight[1] * columns.weight[1]
+    if job.step.options.roi.function == F_ADD:
+        for c in range(channels):
+            pooled[c] += ((upper_left * upper[left + c] + upper_right * upper[right + c])
+                          + (lower_left * lower[left + c] + lower_right * lower[right + c]))
+    else:
+        for c in range(channels):
+            pooled[c] = max(pooled[c], upper_left * upper[left + c], upper_right * upper[right + c],
+                            lower_left * lower[left + c], lower_right * lower[right + c])
 
 
 cdef void pool_bin(const Job* job, const Task* task, const float* x, const Bins* down, const Bins* across,
@@ -86,20 +87,25 @@ cdef void pool_bin(const Job* job, const Task* task, const float* x, const Bins*
 
     Samples outside the image count as zero but cost next to nothing, since a wild box has millions.
     """
-    cdef Py_ssize_t count = down.samples * across.samples, taken = 0, i, j, c
+    cdef Py_ssize_t count = down.samples * across.samples, taken = 0, sample = 0, found, i, j, c
     cdef bint averages = job.step.options.roi.function == F_ADD
-    cdef Neighbours rows, columns
+    cdef Neighbours rows
+    cdef Neighbours columns[BIN_COLUMNS]
     cdef double pooled[BIN_CHANNELS]
     for c in range(channels):
         pooled[c] = 0 if averages or count == 0 else -INFINITY
-    for i in range(down.samples):
-        if must_stop(task, 4.0 * across.samples * (channels + 8)):
+    while sample < across.samples:
+        found = 0
+        while sample < across.samples and found < BIN_COLUMNS:
+            columns[found] = neighbours_of(across, column, sample)
+            found += not is_outside(&columns[found])
+            sample += 1
+        if must_stop(task, 8.0 * across.samples + 4.0 * down.samples * found * (channels + 8)):
             return
-        rows = neighbours_of(down, row, i)
-        for j in range(0 if is_outside(&rows) else across.samples):
-            columns = neighbours_of(across, column, j)
-            if not is_outside(&columns):
-                take_sample(job, x, &rows, &columns, channels, pooled)
+        for i in range(down.samples if found else 0):
+            rows = neighbours_of(down, row, i)
+            for j in range(0 if is_outside(&rows) else found):
+                take_sample(job, x, &rows, &columns[j], channels, pooled)
                 taken += 1
     for c in range(channels):
         if averages:
