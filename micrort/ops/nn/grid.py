@@ -127,7 +127,8 @@ class GridSample(Composite):
         agree(x.shape[0], grid.shape[0], "the batches of the input and of the grid")
         if not is_fixed(x.shape[2:]):
             raise Undecided
-        pixels, grid = transpose(x, channels_last(x.rank)), cast(grid, FLOAT32)
+        real = x.dtype if is_floating(x.dtype) else FLOAT32
+        pixels, grid = transpose(x, channels_last(x.rank)), cast(grid, real)
         axes = []
         for axis, size in enumerate(x.shape[2:]):
             coordinate = slice_axis(grid, rank + 1, rank - 1 - axis, 1)  # The grid lists the last axis first.
@@ -138,7 +139,7 @@ class GridSample(Composite):
             values = gather_coordinates(pixels, concat(indices, -1), 1)
             weight = reduce(mul, weights)
             if self.mode != "nearest":
-                values = mul(values if is_floating(x.dtype) else cast(values, FLOAT32), weight)
+                values = mul(cast(values, real), weight)
             # A tap in the padding has read a pixel at the edge, which may be one that no weight makes zero.
             parts.append(where(cast(weight, BOOL), values, 0) if self.padding == "zeros" else values)
         return transpose(cast(reduce(add, parts), x.dtype), (0, rank + 1, *range(1, rank + 1)))
@@ -150,7 +151,7 @@ class GridSample(Composite):
             at = _clipped(at, -MARGIN, size - 1 + MARGIN)
         finite = where(binary("less", unary("abs", at), math.inf), at, -MARGIN)  # Nothing else makes an index.
         if self.mode == "nearest":
-            return [self._tap(unary("round", self._reflected(finite, size)), constant(1, FLOAT32), size)]
+            return [self._tap(unary("round", self._reflected(finite, size)), constant(1, at.dtype), size)]
         first = unary("floor", finite)
         t = sub(at, first)
         weights = {0: sub(1, t), 1: t}
@@ -171,7 +172,7 @@ class GridSample(Composite):
         if not span:
             return mul(at, 0)
         within_period = binary("mod", sub(at, low), 2 * span)
-        return sub(add(constant(span, FLOAT32), low), unary("abs", sub(within_period, span)))
+        return sub(add(constant(span, at.dtype), low), unary("abs", sub(within_period, span)))
 
     def _tap(self, at: Value, weight: Value, size: int) -> tuple[Value, Value]:
         """Return the index of the pixel nearest to a whole position, and the weight that it gets."""
@@ -184,7 +185,7 @@ class GridSample(Composite):
 def _halved_affine(x: Value, scale: int, shift: int) -> Value:
     """Return (scale · x + shift) / 2. Only numbers can be a function's parameters, and not expressions."""
     if is_symbolic(scale):
-        return add(mul(x, mul(constant(scale, FLOAT32), 0.5)), mul(constant(shift, FLOAT32), 0.5))
+        return add(mul(x, mul(constant(scale, x.dtype), 0.5)), mul(constant(shift, x.dtype), 0.5))
     return unary("affine", x, scale / 2, shift / 2)
 
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from micrort.errors import ModelError
 from micrort.ir.dim import Shape, ShapeError, free, maximum
-from micrort.ir.dtypes import FLOAT32, Array, DType
+from micrort.ir.dtypes import FLOAT32, FLOAT64, Array, DType
 from micrort.ir.graph import Value, constant
 from micrort.ir.op import Op, apply
 from micrort.ops.math.elementwise import add, cast, div, mul, unary
@@ -46,7 +46,8 @@ class CosineWindow(Op):
         """Compute a window of a free size at each run."""
         if size.symbolic is None:
             return None
-        turns = div(cast(count_up(0, size.integer()), FLOAT32), self._period(size.integer()))
+        real = self.to if self.to == FLOAT64 else FLOAT32
+        turns = div(cast(count_up(0, size.integer()), real), self._period(size.integer()))
         terms = [mul(unary("cos", mul(turns, k * math.tau)), factor) for k, factor in enumerate(self.coefficients)]
         return cast(reduce(add, terms), self.to)
 

@@ -115,3 +115,11 @@ def test_deform_conv_refusals(offsets, options, words):
         net.DeformConv(x, net.weights(4, 6, 1, 1), net.input(offsets), **options)
 
     check_refused(build, micrort.ModelError, words)
+
+
+@pytest.mark.parametrize("mode", ["linear", "cubic"])
+def test_float64_keeps_its_precision(mode):
+    net = Net()
+    x, grid = net.input((1, 2, 5, 6), np.float64), net.input((1, 3, 4, 2), np.float64)
+    y = net.GridSample(x, grid, mode=mode, padding_mode="reflection")
+    net.check_with_ort(y, tolerance=1e-12)

@@ -31,6 +31,7 @@ cdef struct Tap:
     int32_t offsets[GRID_BLOCK]
     float weights[GRID_BLOCK]
     float inside[GRID_BLOCK]  # 1, or 0 in a padding of zeros
+    float values[GRID_BLOCK]  # of one plane
 
 
 cdef struct GridScratch:
@@ -133,24 +134,31 @@ cdef inline void sample_pixels(const Job* job, const GridScratch* scratch, int t
         y += y_stride
 
 
-cdef inline vec gather_tap(const Tap* tap, const float* x, Py_ssize_t first) noexcept nogil:
-    cdef float values[LANES]
-    cdef int lane
-    for lane in range(LANES):
-        values[lane] = x[tap.offsets[first + lane]]
-    return vselect(vless(vsplat(0), vload(tap.inside + first)), vload(values), vsplat(0))
-
-
-cdef void sample_plane(GridScratch* scratch, int taps, const float* x, Py_ssize_t count) noexcept nogil:
-    """Leave one channel's samples in the scratch's sums. Lanes beyond the count have clamped offsets too."""
-    cdef Py_ssize_t i = 0
-    cdef vec sum
+cdef inline void gather_taps(Tap* taps, int together, const float* x, Py_ssize_t count) noexcept nogil:
+    """Read so many taps of each place. Those of one place mostly share their lines of the cache."""
+    cdef Py_ssize_t i
     cdef int tap
+    for i in range(count):
+        for tap in range(together):
+            taps[tap].values[i] = x[taps[tap].offsets[i]]
+
+
+cdef void sample_plane(GridScratch* scratch, int taps, const float* x, float* y, Py_ssize_t count) noexcept nogil:
+    cdef const Tap* tap
+    cdef Py_ssize_t i = 0
+    cdef vec sum, values
+    cdef int number
+    if taps == 1:
+        gather_taps(scratch.taps, 1, x, count)
+    for number in range(0, taps - 3, 4):
+        gather_taps(scratch.taps + number, 4, x, count)
     while i < count:
         sum = vsplat(-0.0)
-        for tap in range(taps):
-            sum = vfma(gather_tap(&scratch.taps[tap], x, i), vload(scratch.taps[tap].weights + i), sum)
-        vstore(scratch.sums + i, sum)
+        for number in range(taps):
+            tap = &scratch.taps[number]
+            values = vselect(vless(vsplat(0), vload(tap.inside + i)), vload(tap.values + i), vsplat(0))
+            sum = vfma(values, vload(tap.weights + i), sum)
+        store_some(y + i, sum, count - i)
         i += LANES
 
 
@@ -161,7 +169,7 @@ cdef void sample_block(const Job* job, const Task* task, Py_ssize_t row, Py_ssiz
     cdef float* y = row_of(job, task, Y, row) + column * stride_of(job, Y, 2)
     cdef int side = job.step.options.grid.taps, tap
     cdef Grid places = Grid(pixel_of(job, task, GRID, row, column, 0), stride_of(job, GRID, 3), stride_of(job, GRID, 2))
-    cdef Py_ssize_t channel
+    cdef Py_ssize_t y_stride = stride_of(job, Y, 2), channel
     copy_grid(places, Grid(<char*>scratch.coordinates, GRID_BLOCK, 1), 2, count)
     find_axis_taps(job, 2, scratch.coordinates[0], count, scratch.across)
     find_axis_taps(job, 1, scratch.coordinates[1], count, scratch.down)
@@ -169,9 +177,10 @@ cdef void sample_block(const Job* job, const Task* task, Py_ssize_t row, Py_ssiz
         cross_taps(&scratch.down[tap // side], &scratch.across[tap % side], count, &scratch.taps[tap])
     if size_of(job, Y, 3) == 1 or not stride_of(job, X, 3) == stride_of(job, Y, 3) == 1:
         for channel in range(size_of(job, Y, 3)):
-            sample_plane(scratch, side * side, x + channel * stride_of(job, X, 3), count)
-            copy_grid(Grid(<char*>scratch.sums, 0, 1),
-                      Grid(<char*>(y + channel * stride_of(job, Y, 3)), 0, stride_of(job, Y, 2)), 1, count)
+            sample_plane(scratch, side * side, x, y if y_stride == 1 else scratch.sums, count)
+            if y_stride != 1:
+                copy_grid(Grid(<char*>scratch.sums, 0, 1), Grid(<char*>y, 0, y_stride), 1, count)
+            x, y = x + stride_of(job, X, 3), y + stride_of(job, Y, 3)
     elif side == 2:
         sample_pixels(job, scratch, 4, x, y, count)
     else:
