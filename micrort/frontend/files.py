@@ -175,11 +175,12 @@ def _tensors(model: Message) -> list[Message]:
 
 def _open(path: Path) -> ModelBytes:
     try:
-        if path.is_dir():
+        mode = os.stat(path).st_mode
+        if stat.S_ISDIR(mode):
             raise ModelError(f"{path} is a folder; name the .onnx file in it")
-        if path.is_char_device() or path.is_block_device():
+        if stat.S_ISCHR(mode) or stat.S_ISBLK(mode):
             raise ModelError(f"{path} is a device, not a file")
-        with path.open("rb") as file:
+        with open(path, "rb", buffering=0) as file:
             if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
                 return InFile(file.fileno(), str(path))
             return InMemory(file.read(), str(path))  # A pipe can be read only once.

@@ -1,5 +1,7 @@
 import os
 import random
+import subprocess
+import sys
 from pathlib import Path
 
 import numpy as np
@@ -131,3 +133,21 @@ def test_damaged_files_mean_what_they_mean_to_protobuf(proto):
         assert (skimmed and whole_model(micrort.frontend.OnnxFile(skimmed, source=source))) == expected
         outcomes.add(expected is None)
     assert outcomes == {True, False}
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(not os.path.isdir("/proc/self"), reason="needs /proc")
+def test_a_load_holds_little_more_than_the_weights_once(tmp_path):
+    layers = 32
+    products = " ".join(f"x{n + 1} = MatMul(x{n}, w{n})" for n in range(layers))
+    proto = graphs.parse(f"g (float[N, 1024] x0) => (float[N, 1024] x{layers}) {{ {products} }}")
+    proto.graph.initializer.extend(numpy_helper.from_array(np.eye(1024, dtype="f"), f"w{n}") for n in range(layers))
+    onnx.save(proto, path := tmp_path / "model.onnx")
+    script = """
+import re, sys, micrort, micrort.compiler, micrort.frontend
+peak = lambda: int(re.search(r"VmHWM:\\s*(\\d+)", open("/proc/self/status").read())[1]) * 1024
+before = peak()
+micrort.load(sys.argv[1])
+print(peak() - before)
+"""
+    assert int(subprocess.check_output([sys.executable, "-c", script, path])) < 1.25 * path.stat().st_size

@@ -50,7 +50,7 @@ class Panels(Op):
         *batch, depth, columns = w.shape
         whole, rest = divmod(columns, PANEL)
         panels = w[..., : whole * PANEL].reshape(*batch, depth, whole, PANEL).swapaxes(-2, -3)
-        if not rest and 0 not in w.strides and not batch:
+        if not rest and 0 not in w.strides:
             return panels  # a view, which is copied only once, to its place among the model's weights
         packed = staged_zeros((*batch, ceil_div(columns, PANEL), depth, PANEL), FLOAT32)
         packed[..., :whole, :, :] = panels
@@ -113,10 +113,26 @@ def pack(w: Value, layout: str, groups: int) -> Value:
     elif layout == "gemv":
         by_tap = transpose(reshape(w, (outputs, inputs, taps)), (0, 2, 1))
         packed = pad(by_tap, [(0, 0), (0, 0), (0, -inputs % PANEL)])
+    elif w.data is not None:
+        packed = constant(_panels_by_tap(w.data.reshape(groups, outputs // groups, inputs, taps)))
     else:
         by_tap = transpose(reshape(w, (groups, outputs // groups, inputs, taps)), (0, 3, 2, 1))
         packed = apply(Panels(), reshape(by_tap, (groups, taps * inputs, outputs // groups)))
     return reshape(packed, (1, packed.size))
+
+
+def _panels_by_tap(w: Array) -> Array:
+    """Pack constant weights [groups, outputs, inputs, taps] as `Panels` would, but in one copy."""
+    groups, outputs, inputs, taps = w.shape
+    shape = groups, ceil_div(outputs, PANEL), taps, inputs, PANEL
+    count_folded(math.prod(shape) * FLOAT32.itemsize)
+    packed = staged_zeros(shape, FLOAT32)
+    by_output = packed.transpose(0, 1, 4, 3, 2)
+    whole, rest = divmod(outputs, PANEL)
+    by_output[:, :whole] = w[:, : whole * PANEL].reshape(groups, whole, PANEL, inputs, taps)
+    if rest:
+        by_output[:, whole, :rest] = w[:, whole * PANEL :]
+    return packed
 
 
 def pack_quads(w: Value, groups: int, by_rows: bool) -> Value:
