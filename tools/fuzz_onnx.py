@@ -217,7 +217,7 @@ class Mutator:
 
     def change_operator(self) -> None:
         node = self.node()
-        node.domain, node.op_type = self.pick([*sorted(READERS), ("", "If"), ("own", "twice"), ("", "Shrink")])
+        node.domain, node.op_type = self.pick([*sorted(READERS), ("", "If"), ("own", "twice"), ("", "LogCumSumExp")])
         if self.pick([False, True]):
             del node.attribute[:]
 

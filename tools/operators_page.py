@@ -20,16 +20,18 @@ PAGE = Path(__file__).parent.parent / "docs" / "operators.md"
 
 # By module. One that is not named here gets a section under its own name.
 SECTIONS = {
-    "Convolution and matrix products": ("products",),
+    "Convolution and matrix products": ("products", "contractions"),
+    "Attention": ("attention",),
     "Pooling": ("pooling",),
-    "Normalisation": ("normalization",),
-    "Activations": ("activations",),
+    "Normalisation": ("normalization", "residual_norms"),
+    "Activations": ("activations", "gates"),
     "Arithmetic and logic": ("arithmetic",),
     "Reductions": ("reductions",),
     "Shapes and constants": ("shapes", "constants"),
-    "Movement and indexing": ("movement", "indexing"),
+    "Movement and indexing": ("movement", "indexing", "placement"),
     "Resizing, sampling and selection": ("sampling", "selection"),
-    "Quantization": ("quantization", "qlinear"),
+    "Signals": ("signals",),
+    "Quantization": ("quantization", "qlinear", "dynamic_quantization"),
     "Sequences and branches": ("recurrent", "scopes"),
 }
 

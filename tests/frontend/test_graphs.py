@@ -144,7 +144,7 @@ def test_wrong_calls(call, kind, words):
 def test_an_operator_that_onnx_defines_by_a_function():
     net = Net()
     x = net.input((2, 3, 4, 5))
-    net.check_with_ort(net.Shrink(x, lambd=0.3, bias=0.1), net.MeanVarianceNormalization(x))
+    net.check_with_ort(net.NegativeLogLikelihoodLoss(x, net.rng.integers(3, size=(2, 4, 5)), reduction="sum"))
 
 
 @pytest.mark.parametrize("flag", [False, True])

@@ -31,13 +31,15 @@ def test_a_domain_imported_twice_has_its_highest_version(imports, in_function):
     assert_close(micrort.load(proto)(net.feeds["x"]), np.full((1, 2, 4), 0.25, np.float32))
 
 
-@pytest.mark.parametrize("operator", ["Softmax", "Shrink"], ids=["with a reader", "with a body"])
-def test_an_opset_that_nobody_knows_refuses_what_has_attributes(operator):
+@pytest.mark.parametrize(
+    ("operator", "more"), [("Softmax", []), ("NegativeLogLikelihoodLoss", [[0]])], ids=["reader", "body"]
+)
+def test_an_opset_that_nobody_knows_refuses_what_has_attributes(operator, more):
     net = Net(UNKNOWN)
     y = net.Relu(net.input(np.float32([-1, 2])))
     assert_close(net.run(y), np.float32([0, 2]))
     with pytest.raises(UnsupportedError, match=f'{operator} "z": it may have changed in opset {UNKNOWN}') as caught:
-        net.load(net.node(operator, y, name="z"))
+        net.load(net.node(operator, y, *more, name="z"))
     assert "Relu" not in str(caught.value)
 
 

@@ -30,6 +30,9 @@ TO_SUIT_THE_DEFAULT = {
     ("GatherElements", "axis"): {"data": (4, 4)},
     ("Scatter", "axis"): {"data": (4, 4)},
     ("ScatterElements", "axis"): {"data": (4, 4)},
+    ("ReverseSequence", "batch_axis"): {"time_axis": 0},
+    ("ReverseSequence", "time_axis"): {"batch_axis": 1},
+    ("RotaryEmbedding", "rotary_embedding_dim"): {"cos_cache": (5, 3), "sin_cache": (5, 3)},
     ("RNN", "direction"): forwards(1, ["HardSigmoid"]),
     ("GRU", "direction"): forwards(3, ["HardSigmoid", "Softsign"]),
     ("LSTM", "direction"): forwards(4, ["Sigmoid", "HardSigmoid", "Softsign"], initial_c=(1, 2, 3), P=(1, 9)),
@@ -47,9 +50,9 @@ def expected(net):
 
 
 def test_every_standard_reader_has_a_sample():
-    """The quantized operators have tests of their own."""
+    """The quantized operators have tests of their own, and so has the one that only ONNX Runtime defines."""
     names = {name for domain, name in OPERATORS if not domain and not re.search("(?i)quantize|QLinear|Integer", name)}
-    assert names == set(SAMPLES)
+    assert names - {"SimplifiedLayerNormalization"} == set(SAMPLES)
 
 
 @pytest.mark.parametrize(("opset", "schema"), VERSIONS)
