@@ -57,6 +57,15 @@ def huge_boxes(net, length):
     return net.RoiAlign(x, boxes, np.int64([0]), output_height=1, output_width=64, spatial_scale=4.0)
 
 
+def spectrogram(net, length):
+    return net.STFT(net.input((1, 2 * length + 2017, 1), declared=(1, "L", 1)), 1, None, 2017)
+
+
+def warp(net, length):
+    grid = net.input((1, length, 1000, 2), declared=(1, "L", 1000, 2))
+    return net.GridSample(net.input((1, 1, 64, 64)), grid, mode="cubic", padding_mode="reflection")
+
+
 def long_model(build, length=1000):
     """A net whose run is nearly all one step or chain, and an array for that to fill."""
     net = Net()
@@ -82,7 +91,9 @@ def signalled(handler):
 
 
 @pytest.mark.parametrize("threads", [1, 3])
-@pytest.mark.parametrize("build", [convolution, chain, product, huge_boxes, wide_convolution, wide_depthwise])
+@pytest.mark.parametrize(
+    "build", [convolution, chain, product, huge_boxes, wide_convolution, wide_depthwise, spectrogram, warp]
+)
 def test_an_interrupt_stops_a_step_part_way_and_leaves_the_model_usable(build, threads):
     net, out = long_model(build)
     model, small = net.load(threads=threads), long_model(build, 8)[0].feeds

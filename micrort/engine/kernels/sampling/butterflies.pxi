@@ -119,11 +119,14 @@ cdef inline void odd_butterfly(ComplexVec* a, ComplexVec* b, int radix, const fl
 
 
 cdef inline void radix_pass(Signals x, Signals y, int radix, Py_ssize_t groups, Py_ssize_t width, const float* roots,
-                            Py_ssize_t root_step) noexcept nogil:
+                            Py_ssize_t root_step, bint is_rare) noexcept nogil:
     """Turn [radix][groups][width] into [groups][radix][width], which leaves transforms of `groups` points to do."""
-    cdef ComplexVec a[MAX_RADIX]
-    cdef ComplexVec b[MAX_RADIX]
-    cdef float own_roots[2 * MAX_RADIX]
+    cdef ComplexVec points[2 * MAX_RADIX]
+    cdef float held_roots[2 * MAX_RADIX]
+    # Knowing the arrays' sizes or the radix's range, the compiler would write the loops out for each rare radix.
+    cdef ComplexVec* a = <ComplexVec*>afresh(points) if is_rare else &points[0]
+    cdef ComplexVec* b = a + <int>MAX_RADIX
+    cdef float* own_roots = <float*>afresh(held_roots) if is_rare else &held_roots[0]
     cdef const float* twiddle
     cdef Py_ssize_t group, done, at
     cdef int k
@@ -136,9 +139,9 @@ cdef inline void radix_pass(Signals x, Signals y, int radix, Py_ssize_t groups, 
             at = vector_start(done, width)
             for k in range(radix):
                 a[k] = load_complex(x, (k * groups + group) * width + at)
-            if radix == 2:
+            if radix == 2 and not is_rare:
                 b[0], b[1] = complex_sum(a[0], a[1]), complex_difference(a[0], a[1])
-            elif radix == 4:
+            elif radix == 4 and not is_rare:
                 butterfly_of_four(a, b)
             else:
                 odd_butterfly(a, b, radix, own_roots)
@@ -173,10 +176,10 @@ cdef void stockham(const Task* task, Signals* x, Signals* spare, Py_ssize_t poin
     while points > 1 and not must_stop(task, <double>points * width):
         radix = radix_of(points)
         points //= radix
-        if radix == 4: radix_pass(x[0], spare[0], 4, points, width, roots, root_step)
-        elif radix == 2: radix_pass(x[0], spare[0], 2, points, width, roots, root_step)
-        elif radix == 3: radix_pass(x[0], spare[0], 3, points, width, roots, root_step)
-        elif radix == 5: radix_pass(x[0], spare[0], 5, points, width, roots, root_step)
-        else: radix_pass(x[0], spare[0], radix, points, width, roots, root_step)
+        if radix == 4: radix_pass(x[0], spare[0], 4, points, width, roots, root_step, False)
+        elif radix == 2: radix_pass(x[0], spare[0], 2, points, width, roots, root_step, False)
+        elif radix == 3: radix_pass(x[0], spare[0], 3, points, width, roots, root_step, False)
+        elif radix == 5: radix_pass(x[0], spare[0], 5, points, width, roots, root_step, False)
+        else: radix_pass(x[0], spare[0], (<const int*>afresh(&radix))[0], points, width, roots, root_step, True)
         x[0], spare[0] = spare[0], x[0]
         width, root_step = width * radix, root_step * radix

@@ -115,9 +115,8 @@ cdef inline vec weigh_pixels(const float** pixels, const vec* weights, int taps,
 
 
 cdef inline void sample_pixels(const Job* job, const GridScratch* scratch, int taps, const float* x, float* y,
-                               Py_ssize_t count) noexcept nogil:
-    cdef const float* pixels[MAX_AXIS_TAPS * MAX_AXIS_TAPS]
-    cdef vec weights[MAX_AXIS_TAPS * MAX_AXIS_TAPS]
+                               Py_ssize_t count, const float** pixels, vec* weights) noexcept nogil:
+    """Sample whole pixels, given room for each tap's pixel and weight."""
     cdef const float* zeros = <const float*>(scratch + 1)
     cdef Py_ssize_t channels = size_of(job, Y, 3), y_stride = stride_of(job, Y, 2), i, c
     cdef int tap
@@ -170,6 +169,11 @@ cdef void sample_block(const Job* job, const Task* task, Py_ssize_t row, Py_ssiz
     cdef int side = job.step.options.grid.taps, tap
     cdef Grid places = Grid(pixel_of(job, task, GRID, row, column, 0), stride_of(job, GRID, 3), stride_of(job, GRID, 2))
     cdef Py_ssize_t y_stride = stride_of(job, Y, 2), channel
+    cdef const float* pixels[4]
+    cdef vec weights[4]
+    # Knowing the sizes of these, the compiler would write the loops out for each number of taps.
+    cdef const float* any_pixels[MAX_AXIS_TAPS * MAX_AXIS_TAPS]
+    cdef vec any_weights[MAX_AXIS_TAPS * MAX_AXIS_TAPS]
     copy_grid(places, Grid(<char*>scratch.coordinates, GRID_BLOCK, 1), 2, count)
     find_axis_taps(job, 2, scratch.coordinates[0], count, scratch.across)
     find_axis_taps(job, 1, scratch.coordinates[1], count, scratch.down)
@@ -182,9 +186,10 @@ cdef void sample_block(const Job* job, const Task* task, Py_ssize_t row, Py_ssiz
                 copy_grid(Grid(<char*>scratch.sums, 0, 1), Grid(<char*>y, 0, y_stride), 1, count)
             x, y = x + stride_of(job, X, 3), y + stride_of(job, Y, 3)
     elif side == 2:
-        sample_pixels(job, scratch, 4, x, y, count)
+        sample_pixels(job, scratch, 4, x, y, count, pixels, weights)
     else:
-        sample_pixels(job, scratch, side * side, x, y, count)
+        sample_pixels(job, scratch, side * side, x, y, count, <const float**>afresh(any_pixels),
+                      <vec*>afresh(any_weights))
 
 
 cdef void grid_sample(const Job* job, const Task* task) noexcept nogil:
