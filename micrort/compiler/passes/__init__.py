@@ -10,12 +10,16 @@ from collections.abc import Callable
 from functools import partial
 
 from micrort.compiler.passes.activations import recognise_activations
+from micrort.compiler.passes.attention import fuse_attention
 from micrort.compiler.passes.concats import extend_concats, rejoin_splits
+from micrort.compiler.passes.dynamic import fuse_dynamic_epilogues, recognise_dynamic_products, spell_placeholders
 from micrort.compiler.passes.elementwise import fuse_elementwise
 from micrort.compiler.passes.epilogues import fuse_epilogues
+from micrort.compiler.passes.narrow_weights import keep_weights_narrow
 from micrort.compiler.passes.norms import recognise_layer_norms
 from micrort.compiler.passes.padding import fuse_padding
 from micrort.compiler.passes.qdq import fuse_qdq
+from micrort.compiler.passes.tied_weights import share_tied_weights
 from micrort.compiler.passes.weights import pack_weights
 from micrort.compiler.passes.windows import recognise_dilation, upsample_by_pixel_shuffle
 from micrort.ir.dtypes import DType
@@ -23,8 +27,23 @@ from micrort.ir.rewrite import Rewriter
 
 Pass = Callable[[Rewriter], None]
 
-RECOGNITIONS: list[Pass] = [recognise_activations, recognise_layer_norms, recognise_dilation]
-FUSIONS: list[Pass] = [fuse_padding, fuse_qdq, fuse_epilogues, upsample_by_pixel_shuffle]
+RECOGNITIONS: list[Pass] = [
+    recognise_dynamic_products,
+    recognise_activations,
+    recognise_layer_norms,
+    recognise_dilation,
+]
+FUSIONS: list[Pass] = [
+    fuse_padding,
+    fuse_dynamic_epilogues,
+    spell_placeholders,
+    fuse_qdq,
+    keep_weights_narrow,
+    share_tied_weights,
+    fuse_attention,
+    fuse_epilogues,
+    upsample_by_pixel_shuffle,
+]
 WITH_ALL_SHAPES: list[Pass] = [rejoin_splits, extend_concats, fuse_elementwise]
 
 

@@ -137,10 +137,10 @@ def flattened(root: Value, rewriter: Rewriter) -> Factors:
         if not is_inner or function_of(value) not in ("mul", "div"):
             values.append(value)
             continue
-        if (scaled := with_number(value, "mul")) and _is_moderate(coefficient * scaled[1]):
+        if (scaled := with_number(value, "mul")) and is_moderate(coefficient * scaled[1]):
             coefficient *= scaled[1]
             stack.append(scaled[0])
-        elif (divided := with_number(value, "div")) and _is_moderate(divided[1] / coefficient):
+        elif (divided := with_number(value, "div")) and is_moderate(divided[1] / coefficient):
             coefficient /= divided[1]
             stack.append(divided[0])
         elif function_of(value) == "mul":
@@ -152,7 +152,8 @@ def flattened(root: Value, rewriter: Rewriter) -> Factors:
     return Factors(coefficient, values, parts)
 
 
-def _is_moderate(coefficient: float) -> bool:
+def is_moderate(coefficient: float) -> bool:
+    """Tell whether float32 holds a number and its inverse."""
     return 1 / MAX_COEFFICIENT < abs(coefficient) < MAX_COEFFICIENT
 
 

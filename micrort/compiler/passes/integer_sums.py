@@ -15,6 +15,7 @@ from micrort.ops.nn.conv import Conv
 from micrort.ops.nn.matmul import MatMul
 from micrort.ops.quantized.bytewise import Dequantize, is_8_bit
 from micrort.ops.quantized.layers import QuantizedConvOrGemm, channel_shape, signed_weights
+from micrort.ops.quantized.narrow import BlockedParams
 
 MAX_PRODUCT = 255 * 255
 MAX_BIAS_ROUNDING = 0.25  # in steps of the result: how far a bias may move to become a whole number
@@ -77,7 +78,7 @@ def integer_sums_of(op: Conv | MatMul, x: Value, w: Value, bias: Value, residual
     if residual or bias.data is None or not op.is_plain or not w.size or (isinstance(op, MatMul) and w.rank != 2):
         return None
     channel_axis = 1 if isinstance(op, MatMul) else 0
-    if stored.quant.axis not in (None, channel_axis):
+    if stored.quant.axis not in (None, channel_axis) or isinstance(stored.quant, BlockedParams):
         return None
     assert isinstance(x.op, Dequantize)
     shape = channel_shape(op, w)

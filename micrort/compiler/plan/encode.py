@@ -12,6 +12,7 @@ from micrort.engine import (
     FUNCTION_NUMBERS,
     KINDS,
     MAX_INSTRUCTIONS,
+    MAX_MASKS,
     MAX_STEP_RANK,
     OPERAND_BYTES,
     RECORD_FIELDS,
@@ -26,10 +27,13 @@ from micrort.ir.dim import is_symbolic
 from micrort.ir.dtypes import Array, name_of
 from micrort.ops.lowering.steps import (
     Activation,
+    AttentionStep,
     AxisStep,
     Chain,
     ConvStep,
+    DynamicMatMulStep,
     FftStep,
+    Fill,
     GridSampleStep,
     IndexStep,
     Instruction,
@@ -180,6 +184,11 @@ def _options(step: Step) -> Fields:
             return {"fft": {"length": step.length, "inverse": step.inverse}}
         case GridSampleStep():
             return {"grid": {"taps": step.taps, "padding": step.padding, "align_corners": step.align_corners}}
+        case AttentionStep():
+            return {"attention": _attention_options(step)}
+        case DynamicMatMulStep():
+            fields = {"has_weight_zeros": step.has_weight_zeros, "has_small_weights": step.has_small_weights}
+            return {"dynamic": {"activation": _activation(step.activation), **fields}}
     return {}
 
 
@@ -192,6 +201,18 @@ def _conv_options(step: ConvStep) -> Fields:
         "rescale": step.rescale,
         "residual_last": step.residual_last,
         "requantization": step.requantization._asdict(),
+        "block": step.block,
+    }
+
+
+def _attention_options(step: AttentionStep) -> Fields:
+    numbers, where_true = zip(*step.fills, *[Fill()] * (MAX_MASKS - len(step.fills)))
+    return {
+        "scale": step.scale,
+        "cap": step.cap,
+        "fills": numbers,
+        "fills_where_true": where_true,
+        "zeroes_nan": step.zeroes_nan,
     }
 
 

@@ -20,7 +20,7 @@ from micrort.ir.dtypes import Array
 from micrort.ir.graph import Graph, Node, Value
 from micrort.ir.op import Composite
 from micrort.ir.trace import Trace
-from micrort.ops.lowering.steps import Chain, Step, steps_in
+from micrort.ops.lowering.steps import Chain, MapStep, Step, steps_in
 from micrort.ops.lowering.tables import Tables
 from micrort.ops.lowering.views import View, varies
 from micrort.runtime.info import Allocation, StepInfo
@@ -108,7 +108,14 @@ def describe_step(step: Step, chain: int | None) -> StepInfo:
     name = step.origins[0].name if step.origins else ""
     operators = tuple(origin.operator for origin in step.origins)
     moved = sum(map(_distinct_bytes, step.operands.values()))
-    return StepInfo(step.kind, step.method, name, operators, step.y.shape, step.macs, moved, chain)
+    return StepInfo(step.kind, _method(step), name, operators, step.y.shape, step.macs, moved, chain)
+
+
+def _method(step: Step) -> str:
+    """Return how a step works, or for a map the activations that a file may have spelled out."""
+    if step.method or not isinstance(step, MapStep):
+        return step.method
+    return " ".join(filter(None, (instruction.operation.title for instruction in step.program)))
 
 
 def _distinct_bytes(view: View) -> int:

@@ -38,6 +38,8 @@ def encode_step(kind, operands, options, arena_bytes):
         elif member == "suppress": step.options.suppress = fields
         elif member == "fft": step.options.fft = fields
         elif member == "grid": step.options.grid = fields
+        elif member == "attention": step.options.attention = fields
+        elif member == "dynamic": step.options.dynamic = fields
         else: raise KeyError(member)
     while header.option_bytes and all_zero(&step.options, header.option_bytes - 4, header.option_bytes):
         header.option_bytes -= 4

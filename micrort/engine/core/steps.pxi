@@ -34,10 +34,14 @@ cpdef enum Kind:
     K_FFT = 22
     K_GRID_SAMPLE = 23
     K_FLOAT64_MAP = 24
+    K_ATTENTION = 26
+    K_RANGE = 27
+    K_DYNAMIC_MATMUL = 28
+    K_MATMUL = 29  # a K_CONV of one tap and one group, whose pixels are the rows of a matrix product
 
 
 cdef enum:
-    LAST_KIND = 24
+    LAST_KIND = 29
 
 
 cpdef enum Space:
@@ -60,6 +64,12 @@ cpdef enum WeightLayout:
     # across, and otherwise a tap. With weight zero points, one more panel follows the last group's, with
     # ones for weights, which gives the sum of each window.
     L_QUADS = 4      # [groups][N / 16][K / 4][16][4]
+    L_STRIDED = 5    # not packed: W is [samples, K, N] with any strides, for one tap and one group
+    # Unsigned weights of 8 or 4 bits, for float inputs, in int32 words. A weight is (integer - zero point) · scale,
+    # with one pair of those for each channel and each block of K. A panel has first, for each block, 16 float32 scales
+    # and 16 float16 zero points. Then come [K / 4 or K / 8][16] words, with the first weight in the lowest bits.
+    L_BYTES = 6      # [groups][N / 16][a panel]
+    L_NIBBLES = 7
 
 
 cpdef enum Cell:
@@ -92,6 +102,10 @@ cdef enum:
     MAX_COUNT = 4
     THRESHOLDS = 5
     GRID = 2
+    KEYS = 2
+    VALUES = 3
+    MASKS = 4
+    RANGES = 5
 
 
 cdef struct Tensor:
@@ -157,6 +171,7 @@ cdef struct ConvOptions:
     int32_t rescale
     int32_t residual_last
     Requantization requantization
+    int32_t block  # of L_BYTES and L_NIBBLES: so much of K has one scale. It is whole words
 
 
 cdef struct PoolOptions:
@@ -244,6 +259,34 @@ cdef struct GridOptions:
     int32_t align_corners
 
 
+cdef struct AttentionOptions:
+    # Each operand has HEAD_AXES axes of heads, and then a matrix: X is [queries, depth], KEYS is [keys, depth], VALUES
+    # is [keys, width], Y is [queries, width], and up to two MASKS are [queries, keys].
+    #
+    #     scores = (X · scale) KEYSᵀ, or cap · tanh of that if there is a cap
+    #     Y = softmax(scores, masked by each in turn) VALUES
+    #
+    # A float32 mask is added. A bool one puts its fill in place of the scores where it is false, or where it is true.
+    float scale
+    float cap
+    float fills[MAX_MASKS]
+    int32_t fills_where_true[MAX_MASKS]
+    int32_t zeroes_nan  # a query whose softmax is NaN, as when all its scores are -∞, gets zeros
+
+
+cdef struct DynamicOptions:
+    # K_RANGE divides X [n] into parts, and gives each row of Y [parts, 2] the least and the greatest of one part and
+    # zero, or NaN twice. K_DYNAMIC_MATMUL quantizes X [rows, K] to span all such RANGES, as DynamicQuantizeLinear does.
+    # W is int8 in L_QUADS, as one run. BIAS is float32 [4, N in whole panels]: the bias, and the weights' scales,
+    # sums and zero points.
+    #
+    #     sums = (quantized X - its zero point) (W - zero points), in int32
+    #     Y = activation(float32(sums) · (the scale of X · scales) + bias + RESIDUAL)
+    Activation activation
+    int32_t has_weight_zeros
+    int32_t has_small_weights  # each even weight and the next add up to 128 at most, either way
+
+
 cdef union Options:
     # K_COPY has none, nor has K_LOOKUP, where Y = TABLE[X] for bytes, and TABLE holds 256 of them in a row but is
     # given as its first, broadcast to the shape of Y. Nor has K_RESIZE: Y and X are NHWC, and along each axis an
@@ -264,6 +307,8 @@ cdef union Options:
     SuppressOptions suppress
     FftOptions fft
     GridOptions grid
+    AttentionOptions attention
+    DynamicOptions dynamic
 
 
 cdef struct Step:

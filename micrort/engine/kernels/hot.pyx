@@ -17,6 +17,10 @@ include "kernels/gemm/tiles.pxi"
 include "kernels/gemm/matmul.pxi"
 include "kernels/gemm/few_channels.pxi"
 include "kernels/gemm/gemv.pxi"
+include "kernels/gemm/vectors.pxi"
+include "kernels/gemm/strided.pxi"
+include "kernels/gemm/narrow.pxi"
+include "kernels/gemm/attention.pxi"
 include "kernels/gemm/requantize.pxi"
 include "kernels/gemm/integer_matmul.pxi"
 include "kernels/gemm/recurrent.pxi"
@@ -31,6 +35,7 @@ include "kernels/conv/winograd_1d.pxi"
 include "kernels/conv/depthwise.pxi"
 
 include "kernels/quantized/add.pxi"
+include "kernels/quantized/dynamic.pxi"
 include "kernels/quantized/lookup.pxi"
 include "kernels/quantized/integer_winograd.pxi"
 include "kernels/quantized/integer_depthwise.pxi"
@@ -39,7 +44,7 @@ include "kernels/quantized/integer_depthwise.pxi"
 cdef public int micrort_prepare_hot(void* address) noexcept nogil:
     """Give the job its kernel, if that is one of these."""
     cdef Job* job = <Job*>address
-    cdef int64_t kind = job.step.kind
+    cdef int64_t kind = K_CONV if job.step.kind == K_MATMUL else job.step.kind
     if kind == K_CONV and job.step.options.conv.layout in (L_WINOGRAD2, L_WINOGRAD4): prepare_winograd(job)
     elif kind == K_CONV and QUICK_PAIRS and suits_integer_winograd(job): prepare_integer_winograd(job)
     elif kind == K_CONV and suits_winograd_1d(job): prepare_winograd_1d(job)
@@ -48,11 +53,14 @@ cdef public int micrort_prepare_hot(void* address) noexcept nogil:
     elif kind == K_DEPTHWISE and is_integer(job): prepare_integer_depthwise(job)
     elif kind == K_DEPTHWISE: prepare_depthwise(job)
     elif kind == K_RECURRENT: prepare_recurrent(job)
+    elif kind == K_ATTENTION: prepare_attention(job)
+    elif kind == K_RANGE: prepare_range(job)
+    elif kind == K_DYNAMIC_MATMUL: prepare_dynamic_matmul(job)
     elif kind == K_MAP: prepare_any_map(job)
     elif kind == K_LOOKUP: prepare_lookup(job)
     elif kind == K_SUPPRESS: prepare_suppress(job)
     elif kind == K_FFT: prepare_fft(job)
     elif kind == K_GRID_SAMPLE: prepare_grid_sample(job)
     else: prepare_walking(job)
-    job.flushes = kind == K_RECURRENT or (kind in (K_CONV, K_DEPTHWISE) and not keeps_denormals(job))
+    job.flushes = kind in (K_RECURRENT, K_ATTENTION) or (kind in (K_CONV, K_DEPTHWISE) and not keeps_denormals(job))
     return job.kernel != NULL

@@ -57,6 +57,8 @@ INLINE vec vload_every_other(const float *p) {
 #define isplat vdupq_n_s32
 #define iadd(a, b) ((ivec)vaddq_u32((mask)(a), (mask)(b))) /* Unsigned, so that wrapping around is defined. */
 #define imul(a, b) ((ivec)vmulq_u32((mask)(a), (mask)(b)))
+#define iand vandq_s32
+#define ishift_right(a, n) ((ivec)((mask)(a) >> (n)))
 #define ifrom_bits vreinterpretq_s32_f32
 #define ifrom_floats vcvtnq_s32_f32
 #define vfrom_ints vcvtq_f32_s32

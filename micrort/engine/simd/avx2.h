@@ -56,6 +56,8 @@ enum { INTEGER_ACCUMULATORS = 8, INPUT_OFFSET = 0, SATURATES = 1 };
 #define isplat _mm256_set1_epi32
 #define iadd _mm256_add_epi32
 #define imul _mm256_mullo_epi32
+#define iand _mm256_and_si256
+#define ishift_right _mm256_srli_epi32
 #define ifrom_bits _mm256_castps_si256
 #define ifrom_floats _mm256_cvtps_epi32
 #define vfrom_ints _mm256_cvtepi32_ps

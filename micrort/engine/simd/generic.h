@@ -43,6 +43,8 @@ enum { INTEGER_ACCUMULATORS = 8, INPUT_OFFSET = 0, SATURATES = 0 };
 
 #define iadd(a, b) ((ivec)((bits)(a) + (bits)(b)))
 #define imul(a, b) ((ivec)((bits)(a) * (bits)(b)))
+#define iand(a, b) ((a) & (b))
+#define ishift_right(a, n) ((ivec)((bits)(a) >> (n)))
 #define ifrom_bits(a) ((ivec)(a))
 #define vfrom_ints(a) __builtin_convertvector(a, vec)
 #define istore_byte_pair(p, a, b) (istore_bytes(p, a), istore_bytes((p) + LANES, b))

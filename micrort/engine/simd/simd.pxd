@@ -66,6 +66,8 @@ cdef extern from "simd/simd.h" nogil:
     ivec isplat(int32_t)
     ivec iadd(ivec, ivec)               # these two wrap around
     ivec imul(ivec, ivec)
+    ivec iand(ivec, ivec)
+    ivec ishift_right(ivec, int)        # filling with zeros
     ivec ifrom_bits(vec)
     ivec ifrom_floats(vec)              # half to even
     vec vfrom_ints(ivec)

@@ -68,6 +68,9 @@ enum { INTEGER_ACCUMULATORS = 24, INPUT_OFFSET = 0 };
 #define isplat _mm512_set1_epi32
 #define iadd _mm512_add_epi32
 #define imul _mm512_mullo_epi32
+#define iand(a, b) ((a) & (b))
+typedef uint32_t unsigned_lanes __attribute__((vector_size(64)));
+#define ishift_right(a, n) ((ivec)((unsigned_lanes)(a) >> (n)))
 #define ifrom_bits _mm512_castps_si512
 #define ifrom_floats _mm512_cvtps_epi32
 #define vfrom_ints _mm512_cvtepi32_ps

@@ -39,7 +39,10 @@ cdef void check_float_conv(Check* c, int weight_type, double packed, int x_flags
     knows_options(c, (is_unary(function) or function == F_PRELU) and is_flag(options.rescale)
                   and is_flag(options.residual_last) and all_zero(&options.requantization, 0, sizeof(Requantization)))
     images(c, T_FLOAT32, T_FLOAT32, x_flags)
-    shaped(c, W, weight_type, DENSE | MAY_BE_EMPTY, size(c, Y, 0), packed)
+    if options.layout == L_STRIDED:
+        shaped(c, W, weight_type, 0, size(c, Y, 0), size(c, X, 3), channels)
+    else:
+        shaped(c, W, weight_type, DENSE | MAY_BE_EMPTY, size(c, Y, 0), packed)
     shaped(c, BIAS, T_FLOAT32, DENSE | OPTIONAL, channels)
     like_y(c, RESIDUAL, T_FLOAT32, DENSE | OPTIONAL | BY_ROWS)
     shaped(c, EPILOGUE, T_FLOAT32, DENSE | (0 if options.rescale or function == F_PRELU else OPTIONAL), 3, channels)
@@ -66,19 +69,42 @@ cdef double packed_quads(const ConvOptions* options, double inputs, double outpu
     return (options.groups * in_panels(outputs) + PANEL * (options.requantization.has_weight_zeros != 0)) * depth
 
 
+cdef void check_narrow_conv(Check* c, double depth, double panels) noexcept nogil:
+    cdef const ConvOptions* options = &c.step.options.conv
+    cdef int fields = 8 if options.layout == L_NIBBLES else 4
+    need(c, depth >= 1 and options.block >= 1 and options.block % fields == 0 and options.block < depth + fields,
+         "has blocks that are not whole words of its weights")
+    if not c.problem.status:
+        check_float_conv(c, T_INT32, panels * (rounded(depth, options.block) / options.block * <int>BLOCK_WORDS
+                                               + rounded(depth, fields) / fields * <int>PANEL), 0)
+
+
 cdef void check_conv(Check* c) noexcept nogil:
     cdef const ConvOptions* options = &c.step.options.conv
     cdef const Window* window = &options.window
     cdef int inputs = c.step.operands[X].shape[3], outputs = c.step.operands[Y].shape[3], groups = options.groups, axis
     cdef double taps = <double>window.size[0] * window.size[1]
     cdef int positions
-    takes(c, "conv", sizeof(ConvOptions))
+    if c.step.kind == K_MATMUL:
+        takes(c, "matmul", sizeof(ConvOptions))
+        need(c, groups == taps == 1, "has more than one tap or group")
+    else:
+        takes(c, "conv", sizeof(ConvOptions))
     limit(c, check_window(c, window) * (inputs or 1) * sizeof(float), largest_bytes())
     need(c, groups >= 1 and inputs % groups == 0 and outputs % groups == 0, "has groups that don't divide its channels")
     if c.problem.status:
         return
+    knows_options(c, options.layout in (L_BYTES, L_NIBBLES) or not options.block)
+    if options.layout in (L_STRIDED, L_BYTES, L_NIBBLES):
+        limit(c, taps * inputs * <int>PANEL * sizeof(float), largest_bytes())  # Scratch holds a few pixels.
     if options.layout == L_PANELS:
         check_float_conv(c, FLOATS, in_panels(outputs // groups) * taps * inputs, 0)
+    elif options.layout == L_STRIDED:
+        need(c, groups == taps == 1, "has too many taps or groups for its layout")
+        check_float_conv(c, T_FLOAT32, 0, DENSE)
+        limit(c, magnitude(c.step.operands[W].strides[2]) * <int>PANEL * sizeof(float), largest_bytes())
+    elif options.layout in (L_BYTES, L_NIBBLES):
+        check_narrow_conv(c, taps * (inputs // groups), groups * in_panels(outputs // groups) / <int>PANEL)
     elif options.layout == L_QUADS:
         check_integer_conv(c, T_INT8, packed_quads(options, inputs // groups, outputs // groups), 0)
         limit(c, size(c, W, 1) * PANEL / in_panels(outputs), LARGEST_INT32)  # Offsets within a panel have 32 bits.
@@ -98,7 +124,7 @@ cdef void check_depthwise(Check* c) noexcept nogil:
     cdef const ConvOptions* options = &c.step.options.conv
     cdef double taps = <double>options.window.size[0] * options.window.size[1], channels = size(c, Y, 3)
     takes(c, "depthwise", sizeof(ConvOptions))
-    knows_options(c, options.layout == L_PANELS)
+    knows_options(c, options.layout == L_PANELS and not options.block)
     check_window(c, &options.window)
     need(c, options.groups == size(c, X, 3) == channels, "has not one group for each channel")
     if type_at(c, X) != T_UINT8:

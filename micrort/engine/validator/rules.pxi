@@ -1,7 +1,7 @@
 # What each kind of step takes, as steps.pxi defines it. A rule names every operand, with its type and shape.
 
 # needs core: steps
-# needs validator: layer_rules, operands, sampling_rules, selection_rules, walk_rules
+# needs validator: layer_rules, operands, product_rules, sampling_rules, selection_rules, walk_rules
 
 from libc.stdint cimport int64_t
 
@@ -9,7 +9,7 @@ from libc.stdint cimport int64_t
 cdef void apply_rule(Check* c) noexcept nogil:
     cdef int64_t kind = c.step.kind
     if kind == K_CHAIN: takes(c, "chain", sizeof(ChainOptions))
-    elif kind == K_CONV: check_conv(c)
+    elif kind in (K_CONV, K_MATMUL): check_conv(c)
     elif kind == K_DEPTHWISE: check_depthwise(c)
     elif kind == K_POOL: check_pool(c)
     elif kind == K_RESIZE: check_resize(c)
@@ -32,4 +32,7 @@ cdef void apply_rule(Check* c) noexcept nogil:
     elif kind == K_SUPPRESS: check_suppress(c)
     elif kind == K_FFT: check_fft(c)
     elif kind == K_GRID_SAMPLE: check_grid_sample(c)
+    elif kind == K_ATTENTION: check_attention(c)
+    elif kind == K_RANGE: check_range(c)
+    elif kind == K_DYNAMIC_MATMUL: check_dynamic_matmul(c)
     else: known(c, False, "is of a kind that this one lacks")

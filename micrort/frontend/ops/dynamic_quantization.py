@@ -13,8 +13,8 @@ from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import apply, apply_all
 from micrort.ops.math.elementwise import cast
 from micrort.ops.quantized.bytewise import is_8_bit
-from micrort.ops.quantized.conversion import DynamicQuantize
 from micrort.ops.quantized.dynamic import RecurrentWeights, RoundToDynamicRange, ScaledIntegerMatMul
+from micrort.ops.quantized.dynamic_range import DynamicQuantize
 
 
 @reads("MatMulIntegerToFloat", domain=MICROSOFT)

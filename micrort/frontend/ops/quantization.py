@@ -7,14 +7,16 @@ from collections.abc import Sequence
 from micrort.errors import ModelError, UnsupportedError
 from micrort.frontend.ops.windows import read_groups, read_window
 from micrort.frontend.reader import MICROSOFT, Call, Tensor, need_floats, reads
-from micrort.frontend.tensors import element_type
-from micrort.ir.dtypes import FLOAT32, INT32, UINT8, DType, is_floating
+from micrort.frontend.tensors import FOUR_BIT_TYPES, element_type
+from micrort.ir.dtypes import FLOAT32, INT8, INT32, UINT8, DType, is_floating, is_half, name_of
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import apply, apply_all
 from micrort.ops.math.elementwise import cast
 from micrort.ops.quantized.bytewise import is_8_bit
-from micrort.ops.quantized.conversion import DequantizeLinear, DynamicQuantize, QuantizeLinear
+from micrort.ops.quantized.conversion import DequantizeLinear, QuantizeLinear
+from micrort.ops.quantized.dynamic_range import DynamicQuantize
 from micrort.ops.quantized.integer import ConvInteger, MatMulInteger
+from micrort.ops.tensor.indexing import Gather, GatherAlongAxis
 
 
 def dequantize(x: Value, scale: Value, zero: Value = ABSENT, axis: int = 1, block: int = 0) -> Value:
@@ -22,30 +24,48 @@ def dequantize(x: Value, scale: Value, zero: Value = ABSENT, axis: int = 1, bloc
     need_floats(scale)
     if is_floating(x.dtype):
         raise UnsupportedError(f"type {x.dtype}")
-    return apply(DequantizeLinear(axis, block), x, scale, _zero_point(x, zero))
+    x = in_bytes(x)
+    return apply(DequantizeLinear(axis, block), x, scale, _zero_point(x, in_bytes(zero)))
+
+
+def in_bytes(x: Value) -> Value:
+    """Return a constant of 4-bit integers, or what is gathered from one, in 8 bits. Any other stays as it is."""
+    if name_of(x.dtype) not in FOUR_BIT_TYPES:
+        return x
+    if isinstance(x.op, Gather | GatherAlongAxis) and x.inputs[0].data is not None:
+        return apply(x.op, in_bytes(x.inputs[0]), *x.inputs[1:])
+    return cast(x, UINT8 if name_of(x.dtype) == "uint4" else INT8)
+
+
+def dequantized_tensor(y: Value, declared: DType) -> Tensor:
+    """Declare a conversion's type. Weights are not rounded to 16 bits, since their integers could then not be kept."""
+    return (
+        Tensor(y, declared) if y.dequantized_from and y.rank > 1 and is_half(declared) else Tensor.of(cast(y, declared))
+    )
 
 
 def quantize(x: Value, scale: Value, zero: Value, axis: int = 1, block: int = 0, precision: DType = FLOAT32) -> Value:
     """Check the types of a conversion to the zero point's type, and apply it."""
     need_floats(scale)
+    bits, zero = 4 if name_of(zero.dtype) in FOUR_BIT_TYPES else None, in_bytes(zero)
     if zero.dtype.kind not in "iu":
         raise UnsupportedError(f"type {zero.dtype}")
-    return apply(QuantizeLinear(axis, block, precision), x, scale, zero)
+    return apply(QuantizeLinear(axis, block, precision, bits), x, scale, zero)
 
 
 @reads("DequantizeLinear")
 @reads("DequantizeLinear", domain=MICROSOFT)
 def read_dequantize(call: Call, x: Value, scale: Value, zero: Value = ABSENT) -> Tensor:
-    """It takes int8, uint8 and int32; constants may also have 16 bits."""
+    """It takes integers of 4, 8, 16 and 32 bits. A model's inputs cannot have 4."""
     wanted = call.get("output_dtype", 0)
     y = dequantize(x, scale, zero, *_read_axis_and_block(call))
-    return Tensor.of(cast(y, element_type(wanted) if wanted else call.declared(1)))
+    return dequantized_tensor(y, element_type(wanted) if wanted else call.declared(1))
 
 
 @reads("QuantizeLinear")
 @reads("QuantizeLinear", domain=MICROSOFT)
-def read_quantize(call: Call, x: Value, scale: Value, zero: Value = ABSENT) -> Value:
-    """It gives int8 or uint8. NaN becomes the lowest value."""
+def read_quantize(call: Call, x: Value, scale: Value, zero: Value = ABSENT) -> Tensor:
+    """It gives integers of 4, 8 or 16 bits. A model's outputs cannot have 4. NaN becomes the lowest value."""
     if x.dtype != INT32:
         need_floats(x)
     call.ignore("saturate")  # It concerns 8-bit floats alone.
@@ -56,7 +76,7 @@ def read_quantize(call: Call, x: Value, scale: Value, zero: Value = ABSENT) -> V
         raise ModelError(f"output_dtype is {element_type(wanted)}, but the zero point is {zero.dtype}")
     axis, block = _read_axis_and_block(call)
     precision = element_type(chosen) if chosen else call.declared(1)
-    return quantize(x, scale, zero, axis, block, precision)
+    return Tensor(quantize(x, scale, zero, axis, block, precision), zero.dtype)
 
 
 @reads("DynamicQuantizeLinear")

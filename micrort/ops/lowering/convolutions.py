@@ -12,10 +12,11 @@ from micrort.ir.dim import is_one, is_same
 from micrort.ir.dtypes import FLOAT32, UINT8, Array, name_of
 from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.images import tidy
-from micrort.ops.lowering.steps import Activation, ConvStep, DepthwiseStep, Requantization, ResolvedWindow
+from micrort.ops.lowering.steps import Activation, ConvStep, DepthwiseStep, MatMulStep, Requantization, ResolvedWindow
 from micrort.ops.lowering.views import View
 
 WINOGRAD_SIDES = {"winograd2": 2, "winograd4": 4}  # of a tile, by the layout of the weights
+NARROW_TITLES = {"bytes": "8-bit weights", "nibbles": "4-bit weights"}
 
 
 @dataclass(frozen=True, eq=False)
@@ -46,26 +47,38 @@ class Epilogue:
 class ConvOperands(NamedTuple):
     y: View  # NHWC, as are x and the residual
     x: View
-    weights: View  # packed: one row for all samples, or one for each
+    weights: View  # packed in a row, or a matrix: one for all samples, or one for each
     bias: View | None
     residual: View | None
 
 
 def emit_convolution(
-    b: Builder, operands: ConvOperands, window: ResolvedWindow, groups: int, layout: str, epilogue: Epilogue
+    b: Builder,
+    operands: ConvOperands,
+    window: ResolvedWindow | None,
+    groups: int,
+    layout: str,
+    epilogue: Epilogue,
+    block: int = 0,
 ) -> None:
-    """Emit a convolution of NHWC images, as the kind of step that reads weights in this layout."""
+    """Emit a convolution of NHWC images, as the kind of step that reads weights in this layout.
+
+    Without a window it is a matrix product, whose rows are the pixels.
+    """
+    is_product, window = window is None, window or ResolvedWindow()
     y, x, weights, bias, residual = operands
     is_depthwise = layout == "depthwise"
     is_column = all(map(is_one, (y.shape[2], x.shape[2], window.size[1]))) and is_same(window.before[1], 0)
     if is_depthwise and is_column:  # That kernel slides along rows.
         y, x, residual = _as_row(y), _as_row(x), residual and _as_row(residual)
         window = window.transposed()
-    step_type = DepthwiseStep if is_depthwise else ConvStep
+    method = _method(layout, x, weights)
+    words = (method, epilogue.activation.title) if is_product else ("{}x{}".format(*window.size), method)
+    step_type = MatMulStep if is_product else DepthwiseStep if is_depthwise else ConvStep
     step = step_type(
         y=y,
         x=x,
-        weights=weights.expand((y.shape[0], weights.shape[1])),
+        weights=weights.expand((y.shape[0], *weights.shape[1:])),
         bias=bias,
         residual=residual,
         channel_parameters=_channel_parameters(b, epilogue, y.shape[3]),
@@ -78,7 +91,8 @@ def emit_convolution(
         requantization=epilogue.requantization,
         macs=y.size * math.prod(window.size) * (x.shape[3] // groups),
         band=window.band(WINOGRAD_SIDES.get(layout, 1)),
-        method="{}x{} {}".format(*window.size, _method(layout, x, weights)).strip(),
+        block=block,
+        method=" ".join(filter(None, words)),
     )
     b.emit(step)
 
@@ -91,9 +105,11 @@ def _method(layout: str, x: View, weights: View) -> str:
     """Return what profiles say of a step's arithmetic, which is nothing for the usual."""
     if x.dtype == UINT8:
         return "int8"
+    if layout in NARROW_TITLES:
+        return NARROW_TITLES[layout]
     if weights.dtype != FLOAT32:
         return name_of(weights.dtype)
-    return "" if layout in ("panels", "depthwise") else layout
+    return "" if layout in ("panels", "depthwise", "strided") else layout
 
 
 def _channel_parameters(b: Builder, epilogue: Epilogue, channels: int) -> View | None:

@@ -11,6 +11,8 @@ from micrort.errors import Origin
 from micrort.ir.window import Window
 from micrort.ops.lowering.views import View
 
+ACTIVATION_TITLES = {"gelu": "gelu", "gelu_tanh": "gelu", "swish": "silu", "hard_swish": "hardswish", "mish": "mish"}
+
 
 class Activation(NamedTuple):
     """One of the engine's elementwise functions, with its parameters."""
@@ -18,6 +20,18 @@ class Activation(NamedTuple):
     function: str = "identity"
     alpha: float = 0.0
     beta: float = 0.0
+
+    @property
+    def title(self) -> str:
+        """What a profile calls it, if a file may have spelled it in several operators."""
+        return ACTIVATION_TITLES.get(self.function, "")
+
+
+class Fill(NamedTuple):
+    """What a boolean mask does to attention's scores: it puts this number where it is false, or where it is true."""
+
+    number: float = 0.0
+    where_true: bool = False
 
 
 class Instruction(NamedTuple):
@@ -141,6 +155,11 @@ class ConvStep(Step):
     rescale: bool
     residual_last: bool
     requantization: Requantization
+    block: int = 0  # of the depth, for which weights of 8 or 4 bits have one scale
+
+
+class MatMulStep(ConvStep):
+    kind = "matmul"
 
 
 class DepthwiseStep(ConvStep):
@@ -353,3 +372,41 @@ class GridSampleStep(Step):
     taps: int
     padding: int
     align_corners: bool
+
+
+@dataclass(eq=False, kw_only=True)
+class AttentionStep(Step):
+    kind = "attention"
+    operand_names = ("y", "x", "keys", "values", "mask", "mask2")
+
+    x: View
+    keys: View
+    values: View
+    mask: View | None
+    mask2: View | None
+    scale: float
+    cap: float
+    fills: Sequence[Fill]  # one for each mask
+    zeroes_nan: bool
+
+
+@dataclass(eq=False, kw_only=True)
+class RangeStep(Step):
+    kind = "range"
+
+    x: View
+
+
+@dataclass(eq=False, kw_only=True)
+class DynamicMatMulStep(Step):
+    kind = "dynamic_matmul"
+    operand_names = ("y", "x", "weights", "by_channel", "residual", "ranges")
+
+    x: View
+    weights: View
+    by_channel: View
+    residual: View | None
+    ranges: View
+    activation: Activation
+    has_weight_zeros: bool
+    has_small_weights: bool

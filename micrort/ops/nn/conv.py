@@ -55,7 +55,7 @@ class Convolving(ConvOrGemm):
             copies = repeated.reshaped((x.shape[0], self.groups, outputs // self.groups, *x.shape[2:]))
             b.copy(copies, view.unsqueeze(2), "repeat")
             return repeated
-        if self.layout in ("panels", "quads") and x.shape[1] <= MAX_PLANAR_CHANNELS:
+        if self.layout in ("panels", "quads", "bytes", "nibbles") and x.shape[1] <= MAX_PLANAR_CHANNELS:
             return view
         takes_every_other_channel = (
             is_same(view.strides[1], 2) and view.order[-1] == 1
@@ -79,7 +79,7 @@ class Convolving(ConvOrGemm):
         )
         window = window.as_2d(flat_axis) if y.rank == 3 else window
         groups = y.shape[1] if is_depthwise else self.groups
-        emit_convolution(b, operands, window, groups, self.layout, self.epilogue)
+        emit_convolution(b, operands, window, groups, self.layout, self.epilogue, self.block)
 
 
 @dataclass(frozen=True)

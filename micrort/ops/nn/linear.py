@@ -21,6 +21,7 @@ class ConvOrGemm(Op):
     epilogue: Epilogue = field(default=Epilogue(), kw_only=True)
     unpacked: Shape | None = field(default=None, kw_only=True)  # the weights' own shape, once they are packed
     layout: str = field(default="panels", kw_only=True)
+    block: int = field(default=0, kw_only=True)  # of the depth, for which weights of 8 or 4 bits have one scale
 
     @property
     def is_plain(self) -> bool:

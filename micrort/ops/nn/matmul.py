@@ -5,15 +5,14 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from micrort.ir.dim import Shape, ShapeError, Undecided, agree, broadcast, broadcast_to, is_one
-from micrort.ir.dtypes import Array, is_floating, widened
+from micrort.ir.dim import Shape, ShapeError, Undecided, agree, broadcast, broadcast_to, is_fixed, is_one, is_same
+from micrort.ir.dtypes import Array, DType, is_floating, widened
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.limits import count_work
 from micrort.ir.op import Composite, apply
 from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.convolutions import ConvOperands, emit_convolution
 from micrort.ops.lowering.images import tidy
-from micrort.ops.lowering.steps import ResolvedWindow
 from micrort.ops.lowering.views import View
 from micrort.ops.math.elementwise import add, mul
 from micrort.ops.math.reduce import reduce_over
@@ -25,7 +24,9 @@ from micrort.ops.tensor.views import transpose
 
 @dataclass(frozen=True)
 class MatMul(ConvOrGemm):
-    """The product of operands with at least two axes each."""
+    """The product of operands with at least two axes each. Weights that arrive at run time are not packed."""
+
+    transposes_weights: bool = False  # which are then a matrix [N, K] that is not packed
 
     def infer(self, x: Value, w: Value, bias: Value, residual: Value) -> Shape:
         *batch, depth, columns = self.weight_shape(w)
@@ -45,15 +46,16 @@ class MatMul(ConvOrGemm):
     def scaled(self, w: Array, factors: Array) -> Array:
         return w * factors
 
+    def layout_for(self, y: Value, w: Value, weight_type: DType) -> str:
+        return "panels" if w.data is not None or any(is_same(size, 0) for size in w.shape) else "strided"
+
     def pack(self, w: Value) -> Value:
-        return apply(Panels(), w)
+        return w if self.layout == "strided" else apply(Panels(), w)
 
     def lower(self, b: Builder, y: Value, x: Value, w: Value, bias: Value, residual: Value) -> None:
         batch, last = y.shape[:-2], y.rank - 1
-        panels = b.view(w)
-        if not is_one(math.prod(w.shape[:-3])):
-            panels = panels.expand((*batch, *w.shape[-3:]))
-        samples = math.prod(panels.shape[:-3])
+        weights = self._by_sample(b, w, batch)
+        samples = weights.shape[0]
         source = b.dense_along(b.view(x), x.rank - 1).expand((*y.shape[:-1], x.shape[-1]))
         added = b.optional(residual, last)
         target = b.output(y)
@@ -64,10 +66,20 @@ class MatMul(ConvOrGemm):
 
         x_image, added_image = as_image(source), added and as_image(added)
         result = target if target.reshape((*pixels, y.shape[-1])) else b.temporary(y.shape, y.dtype)
-        weights = b.dense_along(b.reshaped(panels, (samples, math.prod(w.shape[-3:]))), 1)
         operands = ConvOperands(as_image(result), x_image, weights, b.optional(bias, 0), added_image)
-        emit_convolution(b, operands, ResolvedWindow(), 1, self.layout, self.epilogue)
+        emit_convolution(b, operands, None, 1, self.layout, self.epilogue, self.block)
         b.copy(target, result)
+
+    def _by_sample(self, b: Builder, w: Value, batch: Shape) -> View:
+        """Return the weights with one axis of samples: one for all the batch, or one for each of its matrices."""
+        view = b.view(w).transpose((1, 0)) if self.transposes_weights else b.view(w)
+        own = view.shape[-2:] if self.layout == "strided" else view.shape[-3:]
+        if not is_one(math.prod(view.shape[: -len(own)])):
+            view = view.expand((*batch, *own))
+        samples = math.prod(view.shape[: -len(own)])
+        if self.layout == "strided":
+            return b.reshaped(view, (samples, *own))
+        return b.dense_along(b.reshaped(view, (samples, math.prod(own))), 1)
 
 
 def _rows_as_pixels(operands: list[View], samples: int) -> Shape:
@@ -89,6 +101,19 @@ class AnyMatMul(Composite):
     """The product of operands of any rank and type."""
 
     def decompose(self, x: Value, w: Value) -> Value:
+        return matmul(x, w)
+
+
+@dataclass(frozen=True)
+class WaitingMatMul(Composite):
+    """A product that is hidden from the passes until its sizes are known."""
+
+    def infer(self, x: Value, w: Value) -> Shape:
+        return MatMul().infer(x, w, ABSENT, ABSENT)
+
+    def decompose(self, x: Value, w: Value) -> Value:
+        if not (is_fixed(x.known_shape) and is_fixed(w.known_shape)):
+            raise Undecided
         return matmul(x, w)
 
 

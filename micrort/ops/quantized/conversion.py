@@ -2,20 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 import numpy as np
 
 from micrort.ir.dim import ShapeError, agree, axis_of, broadcast_to, ceil_div, with_size
 from micrort.ir.dtypes import FLOAT32, INT32, UINT8, Array, DType, is_half
-from micrort.ir.graph import ABSENT, Value, constant
+from micrort.ir.graph import Value, constant
 from micrort.ir.limits import count_folded
-from micrort.ir.op import Composite, ShapePreserving, apply
+from micrort.ir.op import ShapePreserving, apply
 from micrort.ir.quantization import QuantParams
 from micrort.ops.math.elementwise import add, binary, cast, div, mul, rounded_to, sub, unary, where
-from micrort.ops.math.reduce import Reduction
-from micrort.ops.quantized.bytewise import MAX_UINT8, Dequantize, Quantize, is_8_bit, shift_of, shifted_to
+from micrort.ops.quantized.bytewise import Dequantize, Quantize, is_8_bit, shift_of, shifted_to
+from micrort.ops.quantized.narrow import BlockedParams
 from micrort.ops.tensor.indexing import gather
 from micrort.ops.tensor.reshaping import reshape
 
@@ -38,10 +37,15 @@ class Conversion(ShapePreserving):
         if not self.block:
             agree(parameters.shape_of_rank(1)[0], x.shape[axis], "the numbers of scales and of channels")
             return reshape(parameters, (-1, *[1] * (x.rank - 1 - axis)))
-        length = int(x.shape[axis])
-        if parameters.shape != with_size(x.shape, axis, ceil_div(length, self.block)):
+        self.check_blocks(parameters, x)
+        return gather(parameters, constant(np.arange(int(x.shape[axis])) // self.block), axis)
+
+    def check_blocks(self, parameters: Value, x: Value) -> int:
+        """Check that there is a scale or zero point for each block of `x`, and return the axis of the blocks."""
+        axis = axis_of(self.axis, x.rank)
+        if parameters.shape != with_size(x.shape, axis, ceil_div(int(x.shape[axis]), self.block)):
             raise ShapeError(f"scales of shape {parameters.shape} are not for blocks of {self.block} in {x.shape}")
-        return gather(parameters, constant(np.arange(length) // self.block), axis)
+        return axis
 
 
 @dataclass(frozen=True)
@@ -54,8 +58,17 @@ class DequantizeLinear(Conversion):
     def decompose(self, x: Value, scale: Value, zero: Value) -> Value:
         if x.data is None and (quant := _per_tensor(scale, zero)):
             return apply(Dequantize(quant), shifted_to(x, UINT8))
+        is_constant = all(value.data is not None for value in (x, scale, zero)) and x.dtype.itemsize <= INT32.itemsize
+        if is_constant and self.block and scale.size > 1:
+            axis = self.check_blocks(scale, x)
+            zeros = zero.array.reshape(()) if zero.size == 1 else zero.array
+            self.check_blocks(zero if zeros.ndim else scale, x)
+            scales, zeros = np.broadcast_arrays(cast(scale, FLOAT32).array, zeros)
+            return _dequantized_blocks(
+                x.array, BlockedParams((), (), axis, block=self.block, scales=scales, zero_points=zeros)
+            )
         scale, zero = self.spread(cast(scale, FLOAT32), x), self.spread(zero, x)
-        if all(value.data is not None for value in (x, scale, zero)) and x.dtype.itemsize <= INT32.itemsize:
+        if is_constant:
             return _dequantized_constant(x.array, scale.array, zero.array)
         return mul(sub(cast(x, FLOAT32), cast(zero, FLOAT32)), scale)
 
@@ -65,6 +78,7 @@ class QuantizeLinear(Conversion):
     """Gives the nearest integers, in the type of the zero point."""
 
     precision: DType = FLOAT32  # of the division
+    bits: int | None = None  # if the integers have fewer than the type that holds them
 
     def dtype(self, *inputs: Value) -> DType:
         return inputs[2].dtype
@@ -76,35 +90,19 @@ class QuantizeLinear(Conversion):
             # The product of two 16-bit floats is exact in float32, so quantizing it gives the rounded quotient back.
             divisor = self.spread(scale, x)
             x = mul(rounded_to(div(x, divisor), self.precision), divisor)
-        if quant := _per_tensor(scale, zero):
+        if not self.bits and (quant := _per_tensor(scale, zero)):
             return shifted_to(apply(Quantize(quant), x), dtype)
         scale, zero = self.spread(cast(scale, FLOAT32), x), self.spread(cast(zero, FLOAT32), x)
         y = add(unary("round", div(x, scale)), zero)
-        if is_8_bit(dtype):
-            return shifted_to(_saturated(y, shift_of(dtype)), dtype)
-        return cast(unary("clip", y, np.iinfo(dtype).min, np.iinfo(dtype).max), dtype)
+        if is_8_bit(dtype) and not self.bits:
+            return shifted_to(saturated(y, shift_of(dtype)), dtype)
+        spare_bits = 8 * dtype.itemsize - self.bits if self.bits else 0
+        low, high = np.iinfo(dtype).min >> spare_bits, np.iinfo(dtype).max >> spare_bits
+        y = where(binary("equal", y, y), unary("clip", y, low, high), low)
+        return shifted_to(saturated(y, shift_of(dtype)), dtype) if is_8_bit(dtype) else cast(y, dtype)
 
 
-@dataclass(frozen=True)
-class DynamicQuantize(Composite):
-    """Gives uint8 values that span its input and zero, with their scale and their zero point."""
-
-    def dtypes(self, *inputs: Value) -> Sequence[DType]:
-        return UINT8, inputs[0].dtype, UINT8
-
-    def decompose(self, x: Value) -> Sequence[Value]:
-        low, high = (self._extreme(function, x) for function in ("min", "max"))
-        scale = where(binary("less", low, high), div(sub(high, low), MAX_UINT8), 1)
-        zero = _saturated(div(unary("neg", low), scale), 0)
-        return apply(QuantizeLinear(), x, scale, zero), scale, zero
-
-    def _extreme(self, function: str, x: Value) -> Value:
-        """Return the least or the greatest of all the elements and zero."""
-        found = apply(Reduction(function, keep_axes=True, empty_means_all=True), x, ABSENT)
-        return binary(function, reshape(found, ()), 0)
-
-
-def _saturated(x: Value, shift: int) -> Value:
+def saturated(x: Value, shift: int) -> Value:
     """Round, shift and clip to uint8."""
     return apply(Quantize(QuantParams.per_tensor(1.0, shift)), x)
 
@@ -129,4 +127,18 @@ def _dequantized_constant(stored: Array, scale: Array, zero: Array) -> Value:
     if len(axes) <= 1:
         quant = QuantParams(tuple(scale.ravel().tolist()), tuple(zero.ravel().tolist()), *axes)
         result.dequantized_from = replace(constant(stored), quant=quant)
+    return result
+
+
+def _dequantized_blocks(stored: Array, quant: BlockedParams) -> Value:
+    """Fold a conversion in blocks. The result remembers its integers."""
+    count_folded(stored.size * FLOAT32.itemsize)
+    assert quant.axis is not None
+    blocks = np.arange(stored.shape[quant.axis]) // quant.block
+    elements = stored.astype(FLOAT32)
+    if quant.zero_points.any():
+        elements -= quant.zero_points.take(blocks, quant.axis)
+    elements *= quant.scales.take(blocks, quant.axis)
+    result = constant(elements)
+    result.dequantized_from = replace(constant(stored), quant=quant)
     return result

@@ -9,7 +9,8 @@ from micrort.ir.dtypes import FLOAT32, DType
 from micrort.ir.graph import Value
 from micrort.ir.op import Composite, ShapePreserving, apply, apply_all
 from micrort.ops.math.elementwise import add, cast, mul
-from micrort.ops.quantized.conversion import DequantizeLinear, DynamicQuantize
+from micrort.ops.quantized.conversion import DequantizeLinear
+from micrort.ops.quantized.dynamic_range import DynamicQuantize
 from micrort.ops.quantized.integer import MatMulInteger
 from micrort.ops.tensor.reshaping import reshape, unsqueeze
 from micrort.ops.tensor.views import transpose

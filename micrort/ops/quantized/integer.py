@@ -7,7 +7,9 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from micrort.engine import MAX_DYNAMIC_DEPTH
 from micrort.errors import UnsupportedError
+from micrort.ir.dim import Shape
 from micrort.ir.dtypes import INT32, UINT8, DType
 from micrort.ir.graph import Value, constant
 from micrort.ir.op import Composite, apply
@@ -16,7 +18,9 @@ from micrort.ir.window import WindowOptions
 from micrort.ops.math.elementwise import cast, mul, sub, unary
 from micrort.ops.nn.conv import Conv, kernel_of
 from micrort.ops.nn.matmul import MatMul, matmul
+from micrort.ops.placeholder import Placeholder
 from micrort.ops.quantized.bytewise import shifted_to
+from micrort.ops.quantized.dynamic_range import DynamicValues, product_shape
 from micrort.ops.quantized.layers import QuantizedConvOrGemm, centered, channel_shape, channel_sums, signed_weights
 from micrort.ops.tensor.pad import pad
 from micrort.ops.tensor.reshaping import reshape, unsqueeze
@@ -43,6 +47,32 @@ class ConvInteger(IntegerProduct):
 
 @dataclass(frozen=True)
 class MatMulInteger(IntegerProduct):
+    def decompose(self, x: Value, w: Value, x_zero: Value, w_zero: Value) -> Value:
+        is_dynamic = isinstance(x.op, DynamicValues) and x.inputs[2] is x_zero
+        is_matrix = w.data is not None and w.rank == 2 and w.size > 0 and w.shape[0] <= MAX_DYNAMIC_DEPTH
+        if is_dynamic and is_matrix and w_zero.data is not None and w_zero.shape in ((), (1,), w.shape[1:]):
+            return apply(DynamicSums(), x, x_zero, w, w_zero)
+        return apply(GeneralMatMulInteger(), x, w, x_zero, w_zero)
+
+
+@dataclass(frozen=True)
+class DynamicSums(Placeholder):
+    """The int32 product of a dynamically quantized tensor and a constant matrix."""
+
+    def dtype(self, *inputs: Value) -> DType:
+        return INT32
+
+    def infer(self, x: Value, x_zero: Value, w: Value, w_zero: Value) -> Shape:
+        return product_shape(x, *w.shape)
+
+    def spelled(self, x: Value, x_zero: Value, w: Value, w_zero: Value) -> Value:
+        return apply(GeneralMatMulInteger(), x, w, x_zero, w_zero)
+
+
+@dataclass(frozen=True)
+class GeneralMatMulInteger(IntegerProduct):
+    """The product of integers, wherever they come from."""
+
     def decompose(self, x: Value, w: Value, x_zero: Value, w_zero: Value) -> Value:
         if x.rank > 1 and w.rank == 2 and w.size and x_zero.size == 1:
             return integer_sums(MatMul(), x, w, x_zero, w_zero)

@@ -52,7 +52,7 @@ KEPT_APART = {
 @pytest.mark.parametrize("source", FILTERS)
 def test_a_filter_takes_in(source, name):
     net = Net()
-    assert work(net.check(FUSED[name](net, FILTERS[source](net)))) in (["conv"], ["depthwise"])
+    assert work(net.check(FUSED[name](net, FILTERS[source](net)))) in (["conv"], ["depthwise"], ["matmul"])
 
 
 @pytest.mark.parametrize("name", FUSED)
@@ -65,7 +65,8 @@ def test_weights_that_arrive_at_run_time_are_not_folded_into(name):
 @pytest.mark.parametrize("source", ["conv", "gemm"])
 def test_a_filter_leaves_out(source, name):
     net = Net()
-    assert work(net.check(KEPT_APART[name](net, FILTERS[source](net)))) == ["conv", "map"]
+    product = "matmul" if source == "gemm" else "conv"
+    assert work(net.check(KEPT_APART[name](net, FILTERS[source](net)))) == [product, "map"]
 
 
 def test_a_scale_along_the_width_is_not_taken_for_one_by_channel():

@@ -34,20 +34,20 @@ def test_layers_with_moves_between_them(zero):
     y = net.Gemm(net.Flatten(y), weights(net, 10, 16 * 5 * 6), transB=1)
     steps = work(net.check(coded(net, y, 2.0, zero)))
     shifts = ["lookup"] * (zero.dtype == np.int8)
-    assert steps == [*shifts, "conv 3x3 int8", "pool 2x2 max", "conv 1x1 int8", *shifts]
+    assert steps == [*shifts, "conv 3x3 int8", "pool 2x2 max", "matmul int8", *shifts]
 
 
 def test_a_bias_added_after_a_product():
     net = Net()
     w = net.DequantizeLinear(net.random((5, 7), np.int8), 2.0**-6)
     bias = net.DequantizeLinear(net.rng.integers(-9000, 9000, 7, np.int32), 2.0**-9)
-    assert work(net.check(coded(net, net.Relu(net.MatMul(real(net), w) + bias)))) == ["conv 1x1 int8"]
+    assert work(net.check(coded(net, net.Relu(net.MatMul(real(net), w) + bias)))) == ["matmul int8"]
 
 
 def test_weights_that_are_transposed_after_they_are_dequantized():
     net = Net()
     y = net.MatMul(real(net), net.Transpose(weights(net, 7, 5)))
-    assert work(net.check(coded(net, y))) == ["conv 1x1 int8"]
+    assert work(net.check(coded(net, y))) == ["matmul int8"]
 
 
 def test_a_bias_that_int32_cannot_hold():
@@ -84,7 +84,8 @@ def test_what_fits_no_integer_kernel_runs_in_float(form):
     net = Net()
     x = net.input(IMAGE) if form == "float input" else real(net)
     w = weights(net, 8, 8, 1, 1, axis=int(form == "scales by input channel"))
-    assert "1x1" in methods(net.check(net.ConvTranspose(x, w) if form == "transposed" else net.Conv(x, w)))
+    plan = net.check(net.ConvTranspose(x, w) if form == "transposed" else net.Conv(x, w))
+    assert {"1x1", "1x1 8-bit weights"} & set(methods(plan))
 
 
 def test_dynamic_quantization():

@@ -6,7 +6,7 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: copy
-# needs kernels/gemm: few_channels, gemv, integer_matmul, matmul, tiles
+# needs kernels/gemm: few_channels, gemv, integer_matmul, matmul, narrow, strided, tiles
 # needs kernels/conv: epilogue, geometry
 
 from libc.stdint cimport int32_t, uint32_t
@@ -36,11 +36,18 @@ cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels*
     p.x, p.x_stride, p.pixels = <const float*>pixels.x, pixels.stride, pixels.count
     p.pixel_offsets, p.tap_offsets = pixels.offsets, pixels.taps
     p.weight_type, p.widened = type_of(job, W), <float*>task.scratch
-    p.w = p.ahead = weights_after(&p, panel * p.panel_stride)
     p.y_stride, p.residual_stride = stride_of(job, Y, 2), stride_of(job, RESIDUAL, 2)
     p.y = row_of(job, task, Y, pixels.row) + pixels.column * p.y_stride + channels.start
     p.residual = moved(early_residual(job, task, pixels.row), pixels.column * p.residual_stride + channels.start)
     p.bias, p.low, p.high = moved(<const float*>task.data[BIAS], channels.start), low_bound(job), high_bound(job)
+    if job.step.options.conv.layout in (L_BYTES, L_NIBBLES):
+        multiply_narrow(job, &p, panel)
+        return
+    if job.step.options.conv.layout == L_STRIDED:
+        p.w = p.ahead = p.w + channels.start * stride_of(job, W, 2)
+        multiply_strided(job, &p)
+        return
+    p.w = p.ahead = weights_after(&p, panel * p.panel_stride)
     if job.step.options.conv.layout == L_GEMV:
         multiply_gemv(&p, &job.step.options.conv.window)
     elif has_few_channels(job):
@@ -91,7 +98,7 @@ cdef inline Patch staged_patch(const Job* job, char* data) noexcept nogil:
     cdef const Window* window = &job.step.options.conv.window
     cdef Py_ssize_t height = window_extent(window, 0, job.block_rows)
     cdef Py_ssize_t width = window_extent(window, 1, job.block_columns), channels = size_of(job, X, 3)
-    if stride_of(job, X, 3) == 1 or job.step.options.conv.layout != L_PANELS:  # Only panels take any strides.
+    if stride_of(job, X, 3) == 1 or job.step.options.conv.layout in (L_GEMV, L_QUADS):  # Those take no other strides.
         return Patch(data, width * channels, channels, 1)
     return Patch(data, width, 1, height * width)
 
@@ -173,6 +180,8 @@ cdef Py_ssize_t product_scratch_bytes(const Job* job) noexcept nogil:
     """Return the scratch that the product needs. The two tables follow it, and then the patch."""
     if is_integer(job):
         return round_up(integer_scratch_bytes(job, job.depth, job.block_rows * job.block_columns), ALIGNMENT)
+    if job.step.options.conv.layout in (L_STRIDED, L_BYTES, L_NIBBLES):  # It may hold a few whole pixels instead.
+        return max(WIDENED_FLOATS, 2 * MAX_NARROW_PIXELS * round_up(job.depth, PANEL)) * sizeof(float)
     return 0 if type_of(job, W) == T_FLOAT32 else WIDENED_FLOATS * sizeof(float)
 
 
@@ -244,7 +253,7 @@ cdef void prepare_conv(Job* job) noexcept nogil:
     job.reach, job.depth = conv_reach, conv_depth(job)
     job.cycles = element_count(job, Y) * (job.depth + DIRECT_OVERHEAD) / (LANES if is_integer(job) else 2 * LANES)
     job.cycles += weight_bytes(job) / 6.0  # From beyond L2. Shared out, they may fit the cores' own caches.
-    job.columns_first = size_of(job, W, 1) > 2.0 * size_of(job, X, 1) * size_of(job, X, 2) * size_of(job, X, 3)
+    job.columns_first = weight_count(job) > 2.0 * size_of(job, X, 1) * size_of(job, X, 2) * size_of(job, X, 3)
     if is_pointwise(job):
         job.kernel, job.block_rows, job.block_columns = pointwise, 1, pixels
         job.scratch_bytes = product_scratch_bytes(job)

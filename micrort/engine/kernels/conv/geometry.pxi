@@ -29,8 +29,13 @@ cdef inline Py_ssize_t conv_depth(const Job* job) noexcept nogil:
     return conv_taps(job) * group_inputs(job)
 
 
+cdef inline Py_ssize_t weight_count(const Job* job) noexcept nogil:
+    """Return the elements of W for one sample."""
+    return size_of(job, W, 1) * (size_of(job, W, 2) if job.step.options.conv.layout == L_STRIDED else 1)
+
+
 cdef inline Py_ssize_t weight_bytes(const Job* job) noexcept nogil:
-    return size_of(job, W, 1) * item_size(type_of(job, W))
+    return weight_count(job) * item_size(type_of(job, W))
 
 
 cdef inline bint reads_whole_quads(const Job* job) noexcept nogil:

@@ -3,7 +3,7 @@
 # Each sum starts from its bias and takes k in order, whatever tile or block it falls in. That is why results
 # don't depend on how the work was divided.
 
-# needs core: elements, jobs, limits, sizes
+# needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
 # needs kernels/movement: convert, copy
 # needs kernels/elementwise: functions
@@ -20,7 +20,14 @@ cdef enum:
     VECTOR_VECS = 8     # the tile of a single pixel, wide enough to hide the FMA's latency
     DEPTH_BLOCK = 256   # this much of a panel stays in L1 while the pixels pass
     UNROLLED = 2
+    MAX_WORD_WEIGHTS = 8
     WIDENED_FLOATS = DEPTH_BLOCK * PANEL
+
+
+cdef struct Product
+
+# Writes float32 panels to `widened`, given the first step of the depth, how many steps, and how many panels.
+ctypedef void (*Expander)(const Product*, Py_ssize_t, Py_ssize_t, Py_ssize_t) noexcept nogil
 
 
 cdef struct Product:
@@ -33,7 +40,10 @@ cdef struct Product:
     const float* w
     Py_ssize_t panel_stride
     int weight_type
-    float* widened       # room for WIDENED_FLOATS, if the weights have 16 bits
+    float* widened       # room for WIDENED_FLOATS, if the weights are not float32 panels
+    Expander expand      # for weights that are not panels of floats. Their type is then uint8, to count in bytes
+    const Job* job       # for that to read
+    Py_ssize_t channels_left  # from the strip's first on
     const float* bias
     const float* residual
     Py_ssize_t residual_stride
@@ -193,18 +203,22 @@ cdef inline const float* weights_after(const Product* p, Py_ssize_t count) noexc
 cdef void deep_strip(const Product* whole, int vecs) noexcept nogil:
     """Compute a strip, a block of the depth at a time.
 
-    16-bit weights are widened block by block, so tiles see only float32.
+    Other weights are widened block by block, so tiles see only float32 panels.
     """
     cdef Product p = whole[0]
     cdef Py_ssize_t panels = ceil_div(vecs * LANES, PANEL), k = 0
     cdef bint widens = whole.weight_type != T_FLOAT32
-    cdef Py_ssize_t block = even_share(whole.depth, WIDENED_FLOATS // PANEL // panels if widens else DEPTH_BLOCK)
+    cdef Py_ssize_t most = DEPTH_BLOCK // panels // MAX_WORD_WEIGHTS * MAX_WORD_WEIGHTS if widens else DEPTH_BLOCK
+    cdef Py_ssize_t block = round_up(even_share(whole.depth, most), MAX_WORD_WEIGHTS if whole.expand else 1)
     p.residual, p.low, p.high = NULL, -INFINITY, INFINITY
     while k < whole.depth:
         p.depth, p.resume, p.w = min(block, whole.depth - k), k > 0, weights_after(whole, k * PANEL)
         p.ahead = weights_after(&p, block * PANEL)
-        if widens:
+        if whole.expand:
+            whole.expand(whole, k, p.depth, panels)
+        elif widens:
             widen_block(Grid(<char*>p.w, whole.panel_stride, 1), p.weight_type, p.widened, panels, p.depth * PANEL)
+        if widens:
             p.w, p.panel_stride = p.widened, p.depth * PANEL
         if p.tap_offsets:
             p.tap_offsets = whole.tap_offsets + k
@@ -234,6 +248,17 @@ cdef inline void store_column(const Product* p, const float* sums, Py_ssize_t st
         if residual:
             value = vadd(value, load_some(residual + pixel * residual_stride, lanes))
         store_some(y + pixel * y_stride, vclip(value, low, high), lanes)
+
+
+cdef void store_pixels(const Product* p, const float* sums, Py_ssize_t stride, Py_ssize_t channels) noexcept nogil:
+    """Finish and store the first channels of all the pixels, from sums that are padded to whole vectors."""
+    cdef Py_ssize_t v
+    for v in range(ceil_div(channels, LANES)):
+        store_column(p, sums, stride, Span(0, p.pixels), v * LANES, min(channels - v * LANES, LANES))
+
+
+cdef inline bint has_few_pixels(const Job* job, Py_ssize_t most) noexcept nogil:
+    return size_of(job, Y, 1) * size_of(job, Y, 2) <= most
 
 
 cdef void ragged_strip(const Product* whole, int vecs, Py_ssize_t channels) noexcept nogil:
@@ -285,7 +310,7 @@ cdef void multiply(Product* p) noexcept nogil:
     cdef Py_ssize_t c = 0, left, width
     cdef int vecs
     while c < p.channels:
-        left = p.channels - c
+        left = p.channels_left = p.channels - c
         vecs = VECTOR_VECS if p.pixels == 1 and left >= VECTOR_VECS * LANES and not p.tap_offsets else strip_vecs(left)
         width = min(vecs * LANES, left)
         p.ahead = weights_after(p, width // PANEL * p.panel_stride) if width < left else ahead
