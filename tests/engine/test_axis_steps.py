@@ -80,3 +80,49 @@ def test_threads_share_a_large_one(name, axis):
 def test_threads_share_a_large_norm():
     net = Net()
     net.check(net.LayerNormalization(net.input((2, 1001, 203)), net.random(203), net.random(203)), divided=True)
+
+
+@pytest.mark.parametrize("dtype", [np.float32, np.float16, np.int8, np.int32])
+@pytest.mark.parametrize("shape", [(70, 45), (3, 700), (700, 5)])
+def test_rankings_with_ties_and_special_values(dtype, shape):
+    net = Net()
+    elements = np.round(net.random(shape) * 4)
+    if np.dtype(dtype).kind == "f":
+        specials = net.rng.choice([np.nan, np.inf, -np.inf, -0.0], shape)
+        elements = np.where(net.rng.random(shape) < 0.01, specials, elements)
+        elements[0], elements[1, :2] = np.nan, np.nan
+    x, results = net.input(elements.astype(dtype)), []
+    for axis in (0, 1):
+        for flag in (0, 1):
+            results += [net.node(name, x, axis=axis, select_last_index=flag) for name in ("ArgMax", "ArgMin")]
+            counts = {3, shape[axis] * 2 // 3, shape[axis]}
+            results += [net.TopK(x, [count], axis=axis, largest=flag, outputs=2)[1] for count in counts]
+    net.check(*results, threads=(1, 2))
+
+
+@pytest.mark.parametrize("dtype", [np.int8, np.uint16, np.int32, np.uint32, np.int64, np.uint64])
+@pytest.mark.parametrize("shape", [(5, 1100), (70, 9)])
+def test_scans_and_reductions_of_integers(dtype, shape):
+    net, limits = Net(opset=26), np.iinfo(dtype)
+    x, results = net.input(net.rng.integers(limits.min, limits.max, shape, dtype) | 1), []
+    for axis in (0, 1):
+        results += [net.node(f"Reduce{name}", x, [axis]) for name in ("Sum", "Prod", "Max", "Min")]
+        results += [net.CumSum(x, axis, reverse=1), net.CumProd(x, axis, exclusive=1)]
+    net.check(*results, threads=(1, 2))
+
+
+def test_running_totals_of_floats_are_kept_in_float64_in_any_layout():
+    net = Net(opset=26)
+    elements = 1 + net.random((300, 21)) / 10
+    x, turned_x = net.input(elements), net.Transpose(net.input(elements.T.copy()))
+    net.check(*(net.node(name, own, 0) for name in ("CumSum", "CumProd") for own in (x, turned_x)), tolerance=0)
+
+
+@pytest.mark.parametrize("length", [2, 3, 7, 9, 40])
+def test_many_short_slices(length):
+    net = Net()
+    elements = net.random((77, length))
+    elements[5], elements[6, -1], elements[70, 0] = 0.1, np.nan, -np.inf
+    x = net.input(elements)
+    net.check(*(net.node(f"Reduce{name}", x, [1]) for name in ("Sum", "Mean", "Prod", "Max", "Min")))
+    assert net.run(net.ReduceMean(x, [1]))[5] == np.float32(0.1)

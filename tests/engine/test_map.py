@@ -122,3 +122,64 @@ def test_threads_share_a_large_one(shape):
     net = Net()
     x = net.input(shape)
     assert kinds(net.check(net.Tanh(x * net.input(shape[-1:]) + 1) - x, divided=True)) == ["map"]
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+@pytest.mark.parametrize("shapes", [[(2, 2100), (2, 1)], [(3, 2100), (2100,)], [(90, 3), (90, 3)], [(3,), ()]])
+def test_integer_functions_in_any_layout(dtype, shapes):
+    net, limits = Net(), np.iinfo(dtype)
+    ends = np.array([limits.min, limits.max, 0, 1, limits.max // 2, limits.max // 2 + 1], dtype)
+    a, b = (net.input(np.asarray(net.rng.choice(ends, shape))) for shape in shapes)
+    results = [net.node(name, a, b) for name in ["Sub", "Mul", "Min", "Max", "Equal", "LessOrEqual", "BitwiseXor"]]
+    in_range = net.And(net.Less(b, a), net.Not(net.Equal(a, ends[1])))
+    net.check(*results, net.Where(in_range, a, b), net.Less(a * a + b, b), net.Transpose(a + b), threads=(1, 2))
+
+
+def test_integer_and_boolean_formulas_are_one_step():
+    net = Net()
+    x, mask = net.input((5, 40), np.int64), net.input((5, 40), np.bool_)
+    y = net.Where(net.Or(net.Not(mask), net.Less(x * x + x, 9)), x, x + x)
+    assert kinds(net.check(y)) == ["integer_map"]
+
+
+@pytest.mark.parametrize("size", [4, 100])
+def test_any_byte_but_zero_is_true(size):
+    net, stored = Net(), np.resize(np.uint8([0, 1, 2, 255]), size)
+    x, truth = net.input(stored.view(np.bool_)), stored != 0
+    results = {net.Not(x): ~truth, net.Xor(x, True): ~truth}
+    results |= {net.CastLike(x, dtype(0)): truth.astype(dtype) for dtype in (np.float32, np.uint8, np.int64)}
+    net.check(*results, expected={y.name: array for y, array in results.items()})
+
+
+@pytest.mark.parametrize("target", [np.int32, np.uint8, np.bool_])
+def test_casts_of_floats_round_towards_zero(target):
+    net = Net()
+    x = np.float32([0.5, 0.99, 1.5, 2.5, 254.99, 255, 256, 300.7, 2**23 - 0.5, 2**31 - 128, -0.0, 1e-30] * 3)
+    x = np.concatenate([x, -x])
+    y = net.CastLike(net.input(x), target(0))
+    net.check(y, expected={y.name: x != 0 if target == np.bool_ else x.astype(np.int64).astype(target)})
+
+
+@pytest.mark.parametrize("kernels", KERNEL_SETS)
+@pytest.mark.parametrize("name", ["Log", "Log1p", "Sin", "Cos", "Tan", "Asin", "Acos", "Acosh", "Atanh"])
+def test_functions_beside_their_zeros_and_poles(name, kernels):
+    net = Net(opset=29)
+    centers = np.float32([1, 2**-126, *(np.arange(1, 5000) * np.pi / 2)])
+    x = (centers.view(np.int32)[:, None] + np.int32([-300, -2, -1, 0, 1, 2, 300])).view(np.float32)
+    net.node(name, net.input(np.concatenate([x, -x])))
+    assert_each_close(net, kernels, 1e-6)
+
+
+@pytest.mark.parametrize("name", ["Sin", "Tan", "Asin", "Atan", "Sinh", "Asinh", "Atanh", "Expm1", "Log1p"])
+def test_functions_keep_the_sign_of_a_zero(name):
+    net, zeros = Net(opset=29), np.float32([0.0, -0.0])
+    assert net.run(net.node(name, net.input(zeros))).tobytes() == zeros.tobytes()
+
+
+@pytest.mark.parametrize("dtype", [np.uint8, np.float32])
+@pytest.mark.parametrize("channels", [3, 4])
+@pytest.mark.parametrize("width", [5, 16, 601])
+def test_a_picture_becomes_channels_first(dtype, channels, width):
+    net = Net()
+    planes = net.Transpose(net.input((1, 3, width, channels), dtype), perm=[0, 3, 1, 2])
+    net.check(net.CastLike(planes, 0.0), net.CastLike(net.Slice(planes, [1], [2], [1]), 0.0), tolerance=0)

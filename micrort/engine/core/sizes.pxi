@@ -1,6 +1,18 @@
-# Arithmetic on sizes, and what the number of a type says.
+# What every unit starts with: arithmetic on sizes, what the number of a type says, and a word that keeps code small.
 
 # needs core: elements
+
+
+cdef extern from * nogil:
+    """
+    #ifdef __clang__
+    #define OUTLINED __attribute__((noinline)) void
+    #else
+    #define OUTLINED __attribute__((noinline, noclone)) void
+    #endif
+    """
+    # Compiling for speed copies a function into its callers. One that returns this in place of void exists only once.
+    ctypedef void outlined "OUTLINED"
 
 
 cdef inline Py_ssize_t ceil_div(Py_ssize_t a, Py_ssize_t b) noexcept nogil:

@@ -13,7 +13,6 @@ include "kernels/elementwise/integer_map.pxi"
 include "kernels/elementwise/float64_map.pxi"
 
 include "kernels/reduce/scan.pxi"
-include "kernels/reduce/top_k.pxi"
 
 include "kernels/selection/nonzero.pxi"
 include "kernels/selection/sort.pxi"

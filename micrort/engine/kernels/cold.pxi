@@ -3,7 +3,7 @@
 # needs core: jobs, steps
 # needs kernels/movement: index, roi_align
 # needs kernels/elementwise: float64_map, integer_map
-# needs kernels/reduce: scan, top_k
+# needs kernels/reduce: scan
 # needs kernels/selection: nonzero, sort
 
 from libc.stdint cimport int64_t
@@ -14,7 +14,6 @@ cdef bint prepare_cold(Job* job) noexcept nogil:
     if kind == K_INTEGER_MAP: prepare_integer_map(job)
     elif kind == K_FLOAT64_MAP: prepare_float64_map(job)
     elif kind == K_SCAN: prepare_scan(job)
-    elif kind == K_TOP_K: prepare_top_k(job)
     elif kind == K_GATHER: prepare_gather(job)
     elif kind == K_SCATTER: prepare_scatter(job)
     elif kind == K_ROI_ALIGN: prepare_roi_align(job)

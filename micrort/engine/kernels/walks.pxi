@@ -1,8 +1,9 @@
-# Chooses among the hot kernels that take no sums of products.
+# Chooses among the hot kernels that take no sums of products. The last two leave some steps to cold.pxi.
 
 # needs core: jobs, steps
 # needs kernels/movement: copy, resize
-# needs kernels/reduce: layer_norm, pool, reduce, softmax
+# needs kernels/elementwise: vector_integer_map
+# needs kernels/reduce: layer_norm, pool, reduce, softmax, top_k, vector_scan
 
 from libc.stdint cimport int64_t
 
@@ -15,3 +16,6 @@ cdef void prepare_walking(Job* job) noexcept nogil:
     elif kind == K_REDUCE: prepare_reduce(job)
     elif kind == K_SOFTMAX: prepare_softmax(job)
     elif kind == K_LAYER_NORM: prepare_layer_norm(job)
+    elif kind == K_TOP_K: prepare_top_k(job)
+    elif kind == K_INTEGER_MAP: prepare_vector_integer_map(job)
+    elif kind == K_SCAN: prepare_vector_scan(job)

@@ -106,7 +106,7 @@ cdef void check_scan(Check* c) noexcept nogil:
     like_y(c, X, y.type, 0, y.rank and size(c, Y, -1) == 1 and y.strides[y.rank - 1] == 0)
     like_y(c, W, T_FLOAT64, OPTIONAL, True)
     if present(c, W):
-        need_of(c, W, y.type == T_FLOAT64, "has the wrong type")
+        knows_options(c, c.step.options.axis.function == F_ADD and y.type == T_FLOAT64)
         need_of(c, W, size(c, W, -1) == size(c, X, -1), "has the wrong shape")
 
 

@@ -33,13 +33,15 @@ class Elementwise(Op):
         """Return the operator in the engine's functions."""
         raise NotImplementedError
 
+    def runs_in_floats(self, *operands: Value) -> bool:
+        return any(is_floating(value.dtype) for value in operands)
+
     def lower(self, b: Builder, y: Value, *inputs: Value) -> None:
         tensors = [value for value in inputs if not is_number(value)] or inputs[:1]
         views = {value: b.view(value) for value in tensors}
         root = self.expression(*(views.get(value) or float(value.item()) for value in inputs))
-        has_floats = isinstance(self, FusedElementwise) or any(is_floating(value.dtype) for value in (y, *inputs))
         target = b.output(y, order_for(y.shape, list(views.values())))
-        emit_map(b, target, root, in_floats=has_floats)
+        emit_map(b, target, root, in_floats=self.runs_in_floats(y, *inputs))
 
 
 @dataclass(frozen=True)
@@ -144,6 +146,10 @@ class FusedElementwise(Elementwise):
 
     parts: tuple[tuple[Elementwise, tuple[int, ...]], ...]
     to: DType
+    in_floats: bool = True
+
+    def runs_in_floats(self, *operands: Value) -> bool:
+        return self.in_floats
 
     def dtype(self, *inputs: Value) -> DType:
         return self.to

@@ -10,7 +10,6 @@ from ops.samples import SAMPLES, sample, versions
 from ops.situations import cases, check_anywhere
 
 PRECISE = 1e-13
-REFUSED = {"Conv", "ConvTranspose", "RNN", "GRU", "LSTM", "Resize", "Upsample", "RoiAlign"}
 FAMILIES = ("Reduce", "Arg", "Gather", "Scatter", "Cum", "Global")
 MUST_RUN = {"MatMul", "Gemm", "Softmax", "LogSoftmax", "TopK", "Add", "Tanh", "Gelu", "Where", "MaxPool", "LRN"}
 
@@ -24,9 +23,8 @@ def takes_float64(operator):
 def test_each_operator_is_precise_or_refused(operator):
     opset, schema = versions(operator)[-1]
     net = sample(schema, opset, "float64")
-    expected = net.load(backend="reference").run(net.feeds) if operator not in REFUSED else None
     try:
-        net.check(expected=expected, threads=(1,), tolerance=PRECISE)
+        net.check(threads=(1,), tolerance=PRECISE)
     except UnsupportedError as error:
         assert "type float64" in str(error) and operator in str(error)
         assert operator not in MUST_RUN and not operator.startswith(FAMILIES) and "Normalization" not in operator

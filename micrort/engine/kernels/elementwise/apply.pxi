@@ -1,7 +1,7 @@
 # Runs an elementwise function over rows of floats.
 
 # needs core: elements, steps
-# needs kernels/elementwise: functions
+# needs kernels/elementwise: elementary, functions
 
 from micrort.engine.simd.simd cimport *
 
@@ -15,7 +15,8 @@ cdef struct Rows:
 
 
 cdef inline bint is_common(int function) noexcept nogil:
-    return is_gate(function) or function in (F_CLIP, F_HARD_SWISH, F_DEQUANTIZE, F_QUANTIZE, F_ADD, F_MUL, F_PRELU)
+    return is_gate(function) or function in (F_CLIP, F_HARD_SWISH, F_AFFINE, F_DEQUANTIZE, F_QUANTIZE, F_ADD, F_SUB,
+                                             F_MUL, F_PRELU)
 
 
 cdef inline void over_rows(int function, const Activation* parameters, const Rows* rows) noexcept nogil:
@@ -88,8 +89,11 @@ cdef void apply(const Activation* f, const Rows* rows) noexcept nogil:
     elif f.function == F_LESS_EQUAL: over_rows(F_LESS_EQUAL, f, rows)
     else:
         for row in range(rows.count):
-            for i in range(row * rows.stride, row * rows.stride + rows.length):
-                rows.y[i] = rare_function(f.function, rows.a[i], rows.b[i])
+            i = row * rows.stride
+            if f.function < F_ADD:
+                apply_elementary(f.function, rows.a + i, rows.y + i, rows.length)
+            else:
+                apply_from_libm(f.function, rows.a + i, rows.b + i, rows.y + i, rows.length)
 
 
 cdef inline void apply_flat(const Activation* f, const float* a, const float* b, float* y,

@@ -2,9 +2,6 @@
 
 # needs core: elements
 
-from libc cimport math
-from libc.math cimport INFINITY
-
 from micrort.engine.simd.simd cimport *
 
 
@@ -229,28 +226,3 @@ cdef inline vec binary(int function, vec a, vec b) noexcept nogil:
     if function == F_EQUAL:
         return truth(vequal(a, b))
     return truth(vless(a, b) if function == F_LESS else vless_equal(a, b))
-
-
-cdef float rare_function(int function, float a, float b) noexcept nogil:
-    """Apply one of the functions that networks seldom spend time in, which come from libm."""
-    if function == F_LOG: return math.logf(a)
-    if function == F_SOFTPLUS: return (0 if a < 0 else a) + math.log1pf(math.expf(-math.fabsf(a)))
-    if function == F_SIN: return math.sinf(a)
-    if function == F_COS: return math.cosf(a)
-    if function == F_ATAN: return math.atanf(a)
-    if function == F_TAN: return math.tanf(a)
-    if function == F_ASIN: return math.asinf(a)
-    if function == F_ACOS: return math.acosf(a)
-    if function == F_SINH: return math.sinhf(a)
-    if function == F_COSH: return math.coshf(a)
-    if function == F_ASINH: return math.asinhf(a)
-    if function == F_ACOSH: return math.acoshf(a)
-    if function == F_ATANH: return math.atanhf(a)
-    if function == F_EXPM1: return math.expm1f(a)
-    if function == F_LOG1P: return math.log1pf(a)
-    if function == F_POW:  # A square root is quicker, but differs at -0 and at -infinity.
-        return math.fabsf(math.sqrtf(a)) if b == 0.5 and a != -INFINITY else math.powf(a, b)
-    a = math.fmodf(a, b)
-    if function == F_FMOD:
-        return a
-    return math.copysignf(a + b if a != 0 and (a < 0) != (b < 0) else a, b)

@@ -1,29 +1,14 @@
 # Runs a short program of elementwise functions over broadcast operands, a block at a time.
-#
-# Each register is a dense block of floats. It is the operand itself where that is dense, and otherwise a
-# copy in scratch, so the functions never see a stride or a type.
 
 # needs core: elements, jobs, limits, steps
 # needs kernels/support: lanes, operands, walk
 # needs kernels/movement: convert, copy
-# needs kernels/elementwise: apply
-
-from libc.string cimport memset
+# needs kernels/elementwise: apply, blocks
 
 from micrort.engine.simd.simd cimport *
 
 
-cdef enum:
-    MAP_BLOCK = 512
-
-
-cdef inline bint is_dense(const Job* job, const Plane* plane, int operand, Py_ssize_t rows,
-                          Py_ssize_t columns) noexcept nogil:
-    return (job.step.operands[operand].type == T_FLOAT32 and plane.across[operand] == 1
-            and (rows == 1 or plane.down[operand] == columns))
-
-
-cdef void choose(const float* condition, const float* a, const float* b, float* y, Py_ssize_t count) noexcept nogil:
+cdef outlined choose(const float* condition, const float* a, const float* b, float* y, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t i = 0, left
     while i < count:
         left = count - i
@@ -32,37 +17,33 @@ cdef void choose(const float* condition, const float* a, const float* b, float* 
         i += LANES
 
 
-cdef void map_block(const Job* job, const Task* task, const Plane* block, const char** held) noexcept nogil:
-    """Run the program on one block.
-
-    `held` says where each register's copy came from, so that a broadcast operand is copied once.
-    """
+cdef void map_block(const Job* job, const Task* task, const Plane* block, Held* held) noexcept nogil:
     cdef const MapOptions* program = &job.step.options.map
     cdef const Instruction* instruction
     cdef float* registers[<int>MAX_OPERANDS + <int>MAX_INSTRUCTIONS]
     cdef Py_ssize_t count = block.rows * block.columns
-    cdef bint in_place = is_dense(job, block, Y, block.rows, block.columns)
+    cdef bint in_place = is_dense(job, block, Y, T_FLOAT32)
     cdef int last = MAX_OPERANDS + program.count - 1, i
-    for i in range(1, last + 1):
-        registers[i] = <float*>task.scratch + i * MAP_BLOCK
-    if in_place:
-        registers[last] = <float*>block.data[Y]
+    if in_place and program.count == 1 and program.instructions[0].operation.function == F_IDENTITY:
+        i = program.instructions[0].arguments[0]
+        widen_block(grid_of(block, i), type_of(job, i), <float*>block.data[Y], block.rows, block.columns)
+        return
 
     for i in range(1, MAX_OPERANDS):
         if not has(job, i):
             break
-        if is_dense(job, block, i, block.rows, block.columns):
+        registers[i] = <float*>register_in(task, i)
+        if is_dense(job, block, i, T_FLOAT32):
             registers[i] = <float*>block.data[i]
-        elif held[i] != block.data[i]:
+        elif must_load(held + i, block.data[i], count):
             widen_block(grid_of(block, i), job.step.operands[i].type, registers[i], block.rows, block.columns)
-            held[i] = block.data[i]
 
     for i in range(MAX_OPERANDS, last + 1):
         instruction = &program.instructions[i - MAX_OPERANDS]
+        registers[i] = <float*>(block.data[Y] if i == last and in_place else register_in(task, i))
         if instruction.operation.function == F_CONSTANT:
-            if i == last or not held[i]:
+            if i == last or must_load(held + i, instruction, count):
                 fill_floats(registers[i], instruction.operation.alpha, count)
-                held[i] = <const char*>instruction
         elif instruction.operation.function == F_WHERE:
             choose(registers[instruction.arguments[0]], registers[instruction.arguments[1]],
                    registers[instruction.arguments[2]], registers[i], count)
@@ -76,23 +57,7 @@ cdef void map_block(const Job* job, const Task* task, const Plane* block, const 
 
 
 cdef void map_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
-    cdef const char* held[<int>MAX_OPERANDS + <int>MAX_INSTRUCTIONS]
-    cdef Plane block = plane[0]
-    cdef Py_ssize_t height = max(1, MAP_BLOCK // plane.columns), row, column = 0
-    cdef int operand
-    while column < plane.columns:
-        block.columns = min(plane.columns - column, MAP_BLOCK)
-        if column == 0 or block.columns < MAP_BLOCK:
-            memset(held, 0, sizeof(held))
-        row = 0
-        while row < plane.rows:
-            block.rows = min(plane.rows - row, height)
-            for operand in range(MAX_OPERANDS):
-                if has(job, operand):
-                    block.data[operand] = element_of(job, plane, operand, row, column)
-            map_block(job, task, &block, held)
-            row += height
-        column += MAP_BLOCK
+    run_blocks(job, task, plane, map_block)
 
 
 cdef void map_floats(const Job* job, const Task* task) noexcept nogil:
@@ -102,5 +67,4 @@ cdef void map_floats(const Job* job, const Task* task) noexcept nogil:
 cdef void prepare_map(Job* job) noexcept nogil:
     job.kernel = map_floats
     job.cycles = element_count(job, Y) * (1 + job.step.options.map.count) / 4
-    job.scratch_bytes = (MAX_OPERANDS + job.step.options.map.count) * MAP_BLOCK * sizeof(float)
-    prepare_walk(job, 0)
+    prepare_blocks(job, sizeof(float))

@@ -1,12 +1,52 @@
-# Blocks of any type to dense float32, and back.
+# Blocks of any type to dense float32 and back, and from one type to another.
 
 # needs core: elements, sizes
-# needs kernels/support: scalars
+# needs kernels/support: lanes, scalars
 # needs kernels/movement: copy
 
 from libc.stdint cimport int32_t, uint8_t, uint16_t
 
 from micrort.engine.simd.simd cimport *
+
+
+cdef enum:
+    GATHERED_BYTES = 512  # that are made dense at a time, so that vectors can widen them
+
+
+cdef inline void convert_rows(Grid x, int source, Grid y, int target, Py_ssize_t rows,
+                              Py_ssize_t columns) noexcept nogil:
+    cdef Py_ssize_t x_step = x.across * item_size(source), y_step = y.across * item_size(target), row, column
+    cdef const char* element
+    cdef char* place
+    for row in range(rows):
+        element, place = x.data + row * x.down * item_size(source), y.data + row * y.down * item_size(target)
+        for column in range(columns):
+            if is_floating(source) or is_floating(target):
+                write_float(place + column * y_step, target, read_float(element + column * x_step, source))
+            else:
+                write_integer(place + column * y_step, target, read_integer(element + column * x_step, source))
+
+
+cdef outlined convert_grid(Grid x, int source, Grid y, int target, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    """Cast between integers, or to or from float32, one by one. The pairs that models use have loops of their own."""
+    if source == target:
+        copy_any_grid(x, y, rows, columns, item_size(source))
+        return
+    if columns < min(rows, SHORT_ROW):
+        x, y, rows, columns = transposed(x), transposed(y), columns, rows
+    if source == T_INT64 and target == T_BOOL: convert_rows(x, T_INT64, y, T_BOOL, rows, columns)
+    elif source == T_INT64 and target == T_INT32: convert_rows(x, T_INT64, y, T_INT32, rows, columns)
+    elif source == T_INT64 and target == T_FLOAT32: convert_rows(x, T_INT64, y, T_FLOAT32, rows, columns)
+    elif source == T_INT32 and target == T_BOOL: convert_rows(x, T_INT32, y, T_BOOL, rows, columns)
+    elif source == T_INT32 and target == T_INT64: convert_rows(x, T_INT32, y, T_INT64, rows, columns)
+    elif source == T_UINT8 and target == T_INT32: convert_rows(x, T_UINT8, y, T_INT32, rows, columns)
+    elif source == T_UINT8 and target == T_INT64: convert_rows(x, T_UINT8, y, T_INT64, rows, columns)
+    elif source == T_BOOL and target == T_INT32: convert_rows(x, T_BOOL, y, T_INT32, rows, columns)
+    elif source == T_BOOL and target == T_INT64: convert_rows(x, T_BOOL, y, T_INT64, rows, columns)
+    elif source == T_INT16 and target == T_FLOAT32: convert_rows(x, T_INT16, y, T_FLOAT32, rows, columns)
+    elif source == T_FLOAT32 and target == T_INT64: convert_rows(x, T_FLOAT32, y, T_INT64, rows, columns)
+    elif source == T_FLOAT32 and target == T_FLOAT16: convert_rows(x, T_FLOAT32, y, T_FLOAT16, rows, columns)
+    else: convert_rows(x, source, y, target, rows, columns)
 
 
 cdef inline vec vload_as_floats(const char* x, int type) noexcept nogil:
@@ -39,35 +79,49 @@ cdef inline void widen_rows(Grid x, int type, float zero, float* y, Py_ssize_t y
         x.data, y = x.data + x.down * item_size(type), y + y_stride
 
 
-cdef void widen_bytes(Grid x, float zero, float* y, Py_ssize_t y_stride, Py_ssize_t rows,
-                      Py_ssize_t columns) noexcept nogil:
-    cdef Py_ssize_t row, column
+cdef outlined widen_bytes(Grid x, float zero, float* y, Py_ssize_t y_stride, Py_ssize_t rows,
+                          Py_ssize_t columns) noexcept nogil:
+    cdef char gathered[GATHERED_BYTES]
+    cdef Grid dense = Grid(&gathered[0], 0, 1)
+    cdef Py_ssize_t row, column, count
     if x.across == 1 and x.down == y_stride == columns:
         rows, columns = 1, rows * columns
     if x.across == 1 and columns >= LANES:
         widen_rows(x, T_UINT8, zero, y, y_stride, rows, columns)
         return
     for row in range(rows):
-        for column in range(columns):
+        column = 0
+        while columns - column >= LANES:
+            count = min(columns - column, GATHERED_BYTES)
+            copy_one_by_one(Grid(x.data + row * x.down + column * x.across, 0, x.across), dense, 1, count, 1)
+            widen_rows(dense, T_UINT8, zero, y + row * y_stride + column, count, 1, count)
+            column += count
+        while column < columns:
             y[row * y_stride + column] = <uint8_t>x.data[row * x.down + column * x.across] - zero
+            column += 1
 
 
-cdef void widen_block(Grid x, int type, float* y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
-    cdef Py_ssize_t row, column
+cdef void widen_flags(Grid x, float* y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    """Make each boolean 0 or 1, whatever its byte holds."""
+    cdef Py_ssize_t count = rows * columns, i = 0
+    widen_bytes(x, 0, y, columns, rows, columns)
+    while i < count:
+        store_some(y + i, vmin(load_some(y + i, count - i), vsplat(1)), count - i)
+        i += LANES
+
+
+cdef outlined widen_block(Grid x, int type, float* y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
     cdef bint dense = x.across == 1 and columns >= LANES
     if type == T_FLOAT32: copy_grid(x, Grid(<char*>y, columns, 1), rows, columns)
     elif type == T_UINT8: widen_bytes(x, 0, y, columns, rows, columns)
+    elif type == T_BOOL: widen_flags(x, y, rows, columns)
     elif type == T_INT32 and dense: widen_rows(x, T_INT32, 0, y, columns, rows, columns)
     elif type == T_FLOAT16 and dense: widen_rows(x, T_FLOAT16, 0, y, columns, rows, columns)
     elif type == T_BFLOAT16 and dense: widen_rows(x, T_BFLOAT16, 0, y, columns, rows, columns)
-    else:
-        for row in range(rows):
-            for column in range(columns):
-                y[column] = read_float(x.data + (row * x.down + column * x.across) * item_size(type), type)
-            y += columns
+    else: convert_grid(x, type, Grid(<char*>y, columns, 1), T_FLOAT32, rows, columns)
 
 
-cdef void floats_to_bytes(const float* x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+cdef outlined floats_to_bytes(const float* x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
     """Store floats that are whole numbers in 0 … 255 as bytes."""
     cdef Py_ssize_t row, i
     cdef uint8_t* target
@@ -84,11 +138,28 @@ cdef void floats_to_bytes(const float* x, Grid y, Py_ssize_t rows, Py_ssize_t co
         x += columns
 
 
-cdef void floats_to_block(const float* x, Grid y, int type, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
-    cdef Py_ssize_t row, column
-    if type == T_FLOAT32:
-        copy_grid(Grid(<char*>x, columns, 1), y, rows, columns)
-        return
-    for row in range(rows):
-        for column in range(columns):
-            write_float(y.data + (row * y.down + column * y.across) * item_size(type), type, x[row * columns + column])
+cdef inline vec whole_part(vec x) noexcept nogil:
+    """Round towards zero."""
+    cdef vec nearest = vround(x), inwards = vselect(vless(x, vsplat(0)), vsplat(1), vsplat(-1))
+    return vselect(vless(vabs(x), vabs(nearest)), vadd(nearest, inwards), nearest)
+
+
+cdef outlined floats_to_block(float* x, Grid y, int type, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    """Store dense floats as any type. They may be written over, and so may the rest of their last vector."""
+    cdef Py_ssize_t i = 0
+    cdef vec value
+    while i < rows * columns and type in (T_BOOL, T_UINT8, T_INT32):
+        value = load_some(x + i, rows * columns - i)
+        if type == T_BOOL:
+            vstore(x + i, vselect(vequal(value, vsplat(0)), vsplat(0), vsplat(1)))
+        elif type == T_UINT8:
+            value = whole_part(value)  # What is out of range wraps, as it would through an int64.
+            value = vfma(vround(vfma(value, vsplat(1.0 / 256), vsplat(-255.0 / 512))), vsplat(-256), value)
+            vstore(x + i, vmin(vmax(value, vsplat(0)), vsplat(255)))
+        else:
+            istore(<int32_t*>x + i, ifrom_floats(whole_part(value)))
+        i += LANES
+    if type in (T_BOOL, T_UINT8):
+        floats_to_bytes(x, y, rows, columns)
+    else:
+        convert_grid(Grid(<char*>x, columns, 1), T_INT32 if type == T_INT32 else T_FLOAT32, y, type, rows, columns)

@@ -3,13 +3,13 @@
 # needs core: jobs, sizes, steps
 # needs kernels/support: lanes, operands, walk
 
-from libc.string cimport memmove
+from libc.string cimport memcpy, memmove, memset
 
 from micrort.engine.simd.simd cimport *
 
 
 cdef enum:
-    TRANSPOSE_BAND = 32    # rows that are transposed at a time, to stay in cache
+    TRANSPOSE_BAND = 32    # rows that are transposed at a time, to stay in cache; more if they are short
     SHORT_ROW = 8          # elements; a shorter row is not worth a loop of its own
     ZIPPED_PIXELS = 16     # that zip_three_bytes takes
     MAX_SHUFFLED_PAIRS = 1024
@@ -26,27 +26,52 @@ cdef inline Grid grid_of(const Plane* plane, int operand) noexcept nogil:
 
 
 cdef inline void copy_elements(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width) noexcept nogil:
-    cdef Py_ssize_t row, column
+    cdef Py_ssize_t x_step = x.across * width, y_step = y.across * width, row, left, i
+    cdef const char* source
+    cdef char* target
     for row in range(rows):
-        for column in range(columns):
-            memmove(y.data + (row * y.down + column * y.across) * width,
-                    x.data + (row * x.down + column * x.across) * width, width)
+        source, target, left = x.data + row * x.down * width, y.data + row * y.down * width, columns
+        while left >= 4:
+            for i in range(4):
+                memmove(target + i * y_step, source + i * x_step, width)
+            source, target, left = source + 4 * x_step, target + 4 * y_step, left - 4
+        while left:
+            memmove(target, source, width)
+            source, target, left = source + x_step, target + y_step, left - 1
 
 
-cdef void transpose_floats(const float* x, Py_ssize_t x_stride, float* y, Py_ssize_t y_stride, Py_ssize_t rows,
-                           Py_ssize_t columns) noexcept nogil:
+cdef outlined transpose_floats(const float* x, Py_ssize_t x_stride, float* y, Py_ssize_t y_stride, Py_ssize_t rows,
+                               Py_ssize_t columns) noexcept nogil:
     """Set y[r][c] to x[c][r], for at least SQUARE each way. The last squares overlap their neighbours."""
-    cdef Py_ssize_t band = 0, row, column, r, c
+    cdef Py_ssize_t height = TRANSPOSE_BAND * (1 if columns > 32 else 8), band = 0, row, column, r, c
     while band < rows:
         column = 0
         while column < columns:
             c, row = min(column, columns - SQUARE), band
-            while row < min(band + TRANSPOSE_BAND, rows):
+            while row < min(band + height, rows):
                 r = min(row, rows - SQUARE)
                 transpose_square(x + c * x_stride + r, x_stride, y + r * y_stride + c, y_stride)
                 row += SQUARE
             column += SQUARE
-        band += TRANSPOSE_BAND
+        band += height
+
+
+cdef inline Py_ssize_t split_pixels(const float* x, Py_ssize_t x_stride, float* y, Py_ssize_t y_stride,
+                                    Py_ssize_t channels, Py_ssize_t pixels) noexcept nogil:
+    """Give each of three or four channels a row, and return how many pixels are done.
+
+    A square reads on past each pixel's channels, so the last pixels are left.
+    """
+    cdef float square[SQUARE * SQUARE]
+    cdef Py_ssize_t done = 0
+    cdef int row
+    while done + 2 * SQUARE <= pixels:
+        transpose_square(x + done * x_stride, x_stride, square, SQUARE)
+        for row in range(4):
+            if row < 3 or channels == 4:
+                memcpy(y + row * y_stride + done, square + row * SQUARE, SQUARE * sizeof(float))
+        done += SQUARE
+    return done
 
 
 cdef inline void zip_floats(const float* a, const float* b, float* y, Py_ssize_t count) noexcept nogil:
@@ -88,11 +113,20 @@ cdef inline Grid transposed(Grid grid) noexcept nogil:
     return Grid(grid.data, grid.across, grid.down)
 
 
-cdef void copy_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+cdef outlined copy_one_by_one(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width) noexcept nogil:
+    if columns < min(rows, SHORT_ROW):
+        x, y, rows, columns = transposed(x), transposed(y), columns, rows
+    if width == 1: copy_elements(x, y, rows, columns, 1)
+    elif width == 2: copy_elements(x, y, rows, columns, 2)
+    elif width == 4: copy_elements(x, y, rows, columns, 4)
+    else: copy_elements(x, y, rows, columns, 8)
+
+
+cdef outlined copy_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
     """Copy four-byte elements, by the quickest loop that the strides allow."""
     cdef const float* source = <const float*>x.data
     cdef float* target = <float*>y.data
-    cdef Py_ssize_t row
+    cdef Py_ssize_t row, done
     if y.down == 1 and (y.across != 1 or columns == 1):
         x, y, rows, columns = transposed(x), transposed(y), columns, rows
     if y.across == 1 and x.across == 1:
@@ -113,15 +147,17 @@ cdef void copy_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noexcep
             unzip_floats(source + row * x.down, target + row * y.down, columns, 3)
     elif y.across == 1 and x.down == 1 and min(rows, columns) >= SQUARE:
         transpose_floats(source, x.across, target, y.down, rows, columns)
+    elif y.across == 1 and x.down == 1 and rows in (3, 4) and x.across > 0:
+        done = split_pixels(source, x.across, target, y.down, rows, columns)
+        x.data, y.data = <char*>(source + done * x.across), <char*>(target + done)
+        copy_one_by_one(x, y, rows, columns - done, 4)
     elif y.across == 1 and x.down == 1 and columns == 2 and y.down == 2 and rows >= LANES:
         zip_floats(source, source + x.across, target, rows)
-    elif columns < min(rows, SHORT_ROW):
-        copy_elements(transposed(x), transposed(y), columns, rows, 4)
     else:
-        copy_elements(x, y, rows, columns, 4)
+        copy_one_by_one(x, y, rows, columns, 4)
 
 
-cdef void copy_any_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width) noexcept nogil:
+cdef outlined copy_any_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t row, first
     if width == 4:
         copy_grid(x, y, rows, columns)
@@ -132,17 +168,17 @@ cdef void copy_any_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns, Py_
         for row in range(rows):
             memmove(y.data + row * y.down * width, x.data + row * x.down * width, columns * width)
         return
+    if width == y.across == 1 and x.across == 0 and columns >= SHORT_ROW:
+        for row in range(rows):
+            memset(y.data + row * y.down, x.data[row * x.down], columns)
+        return
     if width == x.down == y.across == 1 and columns == y.down == 3 and rows >= ZIPPED_PIXELS:
         # This makes a picture channels-last.
         for row in range(ceil_div(rows, ZIPPED_PIXELS)):
             first = min(ZIPPED_PIXELS * row, rows - ZIPPED_PIXELS)
             zip_three_bytes(x.data + first, x.across, y.data + 3 * first)
         return
-    if columns < min(rows, SHORT_ROW):
-        x, y, rows, columns = transposed(x), transposed(y), columns, rows
-    if width == 1: copy_elements(x, y, rows, columns, 1)
-    elif width == 2: copy_elements(x, y, rows, columns, 2)
-    else: copy_elements(x, y, rows, columns, 8)
+    copy_one_by_one(x, y, rows, columns, width)
 
 
 cdef void copy_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:

@@ -1,92 +1,198 @@
-# Gather and scatter. Every index is checked: one out of range is reported, and reads or writes nothing.
+# Gather and scatter. Every index is checked: one out of range is reported, and its part of the work is given up.
 
 # needs core: elements, jobs, sizes, steps
 # needs kernels/support: arithmetic, operands, scalars, walk
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 from libc.string cimport memmove, memset
 
 
 cdef enum:
-    SCATTER_CYCLES = 16  # for each update
-    GATHER_CYCLES = 4  # for each element
+    SCATTER_CYCLES = 4  # for each update
+    GATHER_CYCLES = 3   # for each element
+    INDEX_BLOCK = 256
+    MIN_RUN_BYTES = 32  # that are worth a call to memmove
 
 
-cdef inline bint locate(const Job* job, const char* index, Py_ssize_t* offset) noexcept nogil:
-    cdef const IndexOptions* options = &job.step.options.index
-    cdef int type = job.step.operands[INDICES].type, axis
+cdef struct Line:
+    # Elements of the indexed operand, at offsets from evenly spaced places, and as many of the other. All in bytes.
+    char* indexed
+    char* plain
+    Py_ssize_t indexed_step, plain_step, count
+    Py_ssize_t offsets[INDEX_BLOCK]
+
+
+cdef bint add_offsets(const char* index, int type, Py_ssize_t step, int64_t extent, Py_ssize_t stride,
+                      Py_ssize_t* offset, Py_ssize_t count) noexcept nogil:
+    """Add what one coordinate contributes to each offset, and return whether they are all in range."""
+    cdef const Py_ssize_t* stop = offset + count
     cdef int64_t coordinate
-    offset[0] = 0
-    for axis in range(options.depth):
-        coordinate = read_integer(index + axis * options.index_stride * item_size(type), type)
+    while offset < stop:
+        coordinate = read_integer(index, type)
         if coordinate < 0 and type != T_UINT64:
-            coordinate += options.extents[axis]
-        if not 0 <= coordinate < options.extents[axis]:
+            coordinate += extent
+        if not 0 <= coordinate < extent:
             return False
-        offset[0] += coordinate * options.strides[axis]
+        offset[0] += coordinate * stride
+        index, offset = index + step, offset + 1
     return True
 
 
-cdef inline void move_element(const char* x, char* y, Py_ssize_t width) noexcept nogil:
-    if width == 4:
-        memmove(y, x, 4)
+cdef bint set_offsets(const char* index, Py_ssize_t step, uint64_t extent, Py_ssize_t stride, Py_ssize_t* offset,
+                      Py_ssize_t count) noexcept nogil:
+    """Take the usual indices quickly: one int64 each, and none negative. Return whether they were such."""
+    cdef const Py_ssize_t* stop = offset + count
+    while (<const uint64_t*>index)[0] < extent:
+        offset[0] = (<const int64_t*>index)[0] * stride
+        index, offset = index + step, offset + 1
+        if offset == stop:
+            return True
+    return False
+
+
+cdef bint locate(const Job* job, const char* index, Py_ssize_t step, Line* line) noexcept nogil:
+    """Work out the line's offsets in bytes, and return whether all its indices are in range."""
+    cdef const IndexOptions* options = &job.step.options.index
+    cdef int type = type_of(job, INDICES), axis
+    cdef Py_ssize_t width = item_size(type_of(job, Y))
+    if type == T_INT64 and options.depth == 1:
+        if set_offsets(index, step, options.extents[0], options.strides[0] * width, line.offsets, line.count):
+            return True
+    memset(line.offsets, 0, line.count * sizeof(Py_ssize_t))
+    for axis in range(options.depth):
+        if not add_offsets(index + axis * options.index_stride * item_size(type), type, step, options.extents[axis],
+                           options.strides[axis] * width, line.offsets, line.count):
+            return False
+    return True
+
+
+cdef void gather_line(const Line* line, Py_ssize_t size) noexcept nogil:
+    """Read so many bytes at each offset."""
+    cdef const char* x = line.indexed
+    cdef char* y = line.plain
+    cdef const Py_ssize_t* offset = &line.offsets[0]
+    cdef const Py_ssize_t* stop = offset + line.count
+    cdef Py_ssize_t x_step = line.indexed_step, y_step = line.plain_step
+    while size == 4:
+        (<uint32_t*>y)[0] = (<const uint32_t*>(x + offset[0]))[0]
+        x, y, offset = x + x_step, y + y_step, offset + 1
+        if offset == stop:
+            return
+    while offset < stop:
+        if size == 8:
+            (<uint64_t*>y)[0] = (<const uint64_t*>(x + offset[0]))[0]
+        elif size == 1:
+            y[0] = x[offset[0]]
+        else:
+            memmove(y, x + offset[0], size)
+        x, y, offset = x + x_step, y + y_step, offset + 1
+
+
+cdef bint gather_words(const char* index, Py_ssize_t step, uint64_t extent, Py_ssize_t stride,
+                       const Line* line) noexcept nogil:
+    """Gather four-byte elements by the usual indices in one pass, and return whether they were such."""
+    cdef const char* x = line.indexed
+    cdef char* y = line.plain
+    cdef Py_ssize_t x_step = line.indexed_step, y_step = line.plain_step, left = line.count
+    while (<const uint64_t*>index)[0] < extent:
+        (<uint32_t*>y)[0] = (<const uint32_t*>(x + (<const int64_t*>index)[0] * stride))[0]
+        index, x, y, left = index + step, x + x_step, y + y_step, left - 1
+        if left == 0:
+            return True
+    return False
+
+
+cdef void update_element(int function, int type, const char* x, char* y) noexcept nogil:
+    if is_floating(type):
+        write_double(y, type, real_combination(function, read_double(y, type), read_double(x, type)))
     else:
-        memmove(y, x, width)
+        write_integer(y, type, integer_function(function, read_integer(y, type), read_integer(x, type), type))
 
 
-cdef void gather_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
-    cdef Py_ssize_t width = item_size(job.step.operands[Y].type), row, column, offset
-    cdef bint whole_rows = plane.across[INDICES] == 0 and plane.across[X] == plane.across[Y] == 1
-    cdef Py_ssize_t run = plane.columns if whole_rows else 1
-    cdef char* y
-    for row in range(plane.rows):
-        for column in range(plane.columns // run):
-            y = element_of(job, plane, Y, row, column)
-            if locate(job, element_of(job, plane, INDICES, row, column), &offset):
-                move_element(element_of(job, plane, X, row, column) + offset * width, y, run * width)
-            else:
-                task.fault[0] = BAD_INDEX
-                memset(y, 0, run * width)
-
-
-cdef void scatter_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
-    cdef int type = job.step.operands[Y].type, function = job.step.options.index.function
-    cdef Py_ssize_t row, column, offset
+cdef void scatter_line(const Job* job, const Line* line, Py_ssize_t size) noexcept nogil:
+    """Update so many bytes at each offset, in order."""
+    cdef int type = type_of(job, Y), function = job.step.options.index.function
+    cdef Py_ssize_t width = item_size(type), i, j
     cdef const char* x
     cdef char* y
-    for row in range(plane.rows):
-        for column in range(plane.columns):
-            if must_stop(task, SCATTER_CYCLES):
+    for i in range(line.count):
+        x, y = line.plain + i * line.plain_step, line.indexed + i * line.indexed_step + line.offsets[i]
+        if function == F_IDENTITY and size == 4:
+            memmove(y, x, 4)
+        elif function == F_IDENTITY:
+            memmove(y, x, size)
+        elif function == F_ADD and type == T_FLOAT32:
+            for j in range(size >> 2):
+                (<float*>y)[j] += (<const float*>x)[j]
+        else:
+            for j in range(size // width):
+                update_element(function, type, x + j * width, y + j * width)
+
+
+cdef bint move_lines(const Job* job, const Task* task, const Plane* plane, const char* index, Line* line,
+                     Py_ssize_t size, Py_ssize_t repeats) noexcept nogil:
+    """Move a line, and those below it that have the same indices. Return whether to go on."""
+    cdef const IndexOptions* options = &job.step.options.index
+    cdef bint gathers = job.step.kind == K_GATHER
+    cdef Py_ssize_t width = item_size(type_of(job, Y)), step = plane.across[INDICES] * item_size(type_of(job, INDICES))
+    if gathers and repeats == options.depth == 1 and size == 4 and type_of(job, INDICES) == T_INT64:
+        if gather_words(index, step, options.extents[0], options.strides[0] * width, line):
+            return True
+    if not locate(job, index, step, line):
+        task.fault[0] = BAD_INDEX
+        return False
+    while True:
+        if gathers:
+            gather_line(line, size)
+        elif must_stop(task, <double>line.count * (SCATTER_CYCLES + size // 4)):
+            return False
+        else:
+            scatter_line(job, line, size)
+        repeats -= 1
+        if repeats == 0:
+            return True
+        line.indexed += plane.down[X if gathers else Y] * width
+        line.plain += plane.down[Y if gathers else X] * width
+
+
+cdef void index_plane(const Job* job, const Task* task, const Plane* given) noexcept nogil:
+    """Move a plane in lines along which the indices vary. Where they are the same for all lines, they are read once."""
+    cdef Plane plane = given[0]
+    cdef bint gathers = job.step.kind == K_GATHER
+    cdef int indexed = X if gathers else Y, plain = Y if gathers else X, operand
+    cdef Py_ssize_t width = item_size(type_of(job, Y)), size = width, row, column
+    cdef Line line
+    if plane.across[INDICES] == 0 and plane.across[Y] != 0:
+        plane.rows, plane.columns = given.columns, given.rows
+        for operand in range(INDICES + 1):
+            plane.down[operand], plane.across[operand] = given.across[operand], given.down[operand]
+    cdef Py_ssize_t repeats = plane.rows if plane.down[INDICES] == 0 else 1
+    if plane.down[X] == plane.down[Y] == 1 and repeats * width >= MIN_RUN_BYTES:
+        size, repeats, plane.rows = repeats * width, 1, 1
+    line.indexed_step, line.plain_step = plane.across[indexed] * width, plane.across[plain] * width
+    for row in range(plane.rows // repeats):
+        column = 0
+        while column < plane.columns:
+            line.count = min(plane.columns - column, INDEX_BLOCK)
+            line.indexed = element_of(job, &plane, indexed, row, column)
+            line.plain = element_of(job, &plane, plain, row, column)
+            if not move_lines(job, task, &plane, element_of(job, &plane, INDICES, row, column), &line, size, repeats):
                 return
-            if not locate(job, element_of(job, plane, INDICES, row, column), &offset):
-                task.fault[0] = BAD_INDEX
-                continue
-            x, y = element_of(job, plane, X, row, column), element_of(job, plane, Y, row, column)
-            y += offset * item_size(type)
-            if function == F_IDENTITY:
-                move_element(x, y, item_size(type))
-            elif is_floating(type):
-                write_double(y, type, real_combination(function, read_double(y, type), read_double(x, type)))
-            else:
-                write_integer(y, type, integer_function(function, read_integer(y, type), read_integer(x, type), type))
+            column += line.count
 
 
-cdef void gather(const Job* job, const Task* task) noexcept nogil:
-    walk(job, task, gather_plane)
-
-
-cdef void scatter(const Job* job, const Task* task) noexcept nogil:
-    walk(job, task, scatter_plane)
+cdef void move_by_indices(const Job* job, const Task* task) noexcept nogil:
+    walk(job, task, index_plane)
 
 
 cdef void prepare_gather(Job* job) noexcept nogil:
-    job.kernel = gather
+    job.kernel = move_by_indices
     job.cycles = element_count(job, Y) * GATHER_CYCLES
     prepare_walk(job, 0)
 
 
 cdef void prepare_scatter(Job* job) noexcept nogil:
     """Prepare a scatter as one task. Two updates may hit one place, so they must be made in order."""
-    job.kernel = scatter
+    job.kernel = move_by_indices
     prepare_walk(job, 0)
     job.rows.grain, job.columns.grain = job.rows.extent, job.columns.extent

@@ -15,45 +15,45 @@ from micrort.engine.simd.simd cimport *
 cdef struct Pooling:
     # y = (first, pooled with `count` others) / divisor, for each pixel. `y` may be `first`.
     const float* first
-    const float* others[2]
+    const float* others[3]
     float* y
     Py_ssize_t first_stride, other_stride, y_stride, pixels, channels
     int count
     float divisor
 
 
-cdef inline vec pooled(const float* a, const float* b, const float* c, Py_ssize_t lanes, float divisor, int count,
-                       int function) noexcept nogil:
-    cdef vec value = load_some(a, lanes)
-    if count > 0:
-        value = binary(function, value, load_some(b, lanes))
-    if count > 1:
-        value = binary(function, value, load_some(c, lanes))
-    return vdiv(value, vsplat(divisor)) if function == F_ADD and divisor != 1 else value
+cdef inline vec pooled(const Pooling* at, Py_ssize_t i, Py_ssize_t lanes, int count, int function) noexcept nogil:
+    cdef vec value = load_some(at.first + i, lanes)
+    cdef int n
+    for n in range(count):
+        value = binary(function, value, load_some(at.others[n] + i, lanes))
+    return vdiv(value, vsplat(at.divisor)) if function == F_ADD and at.divisor != 1 else value
 
 
 cdef inline void pool_pixels_by(const Pooling* p, int count, int function) noexcept nogil:
     cdef Pooling at = p[0]
-    cdef float divisor = p.divisor
     cdef Py_ssize_t i, left
+    cdef int n
     if at.first_stride == at.other_stride == at.y_stride == at.channels:
         at.pixels, at.channels = 1, at.pixels * at.channels
     while at.pixels:
         i, left = 0, at.channels % LANES
         while i + LANES <= at.channels:
-            vstore(at.y + i, pooled(at.first + i, at.others[0] + i, at.others[1] + i, LANES, divisor, count, function))
+            vstore(at.y + i, pooled(&at, i, LANES, count, function))
             i += LANES
         if left:
-            vstore_part(at.y + i, pooled(at.first + i, at.others[0] + i, at.others[1] + i, left, divisor, count,
-                                         function), left)
+            vstore_part(at.y + i, pooled(&at, i, left, count, function), left)
         at.first, at.y, at.pixels = at.first + at.first_stride, at.y + at.y_stride, at.pixels - 1
-        at.others[0], at.others[1] = at.others[0] + at.other_stride, at.others[1] + at.other_stride
+        for n in range(count):
+            at.others[n] += at.other_stride
 
 
-cdef void pool_pixels(const Pooling* p, int function) noexcept nogil:
+cdef outlined pool_pixels(const Pooling* p, int function) noexcept nogil:
     if p.count == 0: pool_pixels_by(p, 0, F_ADD)
     elif p.count == 1 and function == F_ADD: pool_pixels_by(p, 1, F_ADD)
     elif p.count == 1: pool_pixels_by(p, 1, F_MAX)
+    elif p.count == 3 and function == F_ADD: pool_pixels_by(p, 3, F_ADD)
+    elif p.count == 3: pool_pixels_by(p, 3, F_MAX)
     elif function == F_ADD: pool_pixels_by(p, 2, F_ADD)
     else: pool_pixels_by(p, 2, F_MAX)
 
@@ -110,6 +110,24 @@ cdef inline Py_ssize_t counted_taps(const Job* job, int axis, Py_ssize_t origin,
     return inside.stop - inside.start
 
 
+cdef inline bint pools_squares(const Job* job, Span ky) noexcept nogil:
+    """Return whether each window of a row is a whole square of four float32 pixels."""
+    cdef const Window* window = &job.step.options.pool.window
+    return (window.size[0] == window.size[1] == ky.stop - ky.start == 2 and type_of(job, X) == T_FLOAT32
+            and window.before[1] == 0 and window_extent(window, 1, size_of(job, Y, 2)) <= size_of(job, X, 2))
+
+
+cdef inline void pool_squares(const Job* job, const Task* task, Py_ssize_t top, Pooling* p) noexcept nogil:
+    """Pool such a row in one pass."""
+    cdef const Window* window = &job.step.options.pool.window
+    cdef Py_ssize_t apart = stride_of(job, X, 2) * window.dilation[1]
+    p.first, p.others[0] = row_to_pool(job, task, top, 0), row_to_pool(job, task, top + window.dilation[0], 0)
+    p.others[1], p.others[2] = p.first + apart, p.others[0] + apart
+    p.first_stride = p.other_stride = stride_of(job, X, 2) * window.stride[1]
+    p.pixels, p.count, p.divisor = size_of(job, Y, 2), 3, 4
+    pool_pixels(p, job.step.options.pool.function)
+
+
 cdef void pool_row(const Job* job, const Task* task, Py_ssize_t row, float* y, Py_ssize_t y_stride) noexcept nogil:
     """Compute one row of Y.
 
@@ -122,6 +140,10 @@ cdef void pool_row(const Job* job, const Task* task, Py_ssize_t row, float* y, P
     cdef Pooling merged, p
     cdef float divisor = 1
     merged.channels = p.channels = task.columns.stop - task.columns.start
+    if pools_squares(job, ky):
+        p.y, p.y_stride = y, y_stride
+        pool_squares(job, task, top, &p)
+        return
     if ky.start < ky.stop:
         pool_down(job, task, top, ky, &merged)
     while column < size_of(job, Y, 2):

@@ -1,6 +1,7 @@
 # Sums, products and extremes along the last axis, of float32.
 #
-# A slice is the elements behind one result. Vectors run along it if it is dense, and otherwise across its neighbours.
+# A slice is the elements behind one result. Vectors run along it if it is dense, and not tiny, and otherwise across
+# its neighbours.
 
 # needs core: elements, jobs, steps
 # needs kernels/support: lanes, operands, walk
@@ -8,6 +9,7 @@
 # needs kernels/elementwise: functions
 
 from libc.math cimport INFINITY, rint
+from libc.string cimport memset
 
 from micrort.engine.simd.simd cimport *
 
@@ -16,6 +18,9 @@ cdef enum:
     # These stand in for a Function.
     SQUARED_DEVIATION = -1
     GREATEST_NUMBER = -2  # F_MAX, but quicker because it passes over NaN
+
+    MAX_TURNED_SLICE = 6  # elements; such short slices are transposed, so that vectors can run across them
+    ABREAST_VECS = 16     # dense slices that fill fewer vectors are taken four at a time
 
 
 cdef inline float neutral(int function) noexcept nogil:
@@ -38,10 +43,19 @@ cdef inline mask first_lanes_of(Py_ssize_t count) noexcept nogil:
     return vless(vload(numbers), vsplat(count))
 
 
-cdef inline float reduce_along(int function, const float* x, Py_ssize_t length, float center) noexcept nogil:
+cdef inline vec take_end(int function, vec total, const float* x, Py_ssize_t left, float center) noexcept nogil:
+    return vselect(first_lanes_of(left), take_in(function, total, vload_part(x, left), vsplat(center)), total)
+
+
+cdef inline int join_of(int function) noexcept nogil:
+    """Return the function that makes one total of two."""
+    return F_ADD if function == SQUARED_DEVIATION else F_MAX if function == GREATEST_NUMBER else function
+
+
+cdef inline vec lane_totals(int function, const float* x, Py_ssize_t length, float center) noexcept nogil:
+    """Reduce a dense slice as far as one vector."""
     cdef vec totals[4]
-    cdef float lanes[LANES]
-    cdef int join = F_ADD if function == SQUARED_DEVIATION else F_MAX if function == GREATEST_NUMBER else function, v
+    cdef int join = join_of(function), v
     cdef Py_ssize_t i = 0
     for v in range(4):
         totals[v] = vsplat(neutral(function))
@@ -56,8 +70,14 @@ cdef inline float reduce_along(int function, const float* x, Py_ssize_t length, 
         total = take_in(function, total, vload(x + i), vsplat(center))
         i += LANES
     if i < length:
-        total = vselect(first_lanes_of(length - i),
-                        take_in(function, total, vload_part(x + i, length - i), vsplat(center)), total)
+        total = take_end(function, total, x + i, length - i, center)
+    return total
+
+
+cdef inline float reduce_along(int function, const float* x, Py_ssize_t length, float center) noexcept nogil:
+    cdef vec total = lane_totals(function, x, length, center)
+    cdef float lanes[LANES]
+    cdef int join = join_of(function), v
     if join == F_ADD:
         return vsum(total)
     vstore(lanes, total)
@@ -94,12 +114,12 @@ cdef inline bint takes_mean(int function, const Job* job, float divisor) noexcep
 
 
 cdef inline void reduce_across(int function, const Job* job, const Plane* plane, Py_ssize_t row, Py_ssize_t column,
-                               float divisor, int vecs, Py_ssize_t lanes) noexcept nogil:
+                               const float* x, Py_ssize_t stride, float divisor, int vecs,
+                               Py_ssize_t lanes) noexcept nogil:
     cdef vec totals[4]
     cdef vec centers[4]
     cdef float slices[4 * LANES]
-    cdef const float* x = float_of(plane, X, row, column)
-    cdef Py_ssize_t stride = axis_stride(job, X), i
+    cdef Py_ssize_t i
     cdef int v
     if function == SQUARED_DEVIATION:
         for i in range(vecs * LANES):
@@ -119,34 +139,116 @@ cdef inline void reduce_across(int function, const Job* job, const Plane* plane,
     copy_grid(Grid(<char*>slices, 0, 1), Grid(<char*>float_of(plane, Y, row, column), 0, plane.across[Y]), 1, lanes)
 
 
+cdef inline void four_lane_totals(int function, const float** slices, Py_ssize_t length, const float* centers,
+                                  float* y) noexcept nogil:
+    """Reduce four short dense slices abreast, as far as one vector each."""
+    cdef vec totals[4]
+    cdef Py_ssize_t i = 0
+    cdef int v
+    for v in range(4):
+        totals[v] = vsplat(neutral(function))
+    while i + LANES <= length:
+        for v in range(4):
+            totals[v] = take_in(function, totals[v], vload(slices[v] + i), vsplat(centers[v]))
+        i += LANES
+    for v in range(4):
+        if i < length:
+            totals[v] = take_end(function, totals[v], slices[v] + i, length - i, centers[v])
+        vstore(y + v * LANES, totals[v])
+
+
+cdef inline vec joined_rows(int function, const float* rows) noexcept nogil:
+    cdef vec even = vload(rows), odd = vload(rows + LANES)
+    cdef int i
+    for i in range(1, LANES // 2):
+        even = binary(function, even, vload(rows + 2 * i * LANES))
+        odd = binary(function, odd, vload(rows + (2 * i + 1) * LANES))
+    return binary(function, even, odd)
+
+
+cdef outlined finish_slices(const Job* job, const float* partial, const float** slices, float divisor, float* y,
+                            Py_ssize_t y_stride, Py_ssize_t count) noexcept nogil:
+    """Turn a vector for each of up to LANES dense slices into their results, by transposing those."""
+    cdef int function = F_ADD if has(job, CENTER) else job.step.options.axis.function, r, c
+    cdef float turned[LANES * LANES]
+    cdef float firsts[LANES]
+    cdef bint is_mean = not has(job, CENTER) and takes_mean(function, job, divisor)
+    cdef Py_ssize_t i
+    cdef vec total
+    for i in range(LANES if is_mean else 0):
+        firsts[i] = slices[i][0]
+    for r in range(LANES // SQUARE):
+        for c in range(LANES // SQUARE):
+            transpose_square(partial + (c * LANES + r) * SQUARE, LANES, turned + (r * LANES + c) * SQUARE, LANES)
+    if function == F_ADD: total = joined_rows(F_ADD, turned)
+    elif function == F_MAX: total = joined_rows(F_MAX, turned)
+    elif function == F_MIN: total = joined_rows(F_MIN, turned)
+    else: total = joined_rows(F_MUL, turned)
+    total = vdiv(total, vsplat(divisor))
+    is_mean = is_mean and may_be_unsettled(total, vload(firsts))
+    if y_stride == 1 and not is_mean:
+        store_some(y, total, count)
+        return
+    vstore(turned, total)
+    while count:
+        count -= 1
+        if is_mean:
+            turned[count] = settled_mean(turned[count], slices[count], 1, axis_length(job, X))
+        y[count * y_stride] = turned[count]
+
+
+cdef inline void reduce_dense(int function, const Job* job, const Plane* plane, Py_ssize_t row, Py_ssize_t column,
+                              float divisor, Py_ssize_t count) noexcept nogil:
+    """Reduce up to LANES dense slices. The last stands in for any that are missing."""
+    cdef float partial[LANES * LANES]
+    cdef float centers[LANES]
+    cdef const float* slices[LANES]
+    cdef const float* x = float_of(plane, X, row, column)
+    cdef Py_ssize_t length = axis_length(job, X), across = plane.across[X], i
+    for i in range(LANES):
+        slices[i] = x + min(i, count - 1) * across
+        centers[i] = float_of(plane, CENTER, row, column + min(i, count - 1))[0] if function == SQUARED_DEVIATION else 0
+    i = 0
+    while i < count:
+        if length < ABREAST_VECS * LANES:
+            four_lane_totals(function, slices + i, length, centers + i, partial + i * LANES)
+            i += 4
+        else:
+            vstore(partial + i * LANES, lane_totals(function, slices[i], length, centers[i]))
+            i += 1
+    if i < LANES:
+        memset(partial + i * LANES, 0, (LANES - i) * LANES * sizeof(float))
+    finish_slices(job, partial, slices, divisor, float_of(plane, Y, row, column), plane.across[Y], count)
+
+
 cdef inline void reduce_axis(int function, const Job* job, const Plane* plane) noexcept nogil:
-    cdef Py_ssize_t length = axis_length(job, X), row, column, left
-    cdef float divisor = rint(1.0 / job.step.options.axis.scale), center, result
+    cdef Py_ssize_t length = axis_length(job, X), row, column, left, stride
+    cdef float divisor = rint(1.0 / job.step.options.axis.scale)
+    cdef float turned[MAX_TURNED_SLICE][4 * LANES]
     cdef const float* x
     for row in range(plane.rows):
         column = 0
         while column < plane.columns:
-            left = plane.columns - column
-            if axis_stride(job, X) == 1:
-                x = float_of(plane, X, row, column)
-                center = float_of(plane, CENTER, row, column)[0] if function == SQUARED_DEVIATION else 0
-                result = reduce_along(function, x, length, center) / divisor
-                if takes_mean(function, job, divisor):
-                    result = settled_mean(result, x, 1, length)
-                float_of(plane, Y, row, column)[0] = result
-                column += 1
+            x, stride, left = float_of(plane, X, row, column), axis_stride(job, X), plane.columns - column
+            if plane.across[X] != 1 and 0 < length <= MAX_TURNED_SLICE:
+                copy_grid(Grid(<char*>x, stride, plane.across[X]), Grid(<char*>turned, 4 * LANES, 1), length,
+                          min(left, 4 * LANES))
+                x, stride = &turned[0][0], 4 * LANES
+            elif stride == 1:
+                reduce_dense(function, job, plane, row, column, divisor, min(left, LANES))
+                column += LANES
+                continue
             elif plane.across[X] != 1:
-                reduce_across(function, job, plane, row, column, divisor, 1, 1)
-                column += 1
-            elif left >= 4 * LANES:
-                reduce_across(function, job, plane, row, column, divisor, 4, 4 * LANES)
+                left = 1
+            if left >= 4 * LANES:
+                reduce_across(function, job, plane, row, column, x, stride, divisor, 4, 4 * LANES)
                 column += 4 * LANES
             elif left >= 2 * LANES and function in (F_ADD, SQUARED_DEVIATION):
-                reduce_across(function, job, plane, row, column, divisor, 2, 2 * LANES)
+                reduce_across(function, job, plane, row, column, x, stride, divisor, 2, 2 * LANES)
                 column += 2 * LANES
             else:
-                reduce_across(function, job, plane, row, column, divisor, 1, min(left, LANES))
-                column += LANES
+                reduce_across(function, job, plane, row, column, x, stride, divisor, 1, min(left, LANES))
+                column += min(left, LANES)
 
 
 cdef void reduce_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
@@ -166,3 +268,5 @@ cdef void prepare_reduce(Job* job) noexcept nogil:
     job.kernel = reduce
     job.cycles = element_count(job, X) / 4
     prepare_walk(job, 1)
+    if axis_stride(job, X) == 1:
+        job.columns.grain = LANES

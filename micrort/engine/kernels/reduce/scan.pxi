@@ -1,43 +1,78 @@
 # Running totals along the last axis. If Y's stride there is zero only the last remains, which reduces any type.
-# With W, they are totals of X · W, which gives a matrix product.
+# With W, they are sums of X · W, which gives a matrix product.
 
-# needs core: jobs, sizes, steps
+# needs core: elements, jobs, sizes, steps
 # needs kernels/support: arithmetic, operands, scalars, walk
 
-from libc.stdint cimport int64_t
+from libc.stdint cimport int64_t, uint64_t
 
 
 cdef enum:
-    SCAN_CYCLES = 8      # for each element
+    SCAN_CYCLES = 4      # for each element
     SCAN_STRETCH = 4096  # elements along the axis between two chances to stop
 
 
+cdef struct Scanning:
+    # One slice, part of the way along. Strides are in bytes.
+    const char* x
+    const char* w
+    char* y
+    Py_ssize_t x_stride, w_stride, y_stride
+    int type, function
+    double real
+    int64_t whole
+
+
+cdef void scan_stretch(Scanning* s, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    """Carry the total on over these elements. The commonest sums have loops of their own."""
+    cdef const char* x = s.x
+    cdef char* y = s.y
+    cdef Py_ssize_t x_stride = s.x_stride, y_stride = s.y_stride, i
+    cdef double real = s.real, value
+    cdef int64_t whole = s.whole
+    if s.type == T_FLOAT32 and s.function == F_ADD:
+        for i in range(start, stop):
+            real += (<const float*>(x + i * x_stride))[0]
+            (<float*>(y + i * y_stride))[0] = real
+    elif s.type == T_INT64 and s.function == F_ADD:
+        for i in range(start, stop):
+            whole = <uint64_t>whole + (<const uint64_t*>(x + i * x_stride))[0]
+            (<int64_t*>(y + i * y_stride))[0] = whole
+    elif s.w:
+        for i in range(start, stop):
+            real += (<const double*>(x + i * x_stride))[0] * (<const double*>(s.w + i * s.w_stride))[0]
+            (<double*>(y + i * y_stride))[0] = real
+    elif is_floating(s.type):
+        for i in range(start, stop):
+            value = read_double(x + i * x_stride, s.type)
+            real = real_combination(s.function, real, value) if i else value
+            write_double(y + i * y_stride, s.type, real)
+    else:
+        for i in range(start, stop):
+            whole = (integer_function(s.function, whole, read_integer(x + i * x_stride, s.type), s.type) if i
+                     else read_integer(x, s.type))
+            write_integer(y + i * y_stride, s.type, whole)
+    s.real, s.whole = real, whole
+
+
 cdef void scan_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
-    cdef int type = job.step.operands[X].type, function = job.step.options.axis.function
-    cdef Py_ssize_t x_stride = axis_stride(job, X) * item_size(type), y_stride = axis_stride(job, Y) * item_size(type)
-    cdef Py_ssize_t row, column, i
-    cdef const char* x
-    cdef const double* w
-    cdef char* y
-    cdef int64_t whole = 0, integer
-    cdef double real = 0, value
+    cdef Py_ssize_t length = axis_length(job, X), width = item_size(type_of(job, X)), row, column, start, stop
+    cdef Scanning s
+    s.type, s.function = type_of(job, X), job.step.options.axis.function
+    s.x_stride, s.y_stride = axis_stride(job, X) * width, axis_stride(job, Y) * width
+    s.w, s.w_stride = NULL, axis_stride(job, W) * width
     for row in range(plane.rows):
         for column in range(plane.columns):
-            x, y = element_of(job, plane, X, row, column), element_of(job, plane, Y, row, column)
-            w = <const double*>element_of(job, plane, W, row, column) if has(job, W) else NULL
-            for i in range(axis_length(job, X)):
-                if i % SCAN_STRETCH == SCAN_STRETCH - 1 and must_stop(task, SCAN_STRETCH * SCAN_CYCLES):
+            s.x, s.y = element_of(job, plane, X, row, column), element_of(job, plane, Y, row, column)
+            if has(job, W):
+                s.w = element_of(job, plane, W, row, column)
+            s.real, s.whole, start = -0.0, 0, 0
+            while start < length:
+                stop = start + min(length - start, SCAN_STRETCH)
+                scan_stretch(&s, start, stop)
+                if must_stop(task, (stop - start) * SCAN_CYCLES):
                     return
-                if is_floating(type):
-                    value = read_double(x + i * x_stride, type)
-                    if w:
-                        value *= w[i * axis_stride(job, W)]
-                    real = real_combination(function, real, value) if i else value
-                    write_double(y + i * y_stride, type, real)
-                else:
-                    integer = read_integer(x + i * x_stride, type)
-                    whole = integer_function(function, whole, integer, type) if i else integer
-                    write_integer(y + i * y_stride, type, whole)
+                start = stop
 
 
 cdef void scan(const Job* job, const Task* task) noexcept nogil:

@@ -31,12 +31,16 @@ cdef void softmax_along(const float* x, float* y, Py_ssize_t length, bint logari
     cdef vec powers[ABREAST]
     cdef double earlier = 0  # A float32 sum of millions of terms would stop growing.
     cdef int v
-    while i + ABREAST * LANES <= length and not logarithm:
+    while i + ABREAST * LANES <= length:
         for v in range(ABREAST):
-            powers[v] = negative_in_base_two(vsub(vload(x + i + v * LANES), greatest))
+            value = vsub(vload(x + i + v * LANES), greatest)
+            powers[v] = negative_in_base_two(value)
+            if logarithm:
+                vstore(y + i + v * LANES, value)
         plus_exp2_each(0, powers, ABREAST)
         for v in range(ABREAST):
-            vstore(y + i, powers[v])
+            if not logarithm:
+                vstore(y + i, powers[v])
             total, i = vadd(total, powers[v]), i + LANES
         if i % (SOFTMAX_DEPTH * LANES) == 0:
             earlier, total = earlier + vsum(total), vsplat(0)

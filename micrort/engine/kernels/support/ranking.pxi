@@ -16,26 +16,36 @@ cdef union DoubleBits:
     int64_t bits
 
 
+cdef inline int64_t float_key(float value) noexcept nogil:
+    cdef int64_t magnitude = to_bits(value) & 0x7fffffff
+    if value != value:
+        return 0x7fffffff
+    return -magnitude if to_bits(value) >> 31 else magnitude
+
+
 cdef inline int64_t ordering_key(const char* data, int type) noexcept nogil:
     """Return a number that orders elements of one type. NaN is the greatest, and the two zeros are equal."""
     cdef DoubleBits number
     if not is_floating(type):
         return read_integer(data, type) ^ (INT64_MIN if type == T_UINT64 else 0)
-    number.value = read_double(data, type)
+    if type != T_FLOAT64:
+        return float_key(read_float(data, type))
+    number.value = (<const double*>data)[0]
     if number.value != number.value:
         return INT64_MAX
     return -(number.bits & INT64_MAX) if number.bits < 0 else number.bits
 
 
 cdef inline bint is_worse(Ranked a, Ranked b) noexcept nogil:
-    return a.key < b.key or (a.key == b.key and a.position > b.position)
+    """Compare without a branch, which a heap would mispredict half of the time."""
+    return (a.key < b.key) | ((a.key == b.key) & (a.position > b.position))
 
 
-cdef void sink(Ranked* heap, Py_ssize_t count, Py_ssize_t at, Ranked entry) noexcept nogil:
+cdef outlined sink(Ranked* heap, Py_ssize_t count, Py_ssize_t at, Ranked entry) noexcept nogil:
     cdef Py_ssize_t child = 2 * at + 1
     while child < count:
-        if child + 1 < count and is_worse(heap[child + 1], heap[child]):
-            child += 1
+        if child + 1 < count:
+            child += is_worse(heap[child + 1], heap[child])
         if not is_worse(heap[child], entry):
             break
         heap[at], at, child = heap[child], child, 2 * child + 1

@@ -28,7 +28,7 @@ cdef bint continues(const Step* step, int axis) noexcept nogil:
     return True
 
 
-cdef void remove_axis(Step* step, int axis, bint merge) noexcept nogil:
+cdef outlined remove_axis(Step* step, int axis, bint merge) noexcept nogil:
     cdef Tensor* tensor
     cdef int operand, later
     for operand in range(MAX_OPERANDS):
@@ -60,7 +60,7 @@ cdef void swap_axes(Step* step, int a, int b) noexcept nogil:
         tensor.strides[a], tensor.strides[b] = tensor.strides[b], tensor.strides[a]
 
 
-cdef void prepare_walk(Job* job, int kept_axes) noexcept nogil:
+cdef outlined prepare_walk(Job* job, int kept_axes) noexcept nogil:
     """Merge what axes can be merged, so that planes are as large as the strides allow."""
     cdef Step* step = &job.step
     cdef const Tensor* y = &step.operands[Y]
@@ -89,7 +89,7 @@ cdef void prepare_walk(Job* job, int kept_axes) noexcept nogil:
         job.rows.extent, job.block_rows = job.block_rows, 1
 
 
-cdef void walk(const Job* job, const Task* task, PlaneKernel kernel) noexcept nogil:
+cdef outlined walk(const Job* job, const Task* task, PlaneKernel kernel) noexcept nogil:
     cdef Py_ssize_t across = job.walked_axes - 1, down = across - 1, axis, offset, rest
     cdef Py_ssize_t first = task.sample * job.rows.extent
     cdef Py_ssize_t row = (first + task.rows.start) * job.block_rows, stop = (first + task.rows.stop) * job.block_rows

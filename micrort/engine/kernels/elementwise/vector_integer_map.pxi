@@ -1,0 +1,96 @@
+# Runs the simpler programs of integers and booleans on vectors. integer_map.pxi takes the others, and the tiny ones.
+#
+# The registers have the inputs' own type wherever that gives what int64 would, so a vector holds as many as it can.
+
+# needs core: elements, jobs, limits, sizes, steps
+# needs kernels/support: operands, walk
+# needs kernels/movement: convert, copy
+# needs kernels/elementwise: blocks, integer_functions
+
+
+cdef enum:
+    MIN_VECTOR_MAP = 16  # elements
+
+
+cdef int register_type(const Job* job) noexcept nogil:
+    cdef const MapOptions* program = &job.step.options.map
+    cdef int wide = T_UINT64 if type_of(job, X) == T_UINT64 else T_INT64, own = T_BOOL, i
+    for i in range(1, MAX_OPERANDS):
+        if has(job, i) and type_of(job, i) != T_BOOL:
+            own = type_of(job, i) if own in (T_BOOL, type_of(job, i)) else wide
+    if own == T_BOOL:
+        own = T_UINT8
+    for i in range(program.count):
+        if not never_overflows(program.instructions[i].operation.function):
+            return own if i == program.count - 1 and type_of(job, Y) == own else wide
+    return own
+
+
+cdef outlined load_integers(Grid x, int own, char* y, int type, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    """Fill a register of this type. A boolean becomes 1, whatever its byte holds."""
+    if own != T_BOOL or item_size(type) > 1:
+        convert_grid(x, own, Grid(y, columns, 1), type, rows, columns)
+        return
+    if x.across != 1 or (rows > 1 and x.down != columns):
+        copy_any_grid(x, Grid(y, columns, 1), rows, columns, 1)
+        x.data = y
+    combine_integers(IS_NONZERO, type, x.data, x.data, y, rows * columns)
+
+
+cdef void integer_block(const Job* job, const Task* task, const Plane* block, Held* held) noexcept nogil:
+    cdef const MapOptions* program = &job.step.options.map
+    cdef const Instruction* instruction
+    cdef char* registers[<int>MAX_OPERANDS + <int>MAX_INSTRUCTIONS]
+    cdef Py_ssize_t count = block.rows * block.columns
+    cdef int type = job.depth, last = MAX_OPERANDS + program.count - 1, i
+    cdef bint gives_flags = type_of(job, Y) == T_BOOL and item_size(type) == 1
+    cdef bint in_place = is_dense(job, block, Y, T_BOOL if gives_flags else type)
+    cdef IntegerRuns runs
+    cdef char* result = block.data[Y] if in_place else register_in(task, last)
+
+    for i in range(1, MAX_OPERANDS):
+        if not has(job, i):
+            break
+        registers[i] = register_in(task, i)
+        if is_dense(job, block, i, type):
+            registers[i] = block.data[i]
+        elif must_load(held + i, block.data[i], count):
+            load_integers(grid_of(block, i), type_of(job, i), registers[i], type, block.rows, block.columns)
+
+    for i in range(MAX_OPERANDS, last + 1):
+        instruction = &program.instructions[i - MAX_OPERANDS]
+        registers[i] = result if i == last else register_in(task, i)
+        runs = IntegerRuns(registers[instruction.arguments[0]], registers[instruction.arguments[1]],
+                           registers[instruction.arguments[2]], registers[i])
+        if instruction.operation.function == F_IDENTITY:
+            registers[i] = <char*>runs.a
+        else:
+            apply_to_integers(instruction.operation.function, type, runs, count)
+    if gives_flags:
+        combine_integers(IS_NONZERO, type, registers[last], registers[last], result, count)
+        registers[last], type = result, T_BOOL
+    if registers[last] != block.data[Y]:
+        convert_grid(Grid(registers[last], block.columns, 1), type, grid_of(block, Y), type_of(job, Y), block.rows,
+                     block.columns)
+
+
+cdef void integer_blocks(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    run_blocks(job, task, plane, integer_block)
+
+
+cdef void map_integer_vectors(const Job* job, const Task* task) noexcept nogil:
+    walk(job, task, integer_blocks)
+
+
+cdef void prepare_vector_integer_map(Job* job) noexcept nogil:
+    """Give the job this kernel, if it suits. Its `depth` is the type of the registers."""
+    cdef const MapOptions* program = &job.step.options.map
+    cdef int i
+    if element_count(job, Y) < MIN_VECTOR_MAP:
+        return
+    for i in range(program.count):
+        if not has_integer_lanes(program.instructions[i].operation.function):
+            return
+    job.kernel, job.depth = map_integer_vectors, register_type(job)
+    job.cycles = element_count(job, Y) * (2 + program.count) * item_size(job.depth) / 16
+    prepare_blocks(job, item_size(job.depth))
