@@ -1,7 +1,7 @@
 """Products of two run-time inputs read both where they lie."""
 
 import pytest
-from builder import Net, kinds
+from builder import Net, kinds, methods
 
 
 @pytest.mark.parametrize("transposed", [False, True])
@@ -28,3 +28,9 @@ def test_any_strides(steps, rows):
     w = net.Slice(net.input((40, 90)), starts, stops, [0, 1], list(steps))
     net.MatMul(net.input((rows, w.shape[0])), w)
     assert kinds(net.check()) == ["matmul"]
+
+
+def test_weights_for_very_many_rows_are_packed_once():
+    net = Net()
+    net.MatMul(net.input((300, 5)), net.input((5, 20)))
+    assert "pack" in methods(net.check())

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Hashable
 from dataclasses import replace
 from typing import NamedTuple
 
@@ -26,6 +27,8 @@ from micrort.ops.tensor.views import slice_axis
 
 NIBBLE_VALUES = 16
 
+Packing = tuple[Conv | MatMul, Value]  # an operator that reads packed weights, and those
+
 
 class IntegerTable(NamedTuple):
     """A table as it is held. One in blocks or in pairs of 4 bits has the axes [rows, blocks, 1, bytes]."""
@@ -42,15 +45,18 @@ def keep_weights_narrow(rewriter: Rewriter) -> None:
     for y in rewriter.values(Gather):
         if is_table_lookup(y) and (stored := _stored(y.inputs[0])):
             _look_up_integers(rewriter, y, *stored, tables)
-    shared: dict[tuple[Value, type, int], tuple[Conv | MatMul, Value]] = {}
+    packings: dict[Hashable, tuple[Array, Packing]] = {}  # Holding the integers keeps their address their own.
     for y in rewriter.values(Conv, MatMul):
         op, (x, w, *others) = y.op, y.inputs
         assert isinstance(op, Conv | MatMul)
-        way = w, type(op), op.groups if isinstance(op, Conv) else 1
-        if not op.is_plain or not (packing := shared.pop(way, None) or _packed(rewriter, op, w)):
+        if not op.is_plain or not (stored := _stored(w)):
             continue
-        if rewriter.uses(w) > 1:
-            shared[way] = packing
+        values, quant = stored
+        groups = op.groups if isinstance(op, Conv) else None
+        way = groups, values.ctypes.data, values.dtype, values.shape, values.strides, quant
+        if not (packing := packings[way][1] if way in packings else _packed(rewriter, op, values, quant)):
+            continue
+        packings[way] = values, packing
         like, packed = packing
         op = replace(op, layout=like.layout, block=like.block, unpacked=like.unpacked)
         rewriter.replace(y, apply_like(y, op, x, packed, *others))
@@ -62,16 +68,16 @@ def _stored(w: Value) -> tuple[Array, QuantParams] | None:
     return (stored.array, stored.quant) if stored and stored.quant and is_8_bit(stored.dtype) and w.size else None
 
 
-def _packed(rewriter: Rewriter, op: Conv | MatMul, w: Value) -> tuple[Conv | MatMul, Value] | None:
+def _packed(rewriter: Rewriter, op: Conv | MatMul, values: Array, quant: QuantParams) -> Packing | None:
     """Pack a product's weights. A depthwise convolution has too few to matter, and a kernel of its own."""
-    if not (stored := _stored(w)) or (w.rank != 2 if isinstance(op, MatMul) else op.groups > 1 == w.shape[1]):
+    shape = values.shape
+    if len(shape) != 2 if isinstance(op, MatMul) else op.groups > 1 and shape[1] == 1:
         return None
-    values, quant = stored
     if isinstance(op, MatMul):
         values, quant = values.T, quant.transposed((1, 0))
     if not (weights := narrow_weights(values, quant)):
         return None
-    op, packed = weights.packed_for(op, w.shape)
+    op, packed = weights.packed_for(op, shape)
     if isinstance(op, MatMul):
         read_from_panels(rewriter, weights, packed)
     return op, packed

@@ -5,7 +5,19 @@ from __future__ import annotations
 import math
 from dataclasses import dataclass
 
-from micrort.ir.dim import Shape, ShapeError, Undecided, agree, broadcast, broadcast_to, is_fixed, is_one, is_same
+from micrort.engine import MAX_GEMV_OUTPUTS
+from micrort.ir.dim import (
+    Shape,
+    ShapeError,
+    Undecided,
+    agree,
+    are_numbers,
+    broadcast,
+    broadcast_to,
+    is_fixed,
+    is_one,
+    is_same,
+)
 from micrort.ir.dtypes import Array, DType, is_floating, widened
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.limits import count_work
@@ -21,10 +33,12 @@ from micrort.ops.nn.packing import Panels
 from micrort.ops.tensor.reshaping import squeeze, unsqueeze
 from micrort.ops.tensor.views import transpose
 
+MAX_STRIDED_ROWS = 240  # beyond which the engine would pack run-time weights more than once
+
 
 @dataclass(frozen=True)
 class MatMul(ConvOrGemm):
-    """The product of operands with at least two axes each. Weights that arrive at run time are not packed."""
+    """The product of operands with at least two axes each. Weights that arrive at run time are seldom packed."""
 
     transposes_weights: bool = False  # which are then a matrix [N, K] that is not packed
 
@@ -47,7 +61,11 @@ class MatMul(ConvOrGemm):
         return w * factors
 
     def layout_for(self, y: Value, w: Value, weight_type: DType) -> str:
-        return "panels" if w.data is not None or any(is_same(size, 0) for size in w.shape) else "strided"
+        if w.data is not None or any(is_same(size, 0) for size in w.shape):
+            return "panels"
+        rows, columns = y.shape[-2:] if y.known_shape else (0, 0)
+        is_read_often = are_numbers([rows, columns]) and rows > MAX_STRIDED_ROWS and columns > MAX_GEMV_OUTPUTS
+        return "panels" if is_read_often else "strided"
 
     def pack(self, w: Value) -> Value:
         return w if self.layout == "strided" else apply(Panels(), w)

@@ -33,6 +33,14 @@ class BlockedParams(QuantParams):
     scales: Array = field(kw_only=True)
     zero_points: Array = field(kw_only=True)
 
+    def __eq__(self, other: object) -> bool:
+        if not isinstance(other, BlockedParams) or (self.axis, self.block) != (other.axis, other.block):
+            return False
+        return np.array_equal(self.scales, other.scales) and np.array_equal(self.zero_points, other.zero_points)
+
+    def __hash__(self) -> int:
+        return hash((self.axis, self.block))
+
     def arrays(self, rank: int) -> tuple[Array, Array]:
         """Return the scales and the zero points, which have one element for each block."""
         return self.scales, self.zero_points

@@ -180,3 +180,18 @@ def test_a_tied_table_is_held_once(tokens, kind):
     assert plan.weight_bytes < 1.25 * table.nbytes and "matmul" in kinds(plan)
     with pytest.raises(micrort.InputError, match="Gather"):
         net.load().run({"x": np.full(len(tokens), 1003)})
+
+
+@pytest.mark.parametrize("block", [0, 32])
+@pytest.mark.parametrize("factor", [1, 2])
+def test_integers_that_are_dequantized_twice_are_packed_once_for_each_scale(factor, block):
+    net = Net(21)
+    x, stored, scale = (
+        net.input((2, 64)),
+        net.constant(net.random((64, 64), np.int8)),
+        net.random((2, 64) if block else ()),
+    )
+    products = (
+        net.MatMul(x, net.DequantizeLinear(stored, scale * own, axis=0, block_size=block)) for own in (1, factor)
+    )
+    assert net.check(*products).weight_bytes // (64 * 64) == factor

@@ -229,6 +229,8 @@ cdef Py_ssize_t block_pixels(const Job* job) noexcept nogil:
     cdef const Window* window = &job.step.options.conv.window
     cdef Py_ssize_t inputs = size_of(job, X, 3) * min(conv_taps(job), window.stride[0] * window.stride[1] + 1)
     cdef Py_ssize_t pixel_bytes = (inputs + size_of(job, Y, 3)) * item_size(type_of(job, X))
+    if job.step.options.conv.layout in (L_STRIDED, L_BYTES, L_NIBBLES):  # Each block expands the weights again.
+        return within(L2_BYTES // pixel_bytes, 2 * MIN_L2_BLOCK_PIXELS, MAX_BLOCK_PIXELS) // BLOCK_GRAIN * BLOCK_GRAIN
     if weight_bytes(job) <= L1_BYTES // 2:
         return within(L1_BYTES // 2 // pixel_bytes, MIN_L1_BLOCK_PIXELS, MAX_BLOCK_PIXELS) // BLOCK_GRAIN * BLOCK_GRAIN
     return within(L2_BYTES // 2 // pixel_bytes, MIN_L2_BLOCK_PIXELS, MAX_BLOCK_PIXELS) // BLOCK_GRAIN * BLOCK_GRAIN

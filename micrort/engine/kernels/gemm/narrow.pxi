@@ -18,7 +18,7 @@ cdef enum:
     MAX_RUN = 128          # of the depth; in a longer one, taking the zero point off last would cancel too many bits
     PLACES = 4             # sums for each channel
     NARROW_VECS = PANEL // LANES
-    WORDS_AHEAD = 16       # rows of a panel to fetch early
+    WORDS_AHEAD = 48       # rows of a panel to fetch early
 
 
 cdef inline int weight_bits(const Job* job) noexcept nogil:

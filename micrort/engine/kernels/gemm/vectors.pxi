@@ -1,6 +1,8 @@
 # A few vectors times a matrix that is read once, where it lies. Packing it would cost more than the product.
+#
+# The rows or columns that go together lie far apart, because memory delivers several streams faster than one.
 
-# needs core: limits
+# needs core: limits, sizes
 
 from micrort.engine.simd.simd cimport *
 
@@ -8,6 +10,7 @@ from micrort.engine.simd.simd cimport *
 cdef enum:
     MAX_VECTORS = 4  # beyond which packing pays
     DOTTED = 4       # columns that share each load of a vector
+    FLOATS_AHEAD = 256
     STACKED = 8      # rows that share each load and store of the sums
 
 
@@ -18,17 +21,18 @@ cdef struct Matrix:
     Py_ssize_t depth, channels
 
 
-cdef inline void add_dots(const Matrix* m, Py_ssize_t first, const float* x, float* sums) noexcept nogil:
+cdef inline void add_dots(const Matrix* m, Py_ssize_t first, Py_ssize_t apart, const float* x,
+                          float* sums) noexcept nogil:
     """Add the products with DOTTED dense columns, repeating the last where they run out."""
     cdef vec acc[DOTTED]
     cdef const float* w[DOTTED]
-    cdef Py_ssize_t depth = m.depth, ahead = 2 * DOTTED * m.across, k = 0
+    cdef Py_ssize_t depth = m.depth, k = 0
     cdef int c, v
     for c in range(DOTTED):
-        acc[c], w[c] = vsplat(0), m.data + min(first + c, m.channels - 1) * m.across
+        acc[c], w[c] = vsplat(0), m.data + min(first + c * apart, m.channels - 1) * m.across
     while k + PANEL <= depth:
         for c in range(DOTTED):
-            prefetch(w[c] + k + ahead)
+            prefetch(w[c] + k + FLOATS_AHEAD)
             for v in range(PANEL // LANES):
                 acc[c] = vfma(vload(x + k + v * LANES), vload(w[c] + k + v * LANES), acc[c])
         k += PANEL
@@ -37,22 +41,22 @@ cdef inline void add_dots(const Matrix* m, Py_ssize_t first, const float* x, flo
             acc[c] = vfma(vload_part(x + k, min(depth - k, LANES)), vload_part(w[c] + k, min(depth - k, LANES)), acc[c])
         k += LANES
     for c in range(DOTTED):
-        sums[first + c] += vsum(acc[c])
+        sums[first + c * apart] += vsum(acc[c])
 
 
-cdef inline void add_rows(const Matrix* m, Py_ssize_t first, const float* x, float* sums, int rows) noexcept nogil:
-    """Add multiples of dense rows, in order. Pass a constant for `rows`."""
+cdef inline void add_rows(const Matrix* m, Py_ssize_t first, Py_ssize_t apart, const float* x, float* sums,
+                          int rows) noexcept nogil:
+    """Add multiples of dense rows. Pass a constant for `rows`."""
     cdef vec factors[STACKED]
     cdef const float* w = m.data + first * m.down
-    cdef Py_ssize_t down = m.down, channels = m.channels, c = 0
+    cdef Py_ssize_t down = apart * m.down, channels = m.channels, c = 0
     cdef vec total
     cdef int r
     for r in range(rows):
-        factors[r] = vsplat(x[first + r])
+        factors[r] = vsplat(x[first + r * apart])
     while c + LANES <= channels:
         total = vload(sums + c)
         for r in range(rows):
-            prefetch(w + (r + STACKED) * down + c)
             total = vfma(factors[r], vload(w + r * down + c), total)
         vstore(sums + c, total)
         c += LANES
@@ -66,15 +70,11 @@ cdef inline void add_rows(const Matrix* m, Py_ssize_t first, const float* x, flo
 cdef void add_vector_products(const Matrix* m, const float* x, Py_ssize_t x_stride, Py_ssize_t count, float* sums,
                               Py_ssize_t sums_stride) noexcept nogil:
     """Add the product of each dense vector to its sums, which are padded to whole panels."""
-    cdef Py_ssize_t first = 0, i
-    cdef bint stacks
-    while m.down == 1 and first < m.channels:
+    cdef Py_ssize_t apart = ceil_div(m.channels, DOTTED) if m.down == 1 else m.depth // STACKED, first, i
+    for first in range(apart):
         for i in range(count):
-            add_dots(m, first, x + i * x_stride, sums + i * sums_stride)
-        first += DOTTED
-    while m.down != 1 and first < m.depth:
-        stacks = first + STACKED <= m.depth
+            if m.down == 1: add_dots(m, first, apart, x + i * x_stride, sums + i * sums_stride)
+            else: add_rows(m, first, apart, x + i * x_stride, sums + i * sums_stride, STACKED)
+    for first in range(apart * STACKED, 0 if m.down == 1 else m.depth):
         for i in range(count):
-            if stacks: add_rows(m, first, x + i * x_stride, sums + i * sums_stride, STACKED)
-            else: add_rows(m, first, x + i * x_stride, sums + i * sums_stride, 1)
-        first += STACKED if stacks else 1
+            add_rows(m, first, 0, x + i * x_stride, sums + i * sums_stride, 1)

@@ -15,6 +15,7 @@ cdef enum:
     MIN_RANGE_PART = 4096  # elements
     MAX_DYNAMIC_ROWS = 256
     MIN_DYNAMIC_ROWS = 32
+    DYNAMIC_SUMS = TAIL_PIXELS * TILE_VECS * LANES  # for the widest strip, since a plainer set may prepare the job
     # The rows of a dynamic product's BIAS.
     SHIFTS_ROW = 0
     SCALES_ROW = 1
@@ -133,6 +134,20 @@ cdef inline void store_dequantized(const Job* job, const Task* task, const int32
         store_some(y + row * y_stride, value, lanes)
 
 
+cdef void dynamic_strip(const Job* job, const Task* part, const IntegerStrip* s, const int32_t* row_sums, float x_scale,
+                        Py_ssize_t c, int vecs) noexcept nogil:
+    """Compute a strip a few rows at a time, so that their stores complete while the next are multiplied."""
+    cdef Span rows = Span(0, 0)
+    cdef int v
+    while rows.stop < s.pixels.count:
+        rows = Span(rows.stop, min(rows.stop + TAIL_PIXELS, s.pixels.count))
+        integer_strip(s, rows, vecs)
+        for v in range(vecs):
+            store_dequantized(job, part, <const int32_t*>s.y + v * LANES, vecs * LANES,
+                              row_sums + rows.start if row_sums else NULL, x_scale,
+                              Span(part.rows.start + rows.start, part.rows.start + rows.stop), c + v * LANES)
+
+
 cdef void activate_rows(const Job* job, const Task* task) noexcept nogil:
     cdef float* y = <float*>task.data[Y] + task.rows.start * stride_of(job, Y, 0) + task.columns.start
     cdef Rows rows = Rows(y, y, y, task.rows.stop - task.rows.start, task.columns.stop - task.columns.start,
@@ -150,7 +165,7 @@ cdef void multiply_dynamic(const Job* job, const Task* task) noexcept nogil:
     cdef const DynamicOptions* options = &job.step.options.dynamic
     cdef Quantization by = quantization_for(job, task)
     cdef int32_t* sums = <int32_t*>task.scratch
-    cdef int32_t* row_sums = sums + job.block_rows * STRIP_VECS * LANES
+    cdef int32_t* row_sums = sums + DYNAMIC_SUMS
     cdef uint8_t* bytes = <uint8_t*>(row_sums + job.block_rows)
     cdef Pixels pixels = Pixels(<const char*>bytes, quantized_row_bytes(job), 1, NULL, NULL, 0, 0, 0)
     cdef Py_ssize_t block = round_up(even_share(task.rows.stop - task.rows.start, job.block_rows), MAX_TILE_ROWS)
@@ -183,10 +198,7 @@ cdef void multiply_dynamic(const Job* job, const Task* task) noexcept nogil:
             for v in range(vecs):
                 s.start[v] = imul(ifrom_floats(channel_row(job, task, SUMS_ROW, c + v * LANES)),
                                   isplat(INPUT_OFFSET - <int32_t>by.zero))
-            integer_strip(&s, Span(0, pixels.count), vecs)
-            for v in range(vecs):
-                store_dequantized(job, task, sums + v * LANES, vecs * LANES,
-                                  row_sums if options.has_weight_zeros else NULL, by.scale, part.rows, c + v * LANES)
+            dynamic_strip(job, &part, &s, row_sums if options.has_weight_zeros else NULL, by.scale, c, vecs)
             c += vecs * LANES
         job.fallback(job, &part)
 
@@ -201,5 +213,5 @@ cdef void prepare_dynamic_matmul(Job* job) noexcept nogil:
     job.block_rows = round_up(min(within(L2_BYTES // 4 // row_bytes, MIN_DYNAMIC_ROWS, MAX_DYNAMIC_ROWS), rows), PANEL)
     job.cycles = element_count(job, Y) * job.depth / LANES + size_of(job, W, 0) / 6.0
     job.columns_first = job.coarse = size_of(job, Y, 1) > 4.0 * rows
-    job.scratch_bytes = (job.block_rows * (row_bytes + (STRIP_VECS * LANES + 1) * sizeof(int32_t))
+    job.scratch_bytes = (DYNAMIC_SUMS * sizeof(int32_t) + job.block_rows * (row_bytes + sizeof(int32_t))
                          + job.depth * sizeof(QuadPlace))
