@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from micrort.ir.dim import agree, broadcast_to
+from micrort.ir.dim import broadcast_to
 from micrort.ir.graph import Value
 from micrort.ir.op import ShapePreserving, apply
 from micrort.ops.math.elementwise import Unary, add, binary, in_floats, mul, sub, where
+from micrort.ops.tensor.axes import matching
 
 
 @dataclass(frozen=True)
@@ -32,8 +33,7 @@ class GatedLinearUnit(ShapePreserving):
     activation: Unary
 
     def decompose(self, gate: Value, x: Value) -> Value:
-        for own, other in zip(gate.shape, x.shape_of_rank(gate.rank)):
-            agree(own, other, f"the sizes of {gate.shape} and {x.shape}")
+        x = matching(x, gate, max(x.rank, gate.rank), "the sizes of the gate and of what it gates")
         return mul(apply(self.activation, gate), x)
 
 

@@ -17,7 +17,7 @@ from micrort.ops.nn.heads import FitToScores, Scoring, bias_where, join_heads, p
 from micrort.ops.nn.multi_head import split_last
 from micrort.ops.nn.normalization import LayerNorm
 from micrort.ops.nn.rotary import rotated, rows_at
-from micrort.ops.tensor.axes import length_along, places_along, without_wrapping
+from micrort.ops.tensor.axes import length_along, matching, places_along, without_wrapping
 from micrort.ops.tensor.constants import count_up
 from micrort.ops.tensor.movement import concat
 from micrort.ops.tensor.pad import pad
@@ -95,6 +95,7 @@ class GroupQueryAttention(Composite):
     ) -> Sequence[Value]:
         extras = Extras(*others)
         q, k, v = self._heads(q, k, v, extras)
+        past_v = past_v and matching(past_v, past_k, 3, "the sizes of the past values and keys")
         end = add(squeeze(per_sample(last, q), 2, 3), 1)
         end = where(binary("less", 0, end), end, FAR)  # which no cache holds, so it is refused
         counts = extras.counts and squeeze(per_sample(extras.counts, q), 2, 3)
@@ -133,6 +134,8 @@ class GroupQueryAttention(Composite):
             size = q.shape_of_rank(3)[2] // sum(counts)
             q, k, v = split_last(q, [count * size for count in counts])
         q, k, v = (split_heads(x, count) for x, count in zip((q, k, v), counts))
+        k = matching(k, q, 1, "the batches of the keys and of the queries")
+        v = matching(v, k, 3, "the sizes of the values and of the keys")
         if extras.q_norm:
             q, k = apply(self.norms[0], q, extras.q_norm, ABSENT), apply(self.norms[1], k, extras.k_norm, ABSENT)
         return q, k, v

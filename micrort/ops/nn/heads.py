@@ -16,10 +16,10 @@ from micrort.ops.math.elementwise import add, binary, cast, div, mul, unary, whe
 from micrort.ops.math.reduce import reduce_over
 from micrort.ops.nn.matmul import matmul
 from micrort.ops.nn.softmax import Softmax
-from micrort.ops.tensor.axes import along_axis, divide_axis, merge_axes, places_along
+from micrort.ops.tensor.axes import along_axis, divide_axis, matching, merge_axes, places_along
 from micrort.ops.tensor.movement import concat
 from micrort.ops.tensor.pad import pad
-from micrort.ops.tensor.reshaping import unsqueeze
+from micrort.ops.tensor.reshaping import reshape, unsqueeze
 from micrort.ops.tensor.views import FAR, expand, slice_axis, transpose
 
 
@@ -49,6 +49,8 @@ class Scoring:
         With `may_mask_all`, a query whose bias is −∞ for every key gives zeros.
         """
         groups = _count_groups(q, k, v)
+        q = matching(q, k, 1, "the batches of the queries and of the keys")
+        v = matching(v, k, 3, "the sizes of the values and of the keys")
         if is_grouped := not (is_one(groups) or is_same(groups, q.shape[1])):
             q, bias, sinks = (value and _grouped(value, groups) for value in (q, bias, sinks))
             k, v = unsqueeze(k, 2), unsqueeze(v, 2)
@@ -74,11 +76,8 @@ class Scoring:
 
 
 def _count_groups(q: Value, k: Value, v: Value) -> int:
-    """Check that queries, keys and values fit together, and count the heads of the last two."""
-    (batch, heads, _, size), keys, values = (x.shape_of_rank(4) for x in (q, k, v))
-    for own, other in zip(keys[:3], values):
-        agree(own, other, f"the sizes of keys {keys} and of values {values}")
-    agree(batch, keys[0], "the batches of the queries and of the keys")
+    """Check the ranks and the heads of queries, keys and values, and count the heads of the keys."""
+    (_, heads, _, size), keys, _ = (x.shape_of_rank(4) for x in (q, k, v))
     agree(size, keys[3], "the sizes of a query and of a key")
     if not is_fixed((heads, keys[1])):
         raise Undecided
@@ -126,6 +125,8 @@ class FitToScores(Composite):
             pads = [*[(0, 0)] * (bias.rank - 1), (0, keys - bias.shape[-1])]
             bias = pad(bias, pads, constant(self.filler, bias.dtype))
         broadcast_to(bias.shape, (*q.shape[:3], keys), "the mask")
+        if bias.rank:
+            agree(bias.shape[-1], keys, "the numbers of the mask's columns and of the keys")
         return unsqueeze(bias, *range(4 - bias.rank))
 
 
@@ -142,7 +143,7 @@ def join_heads(x: Value) -> Value:
 
 def per_sample(numbers: Value, q: Value) -> Value:
     """Shape a number for each sample to broadcast over the scores, as int64."""
-    agree(numbers.size, q.shape[0], "the numbers of lengths and of samples")
+    numbers = matching(reshape(numbers, [-1]), q, 1, "the numbers of lengths and of samples")
     return along_axis(cast(numbers, INT64), 0, 4)
 
 

@@ -97,6 +97,9 @@ class PaddingMask(Composite):
             return self._between_bounds(mask, q, k)
         if mask.rank not in (2, 3, 4):
             raise ShapeError(f"a mask cannot have shape {mask.shape}")
+        agree(mask.shape[0], q.shape[0], "the batches of the mask and of the queries")
+        if mask.rank == 3:
+            agree(mask.shape[1], q.shape[2], "the numbers of the mask's rows and of the queries")
         if mask.rank == 4:
             if mask.shape[3] < k.shape[2]:
                 raise ShapeError(f"a mask of shape {mask.shape} is too small for {k.shape[2]} keys")

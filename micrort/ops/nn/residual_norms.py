@@ -12,7 +12,7 @@ from micrort.ir.op import Composite, ShapePreserving, apply
 from micrort.ops.math.elementwise import add, binary, cast, div, mul, sub, unary
 from micrort.ops.math.reduce import Reduce, reduce_over
 from micrort.ops.nn.normalization import LayerNorm, moments
-from micrort.ops.tensor.axes import places_along, without_wrapping
+from micrort.ops.tensor.axes import matching, places_along, without_wrapping
 from micrort.ops.tensor.indexing import gather
 from micrort.ops.tensor.views import FillLike, expand
 
@@ -75,6 +75,7 @@ class SumOfEmbeddings(Composite):
         self, ids: Value, words: Value, position_ids: Value, positions: Value, segment_ids: Value, segments: Value
     ) -> Value:
         ids.shape_of_rank(2)  # which checks the rank
+        segment_ids = segment_ids and matching(segment_ids, ids, 2, "the sizes of the segments and of the tokens")
         total = _rows(words, ids)
         for table, own in ((positions, position_ids or places_along(ids, 1)), (segments, segment_ids)):
             if table:
@@ -102,6 +103,6 @@ class MaskLengths(Composite):
     def decompose(self, ids: Value, mask: Value) -> Value:
         if not mask:
             return expand(constant(0, INT32), self.infer(ids, mask))
-        for own, other in zip(mask.shape_of_rank(2), ids.shape_of_rank(2)):
-            agree(own, other, "the sizes of the mask and of the tokens")
+        mask.shape_of_rank(2)  # which checks the rank
+        mask = matching(mask, ids, 2, "the sizes of the mask and of the tokens")
         return reduce_over("add", cast(binary("equal", mask, 1), INT32), [1], keep=False)

@@ -9,10 +9,10 @@ import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from micrort.ir.dim import Shape, ShapeError, Undecided, is_fixed, with_size
+from micrort.ir.dim import Shape, ShapeError, Undecided, agree, is_fixed, with_size
 from micrort.ir.dtypes import INT64, DType
 from micrort.ir.graph import Value, constant
-from micrort.ir.op import Composite, apply
+from micrort.ir.op import Composite, ShapePreserving, apply
 from micrort.ops.math.elementwise import binary, cast, where
 from micrort.ops.tensor.constants import ShapeOf, count_up
 from micrort.ops.tensor.reshaping import Reshaping, reshape
@@ -48,6 +48,30 @@ class Places(Composite):
 
     def decompose(self, x: Value) -> Value:
         return count_up(0, x.shape[self.axis])
+
+
+@dataclass(frozen=True)
+class Matching(ShapePreserving):
+    """Passes its first input on, once its first sizes are known to be those that its second input lists."""
+
+    count: int
+    what: str
+
+    static_inputs = (1,)
+
+    def decompose(self, x: Value, sizes: Value) -> Value:
+        for own, size in zip(x.shape, sizes.ints()):
+            agree(own, size, self.what)
+        if not is_fixed(x.shape[: self.count]):
+            raise Undecided
+        return x
+
+
+def matching(x: Value, other: Value, count: int, what: str) -> Value:
+    """Return `x`, having checked that its first so many sizes are another's. Free ones are checked later."""
+    if min(x.rank, other.rank) < count:
+        raise ShapeError(f"{what} differ: {x.shape} and {other.shape}")
+    return apply(Matching(count, what), x, apply(ShapeOf(0, count), other))
 
 
 def merge_axes(x: Value, start: int, stop: int) -> Value:

@@ -273,6 +273,13 @@ def test_queries_and_keys_are_normalised_by_head():
     assert_close(net.run(attend(x, x, x, None, None, *lengths, *[None] * 7, *scales, qk_norm_epsilon=0.1)), expected)
 
 
+def test_free_batches_that_differ_are_refused():
+    net = Net(23)
+    net.Attention(free(net, (2, 1, 3, 4), "A"), *[free(net, (1, 1, 3, 4), "B")] * 2)
+    with pytest.raises(InputError, match="batches of the queries and of the keys differ"):
+        net.run()
+
+
 def flat(net):
     return [net.input((2, 3, 8))] * 3
 

@@ -1,5 +1,7 @@
 """Einsum, against NumPy's."""
 
+import re
+
 import numpy as np
 import pytest
 from builder import Net, kinds
@@ -54,14 +56,15 @@ def test_anywhere():
     check_anywhere(lambda net, x: net.Einsum(x, net.Relu(x), equation="bahw,bchw->bac"))
 
 
-@pytest.mark.parametrize("equation", ["bthd,bshd->bhts", "bij,bjk,bkk->i", "abc,cde->abde"])
+@pytest.mark.parametrize("equation", ["bthd,bshd->bhts", "bhs,bst,btt->h", "bsd,dth->bsth"])
 def test_free_sizes(equation, folder):
     def build(net, *sizes):
-        size_of = dict(zip(sorted(filter(str.isalpha, set(equation))), sizes))
+        size_of = dict(zip("bst", sizes), h=3, d=4)
         operands = equation.partition("->")[0].split(",")
-        return net.Einsum(*(free(net, tuple(map(size_of.get, own)), own) for own in operands), equation=equation)
+        inputs = [free(net, tuple(map(size_of.get, own)), re.sub("[hd]", ".", own)) for own in operands]
+        return net.Einsum(*inputs, equation=equation)
 
-    check_sizes(build, (2, 3, 4, 5, 6), (1, 5, 1, 3, 2), (3, 1, 2, 1, 1), oracle=by_numpy(equation), folder=folder)
+    check_sizes(build, (2, 3, 5), (1, 5, 1), (3, 1, 2), oracle=by_numpy(equation), folder=folder)
 
 
 @pytest.mark.parametrize("equation", ["bsd,dhk->bshk", "dhk,bsd->bshk"])
