@@ -6,15 +6,18 @@ from collections.abc import Sequence
 
 from micrort.errors import ModelError
 from micrort.frontend.ops.normalization import EPSILON
+from micrort.frontend.ops.quantization import dequantize
 from micrort.frontend.reader import MICROSOFT, Call, Result, Tensor, need_all, need_floats, need_integers, reads
 from micrort.frontend.tensors import element_type
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.op import apply, apply_all
+from micrort.ops.math.arithmetic import Variadic
 from micrort.ops.math.elementwise import cast
 from micrort.ops.nn.normalization import AnyLayerNorm, LayerNorm
-from micrort.ops.nn.residual_norms import InverseRms, MaskLengths, MeanVarianceNorm, SkipLayerNorm, SumOfEmbeddings
+from micrort.ops.nn.residual_norms import Embedding, InverseRms, MaskLengths, MeanVarianceNorm, SkipLayerNorm
 
 BERT_EPSILON = 1e-12  # the default where a sum is normalised
+QUANTIZED_EMBED_INPUTS = 18  # the last ten are the scales, and then the zero points, of three tables and two vectors
 
 
 @reads("MeanVarianceNormalization", since=9)
@@ -64,12 +67,37 @@ def read_embed_layer_norm(
     position_ids: Value = ABSENT,
 ) -> list[Value]:
     need_all(words, positions, scale, shift)
-    if bool(segment_ids) != bool(segments):
-        raise ModelError("it needs both the segments and their embeddings, or neither")
-    need_integers(ids, segment_ids, mask, position_ids)
     need_floats(words)
     call.need_same_type(words, positions, segments, scale, shift)
     call.ignore("mask_index_type")  # It only says whether the second output is used.
-    total = apply(SumOfEmbeddings(), ids, words, position_ids, positions, segment_ids, segments)
+    rows = _embeddings((words, positions, segments), (ids, position_ids, segment_ids))
+    return _normalised_embeddings(call, rows, scale, shift, ids, mask)
+
+
+@reads("QEmbedLayerNormalization", domain=MICROSOFT)
+def read_quantized_embed_layer_norm(call: Call, ids: Value, *others: Value) -> list[Value]:
+    if (count := 1 + len(others)) != QUANTIZED_EMBED_INPUTS:
+        raise ModelError(f"it takes {QUANTIZED_EMBED_INPUTS} inputs, not {count}")
+    segment_ids, words, positions, segments, scale, shift, mask, *parameters = others
+    need_all(words, positions, scale, shift)
+    stored = [*_embeddings((words, positions, segments), (ids, ABSENT, segment_ids)), scale, shift]
+    scales, zeros = parameters[: len(stored)], parameters[len(stored) :]
+    *rows, scale, shift = (x and dequantize(x, own, zero) for x, own, zero in zip(stored, scales, zeros))
+    return _normalised_embeddings(call, rows, scale, shift, ids, mask)[:2]
+
+
+def _embeddings(tables: Sequence[Value], ids: Sequence[Value]) -> list[Value]:
+    """Look up the rows of the words, the positions and the segments. The last may be absent."""
+    need_integers(*ids)
+    if bool(tables[2]) != bool(ids[2]):
+        raise ModelError("it needs both the segments and their embeddings, or neither")
+    return [table and apply(Embedding(), table, ids[0], own) for table, own in zip(tables, ids)]
+
+
+def _normalised_embeddings(
+    call: Call, rows: Sequence[Value], scale: Value, shift: Value, ids: Value, mask: Value
+) -> list[Value]:
+    need_integers(mask)
+    total = apply(Variadic("add"), *filter(None, rows))
     y = apply(LayerNorm(call.get("epsilon", BERT_EPSILON)), total, scale, shift)
     return [y, apply(MaskLengths(), ids, mask), total]

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from dataclasses import dataclass
 
-from micrort.ir.dim import Shape, agree, axes_of, axis_of, broadcast_to
+from micrort.ir.dim import Shape, axes_of, axis_of, broadcast_to
 from micrort.ir.dtypes import INT32, DType
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import Composite, ShapePreserving, apply
@@ -65,29 +65,13 @@ class SkipLayerNorm(Composite):
 
 
 @dataclass(frozen=True)
-class SumOfEmbeddings(Composite):
-    """Adds the embeddings of each token's word, position and, if it has one, segment."""
+class Embedding(Composite):
+    """Takes a table's row for each of some tokens [batch, time], by its id or, without ids, by its place in time."""
 
-    def dtype(self, *inputs: Value) -> DType:
-        return inputs[1].dtype
-
-    def decompose(
-        self, ids: Value, words: Value, position_ids: Value, positions: Value, segment_ids: Value, segments: Value
-    ) -> Value:
-        ids.shape_of_rank(2)  # which checks the rank
-        segment_ids = segment_ids and matching(segment_ids, ids, 2, "the sizes of the segments and of the tokens")
-        total = _rows(words, ids)
-        for table, own in ((positions, position_ids or places_along(ids, 1)), (segments, segment_ids)):
-            if table:
-                broadcast_to(own.shape, ids.shape, "a list of positions or segments")
-                agree(table.shape_of_rank(2)[1], words.shape[1], "the sizes of the embeddings")
-                total = add(total, _rows(table, own))
-        return total
-
-
-def _rows(table: Value, ids: Value) -> Value:
-    table.shape_of_rank(2)  # which checks the rank
-    return gather(table, without_wrapping(ids), 0)
+    def decompose(self, table: Value, tokens: Value, ids: Value) -> Value:
+        table.shape_of_rank(2)  # which checks the rank
+        broadcast_to(ids.shape, tokens.shape_of_rank(2), "a list of ids")
+        return gather(table, without_wrapping(ids) if ids else places_along(tokens, 1), 0)
 
 
 @dataclass(frozen=True)

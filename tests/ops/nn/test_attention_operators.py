@@ -120,7 +120,7 @@ def test_causal_attention_with_a_stacked_past(operator, folder):
 
 
 @pytest.mark.parametrize(("form", "is_causal"), [(None, 1), ("ends", 0), ("keys", 1), ("pairs", 0)])
-def test_multi_head_attention(form, is_causal, folder):
+def test_multi_head_attention(form, is_causal):
     def build(net, batch, time, past):
         bias = net.weights(24)
         q, k, v = (free(net, (batch, time, 8), "BT") for _ in "qkv")
@@ -133,7 +133,7 @@ def test_multi_head_attention(form, is_causal, folder):
         proto.graph.output[3].type.tensor_type.elem_type = onnx.TensorProto.FLOAT
         return run_ort(proto, feeds)
 
-    check_sizes(build, *SIZES, oracle=with_typed_scores, folder=folder)
+    check_sizes(build, *SIZES, oracle=with_typed_scores)
 
 
 @pytest.mark.parametrize("has_heads", [False, True])

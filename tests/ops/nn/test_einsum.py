@@ -56,7 +56,7 @@ def test_anywhere():
     check_anywhere(lambda net, x: net.Einsum(x, net.Relu(x), equation="bahw,bchw->bac"))
 
 
-@pytest.mark.parametrize("equation", ["bthd,bshd->bhts", "bhs,bst,btt->h", "bsd,dth->bsth"])
+@pytest.mark.parametrize("equation", ["bthd,bshd->bhts", "bhs,bsd,bdd->h", "bsd,dth->bsth"])
 def test_free_sizes(equation, folder):
     def build(net, *sizes):
         size_of = dict(zip("bst", sizes), h=3, d=4)

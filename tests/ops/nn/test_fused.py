@@ -92,6 +92,19 @@ def test_embeddings(has_options, folder):
     check_sizes(partial(embeddings, has_options=has_options), (2, 3), (1, 9), (4, 1), folder=folder)
 
 
+@pytest.mark.parametrize("has_segments", [False, True])
+def test_quantized_embeddings(has_segments, folder):
+    def build(net, batch, time):
+        stored = [net.random(shape, "uint8") for shape in [(11, 8), (9, 8), (2, 8), [8], [8]]]
+        scales, zeros = [0.01, 0.02, 0.03, 0.04, 0.05], list(np.uint8([120, 130, 100, 110, 128]))
+        ids, kinds, mask = (free(net, np.int32(net.rng.integers(n, size=(batch, time))), "BT") for n in (11, 2, 2))
+        if not has_segments:
+            kinds = stored[2] = scales[2] = zeros[2] = None
+        return microsoft(net, "QEmbedLayerNormalization")(ids, kinds, *stored, mask, *scales, *zeros, outputs=2)
+
+    check_sizes(build, (2, 3), (1, 9), folder=folder)
+
+
 def test_a_negative_token_is_refused():
     net = Net()
     embeddings(net, 2, 3, has_options=False)
