@@ -16,11 +16,12 @@ from typing import TYPE_CHECKING
 from micrort.engine import isa
 from micrort.errors import InputError, LimitError, MicrortError, ModelError, UnsupportedError
 from micrort.model import Model, load
-from micrort.runtime.info import PlanInfo, StepInfo
+from micrort.runtime.info import BlockInfo, PlanInfo, StepInfo
 from micrort.runtime.signature import TensorInfo
 from micrort.version import __version__
 
 __all__ = [
+    "BlockInfo",
     "InputError",
     "LimitError",
     "MicrortError",

@@ -17,7 +17,7 @@ from micrort.host.threads import thread_count
 from micrort.ir.dim import ShapeError
 from micrort.ir.dtypes import Array, dtype_named
 from micrort.ir.limits import budget
-from micrort.runtime.contents import Contents, OnePlan, ReferenceGraph, Templates
+from micrort.runtime.contents import Contents, Flow, OnePlan, ReferenceGraph, Templates
 from micrort.runtime.contexts import Contexts
 from micrort.runtime.executable import Executable
 from micrort.runtime.free_sizes import Compiling, FromTemplates
@@ -93,8 +93,7 @@ class Model:
     @property
     def plan(self) -> PlanInfo | None:
         """The plan for the fixed shapes, or else the latest. None before there is one, or on the reference backend."""
-        latest = self._runner.latest
-        return latest.summary() if latest else None
+        return self._runner.plan()
 
     def run(self, feeds: Mapping[str, Any], out: Mapping[str, Array] | None = None) -> dict[str, Array]:
         """Return the outputs by name, in the graph's order. `out` names arrays to fill in place of new ones."""
@@ -126,7 +125,7 @@ class Model:
     def profile(self, feeds: Mapping[str, Any]) -> list[StepInfo]:
         """Run once, and return the plan's steps with their times."""
         arrays = check_feeds(self._inputs, feeds, self._layout)
-        return self._runner.executable(arrays).profile(arrays)
+        return self._runner.profile(arrays)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a .mrt file, which `load` and the C library take on any CPU. Free sizes stay free.
@@ -169,9 +168,13 @@ class Model:
 def _runner_for(contents: Contents, threads: int, max_memory: int | None) -> Runner:
     if isinstance(contents, ReferenceGraph):
         return Reference(contents.graph)
+    if isinstance(contents, Flow):
+        from micrort.runtime.flows import FlowRunner
+
+        return FlowRunner(contents, threads, max_memory)
     contexts = Contexts(max_memory)
     if isinstance(contents, OnePlan):
-        return Static(Executable(contents.plan, contents.tail, threads, contexts), contexts)
+        return Static(Executable(contents.plan, threads, contexts), contexts)
     if isinstance(contents, Templates):
         return FromTemplates(contents, threads, contexts)
     return Compiling(contents, threads, contexts)
@@ -268,11 +271,10 @@ def _read_onnx(
 
 
 def _compile(graph: Graph, description: Description, weights: str | None) -> Contents:
-    from micrort.compiler import Compiler
+    from micrort.compiler import compile_graph
 
     shapes = {info.name: info.shape for info in description.inputs}
-    compiler = Compiler(graph, shapes, dtype_named(weights or "float32"))
-    return OnePlan(compiler.static_plan(), compiler.tail) if compiler.is_static else compiler
+    return compile_graph(graph, shapes, dtype_named(weights or "float32"))
 
 
 def _is_list_of_names(names: Any) -> bool:
@@ -294,7 +296,7 @@ def _load_compiled(
     try:
         saved, inputs, outputs, metadata = mrt.read(file)
         description = Description(inputs, outputs, metadata)
-        if isinstance(saved, Templates):
+        if isinstance(saved, Templates | Flow):
             return Model(*_with_shapes(saved, description, shapes), settings, sources)
         model = Model(OnePlan(saved), description, settings, sources)
     except (ModelError, UnsupportedError, LimitError) as error:
@@ -307,12 +309,16 @@ def _load_compiled(
     return model
 
 
-def _with_shapes(saved: Templates, description: Description, shapes: Mapping[str, Any]) -> tuple[Contents, Description]:
-    """Fix some of a saved model's free sizes. With all of them fixed, it needs only one plan."""
+def _with_shapes(
+    saved: Templates | Flow, description: Description, shapes: Mapping[str, Any]
+) -> tuple[Contents, Description]:
+    """Fix some of a saved model's free sizes. With all of them fixed, one without a flow needs only one plan."""
     if not shapes:
         return saved, description
     fixed: dict[str, Any] = fix_shapes(description.inputs, shapes, None)
     description = description._replace(inputs=tuple(replace(own, shape=fixed[own.name]) for own in description.inputs))
+    if isinstance(saved, Flow):
+        return saved, description
     if any(map(has_free_sizes, fixed.values())):
         return saved._replace(default=None), description
     plan = saved.specialise(fixed).saved()

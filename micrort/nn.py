@@ -212,7 +212,7 @@ def _prepared(
     graph = Graph(named, {"y": cast(transpose(result, TO_CHANNELS_LAST), first_dtype)})
     if backend == "reference":
         return lambda arrays: evaluate(graph, arrays)["y"]
-    executable = Executable(Compiler(graph).static_plan(), None, thread_count(threads), _contexts)
+    executable = Executable(Compiler(graph).static_plan(), thread_count(threads), _contexts)
     return lambda arrays: executable.run(arrays, {})["y"]
 
 

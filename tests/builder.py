@@ -183,9 +183,14 @@ def kernel_set(name):
         micrort.isa.cache_clear()
 
 
+@contextlib.contextmanager
 def cores(count):
-    """Returns a context in which plans are made as if the process could reach that many cores."""
-    return mock.patch("micrort.runtime.executable.reachable_cores", lambda: count)
+    """Plans made within are made as if the process could reach that many cores."""
+    with (
+        mock.patch("micrort.runtime.executable.reachable_cores", lambda: count),
+        mock.patch("micrort.runtime.flows.reachable_cores", lambda: count),
+    ):
+        yield
 
 
 def machine_memory(size):
@@ -218,7 +223,10 @@ def run_guarded(model, feeds, like, at_end):
         return guarded(np.full(size, 0xFF, np.uint8), at_end)
 
     out = {name: poison(y.nbytes).view(y.dtype).reshape(y.shape) for name, y in like.items()}
-    with mock.patch.object(Contexts, "make", lambda self, size: poison(size)):
+    with (
+        mock.patch.object(Contexts, "make", lambda self, size: poison(size)),
+        mock.patch("micrort.runtime.flows.allocate", poison),
+    ):
         return model.run({name: guarded(x, at_end) for name, x in feeds.items()}, out)
 
 

@@ -64,6 +64,7 @@ def test_a_wrong_result_is_not_taken_for_a_measurement(shown, printed):
     assert without_measurements(shown) != without_measurements(printed)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("session", SESSIONS, ids=lambda session: session.split()[2])
 def test_commands(session, capsys):
     for example in re.split(r"^\$ ", session, flags=re.M)[1:]:
@@ -75,6 +76,7 @@ def test_commands(session, capsys):
         assert re.fullmatch(pattern, without_measurements(printed.out)), printed.out
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("page", ["python.md", "onnxruntime.md", "architecture.md"])
 def test_python(page):
     script = """

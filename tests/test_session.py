@@ -268,7 +268,7 @@ def test_without_the_arena_memory_goes_back_but_plans_stay(model, monkeypatch, a
     monkeypatch.setattr(Contexts, "make", watched)
     session = ort.InferenceSession(model, ort.SessionOptions(enable_cpu_mem_arena=arena))
     first = session.run(None, {"x": X})
-    monkeypatch.setattr("micrort.compiler.pipeline.make_plan", None)
+    monkeypatch.setattr("micrort.compiler.block.make_plan", None)
     assert np.array_equal(session.run(None, {"x": X})[0], first[0])
     assert [context() is not None for context in made] == ([True] if arena else [False, False])
 

@@ -11,7 +11,6 @@ from pathlib import Path
 from micrort.engine import MAX_STEP_RANK
 from micrort.frontend.reader import READERS
 from micrort.frontend.schemas import NEWEST_OPSET
-from micrort.frontend.scopes import Scope
 from micrort.ir import limits
 from micrort.ir.dtypes import RUNNABLE
 from micrort.ops.nn.resize import MAX_AXIS
@@ -32,7 +31,8 @@ SECTIONS = {
     "Resizing, sampling and selection": ("sampling", "selection"),
     "Signals": ("signals",),
     "Quantization": ("quantization", "qlinear", "dynamic_quantization"),
-    "Sequences and branches": ("recurrent", "scopes"),
+    "Recurrent cells": ("recurrent",),
+    "Branches, loops and sequences": ("control", "sequences"),
 }
 
 INTRODUCTION = f"""\
@@ -48,15 +48,17 @@ The newest opset that micrort knows is {NEWEST_OPSET}. In a newer one, it refuse
 those that the installed `onnx` package says have changed or, if that package doesn't know the opset either, all that
 have attributes. A domain that is imported twice has the higher of its versions.
 
-A model that needs anything else is refused at load, by one `UnsupportedError` that lists every such node. An attribute
-that micrort does not know is refused too, and never ignored. Nodes that no output needs are not looked at, so
-`outputs=` can cut off a part that is unsupported. To add an operator, see [Adding an operator](adding-an-operator.md).
+A model that needs anything else is refused at load, by one `UnsupportedError` with a line for each operator. An
+attribute that micrort does not know is refused too, and never ignored. Nodes that no output needs are not looked at,
+so `outputs=` can cut off a part that is unsupported. To add an operator, see
+[Adding an operator](adding-an-operator.md).
 
 **Types.** Tensors may be {", ".join(RUNNABLE[:-1])} or {RUNNABLE[-1]}.
 float64 keeps its precision, but is not fast. Convolutions, recurrent cells, Resize and RoiAlign refuse it.
 
-**Sizes, axes, pads, scales and conditions** must be known while planning. They may come from constants, from the shapes
-of tensors, or from an input of up to {limits.MAX_SHAPE_INPUT_SIZE} elements, which then gets a plan for each value.
+**Sizes, axes, pads, scales and conditions** may come from constants, from the shapes of tensors, or
+[from the data](python.md#branches-loops-and-sizes-from-data) of tensors of up to
+{limits.MAX_SHAPE_INPUT_SIZE} elements.
 """
 
 LIMITS = f"""\
@@ -88,7 +90,7 @@ def sections() -> Iterator[str]:
     titles = {module: title for title, modules in SECTIONS.items() for module in modules}
     readers = {f"{domain}.{name}".lstrip("."): reader.function for (domain, name), reader in READERS.items()}
     tables: dict[str, dict[str, list[str]]] = {title: {} for title in SECTIONS}
-    for name, function in sorted({**readers, "If": Scope.read_if}.items()):
+    for name, function in sorted(readers.items()):
         module, note = function.__module__.rpartition(".")[2], " ".join((inspect.getdoc(function) or "").split())
         tables.setdefault(titles.get(module, module.capitalize()), {}).setdefault(note, []).append(f"`{name}`")
     for title, table in tables.items():

@@ -1,6 +1,6 @@
 """Graph → Plan: the analyses, the passes, lowering, chains and the arena."""
 
 from micrort.compiler.analysis.signature import describe_signature
-from micrort.compiler.pipeline import Compiler, canonicalise
+from micrort.compiler.pipeline import Compiler, canonicalise, compile_graph
 
-__all__ = ["Compiler", "canonicalise", "describe_signature"]
+__all__ = ["Compiler", "canonicalise", "compile_graph", "describe_signature"]

@@ -26,7 +26,8 @@ Test = Callable[[Sequence[Shape]], Array]  # says which rows pass, given shapes 
 class Candidates:
     """A queue of rows, with a column for each free axis. Axes with the same name form a group, and vary together."""
 
-    def __init__(self, declared: Mapping[str, DeclaredShape]) -> None:
+    def __init__(self, declared: Mapping[str, DeclaredShape], sizes: Sequence[int] = SIZES) -> None:
+        self._sizes = sizes
         self._declared = {name: shape or () for name, shape in declared.items()}
         self._axes: list[Axis] = []
         groups: dict[Hashable, list[int]] = {}
@@ -38,8 +39,8 @@ class Candidates:
                     groups.setdefault((role, seen[role]), []).append(len(self._axes))
                     self._axes.append((name, axis))
         self._groups = list(groups.values())
-        batches = np.array([is_batch(axis, self._declared[name]) for name, axis in self._axes])
-        self._rows = self._small_enough(np.array([np.where(batches, *pair) for pair in product((1, 2), SIZES)]))
+        batches = np.array([is_batch(axis, self._declared[name]) for name, axis in self._axes], bool)
+        self._rows = self._small_enough(np.array([np.where(batches, *pair) for pair in product((1, 2), sizes)]))
 
     def __bool__(self) -> bool:
         return len(self._rows) > 0
@@ -53,6 +54,10 @@ class Candidates:
         first = self._rows.all(1).argmax()
         row, self._rows = self._rows[first], np.delete(self._rows, first, 0)
         return [int(size) for size in row]
+
+    def pop_all(self) -> list[list[int]]:
+        rows, self._rows = self._rows, self._rows[:0]
+        return list(rows.tolist())
 
     def row_of(self, shapes: Mapping[str, Shape]) -> list[int]:
         return [shapes[name][axis] for name, axis in self._axes]
@@ -70,12 +75,12 @@ class Candidates:
         They differ from it in one group, in all the axes that have one size, in two groups, or in one axis of a group.
         """
         alike = [[column for column, own in enumerate(row) if own == size] for size in dict.fromkeys(row)]
-        sizes = np.array([*more_sizes, *SIZES])[:, None]
+        sizes = np.array([*more_sizes, *self._sizes])[:, None]
         blocks = [_varied(row, [columns], sizes) for columns in (*self._groups, *alike)]
         blocks += [_varied(row, pair, np.array(SIZE_PAIRS)) for pair in combinations(self._groups, 2)]
         if 0 not in row:
             blocks += [_varied(row, [[column]], np.array([[1], [2], [3], [32]])) for column in range(len(row))]
-        rows = self._small_enough(np.concatenate(blocks))
+        rows = self._small_enough(np.concatenate([self._rows[:0], *blocks]))
         for test in tests:
             rows = self._failing(rows, test)
         self._rows = np.concatenate([rows, self._rows])

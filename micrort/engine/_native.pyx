@@ -8,11 +8,10 @@ from micrort.engine.port.platform cimport *
 
 include "api/executor.pxi"
 include "api/signals.pxi"
-include "api/python_blocks.pxi"
+include "api/python_arrays.pxi"
 include "api/python_steps.pxi"
 include "api/python_templates.pxi"
-
-from micrort.errors import LimitError
+include "api/python_flows.pxi"
 
 cnp.import_array()
 
@@ -23,14 +22,6 @@ MAX_REGISTER = largest_register()
 
 cdef enum:
     FEW_SPACES = 32  # whose addresses a run keeps on the stack
-
-
-class BadInput(Exception):
-    """A step met a bad index or divisor. This holds its number, not counting chain steps, and what it met."""
-
-
-class StepTooLarge(Exception):
-    """A step is beyond the engine's limits. This holds its number, not counting chain steps, and the reason."""
 
 
 cdef dict find_kernel_sets():
@@ -50,6 +41,10 @@ cdef dict PREPARERS = find_kernel_sets()
 def kernel_sets():
     """Return the names of the kernel sets that this CPU can run, best first."""
     return list(PREPARERS)
+
+
+def preparer_of(isa):
+    return PREPARERS[isa]
 
 
 def bound_cores():
@@ -78,7 +73,7 @@ def checksum_of(block):
 
 
 def split_file(file):
-    """Check a .mrt file, and return slices of it: plan, tables, weights, ports, metadata, notes, templates."""
+    """Check a .mrt file, and return slices of it: plan, tables, weights, ports, metadata, notes, templates, flow."""
     cdef Bytes whole = bytes_of(file)
     cdef Sections sections
     cdef Problem problem
@@ -90,7 +85,7 @@ def split_file(file):
     return [part_of_file(file, sections.plan), part_of_file(file, sections.tables),
             part_of_file(file, sections.weights), part_of_file(file, sections.ports),
             part_of_file(file, sections.metadata), part_of_file(file, sections.notes),
-            part_of_file(file, sections.templates)]
+            part_of_file(file, sections.templates), part_of_file(file, sections.flow)]
 
 
 cdef str text_in(Bytes section, Text text):
@@ -156,17 +151,13 @@ cdef class Program:
             self.schedule.jobs = <Job*>allocate(self.schedule.count, sizeof(Job))
             take_plan(&self.sections, max_tensor_bytes, prepare, &self.schedule, &problem)
         if problem.step >= 0:
-            raise StepTooLarge(self.step_number(problem.step), problem.message[:problem.length].decode())
+            raise StepTooLarge(step_number(&self.schedule, problem.step), problem.message[:problem.length].decode())
         if problem.status:
             raise_error(&problem)
         self.describe_ports(inputs, outputs)
         self.single_context_bytes = context_bytes(&self.schedule)
         divide_jobs(&self.schedule, threads if HAS_OPENMP else 1)
         self.context_bytes = context_bytes(&self.schedule)
-
-    cdef Py_ssize_t step_number(self, Py_ssize_t job):
-        """Return a job's number among the steps that are not chains."""
-        return sum([self.schedule.jobs[i].step.kind != K_CHAIN for i in range(job)])
 
     def __dealloc__(self):
         PyMem_Free(self.schedule.jobs)
@@ -191,15 +182,7 @@ cdef class Program:
         return self.schedule.threads
 
     def outline(self):
-        """Return the kind of each step but the chain steps, with the number of its chain or None."""
-        cdef Py_ssize_t chain = -1, i
-        steps = []
-        for i in range(self.schedule.count):
-            if self.schedule.jobs[i].step.kind == K_CHAIN:
-                chain += 1
-            else:
-                steps.append((self.schedule.jobs[i].step.kind, chain if self.schedule.jobs[i].chained else None))
-        return steps
+        return outline_of(&self.schedule)
 
     cdef bint fits(self, Py_ssize_t port, array):
         cdef int axis
@@ -229,7 +212,7 @@ cdef class Program:
             elif out is not None and name in out:
                 array = results[name] = out[name]
             else:
-                array = results[name] = new_array(&self.ports[port], self.dtypes[port])
+                array = results[name] = new_array(self.ports[port].rank, self.ports[port].shape, self.dtypes[port])
             if not self.fits(port, array):
                 return None
             arrays.append(array)
@@ -262,20 +245,7 @@ cdef class Program:
             run.timings, start = <Timing*><char*>clocks, nanoseconds()
         execute_for_python(&run)
         if run.fault:
-            raise BadInput(self.step_number(run.faulty_step), fault_text(run.fault).decode())
+            raise BadInput(step_number(&self.schedule, run.faulty_step), fault_text(run.fault).decode())
         if timings is not None:
             for i in range(self.schedule.count):
                 timings.append((run.timings[i].finished_at - start, run.timings[i].busy))
-
-
-cdef extern from "numpy/arrayobject.h":
-    object PyArray_Empty(int rank, cnp.npy_intp* shape, void* stolen_dtype, int fortran)
-    void Py_INCREF(object)
-
-
-cdef new_array(const PortShape* port, dtype):
-    Py_INCREF(dtype)
-    try:
-        return PyArray_Empty(port.rank, port.shape, <void*>dtype, 0)
-    except MemoryError as error:
-        raise LimitError(f"there is not enough memory for an output: {error}") from None

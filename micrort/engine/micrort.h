@@ -10,7 +10,8 @@
  *
  * Lifetimes. A file must stay in place and unchanged for as long as its model is used, since the weights are
  * read where they lie. So must a model's memory for as long as its contexts are used. Neither a model nor a
- * context may be moved or copied. Nothing needs closing: when no call is under way, reuse or free the memory.
+ * context may be moved or copied, but by micrort_move_context. Nothing needs closing: when no call is under way, reuse
+ * or free the memory.
  *
  * Alignment. A file starts at a multiple of MICRORT_ALIGNMENT, as any mapping does. An input or output is aligned
  * as its elements are, and is fastest at MICRORT_ALIGNMENT. Memory for a model or a context may start anywhere.
@@ -62,7 +63,8 @@ enum {
     MICRORT_UNSUPPORTED = 3,  /* a file or an option from a newer version, or a kernel set that the CPU lacks */
     MICRORT_TOO_LARGE = 4,    /* for this address space, or for max_tensor_bytes */
     MICRORT_BAD_INPUT = 5,    /* sizes that the model can't take, an index out of range, or a division by zero */
-    MICRORT_STOPPED = 6       /* by micrort_stop; the outputs mean nothing */
+    MICRORT_STOPPED = 6,      /* by micrort_stop; the outputs mean nothing */
+    MICRORT_NEEDS_MEMORY = 7  /* a model with blocks has paused; see micrort_resume */
 };
 
 typedef int32_t micrort_type;
@@ -119,9 +121,9 @@ MICRORT_API const char *micrort_isa(const micrort_model *model);
 typedef struct micrort_tensor_info {
     size_t size;
     const char *name;
-    const int64_t *shape; /* MICRORT_FREE where a size must still be given */
+    const int64_t *shape; /* MICRORT_FREE where a size must still be given, or depends on data */
     size_t rank;
-    size_t bytes;         /* 0 until all have been */
+    size_t bytes;         /* 0 if any size is MICRORT_FREE */
     micrort_type type;
     int32_t zero_point; /* A quantized element q stands for (q - zero_point) * scale. */
     double scale;       /* 0 if it isn't quantized */
@@ -169,8 +171,8 @@ MICRORT_API micrort_status micrort_make_context(const micrort_model *model, cons
 
 /* ---- Free sizes ---- */
 
-/* Whether the model was saved with free sizes. If only its batch is free, it also runs as it is, on one sample.
- * Any other such model has no plan of its own, and so can have no context. */
+/* Whether the model was saved with free sizes. If only its batch is free, and it has no blocks, it also runs as it is,
+ * on one sample. Any other such model has no plan of its own, and so can have no context. */
 MICRORT_API int micrort_has_free_sizes(const micrort_model *model);
 
 /* An input's shape, with its fixed sizes too. This never grows, so that it can stand in arrays. */
@@ -207,6 +209,39 @@ MICRORT_API micrort_status micrort_run(micrort_context *context, const micrort_i
  * MICRORT_STOPPED, unless it finishes first. Returns 1 if a run was under way. If none was, it returns 0 and has no
  * effect on later runs. */
 MICRORT_API int micrort_stop(micrort_context *context);
+
+/* ---- Sizes and branches that depend on data ---- */
+
+/* Whether the model has loops, branches on its data, or sizes that only its data gives, as a detector's count of boxes
+ * is. Such a model is run as any other, but for three things.
+ *
+ * Its context takes all the memory that it is given. micrort_context_bytes and micrort_context_bytes_up_to give what
+ * suits ordinary data, and less may do. A run that needs more gives MICRORT_NEEDS_MEMORY.
+ *
+ * An output's buffer may be larger than the tensor, or NULL to leave the tensor in the context.
+ *
+ * micrort_run, and not micrort_specialise, refuses sizes that its operators cannot take. */
+MICRORT_API int micrort_has_blocks(const micrort_model *model);
+
+/* An output of the context's latest run, with its true shape, and in `data` where its elements lie, unless `data` is
+ * NULL. The pointers last until the context runs or moves. MICRORT_BAD_ARGUMENT unless that run came to its end, which
+ * it has if only a buffer was too small. */
+MICRORT_API micrort_status micrort_result(const micrort_context *context, size_t index, micrort_tensor_info *info,
+                                          const void **data);
+
+/* After MICRORT_NEEDS_MEMORY, the least that the context needs to go on, and otherwise 0. It may pause again later, so
+ * take half as much again. */
+MICRORT_API size_t micrort_bytes_to_resume(const micrort_context *context);
+
+/* Copies the context of a model with blocks to other memory, which is no smaller. The old memory is then free. If it
+ * fails, `moved` is left alone. */
+MICRORT_API micrort_status micrort_move_context(const micrort_context *context, void *memory, size_t memory_bytes,
+                                                micrort_context **moved, micrort_error *error);
+
+/* Goes on with a run that gave MICRORT_NEEDS_MEMORY, whose inputs must still be in place. To give up on it instead,
+ * simply start another. */
+MICRORT_API micrort_status micrort_resume(micrort_context *context, const micrort_output *outputs, size_t output_count,
+                                          micrort_error *error);
 
 #ifdef __cplusplus
 }

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -18,7 +18,7 @@ from micrort.runtime.contents import Templates
 from micrort.runtime.plans import SavedPlan
 from micrort.runtime.records import FREE_SIZE, Port, decode_ports
 from micrort.runtime.signature import TensorInfo, has_free_sizes
-from micrort.runtime.templates import Template
+from micrort.runtime.templates import Template, split
 
 
 def default_plan(templates: Templates, inputs: Sequence[TensorInfo]) -> SavedPlan | None:
@@ -67,11 +67,9 @@ def _declared(shape: list[Any] | None) -> DeclaredShape:
     return None if shape is None else tuple(shape)
 
 
-def read_templates(section: Array, infos: Sequence[TensorInfo]) -> Iterator[Template]:
-    """Yield the templates, which lie one after another. Each must be for these inputs and outputs."""
-    while section.size:
-        template = Template(section)
-        if template.signature != [(info.name, info.dtype) for info in infos]:
-            raise ModelError("the file is damaged: a template is for other inputs or outputs")
-        yield template
-        section = section[template.block.size :]
+def read_templates(section: Array, infos: Sequence[TensorInfo]) -> tuple[Template, ...]:
+    """Return the templates, each of which must be for these inputs and outputs."""
+    templates = tuple(split(section))
+    if any(template.signature != [(info.name, info.dtype) for info in infos] for template in templates):
+        raise ModelError("the file is damaged: a template is for other inputs or outputs")
+    return templates

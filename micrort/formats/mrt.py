@@ -15,16 +15,17 @@ import numpy as np
 from micrort import engine
 from micrort.engine import ALIGNMENT
 from micrort.errors import LimitError, ModelError
-from micrort.formats import free_sizes
+from micrort.formats import flows, free_sizes
 from micrort.formats.atomic import replacement
 from micrort.host.memory import aligned_copy, allocate, check_memory, machine_memory
 from micrort.host.sources import note_read
 from micrort.ir.dim import round_up
 from micrort.ir.dtypes import Array
-from micrort.runtime.contents import Templates
+from micrort.runtime.contents import Flow, Templates
 from micrort.runtime.plans import SavedPlan
 from micrort.runtime.records import Port, Records, decode_ports, encode_metadata, encode_ports
 from micrort.runtime.signature import TensorInfo
+from micrort.runtime.templates import joined
 
 MAGIC = b"\x89MRT\r\n\x1a\n"
 HEADER = struct.Struct("<8sIIQQ")
@@ -34,7 +35,7 @@ LAYOUT = struct.Struct("4s")
 
 
 class Compiled(NamedTuple):
-    plan: SavedPlan | Templates
+    plan: SavedPlan | Templates | Flow
     inputs: tuple[TensorInfo, ...]
     outputs: tuple[TensorInfo, ...]
     metadata: dict[str, str]
@@ -105,18 +106,21 @@ def _find_section(file: memoryview, wanted: bytes) -> tuple[int, int] | None:
 
 
 def read(file: Array) -> Compiled:
-    plan, tables, weights, ports, metadata, notes, templates = engine.split_file(file)
-    has_plan = not templates.size or bool(plan.size)
+    plan, tables, weights, ports, metadata, notes, templates, flow = engine.split_file(file)
+    has_plan = not (templates.size or flow.size) or bool(plan.size)
     inputs, outputs = (tuple(TensorInfo(*port) for port in side) for side in decode_ports(ports, not has_plan))
     if any(len({info.name for info in side}) < len(side) for side in (inputs, outputs)):
         raise ModelError("the file is damaged: two inputs, or two outputs, have one name")
     inputs, outputs = _with_layouts(file, inputs, outputs)
-    saved: SavedPlan | Templates = SavedPlan(Records(plan, tables, weights, ports), notes)
-    if templates.size:
+    saved: SavedPlan | Templates | Flow = SavedPlan(Records(plan, tables, weights, ports), notes)
+    if templates.size or flow.size:
         assert isinstance(saved, SavedPlan)
         infos = free_sizes.with_dimensions(_section(file, b"DIMS"), inputs + outputs)
         inputs, outputs = tuple(infos[: len(inputs)]), tuple(infos[len(inputs) :])
-        saved = Templates(tuple(free_sizes.read_templates(templates, infos)), weights, saved if has_plan else None)
+        if flow.size:
+            saved = flows.read(flow, ports, templates, weights)
+        else:
+            saved = Templates(free_sizes.read_templates(templates, infos), weights, saved if has_plan else None)
     return Compiled(saved, inputs, _as_listed(file, outputs), engine.decode_metadata(metadata))
 
 
@@ -176,22 +180,25 @@ def write(path: str | os.PathLike[str], model: Compiled) -> None:
 def _main_sections(model: Compiled, inputs: Sequence[TensorInfo], outputs: Sequence[TensorInfo]) -> list[Section]:
     """Return the sections that hold the ports, the metadata, the plan, the templates and the weights."""
     saved, sections = model.plan, []
-    plan = saved if isinstance(saved, SavedPlan) else free_sizes.default_plan(saved, inputs)
-    if plan:
+    plan = free_sizes.default_plan(saved, inputs) if isinstance(saved, Templates) else saved
+    if isinstance(plan, SavedPlan):
         sections += [
             Section(b"NOTE", False, plan.notes),
             Section(b"PLAN", True, plan.records.plan),
             Section(b"TABL", True, plan.records.tables),
         ]
+        sides: Sequence[Sequence[Port]] = decode_ports(plan.records.ports)
+    elif isinstance(saved, Templates):
+        sides = free_sizes.free_ports(saved, inputs, outputs)
+    elif isinstance(saved, Flow):
+        sides = saved.inputs, saved.outputs
+    if not isinstance(saved, SavedPlan):
+        sections.append(Section(b"DIMS", False, free_sizes.encode_dimensions([*inputs, *outputs])))
     if isinstance(saved, Templates):
-        sections += [
-            Section(b"DIMS", False, free_sizes.encode_dimensions([*inputs, *outputs])),
-            Section(b"TMPL", plan is None, np.concatenate([template.block for template in saved.templates])),
-        ]
-        sides = decode_ports(plan.records.ports) if plan else free_sizes.free_ports(saved, inputs, outputs)
-        weights = saved.weights
-    else:
-        sides, weights = decode_ports(saved.records.ports), saved.records.weights
+        sections.append(Section(b"TMPL", plan is None, joined(saved.templates)))
+    elif isinstance(saved, Flow):
+        sections += [Section(tag, True, data) for tag, data in flows.sections(saved).items()]
+    weights = saved.records.weights if isinstance(saved, SavedPlan) else saved.weights
     # The plan has the shapes, and the declarations have the scales.
     ports = (
         [Port(*port[:3], info.scale, info.zero_point) for port, info in zip(side, infos, strict=True)]

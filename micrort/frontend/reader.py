@@ -31,6 +31,21 @@ NO_TENSOR = Tensor(ABSENT, ABSENT.dtype)
 Result = Value | Tensor  # A plain float32 value is declared as the node's first float input is.
 
 
+Capture = Callable[[Value], Value]  # gives what stands for an outer value inside a graph
+
+
+class Subgraph:
+    """A graph that an attribute holds."""
+
+    input_ranks: Sequence[int]  # as they are declared, or 0
+    node_count: int
+    output_count: int
+
+    def read(self, inputs: Sequence[Tensor], output_count: int, capture: Capture | None = None) -> list[Tensor]:
+        """Translate it for these inputs, and return its first outputs. It may be read again for others."""
+        raise NotImplementedError
+
+
 @dataclass
 class Call:
     """One node of the file. An attribute that its reader never asks for makes it unsupported."""

@@ -12,19 +12,28 @@ from typing import Any
 
 import micrort.frontend.ops  # noqa: F401
 from micrort.errors import LimitError, MicrortError, ModelError, Problem, UnsupportedError
-from micrort.frontend.fields import domain_of, function_key, initializers_of, opsets_of, origin_of, text_of
+from micrort.frontend.fields import (
+    declared_shape,
+    domain_of,
+    function_key,
+    initializers_of,
+    opsets_of,
+    origin_of,
+    text_of,
+)
 from micrort.frontend.protos import Message
-from micrort.frontend.reader import NO_TENSOR, READERS, Call, Tensor, need_bools
+from micrort.frontend.reader import NO_TENSOR, READERS, Call, Capture, Subgraph, Tensor
 from micrort.frontend.schemas import NEWEST_OPSET, check_unchanged, standard_body
+from micrort.frontend.sequences import with_each
 from micrort.frontend.tensors import read_tensor
 from micrort.ir.dtypes import FLOAT32
 from micrort.ir.graph import constant, set_origins
 from micrort.ir.limits import check_nesting, count_node
-from micrort.ir.op import apply, failure
-from micrort.ops.control.branches import Select
+from micrort.ir.op import failure
 
 # By the number of an attribute's type: the field that holds its value.
 ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 6: "floats", 7: "ints", 8: "strings", 11: "sparse_tensor"}
+WITH_GRAPHS = ("If", "Loop", "Scan", "SequenceMap")
 
 
 @dataclass
@@ -45,6 +54,7 @@ class Scope:
     parent: Scope | None = None  # whose names a branch can see
     arguments: dict[str, Message] = field(default_factory=dict)  # the attributes that a function was called with
     depth: int = 0
+    capture: Capture | None = None  # by which a loop's body sees the values of its parent
     tensors: dict[str, Tensor] = field(default_factory=dict)
     initializers: dict[str, Message] = field(default_factory=dict)
     producers: dict[str, Message] = field(default_factory=dict)
@@ -89,16 +99,15 @@ class Scope:
         return self.tensors[wanted]
 
     def _missing(self, node: Message) -> list[str]:
-        """List a node's inputs that are not translated yet or, after those, what its branches take from outside."""
+        """List a node's inputs that are not translated yet or, after those, what its graphs take from outside."""
         missing = [name for name in node.input[:] if name and name not in self.tensors]
-        if missing or node.op_type != "If" or not node.input or not node.input[0]:
+        if missing or node.op_type not in WITH_GRAPHS:
             return missing
-        condition = self.tensors[node.input[0]].value.data
-        skipped = None
+        attributes = self._attributes(node)
+        condition = self.tensors[node.input[0]].value.data if node.input and node.input[0] else None
         if condition is not None and condition.size == 1:
-            skipped = "else_branch" if condition else "then_branch"
-        graphs = [attribute.g for name, attribute in self._attributes(node).items() if name != skipped]
-        names = (name for graph in graphs for name in outer_names(graph, self.depth))
+            attributes.pop("else_branch" if condition else "then_branch", None)
+        names = (name for attribute in attributes.values() for name in outer_names(attribute.g, self.depth))
         return [name for name in names if name in self.producers and name not in self.tensors]
 
     def _attributes(self, node: Message) -> dict[str, Message]:
@@ -124,7 +133,7 @@ class Scope:
             readers = (origin_of(node) for node in self.producers.values() if name in node.input)
             user = next(readers, "an output or a branch")
             raise ModelError(f'tensor "{name}", needed by {user}, is not defined')
-        return self.parent.lookup(name)
+        return with_each(self.capture, self.parent.lookup(name)) if self.capture else self.parent.lookup(name)
 
     def _translate(self, node: Message) -> None:
         """Translate a node whose inputs are ready. If it is wrong, its outputs become failures."""
@@ -163,13 +172,12 @@ class Scope:
         if not opset:
             raise ModelError("the model does not say which opset it uses; the file may be truncated")
         reader = READERS.get((domain, node.op_type))
-        if reader is None and (domain, node.op_type) != ("", "If"):
+        if reader is None:
             return self._inline_standard(node, opset, inputs, attributes)
         if not domain and opset > NEWEST_OPSET:
             check_unchanged(node.op_type, NEWEST_OPSET, opset)
         values = {name: self._value_of(name, attribute) for name, attribute in attributes.items()}
-        call = Call(node.op_type, opset, values, output_count, inputs)
-        return reader.read(call) if reader else self.read_if(call)
+        return reader.read(Call(node.op_type, opset, values, output_count, inputs))
 
     def _value_of(self, name: str, attribute: Message) -> Any:
         """Return an attribute as a Python value."""
@@ -179,34 +187,13 @@ class Scope:
         value = getattr(attribute, kind)
         if kind in ("t", "sparse_tensor"):
             return read_tensor(value, self.context.folder)
+        if kind == "g":
+            return InnerGraph(value, self)
         if kind == "s":
             return text_of(value)
         if kind == "strings":
             return tuple(map(text_of, value))
         return tuple(value[:]) if kind in ("floats", "ints") else value
-
-    def read_if(self, call: Call) -> Sequence[Tensor]:
-        """The condition must be known while planning. Only the branch that is taken is run."""
-        graphs = [call.require(name, object) for name in ("then_branch", "else_branch")]
-        if len(call.inputs) != 1 or call.unread or not all(hasattr(graph, "node") for graph in graphs):
-            raise ModelError("it needs one condition and two graphs")
-        condition = call.inputs[0].value
-        need_bools(condition)
-        if condition.data is not None:
-            return self._read_branch(graphs[0 if condition.item() else 1], call.output_count)
-        results = []
-        for then, otherwise in zip(*(self._read_branch(graph, call.output_count) for graph in graphs)):
-            chosen = apply(Select(), condition, then.value, otherwise.value)
-            results.append(Tensor(chosen, then.declared if then.value.dtype == chosen.dtype else otherwise.declared))
-        return results
-
-    def _read_branch(self, graph: Message, output_count: int) -> list[Tensor]:
-        scope = Scope(self.context, self.opsets, self, self.arguments, self.depth + 1)
-        scope.define(graph.node, initializers_of(graph))
-        outputs = [scope.lookup(output.name) for output in graph.output]
-        if len(outputs) < output_count or not all(tensor.value for tensor in outputs):
-            raise ModelError(f"a branch does not give its {output_count} outputs")
-        return outputs
 
     def _inline(
         self, body: Message, inputs: list[Tensor], attributes: dict[str, Message], wanted: list[str]
@@ -237,12 +224,44 @@ class Scope:
         return results
 
 
+class InnerGraph(Subgraph):
+    def __init__(self, graph: Message, parent: Scope) -> None:
+        self._graph, self._parent = graph, parent
+        self._initializers = initializers_of(graph)
+        self._constants: dict[str, Tensor] = {}  # which each reading shares with the next
+        given = dict(self._initializers)
+        self._inputs = [info for info in graph.input if info.name not in given]
+        self.input_ranks = [len(declared_shape(info) or ()) for info in self._inputs]
+        self.node_count, self.output_count = len(graph.node), len(graph.output)
+
+    def read(self, inputs: Sequence[Tensor], output_count: int, capture: Capture | None = None) -> list[Tensor]:
+        parent, context = self._parent, self._parent.context
+        if len(inputs) != len(self._inputs):
+            raise ModelError(f"its graph takes {len(self._inputs)} inputs, but is given {len(inputs)}")
+        scope = Scope(context, parent.opsets, parent, parent.arguments, parent.depth + 1, capture)
+        scope.tensors.update(zip((info.name for info in self._inputs), inputs))
+        scope.define(self._graph.node[:], self._initializers)
+        scope.tensors.update(self._constants)
+        listed = len(context.unsupported)
+        outputs = [scope.lookup(output.name) for output in self._graph.output[:output_count]]
+        known = set(context.unsupported[:listed])
+        context.unsupported[listed:] = [problem for problem in context.unsupported[listed:] if problem not in known]
+        if len(outputs) < output_count or not all(tensor.value for tensor in outputs):
+            raise ModelError(f"its graph does not give its {output_count} outputs")
+        stored = [name for name, node in scope.producers.items() if node.op_type == "Constant"]
+        self._constants = {
+            name: scope.tensors[name] for name in (*scope.initializers, *stored) if name in scope.tensors
+        }
+        return outputs
+
+
 def outer_names(graph: Message, depth: int) -> list[str]:
-    """List the tensors that a branch, or one inside it, reads but does not define."""
+    """List the tensors that a graph, or one inside it, reads but does not define."""
     check_nesting(depth)
     read = [output.name for output in graph.output]
     for node in graph.node:
         read += node.input
         read += (name for a in node.attribute if a.HasField("g") for name in outer_names(a.g, depth + 1))
     defined = {name for node in graph.node for name in node.output} | dict(initializers_of(graph)).keys()
+    defined.update(info.name for info in graph.input)
     return [name for name in dict.fromkeys(read) if name not in defined]

@@ -240,6 +240,23 @@ def set_origins(result: Value, origins: tuple[Origin, ...]) -> None:
             stack.extend(node.inputs)
 
 
+def sorted_nodes(results: Iterable[Value], known: Iterable[Node | None]) -> list[Node]:
+    """List the other nodes that the results need, depth first, so that a tensor is used soon after it is made."""
+    nodes, seen = [], set(known)
+    stack = [(value.producer, False) for value in reversed(list(results))]
+    while stack:
+        node, is_ready = stack.pop()
+        if node is None:
+            continue
+        if is_ready:
+            nodes.append(node)
+        elif node not in seen:
+            seen.add(node)
+            stack.append((node, True))
+            stack += [(value.producer, False) for value in reversed(node.inputs)]
+    return nodes
+
+
 @dataclass
 class Graph:
     inputs: dict[str, Value]
@@ -253,20 +270,7 @@ class Graph:
         return _unpickled_graph, (self.nodes, self.inputs, self.outputs)
 
     def sort(self) -> None:
-        """List the nodes anew. They go depth first, so that a tensor is used soon after it is made."""
-        self.nodes = []
-        seen = {value.producer for value in self.inputs.values()}
-        stack = [(value.producer, False) for value in reversed(self.outputs.values())]
-        while stack:
-            node, is_ready = stack.pop()
-            if node is None:
-                continue
-            if is_ready:
-                self.nodes.append(node)
-            elif node not in seen:
-                seen.add(node)
-                stack.append((node, True))
-                stack += [(value.producer, False) for value in reversed(node.inputs)]
+        self.nodes = sorted_nodes(self.outputs.values(), {value.producer for value in self.inputs.values()})
 
     def reads(self) -> Iterator[Value]:
         """Yield each value once for every time that a node, or the graph's caller, reads it."""

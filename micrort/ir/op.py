@@ -36,7 +36,7 @@ class Op:
     is_view: ClassVar[bool] = False  # its reference takes no memory, however large the result
     only_moves: ClassVar[bool] = False  # its reference only picks elements, and so takes expressions too
     is_branch: ClassVar[bool] = False  # its first input chooses among the others, which are needed only if chosen
-    shapes_by_data: ClassVar[bool] = False  # its result's shape depends on data, so it cannot be planned
+    is_loop: ClassVar[bool] = False  # it owns a graph, which it runs again and again
     static_inputs: ClassVar[Sequence[int]] = ()  # those whose elements must be known while planning
 
     def dtype(self, *inputs: Value) -> DType:
@@ -50,7 +50,7 @@ class Op:
     def dtypes(self, *inputs: Value) -> Sequence[DType]:
         return (self.dtype(*inputs),)
 
-    def infer_all(self, *inputs: Any, **_: Any) -> Sequence[Shape]:
+    def infer_all(self, *inputs: Any, **_: Any) -> Sequence[Shape | None]:
         return (self.infer(*inputs),)
 
     def result_quant(self) -> QuantParams | None:
@@ -166,10 +166,10 @@ def inferred_shapes(op: Op, inputs: Sequence[Value], dtypes: Sequence[DType]) ->
         shapes = op.infer_all(*inputs)
     except Undecided:
         return [None] * len(dtypes)
-    checked = []
+    checked: list[Shape | None] = []
     for shape, dtype in zip(shapes, dtypes):
-        check_tensor(shape, dtype.itemsize)
-        checked.append(_settled(shape) if Expr in map(type, shape) else shape)
+        check_tensor(shape or (), dtype.itemsize)
+        checked.append(_settled(shape) if shape and Expr in map(type, shape) else shape)
     return checked
 
 
@@ -224,7 +224,7 @@ def _folded(op: Op, inputs: Sequence[Value], dtypes: Sequence[DType], shapes: Se
         # A broadcast input has cost nothing so far, but NumPy may now write it out.
         spread = sum(array.nbytes for array in arrays if array is not None and 0 in array.strides)
         count_folded(spread + sum(value.size * value.dtype.itemsize for value in sized))
-    if len(sized) == len(results) and not any(value.size for value in sized):
+    if len(sized) == len(results) and not op.is_loop and not any(value.size for value in sized):
         return [Value(value.dtype, value.shape, np.empty(value.shape, value.dtype)) for value in results]
     with np.errstate(all="ignore"):
         computed = op.compute(*arrays)

@@ -37,10 +37,10 @@ class Trace:
         self._exprs: dict[frozenset[tuple[Monomial, int]], Expr] = {}
         self._nonzero: set[Expr] = set()
 
-    def symbol(self, name: str, example: int, typical: int) -> Expr:
-        """Make a free dimension, which is at least 1."""
-        generic = example + (len(self.atoms) + 1) * GENERIC_SPACING
-        return self._new_atom(Atom("symbol", (), name), Points(example, generic, typical), 1, MAX_SYMBOL)
+    def symbol(self, name: str, example: int, typical: int, least: int = 1) -> Expr:
+        """Make a free dimension, or a number that data gives."""
+        generic = example + (len(self.atoms) + 1) * GENERIC_SPACING * (-1 if example < 0 else 1)
+        return self._new_atom(Atom("symbol", (), name), Points(example, generic, typical), least, MAX_SYMBOL)
 
     def atom(self, atom: Atom, points: Points, low: int, high: int) -> Dim:
         key = (atom.operation, *(frozenset(terms_of(size).items()) for size in atom.arguments))

@@ -31,6 +31,8 @@ def is_data(thing: Any) -> bool:
     """Tell whether nothing in an operator, at any depth, can be called or assigned to."""
     if callable(thing):
         return False
+    if isinstance(thing, Graph):  # Nothing rewrites one that an operator owns.
+        return all(is_data(node.op) for node in thing.nodes)
     if dataclasses.is_dataclass(thing):
         is_frozen = thing.__dataclass_params__.frozen  # type: ignore[union-attr]
         return is_frozen and all(is_data(getattr(thing, field.name)) for field in dataclasses.fields(thing))

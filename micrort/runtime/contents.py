@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import TYPE_CHECKING, NamedTuple, Protocol
 
 import numpy as np
@@ -10,7 +10,9 @@ import numpy as np
 from micrort.errors import InputError
 from micrort.ir.dim import Shape
 from micrort.ir.dtypes import Array
+from micrort.runtime.flow_code import FlowCode
 from micrort.runtime.plans import AnyPlan, SavedPlan
+from micrort.runtime.records import Port
 from micrort.runtime.signature import describe_inputs
 from micrort.runtime.templates import SpecialisedPlan, Template
 
@@ -20,7 +22,6 @@ if TYPE_CHECKING:
 
 class OnePlan(NamedTuple):
     plan: AnyPlan
-    tail: Graph | None = None
 
 
 class Templates(NamedTuple):
@@ -44,21 +45,38 @@ class Planner(Protocol):
     """Makes templates and plans for a model whose shapes are free. The compiler is one."""
 
     weights: Array
-    tail: Graph | None
-    shape_inputs: tuple[str, ...]
 
-    def template_for(self, feeds: Mapping[str, Array]) -> Template | None: ...
+    def template_for(self, shapes: Mapping[str, Shape]) -> Template | None: ...
 
     def templates_for_all_sizes(self) -> list[Template]: ...
 
-    def plan_for(self, feeds: Mapping[str, Array]) -> AnyPlan: ...
+    def plan_for(self, shapes: Mapping[str, Shape]) -> AnyPlan: ...
+
+
+class FlowPlanner(Protocol):
+    """Makes templates for the blocks of a flow."""
+
+    def template_for(self, block: int, arrays: Sequence[Array]) -> Template: ...
+
+    def flow_for_all_sizes(self) -> Flow: ...
+
+
+class Flow(NamedTuple):
+    """A model whose sizes or branches depend on its data. Without a planner, it has all the templates that it needs."""
+
+    code: FlowCode
+    inputs: tuple[Port, ...]
+    outputs: tuple[Port, ...]
+    templates: tuple[tuple[Template, ...], ...]  # of each block
+    weights: Array
+    planner: FlowPlanner | None = None
 
 
 class ReferenceGraph(NamedTuple):
     graph: Graph
 
 
-Contents = OnePlan | Templates | Planner | ReferenceGraph
+Contents = OnePlan | Templates | Planner | Flow | ReferenceGraph
 
 
 def weights_of(contents: Contents) -> Array:

@@ -1,10 +1,8 @@
-"""A plan that the engine has taken, and whatever follows it in NumPy."""
+"""A plan that the engine has taken."""
 
 from __future__ import annotations
 
-import time
-from collections.abc import Callable, Mapping
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
 
 import numpy as np
 
@@ -20,15 +18,12 @@ from micrort.runtime.profiling import timed
 from micrort.runtime.records import decode_ports
 from micrort.runtime.signature import check_target_shape
 
-if TYPE_CHECKING:
-    from micrort.ir.graph import Graph
-
 DIVISIONS = ("Div", "Mod")
 
 
 class Executable:
-    def __init__(self, plan: AnyPlan, tail: Graph | None, threads: int, contexts: Contexts) -> None:
-        self.plan, self.tail = plan, tail
+    def __init__(self, plan: AnyPlan, threads: int, contexts: Contexts) -> None:
+        self.plan = plan
         records = plan.records
         self.inputs, self.outputs = decode_ports(records.ports)
         self.weight_bytes = records.weights.nbytes + records.tables.nbytes
@@ -55,62 +50,48 @@ class Executable:
         try:
             results = self.program.run(inputs, self._fillable(out, inputs), clocks)
         except engine.BadInput as error:
-            raise self._blame(*error.args) from None
+            step_number, fault = error.args
+            raise blame(self._steps()[step_number], self.plan.origins(step_number), fault) from None
         assert results is not None
-        if self.tail is None:
-            return results
-        from micrort.ir.specialise import evaluate
-
-        return evaluate(self.tail, results)
-
-    def shortcut(self) -> Callable[[Any], dict[str, Array] | None] | None:
-        return None if self.tail else self.program.run
+        return results
 
     def summary(self) -> PlanInfo:
-        steps = (*self._steps(), *self._tail_steps())
+        steps = tuple(self._steps())
         macs, arena_bytes = sum(step.macs for step in steps), self.program.single_context_bytes
         return PlanInfo(steps, arena_bytes, self.weight_bytes, macs, self.program.threads, self.plan.allocations())
 
     def profile(self, feeds: Mapping[str, Array]) -> list[StepInfo]:
         clocks: list[tuple[int, int]] = []
-        start = time.perf_counter()
         self.run(feeds, {}, clocks)
-        elapsed = time.perf_counter() - start
-        steps = list(timed(self._steps(), clocks))
-        return steps + self._tail_steps(max(elapsed - sum(step.seconds or 0 for step in steps), 0))
+        return list(timed(self._steps(), clocks))
 
     def _fillable(self, out: Mapping[str, Array], inputs: Mapping[str, Array]) -> dict[str, Array]:
         fillable = {}
-        for port in self.outputs if out and not self.tail else ():
+        for port in self.outputs if out else ():
             if (array := out.get(port.name)) is not None:
                 check_target_shape(port.name, array, port.shape)
                 if _is_plain(array) and not any(np.may_share_memory(array, x) for x in inputs.values()):
                     fillable[port.name] = array
         return fillable
 
-    def _blame(self, step_number: int, fault: str) -> InputError:
-        """Name the node that met bad input in this step. Of nodes that were fused, only a division can have."""
-        step = self._steps()[step_number]
-        first = Origin(step.operators[0], step.name) if step.operators else None
-        divisions = [origin for origin in self.plan.origins(step_number) or () if origin.operator in DIVISIONS]
-        fused = [operator for operator in step.operators[1:] if operator in DIVISIONS]
-        if divisions:
-            first, culprit = divisions[0], " or ".join(map(str, divisions))
-        elif fused:  # A saved plan has the name of a step's first node alone.
-            culprit = f"{first} or the {fused[0]} fused with it"
-        else:
-            culprit = str(first or "a step")
-        error = InputError(f"{culprit} {fault}")
-        error.node = first
-        return error
-
     def _steps(self) -> list[StepInfo]:
         return self.plan.describe(self.program.outline())
 
-    def _tail_steps(self, seconds: float | None = None) -> list[StepInfo]:
-        origins = list(dict.fromkeys(o for node in self.tail.nodes for o in node.origins)) if self.tail else []
-        operators = tuple(origin.operator for origin in origins)
-        return [StepInfo("numpy", "", origins[0].name, operators, (), 0, 0, None, seconds)] if origins else []
+
+def blame(step: StepInfo, origins: Sequence[Origin] | None, fault: str) -> InputError:
+    """Name the node that met bad input in this step. Of nodes that were fused, only a division can have."""
+    first = Origin(step.operators[0], step.name) if step.operators else None
+    divisions = [origin for origin in origins or () if origin.operator in DIVISIONS]
+    fused = [operator for operator in step.operators[1:] if operator in DIVISIONS]
+    if divisions:
+        first, culprit = divisions[0], " or ".join(map(str, divisions))
+    elif fused:  # A saved plan has the name of a step's first node alone.
+        culprit = f"{first} or the {fused[0]} fused with it"
+    else:
+        culprit = str(first or "a step")
+    error = InputError(f"{culprit} {fault}")
+    error.node = first
+    return error
 
 
 def _is_plain(array: Array) -> bool:

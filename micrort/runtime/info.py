@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 
 @dataclass(frozen=True)
 class StepInfo:
-    kind: str  # "conv", "depthwise", "pool", "map", "copy", …; "numpy" for one that the engine does not run
+    kind: str  # "conv", "depthwise", "pool", "map", "copy", …
     method: str  # such as "3x3 winograd4", or why a copy is made
     name: str  # of the first node of the file that it stands for
     operators: tuple[str, ...]  # of all those nodes
@@ -16,6 +16,8 @@ class StepInfo:
     bytes: int  # read and written
     chain: int | None = None  # steps with the same number run together, band by band
     seconds: float | None = None  # in a profile
+    block: int | None = None  # its place in PlanInfo.blocks, if the model has any
+    runs: int = 1  # in a profile, how often it ran; its seconds, macs and bytes are then the sums
 
     @property
     def gflops(self) -> float | None:
@@ -34,6 +36,14 @@ class Allocation:
 
 
 @dataclass(frozen=True)
+class BlockInfo:
+    """A straight line of steps, in a model whose sizes or branches depend on its data."""
+
+    within: tuple[str, ...]  # the outermost first: "loop", "then" or "else"
+    is_planned: bool  # Unless its sizes are fixed, it has steps only once it has run.
+
+
+@dataclass(frozen=True)
 class PlanInfo:
     steps: tuple[StepInfo, ...] = field(repr=False)
     arena_bytes: int  # the whole context of a run on one thread
@@ -41,6 +51,7 @@ class PlanInfo:
     macs: int
     threads: int = field(default=1, repr=False, compare=False)  # that a run uses, if the system allows them
     allocations: tuple[Allocation, ...] | None = field(default=None, repr=False, compare=False)  # not in a .mrt file
+    blocks: tuple[BlockInfo, ...] = field(default=(), repr=False, compare=False)
 
 
 @dataclass(frozen=True)

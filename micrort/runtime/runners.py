@@ -6,11 +6,12 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
-from micrort.errors import UnsupportedError
+from micrort.errors import Problem, UnsupportedError, refusal
 from micrort.ir.dtypes import Array
-from micrort.runtime.contents import Contents, OnePlan, ReferenceGraph, Templates
+from micrort.runtime.contents import Contents, Flow, OnePlan, ReferenceGraph, Templates
 from micrort.runtime.contexts import Contexts
 from micrort.runtime.executable import Executable
+from micrort.runtime.info import PlanInfo, StepInfo
 from micrort.runtime.plans import SavedPlan
 from micrort.runtime.signature import TensorInfo
 
@@ -37,11 +38,18 @@ class Runner(ABC):
     def run(self, feeds: Mapping[str, Array], out: Mapping[str, Array]) -> dict[str, Array]:
         return self.executable(feeds).run(feeds, out)
 
+    def profile(self, feeds: Mapping[str, Array]) -> list[StepInfo]:
+        return self.executable(feeds).profile(feeds)
+
+    def plan(self) -> PlanInfo | None:
+        latest = self.latest
+        return latest.summary() if latest else None
+
     @abstractmethod
     def contents(self) -> Contents: ...
 
     @abstractmethod
-    def to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan | Templates:
+    def to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan | Templates | Flow:
         """Return what serves every run, or else raise an error that says how to get that."""
 
     def free_contexts(self) -> None:
@@ -74,25 +82,22 @@ class Static(Runner):
     def __init__(self, executable: Executable, contexts: Contexts) -> None:
         self.latest = self._only = executable
         self._contexts = contexts
-        self.shortcut = executable.shortcut() or no_shortcut
+        self.shortcut = executable.program.run
 
     def executable(self, feeds: Mapping[str, Array]) -> Executable:
         return self._only
 
     def contents(self) -> Contents:
-        return OnePlan(self._only.saved(), self._only.tail)
+        return OnePlan(self._only.saved())
 
     def to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan:
-        refuse_to_save_a_tail(self._only.tail)
         return self._only.saved()
 
 
-def refuse_to_save_a_tail(tail: Graph | None) -> None:
-    if tail:
-        node = next((node for node in tail.nodes if node.op.shapes_by_data), tail.nodes[0])
-        error = UnsupportedError(
-            f"cannot save a model that needs NumPy: the shape of {node.origin or 'a node'} depends on data. "
-            "Name the tensors that lead to it in outputs=[…] (--outputs), and do the rest yourself"
-        )
-        error.node = node.origin
-        raise error
+def need_ranks(inputs: Sequence[TensorInfo]) -> None:
+    """Refuse to save a model that doesn't say how many axes its inputs have."""
+    names = [info.name for info in inputs if info.shape is None]
+    if reasons := [
+        f'input "{name}" has no stated rank; fix it with shapes={{"{name}": …}} (--shape)' for name in names
+    ]:
+        raise refusal(map(Problem, reasons), "cannot save this model")

@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
+
+import numpy as np
 
 from micrort import engine
 from micrort.errors import Origin
@@ -37,6 +39,7 @@ class Template:
         """`allocations` has registers in place of offsets and sizes. Whatever follows the template is ignored."""
         self._native = engine.CheckedTemplate(block)
         self.block, self.ports, self.notes = self._native.parts()
+        self.has_blanks = self._native.blank_count > 0
         self.origins, self.allocations = origins, allocations
         self.signature = [(port.name, port.dtype) for side in decode_ports(self.ports) for port in side]
 
@@ -48,13 +51,29 @@ class Template:
         found = self._native.evaluate(shapes)
         return Misfit(*found) if isinstance(found, tuple) else None
 
+    def fits(self, arrays: Sequence[Array]) -> bool:
+        return not isinstance(self._native.evaluate([x.shape for x in arrays], arrays), tuple)
+
     def specialise(self, shapes: Sequence[Shape], weights: Array) -> SpecialisedPlan | None:
         """Return the plan for these shapes of its inputs, if it fits them."""
         registers = self._native.evaluate(shapes)
         if isinstance(registers, tuple):
             return None
         plan, tables, ports = self._native.fill(registers, machine_memory() // TABLES_PER_MEMORY, allocate)
-        return SpecialisedPlan(Records(plan, tables, weights, ports), self, registers)
+        return SpecialisedPlan(self, registers, Records(plan, tables, weights, ports))
+
+
+def joined(templates: Sequence[Template]) -> Array:
+    """Return templates one after another, as a file holds them."""
+    if len(templates) == 1:
+        return templates[0].block
+    return aligned_copy(np.concatenate([np.empty(0, np.uint8), *(template.block for template in templates)]))
+
+
+def split(block: Array) -> Iterator[Template]:
+    while block.size:
+        yield (template := Template(block))
+        block = block[template.block.size :]
 
 
 def _unpickled(block: Array, *others: Any) -> Template:
@@ -62,17 +81,14 @@ def _unpickled(block: Array, *others: Any) -> Template:
 
 
 @dataclass(frozen=True)
-class SpecialisedPlan:
-    records: Records
+class Specialisation:
+    """A template with the registers that some inputs gave it."""
+
     template: Template
     registers: Array
 
     def describe(self, outline: Outline) -> list[StepInfo]:
         return list(map(self._with_numbers, read_notes(self.template.notes, outline)))
-
-    def saved(self) -> SavedPlan:
-        """Return it as a plan of its own, which needs no template."""
-        return SavedPlan(self.records, encode_notes(list(map(self._with_numbers, read_notes(self.template.notes)))))
 
     def origins(self, step_number: int) -> tuple[Origin, ...] | None:
         return None if self.template.origins is None else self.template.origins[step_number]
@@ -93,3 +109,12 @@ class SpecialisedPlan:
 
     def _read(self, register: int) -> int:
         return int(self.registers[register]) if 0 <= register < len(self.registers) else 0
+
+
+@dataclass(frozen=True)
+class SpecialisedPlan(Specialisation):
+    records: Records
+
+    def saved(self) -> SavedPlan:
+        """Return it as a plan of its own, which needs no template."""
+        return SavedPlan(self.records, encode_notes(list(map(self._with_numbers, read_notes(self.template.notes)))))

@@ -24,6 +24,7 @@ def fresh(case, feeds):
     return micrort.load(case.proto, shapes={name: x.shape for name, x in feeds.items()})
 
 
+@pytest.mark.quick_cases(4)
 @each_model
 def test_each_shape_equals_a_fresh_load(case):
     model = micrort.load(case.proto, threads=1)
@@ -35,6 +36,7 @@ def test_each_shape_equals_a_fresh_load(case):
         assert_same(run_guarded(model, feeds, results, number % 2), results)
 
 
+@pytest.mark.quick_cases(3)
 @each_model
 def test_one_template_serves_and_the_bits_depend_neither_on_the_first_shape_nor_on_the_threads(case):
     all_feeds, model = list(map(case.feeds, case.taken)), micrort.load(case.proto, threads=1)
@@ -60,6 +62,7 @@ def test_a_shape_that_the_model_cannot_take_names_the_input_and_the_node(case):
     assert_same(model.run(good), before)
 
 
+@pytest.mark.quick_cases(2)
 @each_model
 def test_a_plan_describes_the_shape_at_hand(case):
     model = micrort.load(case.proto)
@@ -127,6 +130,7 @@ def test_a_branch_on_a_size_gets_a_template_for_each_side():
     assert made == ["template"] * 2
 
 
+@pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("dtype", [np.float32, np.float64])
 @pytest.mark.parametrize("rounding", ["Floor", "Ceil", "Identity"])
 @pytest.mark.parametrize("operator", ["Mul", "Div"])
@@ -152,6 +156,7 @@ RESIZES = [
 ]
 
 
+@pytest.mark.quick_cases(8)
 @pytest.mark.parametrize("transform", [name for name in TRANSFORMS if not name.startswith("tf_")])
 @pytest.mark.parametrize("options", RESIZES, ids=lambda options: "-".join(map(str, options.values())))
 def test_the_engine_fills_the_tables_of_a_resize(transform, options):

@@ -1,11 +1,13 @@
 /* A libFuzzer harness for the reader, the validator and the engine. tools/fuzz_mrt.py builds and runs it.
  * Checksums are mended first, so that mutations reach the validator. Whatever passes is run. */
+#include <signal.h>
 #include <stdlib.h>
 #include <string.h>
+#include <sys/time.h>
 
 #include <micrort.h>
 
-enum { MAX_BYTES = 16 << 20, MAX_PORTS = 64, MAX_RANK = 64 };
+enum { MAX_BYTES = 16 << 20, MAX_PORTS = 64, MAX_RANK = 64, FIRST_BYTES = 1 << 14, MICROSECONDS_FOR_LOOPS = 50000 };
 
 typedef struct { uint32_t tag, flags; uint64_t offset, size, checksum; } Entry;
 typedef struct { char magic[8]; uint32_t version, count; uint64_t file_bytes, checksum; Entry entries[]; } Header;
@@ -43,28 +45,80 @@ static void last_only(void *user, micrort_worker worker, void *run, size_t count
     worker(run, count - 1);
 }
 
-static void run(const micrort_model *model, size_t threads) {
-    size_t bytes = micrort_context_bytes(model, threads), total = bytes, input_count = 0, output_count = 0;
-    if (!bytes || bytes > MAX_BYTES || micrort_input_count(model) + micrort_output_count(model) > MAX_PORTS) return;
-    micrort_input inputs[MAX_PORTS];
+static micrort_context *volatile looping;
+
+static void stop_looping(int number) {
+    (void)number;
+    micrort_stop(looping);
+}
+
+/* Runs a model with blocks from a small context, which grows as it asks. A timer ends a loop that would not. */
+static void run_blocks(const micrort_model *model, const micrort_context_options *options, const micrort_input *inputs) {
+    static const micrort_output none[MAX_PORTS];
+    static const struct itimerval often = {{0, MICROSECONDS_FOR_LOOPS}, {0, MICROSECONDS_FOR_LOOPS}}, never;
+    size_t output_count = micrort_output_count(model), bytes;
+    micrort_context *context;
+    void *memory = malloc(FIRST_BYTES);
+    micrort_status status = micrort_make_context(model, options, memory, FIRST_BYTES, &context, NULL);
+    if (status) return free(memory);
+    signal(SIGVTALRM, stop_looping);
+    setitimer(ITIMER_VIRTUAL, &often, NULL);
+    status = micrort_run(looping = context, inputs, micrort_input_count(model), none, output_count, NULL);
+    while (status == MICRORT_NEEDS_MEMORY && (bytes = micrort_bytes_to_resume(context)) <= MAX_BYTES) {
+        void *larger = malloc(bytes += bytes / 2);
+        if (micrort_move_context(context, larger, bytes, &context, NULL)) abort();
+        looping = context;
+        free(memory);
+        memory = larger;
+        status = micrort_resume(context, none, output_count, NULL);
+    }
+    setitimer(ITIMER_VIRTUAL, &never, NULL);
+    micrort_tensor_info info = {.size = sizeof info};
+    const void *data;
+    for (size_t i = 0; !micrort_result(context, i, &info, &data); i++) {
+        static char copy[2 * MAX_BYTES];
+        memcpy(copy, data, info.bytes);
+        memcpy(copy, info.shape, info.rank * sizeof *info.shape);
+    }
+    looping = NULL;
+    free(memory);
+}
+
+static void run_plan(const micrort_model *model, const micrort_context_options *options, const micrort_input *inputs) {
+    size_t bytes = micrort_context_bytes(model, options->threads), output_count = 0;
     micrort_output outputs[MAX_PORTS];
     micrort_tensor_info info = {.size = sizeof info};
-    for (; !micrort_input_info(model, input_count, &info) && (total += info.bytes) <= MAX_BYTES; input_count++)
-        inputs[input_count] = (micrort_input){calloc(info.bytes, 1), info.bytes};
     for (; !micrort_output_info(model, output_count, &info); output_count++)
         outputs[output_count] = (micrort_output){malloc(info.bytes), info.bytes};
-
     micrort_context *context;
-    micrort_context_options options = {sizeof options, threads, last_only, NULL};
     void *memory = malloc(bytes);
-    if (micrort_make_context(model, &options, memory, bytes, &context, NULL)) abort();
-    if (total <= MAX_BYTES) {
-        micrort_status status = micrort_run(context, inputs, input_count, outputs, output_count, NULL);
-        if (status != MICRORT_OK && status != MICRORT_BAD_INPUT) abort();
-    }
+    if (micrort_make_context(model, options, memory, bytes, &context, NULL)) abort();
+    micrort_status status = micrort_run(context, inputs, micrort_input_count(model), outputs, output_count, NULL);
+    if (status != MICRORT_OK && status != MICRORT_BAD_INPUT) abort();
     free(memory);
-    while (input_count) free((void *)inputs[--input_count].data);
     while (output_count) free(outputs[--output_count].data);
+}
+
+/* Inputs are zeros, or else small numbers, which take loops and branches other ways. */
+static void *make_input(micrort_tensor_info info, uint64_t bits) {
+    unsigned char *data = calloc(info.bytes, 1);
+    for (size_t i = 0; bits % 2 && i < info.bytes; i += (size_t)1 << info.type % 16, bits = ROTATED(bits, 2) | 1)
+        if (info.type == MICRORT_FLOAT32) *(float *)(data + i) = (float)(bits >> 61) - 2;
+        else data[i] = bits >> (info.type == MICRORT_BOOL ? 63 : 61);
+    return data;
+}
+
+static void run(const micrort_model *model, uint64_t bits) {
+    micrort_context_options options = {sizeof options, 1 + bits % 3, last_only, NULL};
+    size_t total = micrort_context_bytes(model, options.threads), count = 0;
+    if (!total || micrort_input_count(model) + micrort_output_count(model) > MAX_PORTS) return;
+    if (micrort_has_blocks(model)) total = 0;
+    micrort_input inputs[MAX_PORTS];
+    micrort_tensor_info info = {.size = sizeof info};
+    for (; !micrort_input_info(model, count, &info) && (total += info.bytes) <= MAX_BYTES; count++)
+        inputs[count] = (micrort_input){make_input(info, bits), info.bytes};
+    if (total <= MAX_BYTES) (micrort_has_blocks(model) ? run_blocks : run_plan)(model, &options, inputs);
+    while (count) free((void *)inputs[--count].data);
 }
 
 /* Free sizes are drawn from the checksum, and are mostly small and alike, so that they often fit a template. */
@@ -84,7 +138,7 @@ static void specialise_and_run(const micrort_model *model, uint64_t bits) {
     micrort_model *sized;
     void *memory = malloc(bytes);
     micrort_context_bytes_up_to(model, shapes, count, 2, memory, bytes, &context_bytes, NULL);
-    if (!micrort_specialise(model, shapes, count, memory, bytes, &sized, NULL)) run(sized, 1 + bits % 3);
+    if (!micrort_specialise(model, shapes, count, memory, bytes, &sized, NULL)) run(sized, bits);
     free(memory);
 }
 
@@ -101,7 +155,7 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
         !micrort_open(file, size, &options, memory = malloc(bytes), bytes, &model, &error)) {
         for (size_t i = 0; micrort_metadata_key(model, i); i++)
             if (!micrort_metadata(model, micrort_metadata_key(model, i))) abort();
-        run(model, 1 + ((Header *)file)->checksum % 3);
+        run(model, ((Header *)file)->checksum);
         if (micrort_has_free_sizes(model)) specialise_and_run(model, ((Header *)file)->checksum);
     } else if (!error.message[0]) {
         abort();
@@ -113,14 +167,15 @@ int LLVMFuzzerTestOneInput(const uint8_t *data, size_t size) {
 
 size_t LLVMFuzzerMutate(uint8_t *data, size_t size, size_t most);
 
-/* Records are words at fixed places, so most mutations nudge a few words of the plan or the templates, and
- * leave the size alone. */
+/* Records are words at fixed places, so most mutations nudge a few words of the plan, the templates or the flow,
+ * and leave the size alone. */
 size_t LLVMFuzzerCustomMutator(uint8_t *data, size_t size, size_t most, unsigned seed) {
     static const uint32_t edges[] = {0, 1, 2, 3, 4, 16, 17, 0x10000, 0x40000000, 0x7FFFFFFF, 0x80000000, 0xFFFFFFFF};
     const Header *header = (const Header *)data;
     Entry plan = {0};
     for (size_t i = 0; sizeof *header + (i + 1) * sizeof plan <= size && i < header->count; i++)
-        if (!memcmp(&header->entries[i].tag, "PLAN", 4) || !memcmp(&header->entries[i].tag, "TMPL", 4))
+        if (!memcmp(&header->entries[i].tag, "PLAN", 4) || !memcmp(&header->entries[i].tag, "TMPL", 4) ||
+            (!memcmp(&header->entries[i].tag, "FLOW", 4) && seed % 3 == 0))
             plan = header->entries[i];
     if (seed % 8 == 0 || plan.offset % 4 || plan.offset > size || plan.size < 4 || plan.size > size - plan.offset)
         return LLVMFuzzerMutate(data, size, most);

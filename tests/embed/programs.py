@@ -39,11 +39,17 @@ class Library:
     def program(self, source):
         return _program(self, source)
 
-    def execute(self, file, feeds=(), isa="best", threads=1, mode="openmp", under=(), more_files=(), largest=None):
-        """With the `largest` feeds, which memory is set aside for, the model is specialised for the others."""
+    def execute(
+        self, file, feeds=(), isa="best", threads=1, mode="openmp", under=(), more_files=(), largest=None, context=None
+    ):
+        """With the `largest` feeds, which memory is set aside for, the model is specialised for the others.
+
+        A model with blocks starts in a `context` of so many bytes.
+        """
         command = [*under, *self.emulator, self.program(HERE / "runner.c"), file, isa, threads, mode, *more_files]
         data = b"".join(np.asarray(x).tobytes() for x in feeds)
         sizes = {"SIZES": _sizes(feeds), "LARGEST": _sizes(largest)} if largest else {}
+        sizes |= {"CONTEXT": str(context)} if context else {}
         return subprocess.run(list(map(str, command)), input=data, env=os.environ | sizes, capture_output=True)
 
     def run(self, file, feeds, like, **options):

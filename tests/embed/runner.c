@@ -3,7 +3,8 @@
  * The tensors are raw, one after another. It uses no stdio and no heap, so any allocation would be the library's.
  * Every block ends at a page that cannot be touched. A sealed run is killed by any system call but read, write and exit.
  * With "stack", it fails if it takes more than the header allows. More files run in turn, which saves an emulator time.
- * For a model with free sizes, the variables SIZES and LARGEST list the sizes of all the inputs' axes. */
+ * For a model with free sizes, the variables SIZES and LARGEST list the sizes of all the inputs' axes.
+ * For one with blocks, CONTEXT gives the bytes to start with. It then grows by no more than it asks for. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <linux/seccomp.h>
@@ -73,6 +74,24 @@ static size_t specialise(micrort_model **model, size_t threads) {
     return context_bytes;
 }
 
+/* Runs a model with blocks, and points the outputs at its results. Each context that it leaves is spoilt. */
+static void run_blocks(micrort_context *context, void *memory, size_t bytes, const micrort_input *inputs,
+                       size_t input_count, micrort_output *outputs, size_t output_count) {
+    micrort_status status = micrort_run(context, inputs, input_count, outputs, output_count, &error);
+    while (status == MICRORT_NEEDS_MEMORY) {
+        size_t needed = micrort_bytes_to_resume(context);
+        void *larger = guarded(needed);
+        check(micrort_move_context(context, larger, needed, &context, &error));
+        memset(memory, 0xFF, bytes);
+        memory = larger, bytes = needed;
+        status = micrort_resume(context, outputs, output_count, &error);
+    }
+    check(status);
+    micrort_tensor_info info = {.size = sizeof info};
+    const void *data;
+    for (size_t i = 0; !micrort_result(context, i, &info, &data); i++) outputs[i] = (micrort_output){(void *)data, info.bytes};
+}
+
 static int infer(char **argv) {
     static struct call calls[MICRORT_MAX_THREADS];
     struct stat status;
@@ -88,7 +107,9 @@ static int infer(char **argv) {
     check(micrort_model_bytes(file, file_bytes, &bytes, &error));
     check(micrort_open(file, file_bytes, &options, guarded(bytes), bytes, &model, &error));
     bytes = getenv("SIZES") ? specialise(&model, team.threads) : micrort_context_bytes(model, team.threads);
-    check(micrort_make_context(model, &team, guarded(bytes), bytes, &context, &error));
+    if (getenv("CONTEXT")) bytes = (size_t)atoi(getenv("CONTEXT"));
+    void *memory = guarded(bytes);
+    check(micrort_make_context(model, &team, memory, bytes, &context, &error));
 
     size_t input_count = micrort_input_count(model), output_count = micrort_output_count(model);
     micrort_input *inputs = guarded(input_count * sizeof *inputs);
@@ -100,10 +121,12 @@ static int infer(char **argv) {
             if ((got = read(0, data + done, info.bytes - done)) <= 0) abort();
         inputs[i] = (micrort_input){data, info.bytes};
     }
-    for (size_t i = 0; !micrort_output_info(model, i, &info); i++) outputs[i] = (micrort_output){guarded(info.bytes), info.bytes};
+    for (size_t i = 0; !micrort_output_info(model, i, &info); i++)
+        outputs[i] = (micrort_output){micrort_has_blocks(model) ? NULL : guarded(info.bytes), info.bytes};
 
     if (!strcmp(argv[4], "sealed") && prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT)) return CANNOT_SEAL;
-    check(micrort_run(context, inputs, input_count, outputs, output_count, &error));
+    if (micrort_has_blocks(model)) run_blocks(context, memory, bytes, inputs, input_count, outputs, output_count);
+    else check(micrort_run(context, inputs, input_count, outputs, output_count, &error));
     for (size_t i = 0; i < output_count; i++)
         if (write(1, outputs[i].data, outputs[i].bytes) != (ssize_t)outputs[i].bytes) abort();
     if (!strcmp(argv[4], "sealed")) syscall(SYS_exit, 0);

@@ -13,6 +13,7 @@ import micrort
 
 from . import samples
 from .programs import HERE, ROOT, build, need, output_of
+from .test_flows import KEPT_FLOWS
 from .test_free_sizes import KEPT, samples_of
 from .test_library import DIGITS, interface_model
 
@@ -55,8 +56,8 @@ def test_samples(board, name):
     assert_same(board.run(file, feeds, expected, threads=3), alone)
 
 
-@pytest.mark.parametrize("file", KEPT, ids=lambda file: file.stem)
-def test_free_sizes(board, file):
+@pytest.mark.parametrize("file", KEPT + KEPT_FLOWS, ids=lambda file: file.stem)
+def test_free_sizes_and_flows(board, file):
     for feeds, expected in samples_of(file):
         assert_close(board.run(file, feeds, expected, mode="stack", largest=feeds.values()), expected, least_scale=1)
 

@@ -101,6 +101,7 @@ def test_the_weights_are_used_where_the_file_is_mapped(path):
     assert start < weights_of(wrapper.contents).ctypes.data < stop
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("load", ["micrort.load", "micrort.InferenceSession"])
 def test_a_loaded_model_outlives_whatever_happens_to_its_file(path, load):
     code = f"""if True:
@@ -135,6 +136,7 @@ def test_weights_over_the_limit_are_not_read(path, monkeypatch):
         micrort.load(path, max_memory=1000)
 
 
+@pytest.mark.slow
 def test_a_damaged_table_or_a_cut_is_found_in_a_file_on_disk(small, tmp_path):
     flipped = [small[:at] + bytes([small[at] ^ 1 << at % 8]) + small[at + 1 :] for at in range(256)]
     for data in flipped + [small[:size] for size in range(4, len(small), 13)]:
@@ -143,6 +145,7 @@ def test_a_damaged_table_or_a_cut_is_found_in_a_file_on_disk(small, tmp_path):
             micrort.load(tmp_path / "bad.mrt")
 
 
+@pytest.mark.slow
 def test_the_bytes_depend_on_the_model_alone(path, tmp_path):
     code = f"import micrort, sys; micrort.load(sys.argv[1], shapes={FIXED}, threads=3).save(sys.argv[2])"
     python(code, DIGITS, tmp_path / "other.mrt", PYTHONHASHSEED="7", MICRORT_ISA=engine.kernel_sets()[-1])
@@ -163,6 +166,7 @@ def test_saving_over_a_mapped_file_leaves_its_model_whole(path):
     assert path.stat().st_mode & 0o777 == 0o640
 
 
+@pytest.mark.slow
 def test_a_save_that_runs_out_of_room_leaves_the_old_file_and_nothing_else(path):
     before = path.read_bytes()
     code = """if True:
@@ -177,6 +181,7 @@ def test_a_save_that_runs_out_of_room_leaves_the_old_file_and_nothing_else(path)
     assert list(path.parent.iterdir()) == [path]
 
 
+@pytest.mark.slow
 def test_a_save_that_is_killed_leaves_the_old_file(path):
     before = path.read_bytes()
     code = """if True:
@@ -205,9 +210,8 @@ def test_saving_is_refused_with_the_option_that_would_mend_it(tmp_path):
     refused(net.load(net.Neg(net.input((2,), declared=None))), '"x" has no stated rank.*shapes=')
     refused(micrort.load(DIGITS, shapes=FIXED, backend="reference"), "backend=")
     net = Net()
-    x = net.input((2, 6))
-    refused(net.load(net.Reshape(x, net.input(np.array([3, 4]), name="size"))), r'constants=\{"size"')
-    refused(net.load(net.NonZero(x, name="hits"), constants={"size": [3, 4]}), r'NonZero "hits".*outputs=')
+    scales = net.input(np.float32([1, 1, 2, 2]), name="scales")
+    refused(net.load(net.Resize(net.input((1, 1, 2, 6)), None, scales, name="up")), 'Resize "up": "scales".*constants=')
 
 
 @pytest.mark.parametrize(
@@ -232,6 +236,7 @@ def test_shapes_may_be_repeated_but_not_changed(path):
         micrort.load(path, shapes={"image": (1, 1, 28, 28)})
 
 
+@pytest.mark.slow
 def test_damage_to_any_byte_is_found(small):
     for at in range(len(small)):
         with pytest.raises(micrort.MicrortError):

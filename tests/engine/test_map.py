@@ -43,6 +43,7 @@ def assert_each_close(net, kernels, rtol, atol=0.0):
         np.testing.assert_allclose(net.run(), expected, rtol, max(atol, 1.2e-38))
 
 
+@pytest.mark.quick_cases(30)
 @pytest.mark.parametrize("kernels", KERNEL_SETS)
 @pytest.mark.parametrize("fused", [False, True], ids=["alone", "after conv"])
 @pytest.mark.parametrize("name", EXACT + RELATIVE + ABSOLUTE)
@@ -85,6 +86,7 @@ INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int6
 TYPES = [np.float32, np.float64, np.float16, np.bool_, *INTEGERS]
 
 
+@pytest.mark.quick_cases(12)
 @pytest.mark.parametrize("source", TYPES)
 def test_casts(source):
     net = Net()

@@ -26,6 +26,7 @@ def saved(tmp_path_factory):
     return lambda case: save(case.build.__name__)
 
 
+@pytest.mark.quick_cases(2)
 @each_model
 def test_every_shape_runs_from_the_file(saved, case):
     original, model = micrort.load(case.proto), pickle.loads(pickle.dumps(micrort.load(saved(case))))
@@ -125,6 +126,7 @@ def test_damaged_shapes_are_refused(saved, shapes):
         micrort.load(file.bytes())
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", ["resized_to_its_input", "cache"])
 def test_a_damaged_template_is_refused_or_runs_safely(saved, name):
     case, rng = MODELS[name], np.random.default_rng(0)

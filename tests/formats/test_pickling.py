@@ -68,6 +68,7 @@ def test_a_tail_in_numpy_comes_too(declared):
     assert_same(again(model).run(net.feeds), model.run(net.feeds))
 
 
+@pytest.mark.slow
 def test_a_deep_graph_needs_no_deep_recursion():
     net = Net()
     y = net.input((2, 3), declared=(None, 3))
@@ -83,6 +84,7 @@ def test_a_broadcast_constant_stays_small():
     assert len(pickle.dumps(model)) < 20_000
 
 
+@pytest.mark.quick_cases(6)
 @pytest.mark.parametrize("seed", range(40))
 def test_random_graphs_come_back(seed):
     graph = RandomGraph(seed)

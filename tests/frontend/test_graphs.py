@@ -182,10 +182,11 @@ def test_a_branch_never_taken_may_be_unsupported():
     assert run(branching("yes", "Neg(x)", "Det(odd)", "odd = Det(x)"), X) == [4, -3]
 
 
-def test_a_branch_on_bulk_data_is_unsupported():
+def test_a_branch_on_bulk_data():
     proto = branching("any", "Neg(x)", "Abs(x)", "most = ReduceMax(x) any = Cast <to = 9> (most)")
-    with pytest.raises(UnsupportedError, match='depends on the data in input "x"'):
-        micrort.load(proto, shapes={"x": (1000,)})
+    model, x = micrort.load(proto, shapes={"x": (1000,)}), np.arange(1000, dtype=np.float32)
+    assert np.array_equal(model(x), -x)
+    assert np.array_equal(model(-x), x)
 
 
 @pytest.mark.parametrize(

@@ -50,11 +50,12 @@ def expected(net):
 
 
 def test_every_standard_reader_has_a_sample():
-    """The quantized operators have tests of their own, and so has the one that only ONNX Runtime defines."""
-    names = {name for domain, name in OPERATORS if not domain and not re.search("(?i)quantize|QLinear|Integer", name)}
-    assert names - {"SimplifiedLayerNormalization"} == set(SAMPLES)
+    """Those that are quantized, take sequences or hold graphs have tests of their own, as has ONNX Runtime's own."""
+    elsewhere = "(?i)quantize|QLinear|Integer|^Sequence|(From|To)Sequence|^If$|Loop|Scan|SimplifiedLayerNormalization"
+    assert {name for domain, name in OPERATORS if not domain and not re.search(elsewhere, name)} == set(SAMPLES)
 
 
+@pytest.mark.quick_cases(100)
 @pytest.mark.parametrize(("opset", "schema"), VERSIONS)
 def test_each_version_with_everything_given(opset, schema):
     net = sample(schema, opset)
@@ -75,6 +76,7 @@ def outcome(schema, opset, name, attribute):
     return net.load(backend="reference").run(net.feeds)
 
 
+@pytest.mark.quick_cases(60)
 @pytest.mark.parametrize(("opset", "schema"), VERSIONS)
 def test_each_default_is_that_of_its_version(opset, schema):
     for name, declared in schema.attributes.items():
@@ -83,6 +85,7 @@ def test_each_default_is_that_of_its_version(opset, schema):
             assert_close(left_out, given, 1e-6, name)
 
 
+@pytest.mark.quick_cases(20)
 @pytest.mark.parametrize("operator", [name for name in SAMPLES if name != "Constant"])
 def test_each_type_runs_natively(operator):
     opset, schema = versions(operator)[-1]

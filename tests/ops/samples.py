@@ -210,6 +210,8 @@ SAMPLES = {
         score_threshold=[-0.5],
         center_point_box=1,
     ),
+    **each("Compress", input=IMAGE, condition=np.array([1, 0, 1]), axis=1),
+    **each("Unique", X=np.array([[2, 1], [0, 1], [2, 1]]), axis=0, sorted=0),
     **each("Hardmax Shrink", input=IMAGE, axis=2, lambd=1.5, bias=1.0),
     **each("MeanVarianceNormalization", X=IMAGE, axes=[1, 3], epsilon=0.1),
     **each("SwiGLU GeGLU", A=(3, 4), B=(3, 4), alpha=0.3, approximate="tanh"),

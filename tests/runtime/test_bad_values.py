@@ -73,6 +73,7 @@ LAYERS = {
 }
 
 
+@pytest.mark.quick_cases(10)
 @pytest.mark.parametrize("kernels", KERNEL_SETS)
 @pytest.mark.parametrize("name", LAYERS)
 def test_nan_and_infinity_stay_in_their_sample_and_their_run(name, kernels):
@@ -101,6 +102,7 @@ def test_nan_passes_through_maxima_and_clamps(name):
     net.check(y, tolerance=0)
 
 
+@pytest.mark.quick_cases(10)
 @pytest.mark.parametrize("declared", [..., ("N", 35, 18, 13)], ids=["fixed", "free"])
 @pytest.mark.parametrize("name", LAYERS)
 def test_an_empty_batch(name, declared):

@@ -107,6 +107,7 @@ def test_children_and_grandchildren_work_after_the_parent_has_run():
     check()
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("declared", [..., (1, 3, "H", "W")], ids=["fixed", "free"])
 def test_a_child_forked_during_a_run_works(declared):
     net = network(declared)
@@ -125,6 +126,7 @@ def test_a_child_and_its_parent_have_arenas_of_their_own():
         assert in_child(lambda: [assert_same(model.run(other), expected) for _ in range(30)])
 
 
+@pytest.mark.slow
 def test_an_interrupt_leaves_the_model_usable():
     net = network((1, 3, "H", 64))
     model, inputs = net.load(threads=2), [net.random((1, 3, height, 64)) for height in range(30, 50)]

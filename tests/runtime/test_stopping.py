@@ -90,6 +90,7 @@ def signalled(handler):
         signal.signal(signal.SIGVTALRM, previous)
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("threads", [1, 3])
 @pytest.mark.parametrize(
     "build", [convolution, chain, product, huge_boxes, wide_convolution, wide_depthwise, spectrogram, warp]
@@ -110,6 +111,7 @@ def test_an_interrupt_stops_a_step_part_way_and_leaves_the_model_usable(build, t
     assert_same(model.run(small), expected)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("build", [convolution, chain, product])
 def test_a_handler_that_returns_lets_the_run_finish_with_the_same_bits(build):
     """Sixteen threads divide the work in another way than one does, which cuts it into pieces."""
@@ -121,6 +123,7 @@ def test_a_handler_that_returns_lets_the_run_finish_with_the_same_bits(build):
     assert_same(out, net.load(threads=16).run(net.feeds))
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("threads", [1, 3])
 def test_handlers_run_within_a_long_recurrence_and_can_stop_it(threads):
     """Its result is copied out at the end, so the proof is that handlers run more often than steps begin."""
@@ -143,6 +146,7 @@ def test_handlers_run_within_a_long_recurrence_and_can_stop_it(threads):
         assert_same(model.run(net.feeds), expected)
 
 
+@pytest.mark.slow
 def test_a_handler_has_the_callers_arithmetic_and_may_run_the_model():
     net, out = long_model(convolution, 400)
     model, small = net.load(threads=2), long_model(convolution, 8)[0].feeds
@@ -174,6 +178,7 @@ class WatchedOptions(micrort.RunOptions):
         return value
 
 
+@pytest.mark.quick_cases(1)
 @pytest.mark.parametrize("threads", [1, 2])
 @pytest.mark.parametrize("build", [convolution, lstm])
 def test_terminate_stops_only_the_runs_that_were_given_it(build, threads):

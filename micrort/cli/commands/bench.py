@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import micrort
-from micrort import StepInfo, engine
+from micrort import PlanInfo, StepInfo, engine
 from micrort.cli import options
 from micrort.cli.commands.peer import import_onnxruntime
 from micrort.cli.commands.timing import Timing, Trial, measure
@@ -25,6 +25,7 @@ from micrort.cli.model_file import ModelFile
 from micrort.cli.output import saving, terminal
 from micrort.cli.output.tables import (
     STEP_HEADINGS,
+    block_records,
     bytes_text,
     plan_totals,
     print_table,
@@ -32,6 +33,7 @@ from micrort.cli.output.tables import (
     short_name,
     step_cells,
     step_record,
+    step_rows,
     step_title,
 )
 from micrort.host.threads import thread_count
@@ -100,11 +102,11 @@ def run(args: argparse.Namespace) -> Status:
         record = {"model": args.model, "isa": micrort.isa(), "threads": threads, **plan_totals(plan)}
         record |= {runtime: vars(timing) for runtime, timing in timings.items()}
         if args.profile:
-            record["steps"] = [step_record(step) for step in steps]
+            record |= {"steps": [step_record(step) for step in steps], "blocks": block_records(plan)}
         print(json.dumps(record))
         return Status.OK
     if args.profile:
-        _print_profile(steps)
+        _print_profile(plan, steps)
     _print_timings(timings)
     memory = f"weights {bytes_text(plan.weight_bytes)}, arena {bytes_text(plan.arena_bytes)}"
     noun = "thread" if threads == 1 else "threads"
@@ -113,10 +115,11 @@ def run(args: argparse.Namespace) -> Status:
 
 
 def _profile(model: micrort.Model, feeds: Feeds, runs: int) -> list[StepInfo]:
-    """Profile several runs, and return each step with its median time."""
-    by_step = zip(*(model.profile(feeds) for _ in range(runs)))
+    """Profile several runs, and return each step with its median time over those that went the first one's way."""
+    profiles = [model.profile(feeds) for _ in range(runs)]
+    ways = [[(step.block, step.name, step.runs) for step in profile] for profile in profiles]
     steps = []
-    for repeats in by_step:
+    for repeats in zip(*(profile for profile, way in zip(profiles, ways) if way == ways[0])):
         median = statistics.median(step.seconds or 0 for step in repeats)
         steps.append(replace(repeats[0], seconds=median))
     return steps
@@ -136,15 +139,18 @@ def _print_timings(timings: dict[str, Timing]) -> None:
     print_table(rows, "<>>")
 
 
-def _print_profile(steps: Sequence[StepInfo]) -> None:
+def _print_profile(plan: PlanInfo, steps: Sequence[StepInfo]) -> None:
     total = sum(step.seconds or 0 for step in steps) or 1
-    rows: list[Sequence[object]] = [(*STEP_HEADINGS, "time", "share", "GFLOP/s", "node")]
+    has_loops = any(step.runs > 1 for step in steps)
+    rows = []
     for number, step in enumerate(steps):
         seconds = step.seconds or 0
         share = f"{seconds / total:.1%}"
         rate = f"{step.gflops:.1f}" if step.gflops else ""
-        rows.append((*step_cells(number, step), seconds_text(seconds), share, rate, short_name(step)))
-    print_table(rows, ">><<<>>>>><")
+        runs = [f"{step.runs:,}"] * has_loops
+        rows.append((*step_cells(number, step), *runs, seconds_text(seconds), share, rate, short_name(step)))
+    headings = (*STEP_HEADINGS, *["runs"] * has_loops, "time", "share", "GFLOP/s", "node")
+    print_table([headings, *step_rows(plan, steps, rows)], ">><<<>>" + ">" * has_loops + ">>><")
     print()
 
 

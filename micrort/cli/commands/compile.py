@@ -47,18 +47,16 @@ def run(args: argparse.Namespace) -> Status:
 
     # Where only the batch is free, the file has a plan for one sample.
     plan = model.plan or (micrort.load(target, mmap=True).plan if target.is_file() else None)
+    totals = plan_totals(plan) if plan and not plan.blocks else {}
     size = target.stat().st_size
     if args.json:
-        print(
-            json.dumps(
-                {"model": args.model, "saved": str(target), "bytes": size, **(plan_totals(plan) if plan else {})}
-            )
-        )
-    elif plan:
-        arena = bytes_text(plan.arena_bytes)
-        print(f"{printable(str(target))}: {bytes_text(size)}, {len(plan.steps)} steps, needs an arena of {arena}")
+        print(json.dumps({"model": args.model, "saved": str(target), "bytes": size, **totals}))
+        return Status.OK
+    if totals:
+        about = f"{totals['step_count']} steps, needs an arena of {bytes_text(totals['arena_bytes'])}"
     else:
-        print(f"{printable(str(target))}: {bytes_text(size)}, for inputs of any size")
+        about = "for inputs of any size" if free_inputs(model.inputs) else "with sizes or branches that depend on data"
+    print(f"{printable(str(target))}: {bytes_text(size)}, {about}")
     return Status.OK
 
 

@@ -14,7 +14,17 @@ from micrort.cli.model_file import ModelFile
 from micrort.cli.output import saving, terminal
 from micrort.cli.output.page import render_page
 from micrort.cli.output.report import ModelReport, report_model, report_unsupported
-from micrort.cli.output.tables import STEP_HEADINGS, plan_totals, print_table, short_name, step_cells, step_record
+from micrort.cli.output.tables import (
+    STEP_HEADINGS,
+    block_records,
+    plan_totals,
+    print_table,
+    short_name,
+    step_cells,
+    step_record,
+    step_rows,
+)
+from micrort.errors import summarise
 
 EPILOG = """\
 examples:
@@ -66,13 +76,14 @@ def _report(args: argparse.Namespace) -> ModelReport:
 def _record(report: ModelReport) -> dict[str, object]:
     plan = None
     if report.plan:
-        plan = {**plan_totals(report.plan), "steps": [step_record(step) for step in report.plan.steps]}
+        steps = [step_record(step) for step in report.plan.steps]
+        plan = {**plan_totals(report.plan), "steps": steps, "blocks": block_records(report.plan)}
     return {
         "model": report.path,
         "inputs": [vars(tensor) for tensor in report.inputs],
         "outputs": [vars(tensor) for tensor in report.outputs],
         "metadata": report.metadata,
-        "unsupported": report.unsupported,
+        "unsupported": list(map(str, report.unsupported)),
         "plan": plan,
     }
 
@@ -85,11 +96,11 @@ def _print_text(report: ModelReport) -> None:
         print_table(metadata, "<<<", heading=False)
     if report.unsupported:
         print("\nmicrort cannot run this model:")
-        print_table([("", problem) for problem in report.unsupported], "<<", heading=False)
+        print_table([("", line) for line in summarise(report.unsupported)], "<<", heading=False)
     if report.plan:
         print()
         rows = [(*step_cells(number, step), short_name(step)) for number, step in enumerate(report.plan.steps)]
-        print_table([(*STEP_HEADINGS, "node"), *rows], ">><<<>><")
+        print_table([(*STEP_HEADINGS, "node"), *step_rows(report.plan, report.plan.steps, rows)], ">><<<>><")
         print()
         print_table(report.total_rows(), "<<", heading=False)
 

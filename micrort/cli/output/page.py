@@ -9,10 +9,11 @@ from itertools import groupby
 from pathlib import Path
 from string import Template
 
-from micrort import StepInfo
+from micrort import PlanInfo, StepInfo
 from micrort.cli.output.report import ModelReport
-from micrort.cli.output.tables import STEP_HEADINGS, bytes_text, count_text, step_cells, step_title
+from micrort.cli.output.tables import STEP_HEADINGS, bytes_text, count_text, step_cells, step_rows, step_title
 from micrort.cli.output.terminal import printable
+from micrort.errors import summarise
 from micrort.runtime.info import Allocation
 
 COLOURED_KINDS = ("conv", "depthwise", "pool", "map", "copy")  # page.html has a colour for each, and one for the rest
@@ -32,13 +33,13 @@ def _sections(report: ModelReport) -> Iterator[str]:
         rows = "".join(map(_row, report.metadata.items()))
         yield f'<details><summary>Metadata</summary><table id="metadata">{rows}</table></details>'
     if report.unsupported:
-        problems = "".join(f"<li>{_text(problem)}</li>" for problem in report.unsupported)
+        problems = "".join(f"<li>{_text(problem)}</li>" for problem in summarise(report.unsupported))
         yield f'<h2>micrort cannot run this model</h2><ul id="unsupported">{problems}</ul>'
     if report.advice:
         yield from (f"<p>{_text(line[0].upper() + line[1:])}</p>" for line in report.advice.split("\n"))
     if report.plan and report.plan.steps:
         yield from _charts(report.plan.steps, report.plan.allocations)
-        yield from _step_table(report.plan.steps)
+        yield from _step_table(report.plan)
 
 
 def _charts(steps: Sequence[StepInfo], arena: Sequence[Allocation] | None) -> Iterator[str]:
@@ -101,13 +102,21 @@ def _box(left: int, right: int, base: float, height: float, steps: Sequence[Step
     return f'<rect class="{_colour(steps[step])}" data-step="{step}" {place}><title>{_text(about)}</title></rect>'
 
 
-def _step_table(steps: Sequence[StepInfo]) -> Iterator[str]:
+def _step_table(plan: PlanInfo) -> Iterator[str]:
     headings = "".join(f"<th>{heading}</th>" for heading in (*STEP_HEADINGS, "node"))
     yield f'<h2>Steps</h2><div class="wide"><table id="steps"><thead><tr>{headings}</tr></thead><tbody>'
-    for number, step in enumerate(steps):
-        attributes = f' id="step{number}" data-step="{number}" title="{_text(" + ".join(step.operators))}"'
-        yield _row((*step_cells(number, step), step.name), f' class="{_colour(step)}"{attributes}')
+    for row in step_rows(plan, plan.steps, list(enumerate(plan.steps))):
+        yield _title_row(row) if isinstance(row, str) else _step_row(*row)
     yield "</tbody></table></div>"
+
+
+def _title_row(title: str) -> str:
+    return f'<tr><th class="block" colspan="{len(STEP_HEADINGS) + 1}">{_text(title)}</th></tr>'
+
+
+def _step_row(number: int, step: StepInfo) -> str:
+    attributes = f' id="step{number}" data-step="{number}" title="{_text(" + ".join(step.operators))}"'
+    return _row((*step_cells(number, step), step.name), f' class="{_colour(step)}"{attributes}')
 
 
 def _about(steps: Sequence[StepInfo], number: int) -> str:

@@ -8,11 +8,14 @@ from typing import TYPE_CHECKING
 import micrort
 from micrort.cli.loading import ask_for_shapes
 from micrort.cli.output.tables import bytes_text, count_text
+from micrort.errors import Problem
 from micrort.ir.dim import DeclaredShape
 from micrort.runtime.signature import describe
 
 if TYPE_CHECKING:
     from micrort.frontend.outline import Outline
+
+PROFILE_ADVICE = "give an input to micrort bench --profile"
 
 
 @dataclass(frozen=True)
@@ -36,7 +39,7 @@ class ModelReport:
     inputs: list[TensorReport]
     outputs: list[TensorReport]
     metadata: dict[str, str]
-    unsupported: list[str] = field(default_factory=list)
+    unsupported: list[Problem] = field(default_factory=list)
     plan: micrort.PlanInfo | None = None
     advice: str | None = None  # on how to get a plan
 
@@ -47,7 +50,9 @@ class ModelReport:
 
     def total_rows(self) -> list[tuple[str, str]]:
         assert self.plan
+        blocks = [("blocks", str(len(self.plan.blocks)))] if self.plan.blocks else []
         return [
+            *blocks,
             ("steps", str(len(self.plan.steps))),
             ("MACs", count_text(self.plan.macs)),
             ("weights", bytes_text(self.plan.weight_bytes)),
@@ -59,18 +64,26 @@ def report_model(path: str, model: micrort.Model) -> ModelReport:
     """Describe a model that has loaded."""
     inputs = [_report_tensor(info) for info in model.inputs]
     outputs = [_report_tensor(info) for info in model.outputs]
-    advice = None
-    if model.plan is None:
-        reason = ask_for_shapes(model.inputs) or "an input decides a shape or branch. Fix it with --constant NAME=VALUE"
-        advice = f"there are no steps to show yet:\n{reason}"
-    return ModelReport(path, inputs, outputs, dict(model.metadata), plan=model.plan, advice=advice)
+    return ModelReport(path, inputs, outputs, dict(model.metadata), plan=model.plan, advice=_advice(model))
+
+
+def _advice(model: micrort.Model) -> str | None:
+    """Say how to see the steps that the plan lacks, if it lacks any."""
+    plan, shapes = model.plan, ask_for_shapes(model.inputs)
+    if plan is None:
+        reason = shapes or f"its inputs decide its sizes. Fix them with --constant NAME=VALUE, or {PROFILE_ADVICE}"
+        return f"there are no steps to show yet:\n{reason}"
+    if all(block.is_planned for block in plan.blocks):
+        return None
+    reason = shapes or f"their sizes depend on the data. To see them, {PROFILE_ADVICE}"
+    return f"the totals leave out the blocks that have no plan yet:\n{reason}"
 
 
 def report_unsupported(path: str, outline: Outline, error: micrort.UnsupportedError) -> ModelReport:
     """Describe a model that micrort refused, by what its file declares."""
     inputs = [TensorReport(declared.name, declared.type, declared.shape) for declared in outline.inputs]
     outputs = [TensorReport(declared.name, declared.type, declared.shape) for declared in outline.outputs]
-    problems = [str(problem) for problem in error.problems] or [str(error)]
+    problems = list(error.problems) or [Problem(str(error))]
     return ModelReport(path, inputs, outputs, outline.metadata, unsupported=problems)
 
 

@@ -6,22 +6,25 @@ import sys
 import unicodedata
 from collections.abc import Sequence
 from itertools import groupby
-from typing import Any
+from typing import Any, TypeVar
 
 from micrort import PlanInfo, StepInfo
 from micrort.cli.output.terminal import BOLD, printable, styled
 
 STEP_HEADINGS = ("#", "chain", "step", "operators", "result", "MACs", "moves")
+PROFILED_FIELDS = ("seconds", "runs")
 MAX_OPERATORS = 5
 MAX_NAME_LENGTH = 64
 
+Row = TypeVar("Row")
+
 
 def print_table(rows: Sequence[Sequence[object]], align: str, heading: bool = True) -> None:
-    """Print rows in columns. `align` has a < or a > for each column."""
-    cells = [[printable(str(cell)) for cell in row] for row in rows]
-    widths = [max(map(_width, column)) for column in zip(*cells)]
+    """Print rows in columns. `align` has a < or a > for each column. A row that is one string spans them all."""
+    cells = [row if isinstance(row, str) else [printable(str(cell)) for cell in row] for row in rows]
+    widths = [max(map(_width, column)) for column in zip(*(row for row in cells if not isinstance(row, str)))]
     for number, row in enumerate(cells):
-        line = "  ".join(map(_padded, row, widths, align)).rstrip()
+        line = printable(row) if isinstance(row, str) else "  ".join(map(_padded, row, widths, align)).rstrip()
         print(styled(line, BOLD, sys.stdout) if heading and not number else line)
 
 
@@ -92,9 +95,28 @@ def step_cells(number: int, step: StepInfo) -> tuple[object, ...]:
     )
 
 
+def block_title(plan: PlanInfo, number: int) -> str:
+    """Name a block, with what it lies in."""
+    within = " > ".join(plan.blocks[number].within)
+    return f"block {number} ({within})" if within else f"block {number}"
+
+
+def step_rows(plan: PlanInfo, steps: Sequence[StepInfo], rows: Sequence[Row]) -> list[Row | str]:
+    """Put the rows of the steps under the titles of their blocks, if there are any. One with no plan says so."""
+    if not plan.blocks:
+        return list(rows)
+    table: list[Row | str] = []
+    for number, block in enumerate(plan.blocks):
+        if own := [row for row, step in zip(rows, steps) if step.block == number]:
+            table += [block_title(plan, number), *own]
+        elif not block.is_planned:
+            table.append(f"{block_title(plan, number)}: planned when it first runs")
+    return table
+
+
 def step_record(step: StepInfo) -> dict[str, Any]:
-    """Return a step as JSON gives it. Only a profiled one has seconds."""
-    return {key: value for key, value in vars(step).items() if key != "seconds" or value is not None}
+    """Return a step as JSON gives it. Only a profiled one has seconds and runs."""
+    return {key: value for key, value in vars(step).items() if step.seconds is not None or key not in PROFILED_FIELDS}
 
 
 def plan_totals(plan: PlanInfo) -> dict[str, int]:
@@ -105,3 +127,7 @@ def plan_totals(plan: PlanInfo) -> dict[str, int]:
         "weight_bytes": plan.weight_bytes,
         "macs": plan.macs,
     }
+
+
+def block_records(plan: PlanInfo) -> list[dict[str, Any]]:
+    return [vars(block) for block in plan.blocks]

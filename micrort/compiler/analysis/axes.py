@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from micrort.ir.dim import Shape, is_fixed, is_one, surely_same
 from micrort.ir.graph import Graph, Value
-from micrort.ops.control.branches import Select
+from micrort.ops.control.branches import If
 from micrort.ops.lowering.views import matching_axes
 from micrort.ops.math.ranking import ArgTopK
 from micrort.ops.nn.matmul import MatMul
@@ -114,7 +114,10 @@ def _links(value: Value) -> Iterator[Link]:
             # A product with weights maps an axis to another of its kind; a product of two tensors sums it away.
             summed = source.rank - 1 - index if value.inputs[1 - index].data is None else None
             yield from (link for link in _broadcast_links(source, value) if link.source_axes != [summed])
-        elif op.keeps_axes or isinstance(op, Select | ArgTopK):
+        elif isinstance(op, If):
+            is_its_result = (index - 1) % (len(value.inputs) // 2) == value.index
+            yield from _broadcast_links(source, value) if is_its_result else ()
+        elif op.keeps_axes or isinstance(op, ArgTopK):
             yield from _broadcast_links(source, value)
 
 

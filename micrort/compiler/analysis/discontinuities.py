@@ -11,13 +11,13 @@ from weakref import WeakSet
 
 import numpy as np
 
-from micrort.compiler.analysis.dependence import HANDED
 from micrort.ir.dtypes import is_floating
 from micrort.ir.graph import Value
 from micrort.ir.rewrite import Rewriter
 from micrort.ops.math.elementwise import function_of
 from micrort.ops.nn.linear import ConvOrGemm
 
+HANDED = "#"  # begins the name of an output that a block hands on to others
 DISCONTINUOUS = ("floor", "ceil", "round", "sign", "mod", "fmod")
 COARSE_STEP = 2**-8  # weights that are designed, as a box's or a binomial filter's, are multiples of this
 SAMPLED_WEIGHTS = 1024

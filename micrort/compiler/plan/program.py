@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import partial, reduce
 from typing import Any
 
@@ -17,6 +17,7 @@ from micrort.ir.trace import MAX_SYMBOL, Relation, Trace, format_guard, format_s
 
 Operation = tuple[int, int, int]  # the operator, and its two arguments
 
+WORD_BYTES = 4
 MAX_REASON = 200  # characters of what a failed guard says
 OPERATOR_NAMES = {number: name for name, number in SIZE_OPERATORS.items()}
 RELATIONS = {"zero": np.equal, "nonzero": np.not_equal, "nonnegative": np.greater_equal}
@@ -37,7 +38,9 @@ class SizeProgram:
         self.texts = bytearray()
         self._trace, self._inputs = trace, inputs
         numbers = {name: number for number, name in enumerate(inputs.shapes)}
-        self._symbols = {symbol: (numbers[name], axis) for symbol, (name, axis) in inputs.symbols.items()}
+        self._symbols = {symbol: ("input", numbers[name], axis) for symbol, (name, axis) in inputs.axes.items()}
+        for symbol, (name, index) in inputs.indices.items():
+            self._symbols[symbol] = "word", numbers[name], index * inputs.itemsizes[name] // WORD_BYTES
         self._registers: dict[Expr, int] = {}
         self._atoms: dict[int, int] = {}
         self.constant(0)  # so that a register that is left blank reads as zero
@@ -65,24 +68,45 @@ class SizeProgram:
 
     def add_guards(self) -> None:
         """Check first that each axis is what the trace took it for, and then all that the nodes have needed."""
-        measured = set(self._inputs.symbols.values())
+        measured = set(self._inputs.axes.values())
         for number, (name, shape) in enumerate(self._inputs.shapes.items()):
             for axis, size in enumerate(shape):
                 given, label = self.apply("input", number, axis), f'axis {axis} of "{name}"'
                 if (name, axis) in measured:
-                    self._guard(self._difference(given, self.constant(1)), "nonnegative", f"{label} is empty")
+                    least = self.constant(0 if (name, axis) in self._inputs.may_be_empty else 1)
+                    self._guard(self._difference(given, least), "nonnegative", f"{label} is empty")
                     self._guard(
                         self._difference(self.constant(MAX_SYMBOL), given), "nonnegative", f"{label} is too long"
                     )
                 else:
                     reason = f"{label} must be {format_size(size)}"
                     self._guard(self._difference(given, self.evaluate(size)), "zero", reason)
+            if name in self._inputs.elements:
+                self._guard_elements(number, name)
         for guard in self._trace.guards:
             reason = f"{guard.node or 'the plan'} needs {format_guard(guard)}"
             self._guard(self.evaluate(guard.size), guard.relation, reason)
 
+    def _guard_elements(self, number: int, name: str) -> None:
+        """Check that each element of an input is the number that it was or, if it has a symbol, fits in a word."""
+        elements, itemsize = self._inputs.elements[name].ravel(), self._inputs.itemsizes[name]
+        count = max(itemsize // WORD_BYTES, 1)
+        for index, element in enumerate(elements):
+            words = [self.apply("word", number, index * count + part) for part in range(count)]
+            if isinstance(element, Expr):
+                wanted = [words[0], self.apply("floor_div", words[0], self.constant(2 ** (8 * WORD_BYTES)))]
+            else:
+                exact = elements[index : index + 1] if elements.dtype != object else np.array([element], f"i{itemsize}")
+                wanted = list(map(self.constant, words_of(exact).tolist()))
+            for word, expected in zip(words, wanted):
+                if word != expected:
+                    self._guard(self._difference(word, expected), "zero", f'"{name}" holds a number that has no plan')
+
     def passes(self, shapes: Sequence[Sequence[Any]]) -> Array:
-        """Tell for many sets of input sizes at once, each size an array, which pass all the guards."""
+        return self.run(shapes, {})[0]
+
+    def run(self, shapes: Sequence[Any], words: Mapping[int, Array]) -> tuple[Array, list[Any]]:
+        """Run for many inputs at once, each size or word an array. Return which pass the guards, and the registers."""
         registers: list[Any] = []
         passed = np.array(True)
         for number, a, b in self.operations:
@@ -93,8 +117,9 @@ class SizeProgram:
             elif operator in ARITHMETIC:
                 registers.append(ARITHMETIC[operator](registers[a], registers[b]))
             else:
-                registers.append(np.asarray(b if operator == "constant" else shapes[a][b], np.float64))
-        return passed
+                given = b if operator == "constant" else shapes[a][b] if operator == "input" else words[a][b]
+                registers.append(np.asarray(given, np.float64))
+        return passed, registers
 
     def _guard(self, register: int, relation: Relation, reason: str) -> None:
         self.apply(relation, register, len(self.texts))
@@ -119,7 +144,7 @@ class SizeProgram:
             elif missing := [number for number in _atoms_in(atom) if number not in self._atoms]:
                 stack += missing
             elif atom.operation == "symbol":
-                self._atoms[stack.pop()] = self.apply("input", *self._symbols[atom.name])
+                self._atoms[stack.pop()] = self.apply(*self._symbols[atom.name])
             else:
                 arguments = map(self.evaluate, atom.arguments)
                 self._atoms[stack.pop()] = reduce(partial(self.apply, atom.operation), arguments)
@@ -130,6 +155,11 @@ def guard_program(trace: Trace, inputs: SymbolicInputs) -> SizeProgram:
     program = SizeProgram(trace, inputs)
     program.add_guards()
     return program
+
+
+def words_of(elements: Array) -> Array:
+    """View elements as the engine's words, along the last axis."""
+    return elements.view(f"i{min(elements.itemsize, WORD_BYTES)}")
 
 
 def _atoms_in(atom: Atom) -> list[int]:

@@ -1,7 +1,7 @@
 # What all of the C interface shares: the types of micrort.h, and the checks on what a caller hands over.
 
 # needs core: limits, run
-# needs validator: file, operands, problems
+# needs validator: file, flow, operands, problems
 
 from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.string cimport memcpy, memset
@@ -59,10 +59,13 @@ cdef struct Model:
     Bytes file, memory
     JobPreparer prepare
     double max_tensor_bytes
+    Flow flow  # if the file has one
+    bint has_free_sizes
 
 
 cdef struct Context:
     # It is followed by the spaces, by its own division of the jobs if it has several threads, and by a run's memory.
+    # For a model with a flow, it is followed by that one's state alone.
     const Model* model
     Schedule schedule
     micrort_context_options options
@@ -70,6 +73,11 @@ cdef struct Context:
     char** spaces
     char* run_memory
     Py_ssize_t state  # a RunState
+    bint is_paused, has_results  # of a flow
+
+
+cdef inline bint has_flow(const Model* model) noexcept nogil:
+    return model.sections.flow.data != NULL
 
 
 cdef micrort_status report(const Problem* problem, micrort_error* error) noexcept nogil:

@@ -1,15 +1,15 @@
 # The C interface: making a model for one set of input shapes from the templates of a file.
 
-# needs core: jobs, limits, run
+# needs core: limits
 # needs validator: file, problems, template
-# needs api: c_basics, c_contexts, c_models, c_ports, load, specialise
+# needs api: c_basics, c_contexts, c_models, c_ports, specialise
 
 from libc.stdint cimport SIZE_MAX, int64_t, uint64_t
-from libc.string cimport memset
+from libc.string cimport memcmp, memcpy
 
 
 cdef public int micrort_has_free_sizes(const micrort_model* model) noexcept nogil:
-    return model != NULL and (<const Model*>model).sections.templates.size > 0
+    return model != NULL and (<const Model*>model).has_free_sizes
 
 
 cdef bint check_shapes(const Model* model, const InputShape* shapes, size_t count, Problem* problem) noexcept nogil:
@@ -26,14 +26,8 @@ cdef bint check_shapes(const Model* model, const InputShape* shapes, size_t coun
     return True
 
 
-cdef inline uint64_t register_bytes(const Template* template) noexcept nogil:
-    return padded(<uint64_t>template.header.operation_count * sizeof(int64_t))
-
-
-cdef uint64_t specialised_bytes(const Template* template, uint64_t table_bytes) noexcept nogil:
-    """Return the size of a model, then its registers, its jobs, its plan, its ports and its tables."""
-    return (padded(model_bytes(template.step_count)) + register_bytes(template) + padded(template.plan.size)
-            + padded(template.ports.size) + table_bytes)
+cdef inline uint64_t sized_model_bytes(uint64_t contents) noexcept nogil:
+    return padded(model_bytes(0)) + contents
 
 
 cdef size_t bytes_to_specialise(const Model* model, const InputShape* shapes, size_t count,
@@ -42,13 +36,16 @@ cdef size_t bytes_to_specialise(const Model* model, const InputShape* shapes, si
     cdef int64_t registers[MAX_PRELUDE]
     cdef Bytes rest = model.sections.templates
     cdef Template template
+    cdef Inputs inputs = Inputs(shapes, count, NULL)
     cdef Misfit misfit
     cdef uint64_t most = 0, table_bytes
+    if has_flow(model):
+        return sized_model_bytes(padded(model.sections.ports.size))
     while rest.size and find_template(&rest, &template, problem):
         table_bytes = template.tables.size
-        if evaluate(&template, shapes, count, template.header.table_bytes_register + 1, registers, &misfit):
+        if evaluate(&template, inputs, template.header.table_bytes_register + 1, registers, &misfit):
             table_bytes = table_bytes_for(&template, registers, model.max_tensor_bytes, problem)
-        most = max(most, specialised_bytes(&template, table_bytes))
+        most = max(most, sized_model_bytes(register_bytes(&template) + specialised_bytes(&template, table_bytes)))
     if most > largest_bytes():
         fail(problem, MICRORT_TOO_LARGE, "the plan for these sizes is too large to address")
     return 0 if problem.status else most
@@ -87,19 +84,31 @@ cdef bint take_template(Model* sized, const Template* template, const InputShape
                         Misfit* misfit, Problem* problem) noexcept nogil:
     """Give a model a template's plan. Return false if the template doesn't fit, or if there is a problem."""
     cdef int64_t* registers = <int64_t*>(<char*>sized + padded(sizeof(Model)))
-    cdef Sections* sections = &sized.sections
-    if not evaluate(template, shapes, count, template.header.operation_count, registers, misfit):
+    if not evaluate(template, Inputs(shapes, count, NULL), template.header.operation_count, registers, misfit):
         return False
-    cdef char* jobs = <char*>registers + register_bytes(template)
-    cdef size_t jobs_size = padded(template.step_count * sizeof(Job))
-    sections.plan = Bytes(jobs + jobs_size, template.plan.size)
-    sections.ports = Bytes(sections.plan.data + padded(template.plan.size), template.ports.size)
-    sections.tables.data = sections.ports.data + padded(template.ports.size)
-    sections.tables.size = table_bytes_for(template, registers, sized.max_tensor_bytes, problem)
-    memset(&sized.schedule, 0, sizeof(Schedule))
-    sized.schedule.jobs, sized.schedule.count = <Job*>memset(jobs, 0, jobs_size), template.step_count
-    return (not problem.status and fill_blanks(template, registers, sections, problem)
-            and take_plan(sections, sized.max_tensor_bytes, sized.prepare, &sized.schedule, problem))
+    return take_specialised(template, registers, <char*>registers + register_bytes(template), sized.max_tensor_bytes,
+                            sized.prepare, &sized.sections, &sized.schedule, problem)
+
+
+cdef bint take_input_sizes(Model* sized, const InputShape* shapes, Problem* problem) noexcept nogil:
+    """Give a model with a flow ports of its own, with these sizes for its inputs. Its blocks wait for the run."""
+    cdef Bytes stated = sized.sections.ports
+    cdef char* ports = <char*>memcpy(<char*>sized + padded(sizeof(Model)), stated.data, stated.size)
+    cdef int64_t size
+    cdef size_t i, axis
+    for i in range(input_count(stated)):
+        for axis in range(shapes[i].rank):
+            size = shapes[i].sizes[axis]
+            if size < 0 or port_shape(stated, i)[axis] not in (FREE_SIZE, size):
+                return fail(problem, MICRORT_BAD_INPUT, 'the model cannot take that size for axis # of "$"',
+                            port_name(stated, i), axis)
+            memcpy(ports + port_at(stated, i).shape + axis * sizeof(size), &size, sizeof(size))
+    sized.sections.ports.data = ports
+    if not check_ports(sized.sections.ports, True, problem):
+        return False
+    if memcmp(ports, stated.data, sizeof(PortHeader)) or has_free_inputs(sized.sections.ports):
+        return damaged(problem, "the shape of an input lies over a record")
+    return True
 
 
 cdef bint take_next_template(Model* sized, Bytes* rest, const InputShape* shapes, size_t count, Misfit* nearest,
@@ -125,9 +134,11 @@ cdef Model* specialise_model(const Model* model, const InputShape* shapes, size_
     cdef Misfit nearest = Misfit(-1, "")
     if not sized:
         return NULL
+    sized.has_free_sizes = False
+    if has_flow(model):
+        return sized if take_input_sizes(sized, shapes, problem) else NULL
     cdef Bytes rest = model.sections.templates
     if take_next_template(sized, &rest, shapes, count, &nearest, problem):
-        sized.sections.templates.size = 0
         return sized
     refuse_sizes(&nearest, problem)
     return NULL
@@ -157,6 +168,9 @@ cdef size_t context_bytes_up_to(const Model* model, const InputShape* shapes, si
     cdef uint64_t most = 0, needed
     if not sized:
         return 0
+    if has_flow(model):
+        sized.has_free_sizes = False
+        return micrort_context_bytes(<const micrort_model*>sized, threads)
     cdef Bytes rest = model.sections.templates
     while take_next_template(sized, &rest, shapes, count, &nearest, problem):
         needed = micrort_context_bytes(<const micrort_model*>sized, threads)

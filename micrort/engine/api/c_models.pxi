@@ -1,7 +1,7 @@
 # The C interface: opening a file.
 
-# needs core: jobs, limits
-# needs validator: file, problems, template
+# needs core: flows, jobs, limits
+# needs validator: file, flow, problems, template
 # needs api: c_basics, load
 
 from libc.math cimport INFINITY
@@ -20,12 +20,25 @@ cdef bint read_file(Bytes file, bint check_weights, Sections* sections, Py_ssize
     return not sections.plan.data or count_steps(sections.plan, steps, problem)
 
 
-cdef bint check_templates(const Sections* sections, Problem* problem) noexcept nogil:
-    cdef Bytes rest = sections.templates
-    cdef Template template
-    while rest.size and find_template(&rest, &template, problem):
-        if not check_template(&template, problem):
-            break
+cdef bint has_free_inputs(Bytes ports) noexcept nogil:
+    cdef size_t i, axis
+    for i in range(input_count(ports)):
+        for axis in range(port_at(ports, i).rank):
+            if port_shape(ports, i)[axis] == FREE_SIZE:
+                return True
+    return False
+
+
+cdef bint open_flow(Model* model, Problem* problem) noexcept nogil:
+    cdef const Sections* sections = &model.sections
+    cdef const BlockRecord* block
+    cdef size_t i
+    if not (check_ports(sections.ports, True, problem) and read_flow(sections, &model.flow, problem)):
+        return False
+    for i in range(model.flow.header.block_count):
+        block = &model.flow.blocks[i]
+        check_templates(Bytes(sections.templates.data + block.template_offset, block.template_bytes), problem)
+    model.has_free_sizes = has_free_inputs(sections.ports)
     return not problem.status
 
 
@@ -77,11 +90,14 @@ cdef Model* open_model(Bytes file, const micrort_open_options* options, Bytes me
     model.sections, model.isa, model.file, model.memory = sections, isa, file, memory
     model.schedule.jobs, model.schedule.count = <Job*>(<char*>model + padded(sizeof(Model))), steps
     model.prepare, model.max_tensor_bytes = prepare, options.max_tensor_bytes or INFINITY
+    if has_flow(model):
+        return model if open_flow(model, problem) else NULL
+    model.has_free_sizes = sections.templates.size > 0
     if sections.plan.data:
         take_plan(&sections, model.max_tensor_bytes, prepare, &model.schedule, problem)
     else:
         check_ports(sections.ports, True, problem)
-    return model if not problem.status and check_templates(&sections, problem) else NULL
+    return model if not problem.status and check_templates(sections.templates, problem) else NULL
 
 
 cdef public micrort_status micrort_open(const void* file, size_t file_bytes, const micrort_open_options* options,

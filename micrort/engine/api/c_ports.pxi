@@ -23,15 +23,20 @@ cdef public size_t micrort_output_count(const micrort_model* model) noexcept nog
     return port_count(ports_of(model)) - input_count(ports_of(model)) if model else 0
 
 
-cdef micrort_status describe_port(Bytes ports, size_t index, micrort_tensor_info* info) noexcept nogil:
-    """Fill the fields that a caller's struct has too. It may be shorter or longer than this version's."""
+cdef micrort_tensor_info info_of_port(Bytes ports, size_t index) noexcept nogil:
     cdef const PortRecord* port = port_at(ports, index)
     cdef micrort_tensor_info own
+    memset(&own, 0, sizeof(own))
+    own.name, own.shape, own.rank = port_name(ports, index), port_shape(ports, index), port.rank
+    own.bytes, own.type, own.zero_point, own.scale = port_bytes(ports, index), port.type, port.zero_point, port.scale
+    return own
+
+
+cdef micrort_status give_info(micrort_tensor_info own, micrort_tensor_info* info) noexcept nogil:
+    """Fill the fields that a caller's struct has too. It may be shorter or longer than this version's."""
     if not info or not is_struct_size(info.size):
         return MICRORT_BAD_ARGUMENT
-    memset(&own, 0, sizeof(own))
-    own.size, own.name, own.shape, own.rank = info.size, port_name(ports, index), port_shape(ports, index), port.rank
-    own.bytes, own.type, own.zero_point, own.scale = port_bytes(ports, index), port.type, port.zero_point, port.scale
+    own.size = info.size
     memcpy(info, &own, min(own.size, sizeof(own)))
     return MICRORT_OK
 
@@ -40,14 +45,14 @@ cdef public micrort_status micrort_input_info(const micrort_model* model, size_t
                                               micrort_tensor_info* info) noexcept nogil:
     if index >= micrort_input_count(model):
         return MICRORT_BAD_ARGUMENT
-    return describe_port(ports_of(model), index, info)
+    return give_info(info_of_port(ports_of(model), index), info)
 
 
 cdef public micrort_status micrort_output_info(const micrort_model* model, size_t index,
                                                micrort_tensor_info* info) noexcept nogil:
     if index >= micrort_output_count(model):
         return MICRORT_BAD_ARGUMENT
-    return describe_port(ports_of(model), micrort_input_count(model) + index, info)
+    return give_info(info_of_port(ports_of(model), micrort_input_count(model) + index), info)
 
 
 cdef ptrdiff_t find_port(const micrort_model* model, size_t first, size_t count, const char* name) noexcept nogil:

@@ -1,40 +1,25 @@
 # The C interface: running a context, and stopping it.
 
-# needs core: run, sizes, steps, team
+# needs core: run, steps
 # needs validator: file, problems
-# needs api: c_basics, c_ports
-
-from libc.stdint cimport uintptr_t
+# needs api: c_basics, c_executing, c_flows, c_ports
 
 from micrort.engine.port.platform cimport *
 
 
 cdef bint bind(Context* context, size_t index, Bytes buffer, Problem* problem) noexcept nogil:
     """Take the caller's buffer for a port, once those before it are bound."""
-    cdef const Model* model = context.model
-    cdef Bytes ports = model.sections.ports
-    cdef const char* name = port_name(ports, index)
+    cdef Bytes ports = context.model.sections.ports
+    cdef bint clashes = False
     cdef size_t other
-    if buffer.size != port_bytes(ports, index):
-        return fail(problem, MICRORT_BAD_ARGUMENT, 'the buffer for "$" has # bytes, but the tensor has #', name,
-                    buffer.size, port_bytes(ports, index))
-    if buffer.size and (not buffer.data or <uintptr_t>buffer.data % item_size(port_at(ports, index).type)):
-        return fail(problem, MICRORT_BAD_ARGUMENT, 'the buffer for "$" is NULL or misaligned', name)
-    cdef bint clashes = overlap(buffer, context.memory)
+    if not check_buffer(context, index, buffer, problem):
+        return False
     if index >= input_count(ports):
-        clashes |= overlap(buffer, model.file) or overlap(buffer, model.memory)
+        clashes = overlaps_model(context, buffer)
         for other in range(index):
             clashes |= overlap(buffer, Bytes(context.spaces[S_PORTS + other], port_bytes(ports, other)))
-    if clashes:
-        return fail(problem, MICRORT_BAD_ARGUMENT, 'the buffer for "$" overlaps another, the context or the model',
-                    name)
     context.spaces[S_PORTS + index] = <char*>buffer.data if buffer.size else context.run_memory
-    return True
-
-
-cdef void lent_worker(void* run, size_t index) noexcept nogil:
-    if index < <size_t>(<Run*>run).schedule.threads:
-        work(<Run*>run, index)
+    return not clashes or refuse_overlap(context, index, problem)
 
 
 cdef bint run_once(Context* context, const micrort_input* inputs, size_t input_total, const micrort_output* outputs,
@@ -47,6 +32,8 @@ cdef bint run_once(Context* context, const micrort_input* inputs, size_t input_t
                     NULL, micrort_input_count(model), micrort_output_count(model))
     if (input_total and not inputs) or (output_total and not outputs):
         return misuse(problem, "the list of inputs or outputs is NULL")
+    if has_flow(context.model):
+        return start_flow(context, inputs, problem) and go_on(context, outputs, problem)
     for i in range(input_total):
         if not bind(context, i, Bytes(<const char*>inputs[i].data, inputs[i].bytes), problem):
             return False
@@ -55,15 +42,15 @@ cdef bint run_once(Context* context, const micrort_input* inputs, size_t input_t
             return False
     start_run(&run, &context.schedule, context.spaces, context.run_memory)
     run.state = &context.state
-    if context.options.dispatch and context.schedule.threads > 1:
-        context.options.dispatch(context.options.user, lent_worker, &run, context.schedule.threads)
-        if not atomic_read(&run.finished.value) and not run.stopped:
-            return misuse(problem, "the dispatch function returned without calling the worker")
-    else:
-        execute(&run)
-    if run.stopped:
-        return fail(problem, MICRORT_STOPPED, "the run was stopped by micrort_stop")
-    return not run.fault or fail(problem, MICRORT_BAD_INPUT, "step # $", fault_text(run.fault), run.faulty_step)
+    return execute_for_c(context, &run, problem)
+
+
+cdef bint enter(Context* context, Problem* problem) noexcept nogil:
+    if not context:
+        return misuse(problem, "the context is NULL")
+    if not atomic_swap_if(&context.state, IDLE, RUNNING):
+        return misuse(problem, "the context is running already; make one for each caller")
+    return True
 
 
 cdef public micrort_status micrort_run(micrort_context* context, const micrort_input* inputs, size_t input_total,
@@ -72,12 +59,24 @@ cdef public micrort_status micrort_run(micrort_context* context, const micrort_i
     cdef Context* own = <Context*>context
     cdef Problem problem
     start_problem(&problem)
-    if not own:
-        misuse(&problem, "the context is NULL")
-    elif not atomic_swap_if(&own.state, IDLE, RUNNING):
-        misuse(&problem, "the context is running already; make one for each caller")
-    else:
+    if enter(own, &problem):
         run_once(own, inputs, input_total, outputs, output_total, &problem)
+        atomic_write(&own.state, IDLE)
+    return report(&problem, error)
+
+
+cdef public micrort_status micrort_resume(micrort_context* context, const micrort_output* outputs, size_t output_total,
+                                          micrort_error* error) noexcept nogil:
+    cdef Context* own = <Context*>context
+    cdef Problem problem
+    start_problem(&problem)
+    if enter(own, &problem):
+        if not own.is_paused:
+            misuse(&problem, "the context has no run that waits for memory")
+        elif output_total != micrort_output_count(<const micrort_model*>own.model) or (output_total and not outputs):
+            misuse(&problem, "each of the model's outputs needs a buffer")
+        else:
+            go_on(own, outputs, &problem)
         atomic_write(&own.state, IDLE)
     return report(&problem, error)
 

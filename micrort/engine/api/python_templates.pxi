@@ -1,7 +1,7 @@
 # Templates as Python sees them.
 
 # needs validator: file, problems, template
-# needs api: python_blocks, specialise
+# needs api: python_arrays, specialise
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free
@@ -29,13 +29,22 @@ cdef class CheckedTemplate:
         return (part_of_file(self.block, self.whole), part_of_file(self.block, self.template.ports),
                 part_of_file(self.block, self.template.notes))
 
-    def evaluate(self, shapes):
-        """Return the registers for these input shapes or, if it doesn't fit them, (how far it came, the reason)."""
+    @property
+    def blank_count(self):
+        return self.template.header.blank_count
+
+    def evaluate(self, shapes, arrays=()):
+        """Return the registers for these input shapes or, if it doesn't fit them, (how far it came, the reason).
+
+        A block's template may read elements, and so needs the `arrays` that have these shapes too.
+        """
         cdef cnp.npy_intp count = self.template.header.operation_count
         cdef cnp.ndarray registers = cnp.PyArray_EMPTY(1, &count, cnp.NPY_INT64, 0)
         cdef Py_ssize_t inputs = len(shapes), axes = sum([len(shape) for shape in shapes]), used = 0, i
-        cdef InputShape* given = <InputShape*>allocate(1, inputs * sizeof(InputShape) + axes * sizeof(int64_t))
-        cdef int64_t* sizes = <int64_t*>(given + inputs)
+        cdef InputShape* given = <InputShape*>allocate(inputs + axes, sizeof(InputShape) + sizeof(Bytes))
+        cdef Bytes* contents = <Bytes*>(given + inputs)
+        cdef int64_t* sizes = <int64_t*>(contents + inputs)
+        cdef cnp.ndarray array
         cdef Misfit misfit
         try:
             for i in range(inputs):
@@ -43,7 +52,9 @@ cdef class CheckedTemplate:
                 for size in shapes[i]:
                     sizes[used] = size
                     used += 1
-            if evaluate(&self.template, given, inputs, count, <int64_t*>cnp.PyArray_DATA(registers), &misfit):
+            for i, array in zip(range(inputs), arrays):
+                contents[i] = Bytes(cnp.PyArray_BYTES(array), cnp.PyArray_NBYTES(array))
+            if evaluate(&self.template, Inputs(given, inputs, contents), count, <int64_t*>registers.data, &misfit):
                 return registers
             return misfit.progress, misfit.reason.decode(errors="replace")
         finally:

@@ -68,15 +68,23 @@ cdef bint python_wants_stop(void* address) noexcept nogil:
     return False
 
 
-cdef execute_for_python(Run* run):
-    """Execute the run without the GIL, and raise whatever stopped it."""
+cdef start_watching(Watcher* watcher, list errors):
+    """Set up a watcher, and return its stop check, which the caller must hold on to for as long as the run lasts."""
     check = get_value(stop_check_variable)
-    cdef list errors = []
-    cdef Watcher watcher = Watcher(NULL, <PyObject*>errors, 0)
+    watcher[0] = Watcher(NULL, <PyObject*>errors, 0)
     if check is not None:
         watcher.stop_check = <PyObject*>check
+    return check
+
+
+cdef execute_for_python(Run* run):
+    """Execute the run without the GIL, and raise whatever stopped it."""
+    cdef list errors = []
+    cdef Watcher watcher
+    check = start_watching(&watcher, errors)
     run.wants_stop, run.watcher = python_wants_stop, &watcher
     with nogil:
         execute(run)
+    del check
     if errors:
         raise errors.pop()

@@ -20,6 +20,8 @@ cpdef enum SizeOperator:
     O_ZERO = 8
     O_NONZERO = 9
     O_NONNEGATIVE = 10
+    # Only in a block of a flow. A word is an element, or half of one that has eight bytes, and is read with a sign.
+    O_WORD = 11        # word b of input a
 
 
 cpdef enum BlankTarget:

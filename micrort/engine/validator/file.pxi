@@ -13,7 +13,7 @@ cdef enum:
     REQUIRED = 1  # the flag of a section that a reader may not skip
     MAX_PORT_RANK = 64
     LARGEST_INT32 = 0x7fffffff
-    FREE_SIZE = -1  # in the ports of a file that has templates and no plan
+    FREE_SIZE = -1  # in the ports of a file that has no plan
 
 
 cdef struct FileHeader:
@@ -77,7 +77,7 @@ cdef struct Bytes:
 
 
 cdef struct Sections:
-    Bytes plan, tables, weights, ports, metadata, notes, templates
+    Bytes plan, tables, weights, ports, metadata, notes, templates, flow
     size_t file_bytes
 
 
@@ -148,6 +148,7 @@ cdef Bytes* section_tagged(Sections* sections, const char* tag) noexcept nogil:
     if not memcmp(tag, b"META", 4): return &sections.metadata
     if not memcmp(tag, b"NOTE", 4): return &sections.notes
     if not memcmp(tag, b"TMPL", 4): return &sections.templates
+    if not memcmp(tag, b"FLOW", 4): return &sections.flow
     return NULL
 
 
@@ -184,6 +185,8 @@ cdef bint read_sections(Bytes file, bint check_weights, Sections* sections, Prob
     if end != header.file_bytes:
         return damaged(problem, "its sections don't add up to its size")
     cdef bint has_steps = sections.tables.data != NULL if sections.plan.data else sections.templates.size > 0
+    if sections.flow.data:
+        has_steps = sections.templates.data and not sections.plan.data
     if not (has_steps and sections.weights.data and sections.ports.data):
         return damaged(problem, "it lacks one of the sections PLAN, TABL, WGHT and PORT")
     return check_metadata(sections.metadata, problem)

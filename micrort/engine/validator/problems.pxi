@@ -13,6 +13,7 @@ cdef extern from "micrort.h":
         MICRORT_TOO_LARGE
         MICRORT_BAD_INPUT
         MICRORT_STOPPED
+        MICRORT_NEEDS_MEMORY
 
 
 cdef struct Problem:

@@ -26,7 +26,7 @@ cdef inline int64_t largest_register() noexcept nogil:
 cdef Bytes take_part(Bytes* rest, uint64_t size, Problem* problem) noexcept nogil:
     cdef Bytes part = Bytes(rest.data, 0)
     if size > rest.size or padded(size) > rest.size:
-        damaged(problem, "a template is cut short")
+        damaged(problem, "a template or a flow is cut short")
     else:
         part.size = size
         rest[0] = Bytes(rest.data + padded(size), rest.size - padded(size))
@@ -41,6 +41,8 @@ cdef bint check_operation(const Template* template, size_t number, Problem* prob
         is_valid = -largest_register() <= operation.b <= largest_register()
     elif operation.operator == O_INPUT:
         is_valid = a < input_count(template.ports) and b < port_at(template.ports, a).rank
+    elif operation.operator == O_WORD:
+        is_valid = a < input_count(template.ports) and operation.b >= 0
     elif O_ADD <= operation.operator <= O_MAX:
         is_valid = a < number and b < number
     elif O_ZERO <= operation.operator <= O_NONNEGATIVE:
@@ -104,4 +106,13 @@ cdef bint check_template(const Template* template, Problem* problem) noexcept no
         check_blank(template, &template.blanks[i], problem)
     for i in range(header.sampling_count):
         check_sampling(template, &template.samplings[i], problem)
+    return not problem.status
+
+
+cdef bint check_templates(Bytes rest, Problem* problem) noexcept nogil:
+    """Check templates that lie one after another."""
+    cdef Template template
+    while rest.size and find_template(&rest, &template, problem):
+        if not check_template(&template, problem):
+            break
     return not problem.status

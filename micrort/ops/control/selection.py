@@ -1,4 +1,8 @@
-"""Operators whose results' shapes depend on the data. No plan can hold them: they, and what follows, run in NumPy."""
+"""Operators whose results' sizes depend on the data.
+
+Each is spelled with one operator that counts, and one that takes the count as a size. The compiler ends a block between
+the two.
+"""
 
 from __future__ import annotations
 
@@ -6,77 +10,91 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from micrort.ir.dim import Shape, ShapeError, agree, free, is_free
-from micrort.ir.dtypes import INT64, Array, DType
-from micrort.ir.graph import Value
-from micrort.ir.limits import count_work
-from micrort.ir.op import Op
+from micrort.ir.dim import Shape, ShapeError, free, is_fixed
+from micrort.ir.dtypes import BOOL, INT64, Array, DType
+from micrort.ir.graph import Value, integers
+from micrort.ir.op import Composite, Op, apply
+from micrort.ops.lowering.builder import Builder
+from micrort.ops.lowering.steps import NonZeroStep
+from micrort.ops.lowering.views import View
+from micrort.ops.math.elementwise import cast
+from micrort.ops.tensor.indexing import GatherAlongAxis
+from micrort.ops.tensor.reshaping import reshape
 
-PYTHON_STEP_WORK = 2**15  # the multiply-adds that take about as long as a turn of the loop in `suppress`
 
-
-class Selecting(Op):
-    """An operator that gives the positions of what it selects, as many as the data has."""
-
-    shapes_by_data = True
+@dataclass(frozen=True)
+class CountTrue(Op):
+    """Counts the true elements."""
 
     def dtype(self, *inputs: Value) -> DType:
         return INT64
 
+    def infer(self, flags: Value) -> Shape:
+        return ()
+
+    def compute(self, flags: Array) -> int:
+        return int(np.count_nonzero(flags))
+
+    def lower(self, b: Builder, y: Value, flags: Value) -> None:
+        b.emit(NonZeroStep(y=b.output(y).reshaped((1,)), x=_flat(b, flags), method="count"))
+
 
 @dataclass(frozen=True)
-class NonZero(Selecting):
+class TrueCoordinates(Op):
+    """Gives the coordinates [axes, count] of the true elements, which its second input has counted."""
+
+    static_inputs = (1,)
+
+    def dtype(self, *inputs: Value) -> DType:
+        return INT64
+
+    def infer(self, flags: Value, count: Value) -> Shape:
+        if not count.is_known:
+            return flags.rank, free()
+        if is_fixed(flags.shape) and not 0 <= count.integer() <= flags.size:
+            raise ShapeError(f"shape {flags.shape} has no {count.integer()} elements")
+        return flags.rank, count.integer()
+
+    def compute(self, flags: Array, count: Array) -> Array:
+        return np.argwhere(flags).T
+
+    def lower(self, b: Builder, y: Value, flags: Value, count: Value) -> None:
+        extents = b.view(integers(flags.shape))
+        b.emit(NonZeroStep(y=b.output(y), x=_flat(b, flags), extents=b.dense_along(extents, 0), method="list"))
+
+
+def _flat(b: Builder, x: Value) -> View:
+    return b.dense_along(b.reshaped(b.view(x), (x.size,)), 0)
+
+
+def true_coordinates(flags: Value) -> Value:
+    return apply(TrueCoordinates(), flags, apply(CountTrue(), flags))
+
+
+def true_positions(flags: Value) -> Value:
+    """List the positions of the true elements, counted through all axes."""
+    return reshape(true_coordinates(reshape(flags, (-1,))), (-1,))
+
+
+@dataclass(frozen=True)
+class NonZero(Composite):
     """Gives the coordinates [axes, count] of the elements that are not zero."""
 
-    def infer(self, x: Value) -> Shape:
-        return x.rank, free()
+    def dtype(self, *inputs: Value) -> DType:
+        return INT64
 
-    def compute(self, x: Array) -> Array:
-        return np.argwhere(x != 0).T
+    def decompose(self, x: Value) -> Value:
+        return true_coordinates(cast(x, BOOL))
 
 
 @dataclass(frozen=True)
-class NonMaxSuppression(Selecting):
-    """Gives the image, class and number of each box that no box with a higher score overlaps too much."""
+class Compress(Composite):
+    """Keeps the slices along an axis, or else the elements, for which a condition holds. It may end early."""
 
-    centered: bool  # whether a box is a centre and a size, or two corners
+    axis: int | None
 
-    def infer(self, boxes: Value, scores: Value, *_: Value) -> Shape:
-        batch, count, coordinates = boxes.shape_of_rank(3)
-        score_batch, _classes, score_count = scores.shape_of_rank(3)
-        if not is_free(coordinates) and coordinates != 4:
-            raise ShapeError(f"a box has 4 coordinates, not {coordinates}")
-        agree(batch, score_batch, "the batches of the boxes and of the scores")
-        agree(count, score_count, "the numbers of boxes and of scores")
-        return free(), 3
-
-    def compute(self, boxes: Array, scores: Array, *limits: Array | None) -> Array:
-        given = (None if limit is None or not limit.size else limit.flat[0] for limit in limits)
-        max_count, max_overlap, min_score = given
-        max_count, max_overlap = max_count or 0, max_overlap or 0
-        first, second = boxes[..., :2], boxes[..., 2:]
-        if self.centered:
-            first, second = first - second / 2, first + second / 2
-        lows, highs = np.minimum(first, second), np.maximum(first, second)
-        chosen = []
-        for image, label in np.ndindex(*scores.shape[:2]):
-            class_scores = scores[image, label]
-            candidates = np.flatnonzero(class_scores >= -np.inf if min_score is None else class_scores > min_score)
-            turns = 1 + int(min(len(candidates), max(max_count, 0)))
-            count_work(turns * (len(candidates) + PYTHON_STEP_WORK))
-            candidates = candidates[np.argsort(-class_scores[candidates], kind="stable")]
-            kept = suppress(lows[image], highs[image], candidates, max_count, max_overlap)
-            chosen += [(image, label, box) for box in kept]
-        return np.array(chosen, np.int64).reshape(-1, 3)
-
-
-def suppress(lows: Array, highs: Array, candidates: Array, max_count: float, max_overlap: float) -> list[int]:
-    """Take the candidates in order, dropping those that overlap one already taken by more than `max_overlap`."""
-    kept: list[int] = []
-    while len(candidates) and len(kept) < max_count:
-        best, rest = candidates[0], candidates[1:]
-        kept.append(best)
-        shared = (np.minimum(highs[best], highs[rest]) - np.maximum(lows[best], lows[rest])).clip(0).prod(1)
-        union = (highs[best] - lows[best]).prod() + (highs[rest] - lows[rest]).prod(1) - shared
-        candidates = rest[~(shared / union > max_overlap)]
-    return kept
+    def decompose(self, x: Value, condition: Value) -> Value:
+        condition.shape_of_rank(1)
+        if self.axis is None:
+            return apply(GatherAlongAxis(0), reshape(x, (-1,)), true_positions(condition))
+        return apply(GatherAlongAxis(self.axis), x, true_positions(condition))

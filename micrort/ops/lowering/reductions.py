@@ -71,7 +71,7 @@ def _merge_longest_run(x: View, axes: list[int]) -> tuple[View, list[int]]:
             run.append(axis)
         else:
             runs.append([axis])
-    run = max(runs, key=lambda run: math.prod(generic(x.shape[axis]) for axis in run))
+    run = max(runs, key=lambda run: (bool(run), math.prod(generic(x.shape[axis]) for axis in run)))
     kept = [1 if axis in run else size for axis, size in enumerate(x.shape)]
     stride = x.strides[run[0]] if run else 1
     return x.laid((*kept, math.prod(x.shape[axis] for axis in run)), (*x.strides, stride)), run

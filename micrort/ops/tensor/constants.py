@@ -8,13 +8,15 @@ from dataclasses import dataclass
 import numpy as np
 
 from micrort.ir.dim import Shape, ShapeError, ceil_div, free, maximum
-from micrort.ir.dtypes import INT64, Array, DType, is_floating
+from micrort.ir.dtypes import FLOAT64, INT64, Array, DType, is_floating
 from micrort.ir.graph import Value, constant, integers
-from micrort.ir.op import Op, apply, whole_numbers
-from micrort.ops.math.elementwise import add, sub
+from micrort.ir.op import Composite, Op, apply, whole_numbers
+from micrort.ops.math.elementwise import add, binary, cast, div, mul, sub, unary, where
 from micrort.ops.math.reduce import CumSum
 from micrort.ops.tensor.reshaping import reshape
 from micrort.ops.tensor.views import expand
+
+MAX_COUNT = 2.0**62
 
 
 @dataclass(frozen=True)
@@ -59,9 +61,9 @@ class Range(Op):
     static_inputs = (0, 1, 2)
 
     def infer(self, start: Value, limit: Value, step: Value) -> Shape:
-        if not (start.is_known and limit.is_known and step.data is not None):
+        if not (start.is_known and limit.is_known and step.is_known):
             return (free(),)
-        if start.data is None or limit.data is None:
+        if start.data is None or limit.data is None or step.data is None:
             return (_symbolic_count(start, limit, step),)
         distance, stride = limit.item() - start.item(), step.item()
         if not stride or not math.isfinite(distance / stride):
@@ -70,8 +72,10 @@ class Range(Op):
         return (max(count, 0),)
 
     def simplify(self, start: Value, limit: Value, step: Value) -> Value | None:
-        """Make a range whose bounds are sizes as a running sum."""
-        if start.symbolic is None and limit.symbolic is None:
+        """Make a range whose bounds are sizes as a running sum, and one of floats from data as a count."""
+        if is_floating(start.dtype) and _depend_on_data(start, limit, step):
+            return _counted(start, limit, step)
+        if start.symbolic is None and limit.symbolic is None and step.symbolic is None:
             return None
         steps = expand(reshape(step, ()), [_symbolic_count(start, limit, step)])
         sums = apply(CumSum(exclusive=False, reverse=False), steps, constant(0, INT64))
@@ -81,6 +85,42 @@ class Range(Op):
         (count,) = self.infer(constant(start), constant(limit), constant(step))
         steps = np.arange(count, dtype=np.float64 if is_floating(start.dtype) else np.int64)
         return np.asarray(start.item() + steps * step.item())
+
+
+@dataclass(frozen=True)
+class Numbers(Composite):
+    """Lists the whole numbers below a range's count, which is negative if there is no such range."""
+
+    static_inputs = (0,)
+
+    def infer(self, count: Value) -> Shape:
+        return (free(),)
+
+    def decompose(self, count: Value) -> Value:
+        if count.integer() < 0:
+            raise ShapeError("its bounds and its step make no range")
+        return count_up(0, count.integer())
+
+
+def _counted(start: Value, limit: Value, step: Value) -> Value:
+    """Spell a range in float64, so that its size follows from a whole number."""
+    dtype = start.dtype
+    start, limit, step = (cast(reshape(value, ()), FLOAT64) for value in (start, limit, step))
+    ratio = div(cast(cast(sub(limit, start), dtype), FLOAT64), step)
+    count = where(binary("less", unary("abs", ratio), MAX_COUNT), binary("max", unary("ceil", ratio), 0), -1)
+    return cast(add(mul(cast(apply(Numbers(), cast(count, INT64)), FLOAT64), step), start), dtype)
+
+
+def _depend_on_data(*values: Value) -> bool:
+    stack, seen = list(values), set(values)
+    while stack:
+        value = stack.pop()
+        if value.op is None and not value.is_known:
+            return True
+        if value.op is not None and value.op.reads_data:
+            stack += set(value.inputs) - seen
+            seen.update(value.inputs)
+    return False
 
 
 def _symbolic_count(start: Value, limit: Value, step: Value) -> int:

@@ -31,7 +31,7 @@ from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.views import channels_last, order_for
 from micrort.ops.math.elementwise import binary, where
 from micrort.ops.tensor.constants import count_up
-from micrort.ops.tensor.reshaping import reshape
+from micrort.ops.tensor.reshaping import reshape, unsqueeze
 from micrort.ops.tensor.views import FAR, expand
 
 
@@ -117,6 +117,11 @@ class PixelShuffle(Op):
 
 def concat(values: Sequence[Value], axis: int) -> Value:
     return apply(Concat(axis), *values)
+
+
+def stack(values: Sequence[Value], axis: int) -> Value:
+    """Join tensors of one shape along a new axis."""
+    return concat([unsqueeze(value, axis) for value in values], axis)
 
 
 @dataclass(frozen=True)

@@ -19,8 +19,11 @@ from micrort.ir.dim import (
     clamp,
     free,
     is_free,
+    is_general,
     is_same,
     is_symbolic,
+    maximum,
+    minimum,
     surely_same,
     with_size,
 )
@@ -171,6 +174,17 @@ class Slice(Composite):
         return x
 
 
+def flip(x: Value, axis: int) -> Value:
+    return apply(Slice(), x, *(integers([number]) for number in (-1, -FAR, axis, -1)))
+
+
+def _from_the_start(bound: int, size: int) -> int:
+    """Return the index that a bound stands for, which counts from the end if it is negative."""
+    if is_general(bound):
+        return bound - size * minimum(maximum(bound, -1), 0)
+    return bound + size if bound < 0 else bound
+
+
 def _slice_of(size: int, start: int, stop: int, step: int) -> tuple[int, int, int]:
     """Return a slice's first index, its count and its step.
 
@@ -179,7 +193,7 @@ def _slice_of(size: int, start: int, stop: int, step: int) -> tuple[int, int, in
     if is_free(size):
         raise Undecided
     start, stop = (bound if is_symbolic(bound) else clamp(bound, -FAR, FAR) for bound in (start, stop))
-    start, stop = (bound + size if bound < 0 else bound for bound in (start, stop))
+    start, stop = _from_the_start(start, size), _from_the_start(stop, size)
     step = clamp(step, -FAR, FAR)
     if step > 0:
         start, stop = clamp(start, 0, size), clamp(stop, 0, size)

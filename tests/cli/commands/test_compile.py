@@ -50,13 +50,18 @@ def shrinker(declared):
     return saved(net, net.Resize(x, None, [1.0, 1.0, 0.5, 0.5], mode="linear", antialias=1))
 
 
+def scaler():
+    net = Net()
+    return saved(net, net.Resize(net.input((1, 1, 2, 2)), None, net.input(np.float32([1, 1, 2, 2]))))
+
+
 def test_a_batch_that_cannot_stay_free_is_one(cli):
     assert "a batch of 1" in cli("compile", shrinker(("N", 3, 8, 8)), "-o", "model.mrt").err
     assert micrort.load("model.mrt").inputs[0].shape == (1, 3, 8, 8)
 
 
 @pytest.mark.parametrize(
-    ("model", "option"), [(lambda: shrinker(("N", 3, "H", "W")), "--shape"), (reshaper, "--constant")]
+    ("model", "option"), [(lambda: shrinker(("N", 3, "H", "W")), "--shape"), (scaler, "--constant")]
 )
 def test_a_refusal_names_the_option_and_writes_nothing(cli, model, option):
     result = cli("compile", model(), "-o", "model.mrt")

@@ -1,8 +1,5 @@
 import numpy as np
-import pytest
 from builder import Net, assert_close, kinds
-
-import micrort
 
 
 def test_shape_arithmetic_leaves_no_step():
@@ -12,7 +9,7 @@ def test_shape_arithmetic_leaves_no_step():
     assert kinds(net.check(net.Relu(net.Reshape(x, target)))) == ["map"]
 
 
-def test_an_input_that_decides_a_shape_gets_a_plan_for_each_value():
+def test_an_input_that_decides_a_shape_may_change():
     net = Net()
     net.Reshape(net.Relu(net.input((4, 6))), net.input(np.array([2, 12]), name="target"))
     model, target = net.load(), np.array([0, 0])
@@ -27,15 +24,15 @@ def test_an_input_may_decide_a_shape_and_be_data_too():
     net.check(net.Reshape(net.input((4, 6), np.int64), target) + net.ReduceSum(target), target)
 
 
-def test_a_shape_computed_from_bulk_data_is_refused():
+def test_a_shape_may_be_computed_from_bulk_data():
     net = Net()
     x = net.input((1000,))
-    net.Expand(x, net.ArgMax(x), name="spread")
-    with pytest.raises(micrort.UnsupportedError, match=r'Expand "spread".* depends on the data in input "x"'):
-        net.load()
+    assert net.check(net.Expand(net.ReduceMax(x), net.ArgMax(x))).steps[-1].shape == (net.feeds["x"].argmax(),)
 
 
-def test_only_what_follows_a_shape_made_by_data_runs_in_numpy():
+def test_only_what_follows_a_size_from_data_is_in_a_later_block():
     net = Net()
     positive = net.Relu(net.input((5, 7)))
-    assert kinds(net.check(net.NonZero(positive) + 1, positive)) == ["map", "numpy"]
+    plan = net.check(net.NonZero(positive) + 1, positive)
+    blocks = {step.operators: step.block for step in plan.steps}
+    assert (blocks[("Relu",)], blocks[("Add",)], len(plan.blocks)) == (0, 1, 2)

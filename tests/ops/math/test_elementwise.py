@@ -7,6 +7,7 @@ from micrort import ModelError
 from ops.situations import cases, check_anywhere, check_refused, check_values
 
 
+@pytest.mark.quick_cases(5)
 @cases(
     by_channel=lambda net, x: net.Sub(net.random((6, 1, 1)), x),
     outer=lambda net, x: net.Mul(x, net.random((3, 1, 1, 1, 1))),

@@ -19,6 +19,7 @@ def takes_float64(operator):
     return bool(schema.inputs) and "tensor(double)" in schema.inputs[0].types
 
 
+@pytest.mark.quick_cases(40)
 @pytest.mark.parametrize("operator", list(filter(takes_float64, SAMPLES)))
 def test_each_operator_is_precise_or_refused(operator):
     opset, schema = versions(operator)[-1]
@@ -30,6 +31,7 @@ def test_each_operator_is_precise_or_refused(operator):
         assert operator not in MUST_RUN and not operator.startswith(FAMILIES) and "Normalization" not in operator
 
 
+@pytest.mark.quick_cases(2)
 @cases(
     softmax=lambda net, x: net.Softmax(x, axis=1),
     log_softmax=lambda net, x: net.LogSoftmax(x),

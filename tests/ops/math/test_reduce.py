@@ -8,6 +8,7 @@ from ops.situations import cases, check_anywhere, check_refused, check_values
 KINDS = ["Sum", "Mean", "Prod", "Max", "Min", "L1", "L2", "SumSquare", "LogSumExp"]
 
 
+@pytest.mark.quick_cases(2)
 @pytest.mark.parametrize("kind", KINDS)
 def test_any_axes(kind):
     choices = [([1], 0), ([-1, 2], 1), ([0, 3], 0), (None, 0)]
@@ -34,6 +35,7 @@ def test_a_mean_of_integers_whose_sum_overflows():
     check_values(net, np.int32([2**30, -3]))
 
 
+@pytest.mark.quick_cases(3)
 @cases(
     running=lambda net, x: [net.CumSum(x, axis, exclusive=axis % 2, reverse=axis // 2) for axis in range(4)],
     extremes=lambda net, x: [net.node(op, x, axis=a, keepdims=0) for op in ("ArgMax", "ArgMin") for a in (1, -1)],

@@ -1,4 +1,4 @@
-# Blocks of bytes and problems, on their way between Python and the engine.
+# Arrays, bytes and problems, on their way between Python and the engine.
 
 # needs validator: file, problems
 
@@ -7,6 +7,29 @@ from cpython.mem cimport PyMem_Calloc
 from libc.stdint cimport int64_t
 
 from micrort.errors import LimitError, ModelError, UnsupportedError
+
+
+cdef extern from "numpy/arrayobject.h":
+    object PyArray_NewFromDescr(void* subtype, void* stolen_dtype, int rank, const cnp.npy_intp* shape, void* strides,
+                                void* data, int flags, void* parent)
+    void Py_INCREF(object)
+
+
+class BadInput(Exception):
+    """A step met a bad index or divisor. This holds its number, not counting chain steps, and what it met."""
+
+
+class StepTooLarge(Exception):
+    """A step is beyond the engine's limits. This holds its number, not counting chain steps, and the reason."""
+
+
+cdef new_array(int rank, const cnp.npy_intp* shape, dtype, void* elements=NULL):
+    """Make a dense array, or a read-only view of elements that lie elsewhere."""
+    Py_INCREF(dtype)
+    try:
+        return PyArray_NewFromDescr(<void*>cnp.ndarray, <void*>dtype, rank, shape, NULL, elements, 0, NULL)
+    except MemoryError as error:
+        raise LimitError(f"there is not enough memory for an output: {error}") from None
 
 
 cdef Bytes bytes_of(cnp.ndarray block) except *:

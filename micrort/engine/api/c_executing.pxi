@@ -1,0 +1,46 @@
+# The C interface: the caller's buffers and threads, as both a plan and a flow take them.
+
+# needs core: run, sizes, team
+# needs validator: file, problems
+# needs api: c_basics, c_ports
+
+from libc.stdint cimport uintptr_t
+
+from micrort.engine.port.platform cimport *
+
+
+cdef bint refuse_overlap(const Context* context, size_t index, Problem* problem) noexcept nogil:
+    return fail(problem, MICRORT_BAD_ARGUMENT, 'the buffer for "$" overlaps another, the context or the model',
+                port_name(context.model.sections.ports, index))
+
+
+cdef bint check_buffer(const Context* context, size_t index, Bytes buffer, Problem* problem) noexcept nogil:
+    cdef Bytes ports = context.model.sections.ports
+    cdef const char* name = port_name(ports, index)
+    if buffer.size != port_bytes(ports, index):
+        return fail(problem, MICRORT_BAD_ARGUMENT, 'the buffer for "$" has # bytes, but the tensor has #', name,
+                    buffer.size, port_bytes(ports, index))
+    if buffer.size and (not buffer.data or <uintptr_t>buffer.data % item_size(port_at(ports, index).type)):
+        return fail(problem, MICRORT_BAD_ARGUMENT, 'the buffer for "$" is NULL or misaligned', name)
+    return not overlap(buffer, context.memory) or refuse_overlap(context, index, problem)
+
+
+cdef inline bint overlaps_model(const Context* context, Bytes buffer) noexcept nogil:
+    return overlap(buffer, context.model.file) or overlap(buffer, context.model.memory)
+
+
+cdef void lent_worker(void* run, size_t index) noexcept nogil:
+    if index < <size_t>(<Run*>run).schedule.threads:
+        work(<Run*>run, index)
+
+
+cdef bint execute_for_c(const Context* context, Run* run, Problem* problem) noexcept nogil:
+    if context.options.dispatch and run.schedule.threads > 1:
+        context.options.dispatch(context.options.user, lent_worker, run, run.schedule.threads)
+        if not atomic_read(&run.finished.value) and not run.stopped:
+            return misuse(problem, "the dispatch function returned without calling the worker")
+    else:
+        execute(run)
+    if run.stopped:
+        return fail(problem, MICRORT_STOPPED, "the run was stopped by micrort_stop")
+    return not run.fault or fail(problem, MICRORT_BAD_INPUT, "step # $", fault_text(run.fault), run.faulty_step)
