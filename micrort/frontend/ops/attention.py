@@ -9,9 +9,9 @@ from micrort.frontend.ops.dynamic_quantization import read_matmul_integer_to_flo
 from micrort.frontend.reader import MICROSOFT, Call, Result, Tensor, need_all, need_floats, need_integers, reads
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.op import apply, apply_all
+from micrort.ops.nn.gemm import Gemm
 from micrort.ops.nn.grouped_query import Extras, GroupQueryAttention
 from micrort.ops.nn.heads import Scoring
-from micrort.ops.nn.matmul import Gemm
 from micrort.ops.nn.multi_head import AnyAttention, MultiHeadAttention, PackedAttention
 from micrort.ops.nn.normalization import LayerNorm
 from micrort.ops.nn.rotary import RotaryEmbedding
@@ -83,7 +83,7 @@ def read_projected_attention(
     call.need_same_type(x, w, bias, past, score_bias)
     call.ignore("rotary_embedding_dim")
     # A transpose that moves nothing still states the rank, so that the weights are packed before sizes are known.
-    projected = apply(Gemm(1.0, 1.0, transposes_x=False), transpose(x, (0, 1, 2)), transpose(w, (0, 1)), bias)
+    projected = apply(Gemm(takes_any_rank=True), transpose(x, (0, 1, 2)), w, bias)
     return _packed_attention(call, projected, mask, past, score_bias, past_length)
 
 

@@ -7,10 +7,10 @@ from collections.abc import Sequence
 from micrort.frontend.reader import MICROSOFT, Call, need_all, need_floats, need_numbers, reads
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.op import apply, apply_all
-from micrort.ops.math.elementwise import Unary
+from micrort.ops.math.elementwise import Unary, mul
 from micrort.ops.nn.causal_conv import CausalConvWithState
 from micrort.ops.nn.einsum import Einsum
-from micrort.ops.nn.matmul import Gemm
+from micrort.ops.nn.matmul import AnyMatMul
 from micrort.ops.nn.transposed_matmul import AsMatrices
 
 
@@ -29,7 +29,8 @@ def read_fused_matmul(call: Call, x: Value, w: Value) -> Value:
     call.need_same_type(x, w)
     x = apply(AsMatrices(call.get("transBatchA", False), call.get("transA", False)), x)
     w = apply(AsMatrices(call.get("transBatchB", False), call.get("transB", False)), w)
-    return apply(Gemm(call.get("alpha", 1.0), 0.0, transposes_x=False), x, w, ABSENT)
+    y, alpha = apply(AnyMatMul(), x, w), call.get("alpha", 1.0)
+    return y if alpha == 1 else mul(y, alpha)
 
 
 @reads("CausalConvWithState")

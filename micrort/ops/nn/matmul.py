@@ -13,7 +13,6 @@ from micrort.ir.dim import (
     agree,
     are_numbers,
     broadcast,
-    broadcast_to,
     is_fixed,
     is_one,
     is_same,
@@ -26,12 +25,11 @@ from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.convolutions import ConvOperands, emit_convolution
 from micrort.ops.lowering.images import tidy
 from micrort.ops.lowering.views import View
-from micrort.ops.math.elementwise import add, mul
+from micrort.ops.math.elementwise import mul
 from micrort.ops.math.reduce import reduce_over
 from micrort.ops.nn.linear import ConvOrGemm
 from micrort.ops.nn.packing import Panels
 from micrort.ops.tensor.reshaping import squeeze, unsqueeze
-from micrort.ops.tensor.views import transpose
 
 MAX_STRIDED_ROWS = 240  # beyond which the engine would pack run-time weights more than once
 
@@ -133,26 +131,6 @@ class WaitingMatMul(Composite):
         if not (is_fixed(x.known_shape) and is_fixed(w.known_shape)):
             raise Undecided
         return matmul(x, w)
-
-
-@dataclass(frozen=True)
-class Gemm(Composite):
-    """alpha · x w + beta · bias, perhaps with the last two axes of `x` transposed."""
-
-    alpha: float
-    beta: float
-    transposes_x: bool
-
-    def decompose(self, x: Value, w: Value, bias: Value) -> Value:
-        if self.transposes_x and x.rank > 1:
-            x = transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
-        y = matmul(x, w)
-        y = y if self.alpha == 1 else mul(y, self.alpha)
-        if not bias:
-            return y
-        if bias.known_shape is not None:
-            broadcast_to(bias.shape, y.shape, "the bias")
-        return add(y, bias if self.beta == 1 else mul(bias, self.beta))
 
 
 def matmul(x: Value, w: Value) -> Value:
