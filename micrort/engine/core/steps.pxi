@@ -243,10 +243,11 @@ cdef struct SuppressOptions:
 
 
 cdef struct FftOptions:
-    # A discrete Fourier transform of `length` points. X is [..., points, parts] and Y is [..., bins, parts], where one
-    # part is real and two are complex. X is cut or padded with zeros to the length, and multiplied by the window W if
-    # there is one. Y gets the first bins. An inverse is divided by the length. If it has a real Y, X holds only the
-    # first half of a symmetric spectrum.
+    # A discrete Fourier transform of `length` points, in float32 or float64. X is [..., points, parts] and Y is
+    # [..., bins, parts], with at least three axes. One part is real and two are complex. X is cut or padded with zeros
+    # to the length. Y gets the first bins, where length // 2 < bins <= length. A forward transform first multiplies X
+    # by the window W, if there is one. An inverse has no window, and is divided by the length. Only an inverse may have
+    # a real Y, and X then holds the first half of a symmetric spectrum.
     int32_t length
     int32_t inverse
 

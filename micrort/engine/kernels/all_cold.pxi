@@ -5,6 +5,7 @@ include "kernels/support/walk.pxi"
 include "kernels/support/scalars.pxi"
 include "kernels/support/arithmetic.pxi"
 include "kernels/support/ranking.pxi"
+include "kernels/support/signals.pxi"
 
 include "kernels/movement/index.pxi"
 include "kernels/movement/roi_align.pxi"
@@ -13,6 +14,8 @@ include "kernels/elementwise/integer_map.pxi"
 include "kernels/elementwise/float64_map.pxi"
 
 include "kernels/reduce/scan.pxi"
+
+include "kernels/sampling/float64_fourier.pxi"
 
 include "kernels/selection/nonzero.pxi"
 include "kernels/selection/sort.pxi"

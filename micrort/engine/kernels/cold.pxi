@@ -4,6 +4,7 @@
 # needs kernels/movement: index, roi_align
 # needs kernels/elementwise: float64_map, integer_map
 # needs kernels/reduce: scan
+# needs kernels/sampling: float64_fourier
 # needs kernels/selection: nonzero, sort
 
 from libc.stdint cimport int64_t
@@ -17,6 +18,7 @@ cdef bint prepare_cold(Job* job) noexcept nogil:
     elif kind == K_GATHER: prepare_gather(job)
     elif kind == K_SCATTER: prepare_scatter(job)
     elif kind == K_ROI_ALIGN: prepare_roi_align(job)
+    elif kind == K_FFT: prepare_float64_fft(job)
     elif kind == K_NONZERO: prepare_nonzero(job)
     elif kind == K_SORT: prepare_sort(job)
     return job.kernel != NULL

@@ -11,12 +11,13 @@ cdef void check_fft(Check* c) noexcept nogil:
     """Check a transform. Y has over half of the bins, which keeps the work and the scratch in proportion to it."""
     cdef const FftOptions* options = &c.step.options.fft
     cdef int rank = c.step.operands[Y].rank, axis
+    cdef int type = T_FLOAT64 if c.step.operands[Y].type == T_FLOAT64 else T_FLOAT32
     takes(c, "fft", sizeof(FftOptions))
     knows_options(c, is_flag(options.inverse))
-    operand(c, Y, T_FLOAT32, 0)
-    operand(c, X, T_FLOAT32, MAY_BE_EMPTY)
+    operand(c, Y, type, 0)
+    operand(c, X, type, MAY_BE_EMPTY)
     if not options.inverse:
-        shaped(c, W, T_FLOAT32, DENSE | OPTIONAL, max(options.length, 0))
+        shaped(c, W, type, DENSE | OPTIONAL, max(options.length, 0))
     need_of(c, X, c.step.operands[X].rank == rank >= 3, "has the wrong rank")
     if c.problem.status:
         return

@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from micrort.errors import ModelError, UnsupportedError
+from micrort.errors import ModelError
 from micrort.frontend.reader import Call, Tensor, need_floats, need_integers, reads
 from micrort.frontend.tensors import element_type
-from micrort.ir.dtypes import BOOL, FLOAT32, INT64, DType
+from micrort.ir.dtypes import BOOL, INT64, DType
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import apply
 from micrort.ops.signal.filters import CosineWindow, MelWeights
@@ -16,8 +16,7 @@ ONNX_FLOAT = 1  # the number of that type in a file
 
 @reads("DFT", since=17)
 def read_dft(call: Call, x: Value, length: Value = ABSENT, axis: Value = ABSENT) -> Value:
-    """It does not take float64."""
-    _need_float32(x)
+    need_floats(x)
     need_integers(length, axis)
     if call.opset < 20:
         call.refuse(axis)
@@ -28,16 +27,11 @@ def read_dft(call: Call, x: Value, length: Value = ABSENT, axis: Value = ABSENT)
 
 @reads("STFT", since=17)
 def read_stft(call: Call, x: Value, step: Value, window: Value = ABSENT, length: Value = ABSENT) -> Value:
-    """It does not take float64. As in ONNX Runtime, a real signal may lack its last axis."""
-    _need_float32(x)
+    """As in ONNX Runtime, a real signal may lack its last axis."""
+    need_floats(x)
     call.need_same_type(x, window)
     need_integers(step, length)
     return apply(ShortTimeFourier(call.get("onesided", True)), x, step, window, length)
-
-
-def _need_float32(x: Value) -> None:
-    if x.dtype != FLOAT32:
-        raise UnsupportedError(f"type {x.dtype}")
 
 
 @reads("HannWindow", since=17)

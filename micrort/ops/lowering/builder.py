@@ -24,7 +24,8 @@ from micrort.ops.lowering.steps import Activation, AxisStep, Band, CopyStep, Flo
 from micrort.ops.lowering.tables import Tables
 from micrort.ops.lowering.views import Buffer, Order, View, dense_strides, row_major, without_repeats
 
-FLOAT64_KINDS = ("copy", "float64_map", "scan", "top_k", "sort", "gather", "scatter")  # the steps that take that type
+# The steps that take float64.
+FLOAT64_KINDS = ("copy", "float64_map", "scan", "top_k", "sort", "gather", "scatter", "fft")
 
 
 class Part(NamedTuple):

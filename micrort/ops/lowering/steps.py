@@ -353,11 +353,10 @@ class SuppressStep(Step):
 @dataclass(eq=False, kw_only=True)
 class FftStep(Step):
     kind = "fft"
-    operand_names = ("y", "x", "window", "table")
+    operand_names = ("y", "x", "window")
 
     x: View
     window: View | None = None
-    table: View | None = None
     length: int
     inverse: bool
 

@@ -68,7 +68,7 @@ class Fourier(Op):
         source, target = b.view(x).transpose(axes), b.output(y).transpose(axes)
         result = target
         if x.rank > MAX_STEP_RANK:
-            source, result = b.rearranged(source), b.temporary(target.shape)
+            source, result = b.rearranged(source), b.temporary(target.shape, y.dtype)
         y_signals, x_signals = _as_signals(result, source)
         points = length.integer()
         step = FftStep(y=y_signals, x=x_signals, window=b.optional(window, 0), length=points, inverse=self.inverse)

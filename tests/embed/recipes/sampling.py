@@ -1,5 +1,7 @@
 """Fourier transforms, and sampling by a grid."""
 
+import numpy as np
+
 from . import recipe
 
 
@@ -8,6 +10,12 @@ def fourier(net):
     spectra = net.STFT(net.input((2, 44, 1)), 3, net.HannWindow(20))
     signals = net.DFT(spectra, inverse=1, onesided=1)
     return net.DFT(signals, 17, 1), net.DFT(spectra, 21, inverse=1)
+
+
+@recipe
+def float64_fourier(net):
+    spectra = net.STFT(net.input((2, 30, 1), np.float64), 5, net.random(12, np.float64))
+    return net.DFT(spectra, inverse=1, onesided=1), net.DFT(spectra, 7, 1)
 
 
 @recipe

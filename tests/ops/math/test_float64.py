@@ -12,6 +12,7 @@ from ops.situations import cases, check_anywhere
 PRECISE = 1e-13
 FAMILIES = ("Reduce", "Arg", "Gather", "Scatter", "Cum", "Global")
 MUST_RUN = {"MatMul", "Gemm", "Softmax", "LogSoftmax", "TopK", "Add", "Tanh", "Gelu", "Where", "MaxPool", "LRN"}
+MUST_RUN |= {"DFT", "STFT"}
 
 
 def takes_float64(operator):

@@ -63,6 +63,32 @@ def test_long_signals_stay_accurate(length):
     check_every_form(length, 2, threads=(1, 2))
 
 
+@pytest.mark.parametrize("length", [1, 2, 17, 20, 143, 400])
+def test_float64_keeps_its_precision(length):
+    net = Net()
+    real, both = net.input((3, length, 1), np.float64), net.input((3, length, 2), np.float64)
+    r, z = (array @ [1, 1j][: array.shape[2]] for array in net.feeds.values())
+    window = net.random(length // 2 + 1, np.float64)
+    frames = np.lib.stride_tricks.sliding_window_view(r, window.size, 1)[:, ::3]
+    results = {
+        net.DFT(real, length + 3): np.fft.fft(r, length + 3),
+        net.DFT(real, onesided=1): np.fft.rfft(r),
+        net.DFT(both, 2, 0): np.fft.fft(z, 2, 0),
+        net.DFT(both, inverse=1): np.fft.ifft(z),
+        net.DFT(both, length, inverse=1, onesided=1): np.fft.irfft(z, length),
+        net.STFT(real, 3, window): np.fft.rfft(frames * window),
+    }
+    expected = {y.name: array[..., None].copy().view(np.float64) for y, array in results.items()}
+    assert set(kinds(net.check(*results, expected=expected, tolerance=1e-14))) == {"fft"}
+
+
+def test_float16_is_transformed_in_float32():
+    net = Net()
+    y = net.DFT(net.input((3, 20, 1), np.float16))
+    expected = parts(np.fft.fft(net.feeds["x"][..., 0].astype(np.float64))).astype(np.float16)
+    net.check(expected={y.name: expected}, tolerance=1e-3)
+
+
 @pytest.mark.parametrize("axis", [0, 1, -2])
 def test_any_axis_and_length(axis):
     def build(net, x):

@@ -8,6 +8,7 @@
 # mends the excess. No pass works in place, and every plane has a vector to spare at its end.
 
 # needs core: jobs
+# needs kernels/support: signals
 
 from micrort.engine.simd.simd cimport *
 
@@ -18,10 +19,6 @@ cdef enum:
     TAYLOR_TERMS = 24  # give a root of unity to the last bits of a double, up to a quarter turn
 
 
-cdef struct Complex:
-    double re, im
-
-
 cdef struct ComplexVec:
     vec re, im
 
@@ -30,10 +27,6 @@ cdef struct Signals:
     float* re
     float* im
     Py_ssize_t step  # from one point to the next
-
-
-cdef inline Complex complex_product(Complex a, Complex b) noexcept nogil:
-    return Complex(a.re * b.re - a.im * b.im, a.re * b.im + a.im * b.re)
 
 
 cdef void fill_roots(float* roots, Py_ssize_t count, Py_ssize_t order) noexcept nogil:

@@ -6,8 +6,8 @@
 #
 # Each call works out its roots of unity, which costs about as much as one signal. So the length may be a free size.
 
-# needs core: jobs, limits, sizes, steps
-# needs kernels/support: operands
+# needs core: elements, jobs, limits, sizes, steps
+# needs kernels/support: operands, signals
 # needs kernels/movement: copy
 # needs kernels/sampling: butterflies
 
@@ -31,14 +31,6 @@ cdef struct Fourier:
     Py_ssize_t block    # the most signals that are taken at a time
     # In floats: the size of a plane, where each table follows the four planes in scratch, and the size of all.
     Py_ssize_t plane, roots, half_roots, chirp, chirp_spectrum, floats
-
-
-cdef inline int point_axis(const Job* job) noexcept nogil:
-    return job.step.operands[Y].rank - 2
-
-
-cdef inline bint is_real(const Job* job, int operand) noexcept nogil:
-    return size_of(job, operand, point_axis(job) + 1) == 1
 
 
 cdef Py_ssize_t convolution_length(Py_ssize_t least) noexcept nogil:
@@ -260,16 +252,6 @@ cdef void inverse_block(const Job* job, const Task* task, const Fourier* f, floa
     move_signals(job, Y, y, signal.re, width if f.is_halved else signal.step, size_of(job, Y, point_axis(job)), width)
 
 
-cdef float* signal_at(const Job* job, const Task* task, int operand, Py_ssize_t outer, Py_ssize_t inner) noexcept nogil:
-    """Return a signal, by its place on the last axis before the points and on all the earlier ones together."""
-    cdef Py_ssize_t offset = inner * stride_of(job, operand, point_axis(job) - 1)
-    cdef int axis
-    for axis in range(point_axis(job) - 2, -1, -1):
-        offset += outer % size_of(job, Y, axis) * stride_of(job, operand, axis)
-        outer //= size_of(job, Y, axis)
-    return <float*>task.data[operand] + offset
-
-
 cdef void fft(const Job* job, const Task* task) noexcept nogil:
     cdef float* scratch = <float*>task.scratch
     cdef Py_ssize_t outer, first, width
@@ -288,7 +270,8 @@ cdef void fft(const Job* job, const Task* task) noexcept nogil:
             width = min(f.block, task.columns.stop - first)
             if must_stop(task, <double>f.padded * width * POINT_CYCLES):
                 return
-            x, y = signal_at(job, task, X, outer, first), signal_at(job, task, Y, outer, first)
+            x = <float*>task.data[X] + signal_offset(job, X, outer, first)
+            y = <float*>task.data[Y] + signal_offset(job, Y, outer, first)
             if job.step.options.fft.inverse:
                 inverse_block(job, task, &f, x, y, width)
             else:
@@ -298,11 +281,10 @@ cdef void fft(const Job* job, const Task* task) noexcept nogil:
 
 cdef void prepare_fft(Job* job) noexcept nogil:
     cdef Fourier f
-    cdef int axis
+    if type_of(job, Y) == T_FLOAT64:  # cold.pxi has the kernel for that.
+        return
     plan_fourier(job, &f)
-    for axis in range(point_axis(job) - 1):
-        job.rows.extent *= size_of(job, Y, axis)
-    job.columns.extent, job.columns.grain = size_of(job, Y, point_axis(job) - 1), f.block
+    divide_signals(job, f.block)
     job.kernel, job.stops_itself = fft, True
     job.cycles = <double>job.rows.extent * job.columns.extent * f.padded * POINT_CYCLES
     job.scratch_bytes = f.floats * sizeof(float)
