@@ -167,3 +167,25 @@ def test_threads_share_a_large_transposed_one():
     net = Net()
     net.ConvTranspose(net.input((1, 33, 31, 29)), net.weights(33, 20, 4, 4), strides=[2, 2], pads=[1] * 4)
     net.check(divided=True)
+
+
+@pytest.mark.parametrize(("inputs", "outputs", "group"), [(3, 40, 1), (6, 9, 1), (50, 70, 1), (10, 12, 2)])
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"dilations": [7, 7], "pads": [7] * 4},
+        {"dilations": [20, 2], "pads": [33, 1, 27, 0], "strides": [2, 1]},
+        {"pads": [9, 1, 9, 1]},
+    ],
+)
+def test_windows_whose_rows_lie_mostly_in_padding(inputs, outputs, group, window):
+    net = Net()
+    x = net.input((2, inputs, 13, 70), declared=(2, inputs, "H", "W"))
+    net.check(net.conv(x, outputs, 3, group=group, **window))
+
+
+@pytest.mark.parametrize("inputs", [1, 3, 8])
+@pytest.mark.parametrize(("size", "stride", "dilation"), [(64, 16, 1), (3, 1, 300), (4, 2, 150)])
+def test_long_signals_with_wide_padding(inputs, size, stride, dilation):
+    net, pad = Net(), size // 2 * dilation
+    net.check(net.conv(net.input((2, inputs, 700)), 20, size, strides=[stride], dilations=[dilation], pads=[pad] * 2))

@@ -21,7 +21,12 @@ from micrort.compiler.passes.padding import fuse_padding
 from micrort.compiler.passes.qdq import fuse_qdq
 from micrort.compiler.passes.tied_weights import share_tied_weights
 from micrort.compiler.passes.weights import pack_weights
-from micrort.compiler.passes.windows import recognise_dilation, upsample_by_pixel_shuffle
+from micrort.compiler.passes.windows import (
+    drop_idle_taps,
+    filter_by_frames,
+    recognise_dilation,
+    upsample_by_pixel_shuffle,
+)
 from micrort.ir.dtypes import DType
 from micrort.ir.rewrite import Rewriter
 
@@ -35,6 +40,8 @@ RECOGNITIONS: list[Pass] = [
 ]
 FUSIONS: list[Pass] = [
     fuse_padding,
+    drop_idle_taps,
+    filter_by_frames,
     fuse_dynamic_epilogues,
     spell_placeholders,
     fuse_qdq,

@@ -7,15 +7,20 @@ from dataclasses import replace
 
 import numpy as np
 
-from micrort.ir.dim import surely_same
-from micrort.ir.dtypes import Array
+from micrort.ir.dim import Shape, are_numbers, is_same, surely_same
+from micrort.ir.dtypes import INT64, Array
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import apply
 from micrort.ir.rewrite import Rewriter
 from micrort.ir.window import Window
 from micrort.ops.nn.conv import Conv
 from micrort.ops.nn.conv_transpose import ConvTranspose
+from micrort.ops.nn.packing import direct_layout
+from micrort.ops.signal.fourier import Frames
 from micrort.ops.tensor.movement import PixelShuffle
+from micrort.ops.tensor.pad import pad
+from micrort.ops.tensor.reshaping import squeeze
+from micrort.ops.tensor.views import transpose
 
 FEW_OUTPUTS = 8  # fewer leave a vector partly empty
 
@@ -41,6 +46,53 @@ def _spacing(w: Array, axis: int) -> int:
         return 1
     other_axes = tuple(other for other in range(w.ndim) if other != axis)
     return math.gcd(w.shape[axis] - 1, *np.flatnonzero(w.any(other_axes)).tolist())
+
+
+def drop_idle_taps(rewriter: Rewriter) -> None:
+    """Taps that only ever meet padding go, as on an image of one row, or of fewer than the dilation."""
+    for y in rewriter.values(Conv):
+        op, (x, w, *others) = y.op, y.inputs
+        assert isinstance(op, Conv)
+        if not op.is_plain or w.data is None or w.dequantized_from:
+            continue
+        if x.known_shape is None or not are_numbers(sizes := x.shape[2:]) or 0 in sizes:
+            continue
+        kept, pads = zip(*(_busy_taps(op.window, sizes, axis) for axis in range(op.window.rank)))
+        taps = w.data[(..., *kept)]
+        if 0 < taps.size < w.size and np.isfinite(w.data).all():
+            dilations = tuple(own if size > 1 else 1 for own, size in zip(op.window.dilations, taps.shape[2:]))
+            window = replace(op.window, kernel=taps.shape[2:], dilations=dilations, padding=pads)
+            rewriter.replace(y, apply(replace(op, window=window), x, constant(taps.copy()), *others))
+
+
+def _busy_taps(window: Window, sizes: Shape, axis: int) -> tuple[slice, tuple[int, int]]:
+    """Return the taps along an axis that may meet the input, and the padding that they need."""
+    (before, after), dilation = window.pads(sizes)[axis], window.dilations[axis]
+    travel = (window.output(sizes)[axis] - 1) * window.strides[axis]
+    last_tap = window.extent(axis) - 1 - before  # where it starts, counted from the first input
+    leading = max(min(before - travel + dilation - 1, before) // dilation, 0)
+    trailing = max(min(last_tap - sizes[axis] + dilation, after) // dilation, 0)
+    stop = max(window.kernel[axis] - trailing, 0)
+    return slice(leading, stop), (before - leading * dilation, after - trailing * dilation)
+
+
+def filter_by_frames(rewriter: Rewriter) -> None:
+    """A few long filters of one signal take its overlapping frames as their channels, so vectors run along the taps."""
+    for y in rewriter.values(Conv):
+        op, (x, w, *others) = y.op, y.inputs
+        assert isinstance(op, Conv)
+        if not op.is_plain or w.data is None or w.dequantized_from or op.window.dilations != (1,):
+            continue
+        if x.known_shape is None or not is_same(x.shape[1], 1):
+            continue
+        outputs, inputs, taps = w.shape
+        pads = ((0, 0),) if op.window.padding == "VALID" else op.window.padding
+        if inputs * op.groups > 1 or isinstance(pads, str) or direct_layout(outputs, taps, 1) != "gemv":
+            continue
+        signal = transpose(pad(x, [(0, 0), (0, 0), *pads]), (0, 2, 1))
+        frames = apply(Frames(), signal, constant(op.window.strides[0], INT64), constant(taps, INT64))
+        channels, weights = transpose(squeeze(frames, 3), (0, 2, 1)), constant(w.data.reshape(outputs, taps, 1))
+        rewriter.replace(y, apply(replace(op, window=Window((1,), (1,), (1,))), channels, weights, *others))
 
 
 def upsample_by_pixel_shuffle(rewriter: Rewriter) -> None:

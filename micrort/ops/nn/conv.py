@@ -53,7 +53,8 @@ class Convolving(ConvOrGemm):
         if self.layout == "depthwise" and outputs > self.groups:
             repeated = b.temporary((x.shape[0], outputs, *x.shape[2:]), x.dtype, channels_last(x.rank))
             copies = repeated.reshaped((x.shape[0], self.groups, outputs // self.groups, *x.shape[2:]))
-            b.copy(copies, view.unsqueeze(2), "repeat")
+            pixels = b.dense_along(view, 1) if self.groups > MAX_PLANAR_CHANNELS else view
+            b.copy(copies, pixels.unsqueeze(2), "repeat")
             return repeated
         if self.layout in ("panels", "quads", "bytes", "nibbles") and x.shape[1] <= MAX_PLANAR_CHANNELS:
             return view

@@ -38,3 +38,36 @@ def test_a_tiling_as_tensorflow_writes_it(padding, declared):
     net.ConvTranspose(net.input((1, 8, 5, 7), declared=declared), net.weights(8, 1, 2, 2), strides=[2, 2], **padding)
     products = sum(step.kind == "conv" for step in net.check().steps)
     assert declared is not ... or products == (4 if padding == {"output_shape": [9, 14]} else 1)
+
+
+@pytest.mark.parametrize(
+    ("sizes", "window", "method"),
+    [
+        ((1, 9), {"pads": [1] * 4}, "1x3"),
+        ((9, 1), {"auto_pad": "SAME_UPPER"}, "3x1"),
+        ((5, 6), {"pads": [5] * 4, "dilations": [5, 5]}, "1x3"),
+        ((2, 2), {"pads": [1] * 4, "strides": [2, 2]}, "2x2"),
+        ((2, 2), {"pads": [1] * 4}, "3x3"),
+        ((1, 3), {"pads": [1, 0, 2, 0], "dilations": [1, 1], "strides": [3, 1]}, "1x3"),
+        ((1, 3), {"pads": [1, 0, 3, 0], "dilations": [2, 1]}, "2x3"),
+    ],
+)
+def test_taps_that_meet_only_padding_are_dropped(sizes, window, method):
+    net = Net()
+    assert method in methods(net.check(net.conv(net.input((2, 8, *sizes)), 8, 3, **window)))
+
+
+def test_an_infinite_tap_is_kept_though_it_meets_only_padding():
+    net = Net()
+    w = net.weights(8, 8, 3, 3)
+    w[0, 0, 0, 0] = np.inf
+    assert "3x3" in methods(net.check(net.Conv(net.input((1, 8, 1, 9)), w, pads=[1] * 4)))
+
+
+@pytest.mark.parametrize("declared", [..., ("N", 1, "time")])
+@pytest.mark.parametrize(("outputs", "window"), [(1, {"pads": [50, 9]}), (2, {"strides": [3]})])
+def test_a_long_filter_runs_along_its_taps(outputs, window, declared):
+    net = Net()
+    x = net.input((2, 1, 300), declared=declared)
+    net.feeds["x"][1, 0, 150] = np.nan
+    assert "1x1 gemv" in methods(net.check(net.Relu(net.conv(x, outputs, 101, **window))))

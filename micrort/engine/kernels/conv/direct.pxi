@@ -29,6 +29,38 @@ cdef struct Patch:
     Py_ssize_t down, across, channel
 
 
+cdef inline bint skips_padding_rows(const Job* job) noexcept nogil:
+    """Return whether so many of the window's rows meet only padding that they are left out of the product."""
+    cdef const Window* window = &job.step.options.conv.window
+    return (job.step.options.conv.layout == L_PANELS
+            and window.before[0] > size_of(job, Y, 1) // 4
+            and <double>window.dilation[0] * size_of(job, Y, 2) >= <int>MIN_L2_BLOCK_PIXELS)
+
+
+cdef Span rows_of_taps(const Job* job, Py_ssize_t row) noexcept nogil:
+    """Return the rows of the window that make a row of Y."""
+    cdef const Window* window = &job.step.options.conv.window
+    if not skips_padding_rows(job):
+        return Span(0, window.size[0])
+    cdef Span inside = taps_inside(window, 0, row * window.stride[0] - window.before[0], size_of(job, X, 1))
+    return Span(min(inside.start, window.size[0]), min(inside.stop, window.size[0]))
+
+
+cdef inline Py_ssize_t rows_with_same_taps(const Job* job, Py_ssize_t row, Py_ssize_t most) noexcept nogil:
+    cdef Span first = rows_of_taps(job, row), last
+    while True:
+        last = rows_of_taps(job, row + most - 1)
+        if last.start == first.start and last.stop == first.stop:
+            return most
+        most -= 1
+
+
+cdef inline void keep_window_rows(Product* p, Span kept, Py_ssize_t height) noexcept nogil:
+    cdef Py_ssize_t row_depth = p.depth // height
+    p.w = p.ahead = weights_after(p, kept.start * row_depth * PANEL)
+    p.tap_offsets, p.depth = p.tap_offsets + kept.start * row_depth, (kept.stop - kept.start) * row_depth
+
+
 cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels* pixels, Py_ssize_t panel,
                                  Span channels) noexcept nogil:
     cdef Product p
@@ -48,6 +80,8 @@ cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels*
         multiply_strided(job, &p)
         return
     p.w = p.ahead = weights_after(&p, panel * p.panel_stride)
+    if pixels.taps and skips_padding_rows(job):
+        keep_window_rows(&p, rows_of_taps(job, pixels.row), job.step.options.conv.window.size[0])
     if job.step.options.conv.layout == L_GEMV:
         multiply_gemv(&p, &job.step.options.conv.window)
     elif has_few_channels(job):
@@ -103,7 +137,7 @@ cdef inline Patch staged_patch(const Job* job, char* data) noexcept nogil:
     return Patch(data, width, 1, height * width)
 
 
-cdef void clear_pixels(const Job* job, const Patch* patch, char* y, Py_ssize_t count) noexcept nogil:
+cdef outlined clear_pixels(const Job* job, const Patch* patch, char* y, Py_ssize_t count) noexcept nogil:
     cdef Py_ssize_t channels = size_of(job, X, 3), c
     if count == 0:
         return
@@ -116,23 +150,38 @@ cdef void clear_pixels(const Job* job, const Patch* patch, char* y, Py_ssize_t c
             fill_floats(<float*>y + c * patch.channel, 0, count)
 
 
-cdef void stage(const Job* job, const Task* task, const Patch* patch, Span rows, Span columns) noexcept nogil:
-    """Copy these rows and columns of X, which may lie partly outside it."""
-    cdef Py_ssize_t item = item_size(type_of(job, X)), width = columns.stop - columns.start, row
-    cdef Py_ssize_t left = within(-columns.start, 0, width)
+cdef outlined stage_rows(const Job* job, const Task* task, const Patch* patch, char* y, Span rows,
+                         Span columns) noexcept nogil:
+    """Copy these rows and columns of X, which may lie partly outside it. A single column is copied in runs."""
+    cdef Py_ssize_t item = item_size(type_of(job, X)), width = columns.stop - columns.start, row = rows.start, run
+    cdef Py_ssize_t left = within(-columns.start, 0, width), height = size_of(job, X, 1)
     cdef Py_ssize_t right = within(size_of(job, X, 2) - columns.start, left, width)
-    cdef Grid x = Grid(NULL, stride_of(job, X, 2), stride_of(job, X, 3))
-    cdef char* y
-    for row in range(rows.start, rows.stop):
-        y = patch.data + (row - rows.start) * patch.down * item
-        if not 0 <= row < size_of(job, X, 1) or left == right:
-            clear_pixels(job, patch, y, width)
-            continue
-        x.data = pixel_of(job, task, X, row, columns.start + left, 0)
-        clear_pixels(job, patch, y, left)
-        copy_any_grid(x, Grid(y + left * patch.across * item, patch.across, patch.channel), right - left,
-                      size_of(job, X, 3), item)
-        clear_pixels(job, patch, y + right * patch.across * item, width - right)
+    cdef bint is_column = width == 1 and patch.down == patch.across and not job.rings[X].rows
+    cdef Grid x = Grid(NULL, stride_of(job, X, 1 if is_column else 2), stride_of(job, X, 3))
+    while row < rows.stop:
+        run = min(rows.stop, 0 if row < 0 else height if row < height else rows.stop) - row if is_column else 1
+        if not 0 <= row < height or left == right:
+            clear_pixels(job, patch, y, run * width)
+        else:
+            x.data = pixel_of(job, task, X, row, columns.start + left, 0)
+            clear_pixels(job, patch, y, left)
+            copy_any_grid(x, Grid(y + left * patch.across * item, patch.across, patch.channel), run * (right - left),
+                          size_of(job, X, 3), item)
+            clear_pixels(job, patch, y + right * patch.across * item, width - right)
+        row, y = row + run, y + run * patch.down * item
+
+
+cdef void stage(const Job* job, const Task* task, const Patch* patch, Span rows, Span columns,
+                Span taps) noexcept nogil:
+    """Fill the part of a patch that these rows of the window meet. A wide dilation leaves gaps, which none does."""
+    cdef const Window* window = &job.step.options.conv.window
+    cdef Py_ssize_t dilation = window.dilation[0], band = rows.stop - rows.start - (window.size[0] - 1) * dilation
+    cdef Py_ssize_t first = taps.start, last, top
+    while first < taps.stop:
+        top, last = first * dilation, first if band < dilation else taps.stop - 1
+        stage_rows(job, task, patch, patch.data + top * patch.down * item_size(type_of(job, X)),
+                   Span(rows.start + top, rows.start + last * dilation + band), columns)
+        first = last + 1
 
 
 cdef void list_taps(const Job* job, const Patch* patch, int32_t* offsets) noexcept nogil:
@@ -202,6 +251,7 @@ cdef void convolve(const Job* job, const Task* task) noexcept nogil:
     cdef Span down, across
     while pixels.row < task.rows.stop:
         rows = even_output_rows(job, pixels.row, even_share(task.rows.stop - pixels.row, job.block_rows))
+        rows = rows_with_same_taps(job, pixels.row, rows)
         pixels.column = 0
         while pixels.column < size_of(job, Y, 2) and not task.worker.stopped:
             columns = min(job.block_columns, size_of(job, Y, 2) - pixels.column)
@@ -210,7 +260,7 @@ cdef void convolve(const Job* job, const Task* task) noexcept nogil:
                 patch, in_place.data = &in_place, pixel_of(job, task, X, down.start, across.start, 0)
             else:
                 patch = &staged
-                stage(job, task, patch, down, across)
+                stage(job, task, patch, down, across, rows_of_taps(job, pixels.row))
             if patch != listed:
                 list_taps(job, patch, taps)
                 list_pixels(job, patch, job.block_columns, offsets)
