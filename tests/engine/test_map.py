@@ -153,13 +153,42 @@ def test_any_byte_but_zero_is_true(size):
     net.check(*results, expected={y.name: array for y, array in results.items()})
 
 
-@pytest.mark.parametrize("target", [np.int32, np.uint8, np.bool_])
+@pytest.mark.parametrize("target", [np.int32, np.int8, np.uint8, np.bool_])
 def test_casts_of_floats_round_towards_zero(target):
     net = Net()
     x = np.float32([0.5, 0.99, 1.5, 2.5, 254.99, 255, 256, 300.7, 2**23 - 0.5, 2**31 - 128, -0.0, 1e-30] * 3)
     x = np.concatenate([x, -x])
     y = net.CastLike(net.input(x), target(0))
     net.check(y, expected={y.name: x != 0 if target == np.bool_ else x.astype(np.int64).astype(target)})
+
+
+@pytest.mark.parametrize("target", [np.int32, np.int8, np.uint8])
+def test_casts_out_of_range_are_the_same_on_every_cpu(target):
+    net = Net()
+    finite = np.float32([127.5, 128, 384, 2**31, 2**31 + 256, 3 * 2**31, 2**32 + 512, 2**62])
+    x = np.concatenate([finite, -finite, np.float32([np.nan, np.inf, -np.inf, 1e30])])
+    y = net.CastLike(net.input(x), target(0))
+    net.check(y, expected={y.name: np.where(abs(x) < 2**63, x, 0).astype(np.int64).astype(target)})
+
+
+def test_a_cast_to_float16_rounds_to_the_nearest_even():
+    net = Net()
+    halves = np.arange(0x7C01, dtype=np.uint16).view(np.float16).astype(np.float32)
+    ties = np.append((halves[:-2] + halves[1:-1]) / 2, np.float32(65520))
+    x = np.concatenate([halves, ties, np.nextafter(ties, 0), np.nextafter(ties, np.inf), np.float32([1e30, np.nan])])
+    y = net.CastLike(net.input(np.concatenate([x, -x])), np.float16(0))
+    with np.errstate(over="ignore"):
+        expected = net.feeds["x"].astype(np.float16)
+    net.check(y, expected={y.name: expected}, tolerance=0)
+    assert net.run(y).tobytes() == expected.tobytes()
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_magnitudes_and_quotients_of_integers(dtype):
+    net, limits = Net(), np.iinfo(dtype)
+    numbers = np.array([limits.min, limits.max, limits.max // 2 + 1, limits.min // 3, 0, 1, 7, 100], dtype)
+    a, b = net.input(np.repeat(numbers, 7)), net.input(net.rng.choice(numbers[numbers != 0], 56))
+    net.check(net.Abs(a), a / b, net.Mod(a, b), net.Mod(a, b, fmod=1), net.CastLike(a, 0.0), threads=(1,))
 
 
 @pytest.mark.parametrize("kernels", KERNEL_SETS)
@@ -180,7 +209,7 @@ def test_functions_keep_the_sign_of_a_zero(name):
 
 @pytest.mark.parametrize("dtype", [np.uint8, np.float32])
 @pytest.mark.parametrize("channels", [3, 4])
-@pytest.mark.parametrize("width", [5, 16, 601])
+@pytest.mark.parametrize("width", [5, 16, 701])
 def test_a_picture_becomes_channels_first(dtype, channels, width):
     net = Net()
     planes = net.Transpose(net.input((1, 3, width, channels), dtype), perm=[0, 3, 1, 2])

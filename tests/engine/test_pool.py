@@ -45,3 +45,17 @@ def test_threads_share_a_large_one(operator):
     net = Net()
     net.node(operator, net.input((1, 35, 131, 127)), kernel_shape=[3, 3], strides=[2, 2], pads=[1] * 4, ceil_mode=1)
     assert "pool" in kinds(net.check(divided=True))
+
+
+@pytest.mark.parametrize("operator", ["MaxPool", "AveragePool"])
+def test_pooling_down_the_columns_leaves_an_image_channels_first(operator):
+    net = Net()
+    net.node(operator, net.input((2, 5, 9, 37)), kernel_shape=[3, 1], strides=[2, 1], pads=[1, 0, 1, 0])
+    assert kinds(net.check()) == ["pool"]
+
+
+def test_a_volume_stays_channels_last_between_convolutions():
+    net = Net()
+    x = net.conv(net.input((1, 3, 6, 8, 10)), 20)
+    y = net.conv(net.MaxPool(x, kernel_shape=[2, 2, 2], strides=[2, 2, 2]), 20)
+    assert kinds(net.check(y)) == ["conv", "pool", "pool", "conv", "copy"]

@@ -19,6 +19,7 @@ ON_INTEGER_VECTORS = (
     "sub",
     "mul",
     "neg",
+    "abs",
     "min",
     "max",
     *COMPARISONS,

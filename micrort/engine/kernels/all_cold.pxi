@@ -8,7 +8,6 @@ include "kernels/support/ranking.pxi"
 include "kernels/support/signals.pxi"
 
 include "kernels/movement/index.pxi"
-include "kernels/movement/roi_align.pxi"
 
 include "kernels/elementwise/integer_map.pxi"
 include "kernels/elementwise/float64_map.pxi"

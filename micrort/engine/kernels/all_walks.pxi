@@ -11,6 +11,7 @@ include "kernels/support/ranking.pxi"
 include "kernels/movement/copy.pxi"
 include "kernels/movement/convert.pxi"
 include "kernels/movement/resize.pxi"
+include "kernels/movement/roi_align.pxi"
 
 include "kernels/elementwise/functions.pxi"
 include "kernels/elementwise/elementary.pxi"

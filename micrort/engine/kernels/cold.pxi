@@ -1,7 +1,7 @@
 # Chooses among the kernels that are compiled only once, for size. hot.pyx chooses among the others.
 
 # needs core: jobs, steps
-# needs kernels/movement: index, roi_align
+# needs kernels/movement: index
 # needs kernels/elementwise: float64_map, integer_map
 # needs kernels/reduce: scan
 # needs kernels/sampling: float64_fourier
@@ -17,7 +17,6 @@ cdef bint prepare_cold(Job* job) noexcept nogil:
     elif kind == K_SCAN: prepare_scan(job)
     elif kind == K_GATHER: prepare_gather(job)
     elif kind == K_SCATTER: prepare_scatter(job)
-    elif kind == K_ROI_ALIGN: prepare_roi_align(job)
     elif kind == K_FFT: prepare_float64_fft(job)
     elif kind == K_NONZERO: prepare_nonzero(job)
     elif kind == K_SORT: prepare_sort(job)

@@ -41,6 +41,12 @@ include "kernels/quantized/integer_winograd.pxi"
 include "kernels/quantized/integer_depthwise.pxi"
 
 
+cdef extern from *:
+    """
+    __attribute__((cold)) int micrort_prepare_hot(void *job); /* It and what it inlines are compiled for size. */
+    """
+
+
 cdef public int micrort_prepare_hot(void* address) noexcept nogil:
     """Give the job its kernel, if that is one of these."""
     cdef Job* job = <Job*>address

@@ -1,7 +1,7 @@
 # Chooses among the hot kernels that take no sums of products. The last two leave some steps to cold.pxi.
 
 # needs core: jobs, steps
-# needs kernels/movement: copy, resize
+# needs kernels/movement: copy, resize, roi_align
 # needs kernels/elementwise: vector_integer_map
 # needs kernels/reduce: layer_norm, pool, reduce, softmax, top_k, vector_scan
 
@@ -12,6 +12,7 @@ cdef void prepare_walking(Job* job) noexcept nogil:
     cdef int64_t kind = job.step.kind
     if kind == K_POOL: prepare_pool(job)
     elif kind == K_RESIZE: prepare_resize(job)
+    elif kind == K_ROI_ALIGN: prepare_roi_align(job)
     elif kind == K_COPY: prepare_copy(job)
     elif kind == K_REDUCE: prepare_reduce(job)
     elif kind == K_SOFTMAX: prepare_softmax(job)

@@ -84,6 +84,11 @@ class Builder:
             self._views[part] = alias
         return self._views[value]
 
+    def callers_order(self, value: Value) -> Order | None:
+        """Return the order in which a value must end up, if it is an output of the plan."""
+        alias = self.aliases.get(value)
+        return alias.order if isinstance(alias, View) else None
+
     def temporary(self, shape: Shape, dtype: DType = FLOAT32, order: Order | None = None) -> View:
         """Make a dense buffer in the arena, in the given order or else row-major."""
         strides = dense_strides(shape, row_major(len(shape)) if order is None else order)

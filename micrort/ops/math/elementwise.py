@@ -40,7 +40,10 @@ class Elementwise(Op):
         tensors = [value for value in inputs if not is_number(value)] or inputs[:1]
         views = {value: b.view(value) for value in tensors}
         root = self.expression(*(views.get(value) or float(value.item()) for value in inputs))
-        target = b.output(y, order_for(y.shape, list(views.values())))
+        order = order_for(y.shape, list(views.values()))
+        if all(view.dtype.itemsize < y.dtype.itemsize for view in views.values()):
+            order = b.callers_order(y) or order  # Narrow elements are cheaper to put in order than the wide results.
+        target = b.output(y, order)
         emit_map(b, target, root, in_floats=self.runs_in_floats(y, *inputs))
 
 

@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from micrort.ir.dim import Shape, Undecided, is_fixed, is_symbolic, maximum, surely_same
+from micrort.engine import PANEL
+from micrort.ir.dim import Shape, Undecided, is_fixed, is_one, is_symbolic, maximum, surely_same, typical
 from micrort.ir.dtypes import FLOAT32, Array, is_floating, widened
 from micrort.ir.graph import Value
 from micrort.ir.limits import count_folded, count_work
 from micrort.ir.op import Composite, Op, apply
 from micrort.ir.window import Window
 from micrort.ops.lowering.builder import Builder
-from micrort.ops.lowering.images import as_image
+from micrort.ops.lowering.images import as_image, tidy
 from micrort.ops.lowering.steps import PoolStep, ResolvedWindow
-from micrort.ops.lowering.views import channels_last
+from micrort.ops.lowering.views import View, channels_last
 from micrort.ops.math.elementwise import binary, cast, mul
 from micrort.ops.math.reduce import p_norm, reduce_over
 from micrort.ops.nn.sliding import taps
@@ -66,9 +67,13 @@ class Pool(Op):
     def lower(self, b: Builder, y: Value, x: Value) -> None:
         window = ResolvedWindow.of(self.window, x.shape[2:])
         window = window.as_2d(0) if x.rank == 3 else window
-        source = as_image(b.dense_along(b.view(x), 1))
+        if self._takes_columns_as_channels(b.view(x)):
+            source, target = (tidy(view.transpose((0, 2, 1, 3))) for view in (b.view(x), b.output(y)))
+        else:
+            source = as_image(b.dense_along(b.view(x), 1))
+            target = as_image(b.output(y, channels_last(y.rank)))
         step = PoolStep(
-            y=as_image(b.output(y, channels_last(y.rank))),
+            y=target,
             x=source,
             window=window,
             function="max" if self.function == "max" else "add",
@@ -77,6 +82,11 @@ class Pool(Op):
             method="{}x{} {}".format(*("n" if is_symbolic(size) else size for size in window.size), self.function),
         )
         b.emit(step)
+
+    def _takes_columns_as_channels(self, x: View) -> bool:
+        """Tell whether vectors can run along the rows of a channels-first image, which then needs no other layout."""
+        has_long_rows = x.rank == 4 and is_one(x.strides[3]) and typical(x.shape[3]) >= PANEL
+        return has_long_rows and _changes_nothing(self.window, 1)
 
 
 @dataclass(frozen=True)
@@ -133,13 +143,24 @@ def pool(x: Value, function: str, window: Window, count_padding: bool = False) -
     """Take the maximum or the mean of each window, in up to three dimensions."""
     if window.rank < 3:
         return apply(Pool(function, window, count_padding), x)
-    # A box is separable: pool each plane, then along the depth.
+    # A box is separable: pool along the depth, which any layout allows, and then each plane.
     batch, channels, depth, *sizes = x.shape_of_rank(5)
+    if not _changes_nothing(window, 0):
+        along = window.only(slice(1))
+        padding = along.padding if isinstance(along.padding, str) else (*along.padding, (0, 0))
+        down = Window((*along.kernel, 1), (*along.strides, 1), (*along.dilations, 1), padding, along.ceil_mode)
+        columns = pool(reshape(x, (batch, channels, depth, math.prod(sizes))), function, down, count_padding)
+        depth = columns.shape[2]
+        x = reshape(columns, (batch, channels, depth, *sizes))
     planes = reshape(transpose(x, (0, 2, 1, 3, 4)), (batch * depth, channels, *sizes))
     planes = pool(planes, function, window.only(slice(1, 3)), count_padding)
-    columns = transpose(reshape(planes, (batch, depth, math.prod(planes.shape[1:]))), (0, 2, 1))
-    columns = pool(columns, function, window.only(slice(1)), count_padding)
-    return transpose(reshape(columns, (batch, *planes.shape[1:], columns.shape[2])), (0, 1, 4, 2, 3))
+    return transpose(reshape(planes, (batch, depth, *planes.shape[1:])), (0, 2, 1, 3, 4))
+
+
+def _changes_nothing(window: Window, axis: int) -> bool:
+    """Tell whether each output along an axis has just the input in its own place."""
+    is_padded = not isinstance(window.padding, str) and any(window.padding[axis])
+    return is_one(window.kernel[axis]) and is_one(window.strides[axis]) and not is_padded
 
 
 def window_sums(x: Value, window: Window) -> Value:

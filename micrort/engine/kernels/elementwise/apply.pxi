@@ -1,6 +1,7 @@
 # Runs an elementwise function over rows of floats.
 
 # needs core: elements, steps
+# needs kernels/support: lanes
 # needs kernels/elementwise: elementary, functions
 
 from micrort.engine.simd.simd cimport *
@@ -26,6 +27,7 @@ cdef inline void over_rows(int function, const Activation* parameters, const Row
     cdef const float* b = rows.b
     cdef float* y = rows.y
     cdef vec x[ABREAST]
+    cdef vec value
     cdef int v
     for row in range(rows.count):
         i, stop = row * stride, row * stride + length
@@ -40,13 +42,14 @@ cdef inline void over_rows(int function, const Activation* parameters, const Row
             for v in range(ABREAST):
                 vstore(y + i + v * LANES, x[v])
             i += ABREAST * LANES
-        while i + LANES <= stop:
-            vstore(y + i, unary(function, vload(a + i), alpha, beta) if function < F_ADD
-                   else binary(function, vload(a + i), vload(b + i)))
+        while i < stop:
+            value = load_some(a + i, stop - i)
+            if function < F_ADD:
+                value = unary(function, value, alpha, beta)
+            else:
+                value = binary(function, value, load_some(b + i, stop - i))
+            store_some(y + i, value, stop - i)
             i += LANES
-        if i < stop:
-            vstore_part(y + i, unary(function, vload_part(a + i, stop - i), alpha, beta) if function < F_ADD
-                        else binary(function, vload_part(a + i, stop - i), vload_part(b + i, stop - i)), stop - i)
 
 
 cdef void apply(const Activation* f, const Rows* rows) noexcept nogil:

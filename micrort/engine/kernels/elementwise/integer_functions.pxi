@@ -25,7 +25,7 @@ cdef inline bint never_overflows(int function) noexcept nogil:
 
 
 cdef inline bint has_integer_lanes(int function) noexcept nogil:
-    return never_overflows(function) or function in (F_ADD, F_SUB, F_MUL, F_NEG)
+    return never_overflows(function) or function in (F_ADD, F_SUB, F_MUL, F_NEG, F_ABS)
 
 
 cdef inline wvec integer_lanes(int function, wvec a, wvec b, wvec c, wvec bias, int width) noexcept nogil:
@@ -42,6 +42,7 @@ cdef inline wvec integer_lanes(int function, wvec a, wvec b, wvec c, wvec bias, 
     if function == IS_NONZERO: return wadd(wequal(a, zero, width), one, width)
     if function == F_WHERE: return wselect(wequal(a, zero, width), c, b)
     cdef wvec first = wxor(a, bias), second = wxor(b, bias)
+    if function == F_ABS: return wselect(wless(first, bias, width), wsub(zero, a, width), a)
     if function == F_MIN: return wselect(wless(first, second, width), a, b)
     if function == F_MAX: return wselect(wless(first, second, width), b, a)
     if function == F_LESS: return wand(wless(first, second, width), one)
@@ -70,6 +71,7 @@ cdef inline void apply_at_width(int function, IntegerRuns runs, Py_ssize_t size,
     elif function == F_SUB: over_runs(F_SUB, runs, size, bias, width)
     elif function == F_MUL: over_runs(F_MUL, runs, size, bias, width)
     elif function == F_NEG: over_runs(F_NEG, runs, size, bias, width)
+    elif function == F_ABS: over_runs(F_ABS, runs, size, bias, width)
     elif function == F_MIN: over_runs(F_MIN, runs, size, bias, width)
     elif function == F_MAX: over_runs(F_MAX, runs, size, bias, width)
     elif function == F_EQUAL: over_runs(F_EQUAL, runs, size, bias, width)

@@ -3,7 +3,7 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: arithmetic, operands, scalars, walk
 
-from libc.stdint cimport int32_t, int64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 
 cdef enum:
@@ -28,6 +28,12 @@ cdef void write_integers(const int64_t* x, char* y, int type, Py_ssize_t stride,
     if type == T_BOOL:
         for i in range(count):
             y[i * step] = x[i] != 0
+    elif type == T_INT64:
+        for i in range(count):
+            (<int64_t*>y)[i * stride] = x[i]
+    elif type == T_INT32:
+        for i in range(count):
+            (<uint32_t*>y)[i * stride] = <uint32_t>x[i]
     else:
         for i in range(count):
             write_integer(y + i * step, type, x[i])
@@ -35,7 +41,6 @@ cdef void write_integers(const int64_t* x, char* y, int type, Py_ssize_t stride,
 
 cdef void run_instruction(const Task* task, const Instruction* instruction, int64_t (*registers)[INTEGER_BLOCK],
                           int64_t* y, Py_ssize_t count, int type) noexcept nogil:
-    """Run one instruction on a block. Equality has a loop of its own, since exporters spell one-hot with it."""
     cdef int function = instruction.operation.function
     cdef Py_ssize_t i
     if function == F_CONSTANT:
@@ -48,9 +53,11 @@ cdef void run_instruction(const Task* task, const Instruction* instruction, int6
         for i in range(count):
             if b[i] == 0:
                 task.fault[0] = ZERO_DIVISOR
-    if function == F_EQUAL:
-        for i in range(count):
-            y[i] = a[i] == b[i]
+                y[i] = 0
+            elif <uint64_t>(a[i] | b[i]) >> 32:
+                y[i] = integer_function(function, a[i], b[i], type)
+            else:  # Sizes and indices are such, and they have one quick rule.
+                y[i] = <uint32_t>a[i] // <uint32_t>b[i] if function == F_DIV else <uint32_t>a[i] % <uint32_t>b[i]
     elif function == F_WHERE:
         for i in range(count):
             y[i] = b[i] if a[i] else registers[instruction.arguments[2]][i]

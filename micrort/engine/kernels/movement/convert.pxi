@@ -38,6 +38,7 @@ cdef outlined convert_grid(Grid x, int source, Grid y, int target, Py_ssize_t ro
     elif source == T_INT64 and target == T_INT32: convert_rows(x, T_INT64, y, T_INT32, rows, columns)
     elif source == T_INT64 and target == T_FLOAT32: convert_rows(x, T_INT64, y, T_FLOAT32, rows, columns)
     elif source == T_INT32 and target == T_BOOL: convert_rows(x, T_INT32, y, T_BOOL, rows, columns)
+    elif source == T_INT32 and target == T_UINT16: convert_rows(x, T_INT32, y, T_UINT16, rows, columns)
     elif source == T_INT32 and target == T_INT64: convert_rows(x, T_INT32, y, T_INT64, rows, columns)
     elif source == T_UINT8 and target == T_INT32: convert_rows(x, T_UINT8, y, T_INT32, rows, columns)
     elif source == T_UINT8 and target == T_INT64: convert_rows(x, T_UINT8, y, T_INT64, rows, columns)
@@ -45,7 +46,6 @@ cdef outlined convert_grid(Grid x, int source, Grid y, int target, Py_ssize_t ro
     elif source == T_BOOL and target == T_INT64: convert_rows(x, T_BOOL, y, T_INT64, rows, columns)
     elif source == T_INT16 and target == T_FLOAT32: convert_rows(x, T_INT16, y, T_FLOAT32, rows, columns)
     elif source == T_FLOAT32 and target == T_INT64: convert_rows(x, T_FLOAT32, y, T_INT64, rows, columns)
-    elif source == T_FLOAT32 and target == T_FLOAT16: convert_rows(x, T_FLOAT32, y, T_FLOAT16, rows, columns)
     else: convert_rows(x, source, y, target, rows, columns)
 
 
@@ -101,12 +101,18 @@ cdef outlined widen_bytes(Grid x, float zero, float* y, Py_ssize_t y_stride, Py_
             column += 1
 
 
-cdef void widen_flags(Grid x, float* y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
-    """Make each boolean 0 or 1, whatever its byte holds."""
+cdef void widen_other_bytes(Grid x, int type, float* y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    """Widen int8, or make each boolean 0 or 1, whatever its byte holds."""
     cdef Py_ssize_t count = rows * columns, i = 0
+    cdef vec value
     widen_bytes(x, 0, y, columns, rows, columns)
     while i < count:
-        store_some(y + i, vmin(load_some(y + i, count - i), vsplat(1)), count - i)
+        value = load_some(y + i, count - i)
+        if type == T_BOOL:
+            value = vmin(value, vsplat(1))
+        else:
+            value = vselect(vless(value, vsplat(128)), value, vsub(value, vsplat(256)))
+        store_some(y + i, value, count - i)
         i += LANES
 
 
@@ -114,7 +120,7 @@ cdef outlined widen_block(Grid x, int type, float* y, Py_ssize_t rows, Py_ssize_
     cdef bint dense = x.across == 1 and columns >= LANES
     if type == T_FLOAT32: copy_grid(x, Grid(<char*>y, columns, 1), rows, columns)
     elif type == T_UINT8: widen_bytes(x, 0, y, columns, rows, columns)
-    elif type == T_BOOL: widen_flags(x, y, rows, columns)
+    elif type in (T_BOOL, T_INT8): widen_other_bytes(x, type, y, rows, columns)
     elif type == T_INT32 and dense: widen_rows(x, T_INT32, 0, y, columns, rows, columns)
     elif type == T_FLOAT16 and dense: widen_rows(x, T_FLOAT16, 0, y, columns, rows, columns)
     elif type == T_BFLOAT16 and dense: widen_rows(x, T_BFLOAT16, 0, y, columns, rows, columns)
@@ -144,22 +150,40 @@ cdef inline vec whole_part(vec x) noexcept nogil:
     return vselect(vless(vabs(x), vabs(nearest)), vadd(nearest, inwards), nearest)
 
 
+cdef inline vec wrapped(vec x, float low, float count) noexcept nogil:
+    """Round towards zero, and wrap into so many numbers from `low` on, as an int64 would. NaN and infinity give 0."""
+    x = whole_part(x)
+    x = vfma(vround(vmul(x, vsplat(1 / count))), vsplat(-count), x)
+    x = vselect(vless(x, vsplat(low)), vadd(x, vsplat(count)), x)
+    x = vselect(vequal(x, vsplat(low + count)), vsplat(low), x)
+    return vselect(vequal(x, x), x, vsplat(0))
+
+
+cdef inline vec float16_bits(vec x) noexcept nogil:
+    """Return what `to_float16` does, as numbers."""
+    cdef vec size = vmin(vsplat(65536), vabs(x))
+    cdef ivec bits = ifrom_bits(size), is_odd = iand(ishift_right(bits, 13), isplat(1))
+    cdef vec half = vfrom_ints(ishift_right(iadd(iadd(bits, is_odd), isplat(0xfff - (112 << 23))), 13))
+    half = vselect(vless(size, vsplat(2.0 ** -14)), vround(vmul(size, vsplat(2.0 ** 24))), half)
+    half = vselect(vequal(x, x), half, vsplat(0x7e00))
+    return vfma(vfrom_ints(ishift_right(ifrom_bits(x), 31)), vsplat(0x8000), half)
+
+
 cdef outlined floats_to_block(float* x, Grid y, int type, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
     """Store dense floats as any type. They may be written over, and so may the rest of their last vector."""
+    cdef Grid source = Grid(<char*>x, columns, 1)
     cdef Py_ssize_t i = 0
     cdef vec value
-    while i < rows * columns and type in (T_BOOL, T_UINT8, T_INT32):
+    while i < rows * columns and type in (T_BOOL, T_INT8, T_UINT8, T_INT32, T_FLOAT16):
         value = load_some(x + i, rows * columns - i)
         if type == T_BOOL:
             vstore(x + i, vselect(vequal(value, vsplat(0)), vsplat(0), vsplat(1)))
-        elif type == T_UINT8:
-            value = whole_part(value)  # What is out of range wraps, as it would through an int64.
-            value = vfma(vround(vfma(value, vsplat(1.0 / 256), vsplat(-255.0 / 512))), vsplat(-256), value)
-            vstore(x + i, vmin(vmax(value, vsplat(0)), vsplat(255)))
+        elif type in (T_INT8, T_UINT8):
+            vstore(x + i, wrapped(value, 0, 256))
         else:
-            istore(<int32_t*>x + i, ifrom_floats(whole_part(value)))
+            value = float16_bits(value) if type == T_FLOAT16 else wrapped(value, -2.0 ** 31, 2.0 ** 32)
+            istore(<int32_t*>x + i, ifrom_floats(value))
         i += LANES
-    if type in (T_BOOL, T_UINT8):
-        floats_to_bytes(x, y, rows, columns)
-    else:
-        convert_grid(Grid(<char*>x, columns, 1), T_INT32 if type == T_INT32 else T_FLOAT32, y, type, rows, columns)
+    if item_size(type) == 1: floats_to_bytes(x, y, rows, columns)
+    elif type == T_FLOAT16: convert_grid(source, T_INT32, y, T_UINT16, rows, columns)
+    else: convert_grid(source, T_INT32 if type == T_INT32 else T_FLOAT32, y, type, rows, columns)

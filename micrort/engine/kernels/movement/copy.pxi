@@ -9,9 +9,11 @@ from micrort.engine.simd.simd cimport *
 
 
 cdef enum:
-    TRANSPOSE_BAND = 32    # rows that are transposed at a time, to stay in cache; more if they are short
+    TRANSPOSED_ROWS = 16   # of a block, which so takes whole cache lines from X and gives long runs to Y
+    TRANSPOSED_COLUMNS = 256
     SHORT_ROW = 8          # elements; a shorter row is not worth a loop of its own
     ZIPPED_PIXELS = 16     # that zip_three_bytes takes
+    SPLIT_PIXELS = 1024
     MAX_SHUFFLED_PAIRS = 1024
 
 
@@ -43,17 +45,20 @@ cdef inline void copy_elements(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t colum
 cdef outlined transpose_floats(const float* x, Py_ssize_t x_stride, float* y, Py_ssize_t y_stride, Py_ssize_t rows,
                                Py_ssize_t columns) noexcept nogil:
     """Set y[r][c] to x[c][r], for at least SQUARE each way. The last squares overlap their neighbours."""
-    cdef Py_ssize_t height = TRANSPOSE_BAND * (1 if columns > 32 else 8), band = 0, row, column, r, c
-    while band < rows:
-        column = 0
-        while column < columns:
-            c, row = min(column, columns - SQUARE), band
-            while row < min(band + height, rows):
-                r = min(row, rows - SQUARE)
-                transpose_square(x + c * x_stride + r, x_stride, y + r * y_stride + c, y_stride)
+    cdef Py_ssize_t top = 0, left, row, column, r, c
+    while top < rows:
+        left = 0
+        while left < columns:
+            row = top
+            while row < min(top + TRANSPOSED_ROWS, rows):
+                r, column = min(row, rows - SQUARE), left
+                while column < min(left + TRANSPOSED_COLUMNS, columns):
+                    c = min(column, columns - SQUARE)
+                    transpose_square(x + c * x_stride + r, x_stride, y + r * y_stride + c, y_stride)
+                    column += SQUARE
                 row += SQUARE
-            column += SQUARE
-        band += height
+            left += TRANSPOSED_COLUMNS
+        top += TRANSPOSED_ROWS
 
 
 cdef inline Py_ssize_t split_pixels(const float* x, Py_ssize_t x_stride, float* y, Py_ssize_t y_stride,
@@ -182,7 +187,13 @@ cdef outlined copy_any_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns,
 
 
 cdef void copy_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
-    copy_any_grid(grid_of(plane, X), grid_of(plane, Y), plane.rows, plane.columns, item_size(type_of(job, Y)))
+    """Copy a plane. If its rows interleave in X, as a picture's channels do, they take turns while X is in cache."""
+    cdef Grid x = grid_of(plane, X), y = grid_of(plane, Y)
+    cdef Py_ssize_t width = item_size(type_of(job, Y)), left = plane.columns, count
+    while left:
+        count = min(left, SPLIT_PIXELS) if x.down == 1 and 1 < x.across < SQUARE else left
+        copy_any_grid(x, y, plane.rows, count, width)
+        x.data, y.data, left = x.data + count * x.across * width, y.data + count * y.across * width, left - count
 
 
 cdef void shuffle_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:

@@ -3,7 +3,7 @@
 # needs core: elements, jobs, sizes, steps
 # needs kernels/support: arithmetic, operands, scalars, walk
 
-from libc.stdint cimport int64_t, uint32_t, uint64_t
+from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 from libc.string cimport memmove, memset
 
 
@@ -28,7 +28,7 @@ cdef bint add_offsets(const char* index, int type, Py_ssize_t step, int64_t exte
     cdef const Py_ssize_t* stop = offset + count
     cdef int64_t coordinate
     while offset < stop:
-        coordinate = read_integer(index, type)
+        coordinate = (<const int32_t*>index)[0] if type == T_INT32 else read_integer(index, type)
         if coordinate < 0 and type != T_UINT64:
             coordinate += extent
         if not 0 <= coordinate < extent:

@@ -3,14 +3,14 @@
 # A mean is summed in double and divided once. A bin may have millions of samples, and a float would lose most of each.
 
 # needs core: elements, jobs, limits, steps
-# needs kernels/support: operands
+# needs kernels/support: any_lanes, operands
 
 from libc.math cimport INFINITY, ceilf
 from libc.stdint cimport int64_t
 
 
 cdef enum:
-    BIN_CYCLES = 32    # for each channel of a bin
+    BIN_CYCLES = 8     # for each channel of a bin
     BIN_CHANNELS = 64  # that are pooled at once, on the stack
     BIN_COLUMNS = 16   # of samples, whose neighbours are found once for all their rows
 
@@ -60,6 +60,10 @@ cdef inline bint is_outside(const Neighbours* around) noexcept nogil:
     return around.weight[0] == around.weight[1] == 0
 
 
+cdef inline dvec weighted(const float* x, double weight) noexcept nogil:
+    return dmul(dload_floats(x), dsplat(weight))
+
+
 cdef void take_sample(const Job* job, const float* x, const Neighbours* rows, const Neighbours* columns,
                       Py_ssize_t channels, double* pooled) noexcept nogil:
     """Add one sample to its bin.
@@ -71,8 +75,15 @@ cdef void take_sample(const Job* job, const float* x, const Neighbours* rows, co
     cdef Py_ssize_t left = columns.index[0] * stride_of(job, X, 2), right = columns.index[1] * stride_of(job, X, 2), c
     cdef double upper_left = rows.weight[0] * columns.weight[0], upper_right = rows.weight[0] * columns.weight[1]
     cdef double lower_left = rows.weight[1] * columns.weight[0], lower_right = rows.weight[1] * columns.weight[1]
+    cdef Py_ssize_t at
+    cdef dvec above, below
     if job.step.options.roi.function == F_ADD:
-        for c in range(channels):
+        for c in range(channels // DOUBLE_LANES):
+            at = c * DOUBLE_LANES
+            above = dadd(weighted(upper + left + at, upper_left), weighted(upper + right + at, upper_right))
+            below = dadd(weighted(lower + left + at, lower_left), weighted(lower + right + at, lower_right))
+            dstore(pooled + at, dadd(dload(pooled + at), dadd(above, below)))
+        for c in range(channels - channels % DOUBLE_LANES, channels):
             pooled[c] += ((upper_left * upper[left + c] + upper_right * upper[right + c])
                           + (lower_left * lower[left + c] + lower_right * lower[right + c]))
     else:

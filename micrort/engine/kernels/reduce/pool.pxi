@@ -70,10 +70,10 @@ cdef const float* row_to_pool(const Job* job, const Task* task, Py_ssize_t row, 
 
 
 cdef void pool_down(const Job* job, const Task* task, Py_ssize_t top, Span ky, Pooling* p) noexcept nogil:
-    """Combine the window's rows into one, and leave that in `p.first`."""
+    """Combine the window's rows into one, in `p.y` if there are several, and point `p.first` at it."""
     cdef Py_ssize_t down = job.step.options.pool.window.dilation[0], i = ky.start + 1
     cdef int n
-    p.first, p.y, p.y_stride = row_to_pool(job, task, top + ky.start * down, 0), <float*>task.scratch, p.channels
+    p.first = row_to_pool(job, task, top + ky.start * down, 0)
     p.first_stride = p.other_stride = stride_of(job, X, 2) if type_of(job, X) == T_FLOAT32 else p.channels
     p.pixels, p.divisor = size_of(job, X, 2), 1
     while i < ky.stop:
@@ -81,7 +81,7 @@ cdef void pool_down(const Job* job, const Task* task, Py_ssize_t top, Span ky, P
         for n in range(p.count):
             p.others[n] = p.others[1] = row_to_pool(job, task, top + (i + n) * down, n + 1)
         pool_pixels(p, job.step.options.pool.function)
-        p.first, p.first_stride, i = p.y, p.channels, i + 2
+        p.first, p.first_stride, i = p.y, p.y_stride, i + 2
 
 
 cdef void pool_across(const Job* job, const Task* task, Pooling* p, Py_ssize_t taps, Py_ssize_t apart,
@@ -144,8 +144,13 @@ cdef void pool_row(const Job* job, const Task* task, Py_ssize_t row, float* y, P
         p.y, p.y_stride = y, y_stride
         pool_squares(job, task, top, &p)
         return
+    merged.y, merged.y_stride = <float*>task.scratch, merged.channels
+    if window.size[1] == window.stride[1] == 1 and window.before[1] == 0 and size_of(job, Y, 2) == width:
+        merged.y, merged.y_stride = y, y_stride  # There is nothing to pool across.
     if ky.start < ky.stop:
         pool_down(job, task, top, ky, &merged)
+        if merged.first == y and not is_mean:
+            return
     while column < size_of(job, Y, 2):
         origin = column * window.stride[1] - window.before[1]
         kx = taps_inside(window, 1, origin, width)

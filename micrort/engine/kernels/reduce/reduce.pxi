@@ -109,34 +109,69 @@ cdef inline bint may_be_unsettled(vec means, vec firsts) noexcept nogil:
     return vsum(vselect(vless(gap, vmul(vabs(firsts), vsplat(0.01))), gap, vsplat(0))) > 0
 
 
-cdef inline bint takes_mean(int function, const Job* job, float divisor) noexcept nogil:
-    return function == F_ADD and divisor == axis_length(job, X) > 1
+cdef inline int reduction_of(const Job* job) noexcept nogil:
+    return SQUARED_DEVIATION if has(job, CENTER) else job.step.options.axis.function
 
 
-cdef inline void reduce_across(int function, const Job* job, const Plane* plane, Py_ssize_t row, Py_ssize_t column,
-                               const float* x, Py_ssize_t stride, float divisor, int vecs,
+cdef inline bint takes_mean(const Job* job, float divisor) noexcept nogil:
+    return reduction_of(job) == F_ADD and divisor == axis_length(job, X) > 1
+
+
+cdef outlined finish_totals(const Job* job, float* totals, const float* x, Py_ssize_t stride, float divisor, Grid y,
+                            Py_ssize_t count) noexcept nogil:
+    """Turn the totals of neighbouring slices, which are padded to whole vectors, into their results."""
+    cdef bint is_mean = takes_mean(job, divisor)
+    cdef Py_ssize_t first = 0, i
+    cdef vec results
+    while first < count:
+        results = vdiv(vload(totals + first), vsplat(divisor))
+        vstore(totals + first, results)
+        if is_mean and may_be_unsettled(results, load_some(x + first, count - first)):
+            for i in range(first, min(first + LANES, count)):
+                totals[i] = settled_mean(totals[i], x + i, stride, axis_length(job, X))
+        first += LANES
+    copy_grid(Grid(<char*>totals, 0, 1), y, 1, count)
+
+
+cdef inline void totals_across(int function, const float* x, Py_ssize_t stride, Py_ssize_t length, float* y, int vecs,
                                Py_ssize_t lanes) noexcept nogil:
+    """Reduce slices that lie side by side. For SQUARED_DEVIATION, `y` starts with their centres."""
     cdef vec totals[4]
     cdef vec centers[4]
-    cdef float slices[4 * LANES]
     cdef Py_ssize_t i
     cdef int v
-    if function == SQUARED_DEVIATION:
-        for i in range(vecs * LANES):
-            slices[i] = float_of(plane, CENTER, row, column + min(i, lanes - 1))[0]
     for v in range(vecs):
         totals[v] = vsplat(neutral(function))
-        centers[v] = vload(slices + v * LANES) if function == SQUARED_DEVIATION else vsplat(0)
-    for i in range(axis_length(job, X)):
+        centers[v] = vload(y + v * LANES) if function == SQUARED_DEVIATION else vsplat(0)
+    for i in range(length):
         for v in range(vecs):
             totals[v] = take_in(function, totals[v], load_some(x + i * stride + v * LANES, lanes), centers[v])
     for v in range(vecs):
-        totals[v] = vdiv(totals[v], vsplat(divisor))
-        vstore(slices + v * LANES, totals[v])
-        if takes_mean(function, job, divisor) and may_be_unsettled(totals[v], load_some(x + v * LANES, lanes)):
-            for i in range(v * LANES, min((v + 1) * LANES, lanes)):
-                slices[i] = settled_mean(slices[i], x + i, stride, axis_length(job, X))
-    copy_grid(Grid(<char*>slices, 0, 1), Grid(<char*>float_of(plane, Y, row, column), 0, plane.across[Y]), 1, lanes)
+        vstore(y + v * LANES, totals[v])
+
+
+cdef outlined reduce_across(int function, const float* x, Py_ssize_t stride, Py_ssize_t length, float* y,
+                            Py_ssize_t count) noexcept nogil:
+    """Reduce so many slices as `slices_abreast` gives. Each branch is a loop of its own."""
+    if count <= LANES:
+        if function == SQUARED_DEVIATION: totals_across(SQUARED_DEVIATION, x, stride, length, y, 1, count)
+        elif function == F_ADD: totals_across(F_ADD, x, stride, length, y, 1, count)
+        elif function == F_MAX: totals_across(F_MAX, x, stride, length, y, 1, count)
+        elif function == F_MIN: totals_across(F_MIN, x, stride, length, y, 1, count)
+        else: totals_across(F_MUL, x, stride, length, y, 1, count)
+    elif count == 2 * LANES and function == F_ADD: totals_across(F_ADD, x, stride, length, y, 2, LANES)
+    elif count == 2 * LANES: totals_across(SQUARED_DEVIATION, x, stride, length, y, 2, LANES)
+    elif function == SQUARED_DEVIATION: totals_across(SQUARED_DEVIATION, x, stride, length, y, 4, LANES)
+    elif function == F_ADD: totals_across(F_ADD, x, stride, length, y, 4, LANES)
+    elif function == F_MAX: totals_across(F_MAX, x, stride, length, y, 4, LANES)
+    elif function == F_MIN: totals_across(F_MIN, x, stride, length, y, 4, LANES)
+    else: totals_across(F_MUL, x, stride, length, y, 4, LANES)
+
+
+cdef inline Py_ssize_t slices_abreast(int function, Py_ssize_t left) noexcept nogil:
+    if left >= 4 * LANES:
+        return 4 * LANES
+    return 2 * LANES if left >= 2 * LANES and function in (F_ADD, SQUARED_DEVIATION) else min(left, LANES)
 
 
 cdef inline void four_lane_totals(int function, const float** slices, Py_ssize_t length, const float* centers,
@@ -169,10 +204,10 @@ cdef inline vec joined_rows(int function, const float* rows) noexcept nogil:
 cdef outlined finish_slices(const Job* job, const float* partial, const float** slices, float divisor, float* y,
                             Py_ssize_t y_stride, Py_ssize_t count) noexcept nogil:
     """Turn a vector for each of up to LANES dense slices into their results, by transposing those."""
-    cdef int function = F_ADD if has(job, CENTER) else job.step.options.axis.function, r, c
+    cdef int function = join_of(reduction_of(job)), r, c
     cdef float turned[LANES * LANES]
     cdef float firsts[LANES]
-    cdef bint is_mean = not has(job, CENTER) and takes_mean(function, job, divisor)
+    cdef bint is_mean = takes_mean(job, divisor)
     cdef Py_ssize_t i
     cdef vec total
     for i in range(LANES if is_mean else 0):
@@ -197,67 +232,65 @@ cdef outlined finish_slices(const Job* job, const float* partial, const float** 
         y[count * y_stride] = turned[count]
 
 
-cdef inline void reduce_dense(int function, const Job* job, const Plane* plane, Py_ssize_t row, Py_ssize_t column,
-                              float divisor, Py_ssize_t count) noexcept nogil:
-    """Reduce up to LANES dense slices. The last stands in for any that are missing."""
-    cdef float partial[LANES * LANES]
-    cdef float centers[LANES]
-    cdef const float* slices[LANES]
-    cdef const float* x = float_of(plane, X, row, column)
-    cdef Py_ssize_t length = axis_length(job, X), across = plane.across[X], i
-    for i in range(LANES):
-        slices[i] = x + min(i, count - 1) * across
-        centers[i] = float_of(plane, CENTER, row, column + min(i, count - 1))[0] if function == SQUARED_DEVIATION else 0
-    i = 0
+cdef inline void dense_totals(int function, const float** slices, Py_ssize_t length, const float* centers, float* y,
+                              Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t i = 0
     while i < count:
         if length < ABREAST_VECS * LANES:
-            four_lane_totals(function, slices + i, length, centers + i, partial + i * LANES)
+            four_lane_totals(function, slices + i, length, centers + i, y + i * LANES)
             i += 4
         else:
-            vstore(partial + i * LANES, lane_totals(function, slices[i], length, centers[i]))
+            vstore(y + i * LANES, lane_totals(function, slices[i], length, centers[i]))
             i += 1
-    if i < LANES:
-        memset(partial + i * LANES, 0, (LANES - i) * LANES * sizeof(float))
-    finish_slices(job, partial, slices, divisor, float_of(plane, Y, row, column), plane.across[Y], count)
 
 
-cdef inline void reduce_axis(int function, const Job* job, const Plane* plane) noexcept nogil:
-    cdef Py_ssize_t length = axis_length(job, X), row, column, left, stride
+cdef outlined reduce_dense(const Job* job, const float* x, Py_ssize_t across, const float* centers, float divisor,
+                           Grid y, Py_ssize_t count) noexcept nogil:
+    """Reduce up to LANES dense slices. The last stands in for any that are missing."""
+    cdef float partial[LANES * LANES]
+    cdef const float* slices[LANES]
+    cdef Py_ssize_t length = axis_length(job, X), i
+    cdef int function = reduction_of(job)
+    for i in range(LANES):
+        slices[i] = x + min(i, count - 1) * across
+    if count < LANES:
+        memset(partial, 0, sizeof(partial))
+    if function == SQUARED_DEVIATION: dense_totals(SQUARED_DEVIATION, slices, length, centers, partial, count)
+    elif function == F_ADD: dense_totals(F_ADD, slices, length, centers, partial, count)
+    elif function == F_MAX: dense_totals(F_MAX, slices, length, centers, partial, count)
+    elif function == F_MIN: dense_totals(F_MIN, slices, length, centers, partial, count)
+    else: dense_totals(F_MUL, slices, length, centers, partial, count)
+    finish_slices(job, partial, slices, divisor, <float*>y.data, y.across, count)
+
+
+cdef void reduce_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    cdef Py_ssize_t length = axis_length(job, X), across = plane.across[X], row, column, left, count, stride
     cdef float divisor = rint(1.0 / job.step.options.axis.scale)
+    cdef bint turns = across != 1 and 0 < length <= MAX_TURNED_SLICE, is_dense = not turns and axis_stride(job, X) == 1
+    cdef int function = reduction_of(job)
     cdef float turned[MAX_TURNED_SLICE][4 * LANES]
+    cdef float totals[4 * LANES]
     cdef const float* x
+    cdef Grid y = grid_of(plane, Y), centers = grid_of(plane, CENTER)
+    memset(totals, 0, sizeof(totals))
     for row in range(plane.rows):
         column = 0
         while column < plane.columns:
             x, stride, left = float_of(plane, X, row, column), axis_stride(job, X), plane.columns - column
-            if plane.across[X] != 1 and 0 < length <= MAX_TURNED_SLICE:
-                copy_grid(Grid(<char*>x, stride, plane.across[X]), Grid(<char*>turned, 4 * LANES, 1), length,
-                          min(left, 4 * LANES))
+            y.data, y.down = <char*>float_of(plane, Y, row, column), 0
+            count = min(left, LANES) if is_dense else slices_abreast(function, left) if turns or across == 1 else 1
+            if function == SQUARED_DEVIATION:
+                centers.data = <char*>float_of(plane, CENTER, row, column)
+                copy_grid(centers, Grid(<char*>totals, 0, 1), 1, count)
+            if turns:
+                copy_grid(Grid(<char*>x, stride, across), Grid(<char*>turned, 4 * LANES, 1), length, count)
                 x, stride = &turned[0][0], 4 * LANES
-            elif stride == 1:
-                reduce_dense(function, job, plane, row, column, divisor, min(left, LANES))
-                column += LANES
-                continue
-            elif plane.across[X] != 1:
-                left = 1
-            if left >= 4 * LANES:
-                reduce_across(function, job, plane, row, column, x, stride, divisor, 4, 4 * LANES)
-                column += 4 * LANES
-            elif left >= 2 * LANES and function in (F_ADD, SQUARED_DEVIATION):
-                reduce_across(function, job, plane, row, column, x, stride, divisor, 2, 2 * LANES)
-                column += 2 * LANES
+            if is_dense:
+                reduce_dense(job, x, across, totals, divisor, y, count)
             else:
-                reduce_across(function, job, plane, row, column, x, stride, divisor, 1, min(left, LANES))
-                column += min(left, LANES)
-
-
-cdef void reduce_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
-    cdef int function = job.step.options.axis.function
-    if has(job, CENTER): reduce_axis(SQUARED_DEVIATION, job, plane)
-    elif function == F_ADD: reduce_axis(F_ADD, job, plane)
-    elif function == F_MAX: reduce_axis(F_MAX, job, plane)
-    elif function == F_MIN: reduce_axis(F_MIN, job, plane)
-    else: reduce_axis(F_MUL, job, plane)
+                reduce_across(function, x, stride, length, totals, count)
+                finish_totals(job, totals, x, stride, divisor, y, count)
+            column += count
 
 
 cdef void reduce(const Job* job, const Task* task) noexcept nogil:

@@ -4,7 +4,7 @@
 # needs core: elements, jobs, sizes, steps
 # needs kernels/support: arithmetic, operands, scalars, walk
 
-from libc.stdint cimport int64_t, uint64_t
+from libc.stdint cimport int64_t, uint32_t, uint64_t
 
 
 cdef enum:
@@ -38,6 +38,10 @@ cdef void scan_stretch(Scanning* s, Py_ssize_t start, Py_ssize_t stop) noexcept 
         for i in range(start, stop):
             whole = <uint64_t>whole + (<const uint64_t*>(x + i * x_stride))[0]
             (<int64_t*>(y + i * y_stride))[0] = whole
+    elif s.type == T_INT32 and s.function == F_ADD:
+        for i in range(start, stop):
+            whole = <uint64_t>whole + (<const uint32_t*>(x + i * x_stride))[0]
+            (<uint32_t*>(y + i * y_stride))[0] = <uint32_t>whole
     elif s.w:
         for i in range(start, stop):
             real += (<const double*>(x + i * x_stride))[0] * (<const double*>(s.w + i * s.w_stride))[0]

@@ -51,6 +51,13 @@ cdef Py_ssize_t next_contender(const Ranking* r, Py_ssize_t i, Py_ssize_t root) 
     return i
 
 
+cdef inline Py_ssize_t next_integer_contender(const Ranking* r, Py_ssize_t i, int64_t bar, int type) noexcept nogil:
+    cdef int64_t flip = -(r.sign < 0)
+    while i < r.length and ordering_key(r.x + i * r.stride * item_size(type), type) ^ flip <= bar:
+        i += 1
+    return i
+
+
 cdef inline Ranked entry_at(const Ranking* r, Py_ssize_t i) noexcept nogil:
     return Ranked(ordering_key(r.x + i * r.stride * item_size(r.type), r.type) ^ -(r.sign < 0), i)
 
@@ -70,8 +77,10 @@ cdef outlined fill_heap(const Ranking* r, Ranked* heap, Py_ssize_t k, bint in_or
             sink(heap, k, k - i, entry)
         elif entry.key > heap[0].key:
             sink(heap, k, 0, entry)
-        if i >= k and r.type == T_FLOAT32:
-            i = next_contender(r, i, heap[0].position)
+        if i < k: continue
+        elif r.type == T_FLOAT32: i = next_contender(r, i, heap[0].position)
+        elif r.type == T_INT32: i = next_integer_contender(r, i, heap[0].key, T_INT32)
+        elif r.type == T_INT64: i = next_integer_contender(r, i, heap[0].key, T_INT64)
 
 
 cdef inline int digit_of(Ranked entry, int shift) noexcept nogil:

@@ -49,6 +49,7 @@ INLINE dvec dload_floats(const float *p) { narrow_dvec a = *(const narrow_dvec *
 #define dstore_floats(p, a) (*(narrow_dvec *)(p) = __builtin_convertvector(a, narrow_dvec))
 #define dload(p) (*(const dvec *)(p))
 #define dstore(p, a) (*(dvec *)(p) = (a))
+#define dsplat(x) ((x) - (dvec){0})
 #define dadd(a, b) ((a) + (b))
 #define dmul(a, b) ((a) * (b))
 #undef widened

@@ -32,5 +32,6 @@ cdef extern from "kernels/support/any_lanes.h" nogil:
     void dstore(double*, dvec)
     dvec dload_floats(const float*)
     void dstore_floats(float*, dvec)
+    dvec dsplat(double)
     dvec dadd(dvec, dvec)
     dvec dmul(dvec, dvec)
