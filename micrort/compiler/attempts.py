@@ -81,17 +81,15 @@ class Attempts:
             outcome = self.block.trace(trace, inputs)
         except Undecided:
             outcome = _needs_numbers(trace.node)
-            sizes = [
-                *(size for shape in shapes.values() for size in shape),
-                *(x.max(initial=0) for x in elements.values()),
-            ]
-            if (
-                max(sizes, default=0) < MAX_COMMON_SIZE
-            ):  # Where floats can't hold a huge size, the file refuses just that.
+            # Where floats can't hold a huge size, the file refuses just that.
+            if _largest(shapes, elements) < MAX_COMMON_SIZE:
                 raise outcome from None
         except MicrortError as error:
             outcome = error.within(None)  # without the traceback, which holds the graph
-        return Attempt(trace, inputs, guard_program(trace, inputs), outcome)
+        try:
+            return Attempt(trace, inputs, guard_program(trace, inputs), outcome)
+        except Undecided:
+            return Attempt(trace, inputs, SizeProgram(trace, inputs), LimitError("a size is too large for a register"))
 
 
 def cannot_save(*problems: Problem) -> MicrortError:
@@ -100,6 +98,11 @@ def cannot_save(*problems: Problem) -> MicrortError:
 
 def takes_no_sizes() -> MicrortError:
     return cannot_save(Problem(f"it takes none of the sizes that were tried; {REMEDY}"))
+
+
+def _largest(shapes: Mapping[str, Shape], elements: Mapping[str, Array]) -> int:
+    sizes = [size for shape in shapes.values() for size in shape]
+    return max([*sizes, *(x.max(initial=0) for x in elements.values())], default=0)
 
 
 def _needs_numbers(node: Origin | None) -> MicrortError:

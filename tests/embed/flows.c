@@ -13,7 +13,7 @@
 
 #define REFUSED(call, status, words) (assert((call) == status), assert(strstr(error.message, words)))
 
-enum { SMALL = 1 << 14, MANY = 5000 };
+enum { SMALL = 1 << 15, MANY = 5000 };
 
 static _Alignas(MICRORT_ALIGNMENT) char file[1 << 20];
 static micrort_model *model;
