@@ -73,7 +73,8 @@ def test_the_interface_is_as_the_header_says(tmp_path, openmp):
 def test_it_takes_only_a_few_functions_from_the_system_and_shows_only_its_own(openmp):
     need("nm", "readelf")
     lib = build(openmp=openmp).prefix / "lib"
-    allowed = r"mem(cmp|cpy|move|set)|str(cmp|len)|(atan|ceil|cos|exp|floor|fmod|log|log1p|pow|l?rint|sin|sqrt)f"
+    allowed = r"mem(cmp|cpy|move|set)|str(cmp|len)"
+    allowed += r"|(a?(cos|sin|tan)h?|ceil|erfc?|exp|expm1|floor|fmod|log|log1p|pow|l?rint|sqrt|trunc)f?"
     allowed += r"|clock_gettime|sched_yield|getauxval|_GLOBAL_OFFSET_TABLE_|__stack_chk_\w+|__\w+_chk|__aarch64_\w+"
     allowed += r"|GOMP_\w+|omp_\w+|__kmpc_\w+" * openmp
     allowed += r"|pthread_\w+|getenv|getpid|syscall|strchr|(__isoc23_)?strtoul|__tls_get_addr" * openmp  # for openmp.h

@@ -9,6 +9,8 @@ from micrort.engine import CELLS, FUNCTION_NUMBERS, KINDS, TYPE_NUMBERS, WEIGHT_
 from . import samples
 from .programs import build, need
 from .surgery import File
+from .test_flows import KEPT_FLOWS
+from .test_free_sizes import samples_of
 
 
 @pytest.mark.parametrize("isa", KERNEL_SETS)
@@ -45,6 +47,11 @@ def test_the_stack_stays_within_its_bound(name):
     assert_close(build().run(file, feeds, expected, mode="stack"), expected)
 
 
+def kinds_in_flows():
+    steps = [step for file in KEPT_FLOWS for feeds, _ in samples_of(file) for step in micrort.load(file).profile(feeds)]
+    return {KINDS[step.kind] for step in steps if step.kind in KINDS}
+
+
 def test_they_cover_all_that_a_step_can_be():
     steps = [step for name in samples.NAMES for step in File(samples.read(name)[0].read_bytes()).steps]
 
@@ -52,8 +59,8 @@ def test_they_cover_all_that_a_step_can_be():
         return {int(word) for step in steps if step.kind in kinds for word in step.options[words].ravel()}
 
     types = {int(type) for step in steps for type in step.operands.type}
-    assert set(range(1, 19)) <= {step.kind for step in steps} <= set(KINDS.values())
-    assert len(types - {0}) >= 8 and types - {0} <= set(TYPE_NUMBERS.values())
-    assert set(range(5)) <= options([KINDS["conv"]], 11) <= set(WEIGHT_LAYOUTS.values())
+    assert {step.kind for step in steps} | kinds_in_flows() == set(KINDS.values())
+    assert types - {0} == set(TYPE_NUMBERS.values())
+    assert options([KINDS["conv"], KINDS["matmul"]], 11) == set(WEIGHT_LAYOUTS.values())
     assert options([KINDS["recurrent"]], 0) == set(CELLS.values())
-    assert options([KINDS["map"], KINDS["integer_map"]], slice(1, None, 6)) <= set(FUNCTION_NUMBERS.values())
+    assert options([KINDS["map"], KINDS["integer_map"]], slice(1, None, 6)) == set(FUNCTION_NUMBERS.values())
