@@ -103,7 +103,7 @@ class Model:
                     return results
             except engine.BadInput:
                 pass  # The long way round meets it again, and can say where.
-            out = {}
+            return self._runner.run(check_feeds(self._inputs, feeds, self._layout), {})
         arrays = check_feeds(self._inputs, feeds, self._layout)
         check_targets(self._outputs, out)
         results = self._runner.run(arrays, out)

@@ -141,13 +141,13 @@ def test_free_sizes_that_do_not_fit_are_blamed_on_the_input(backend):
 
 
 @pytest.mark.parametrize("backend", ["native", "reference"])
-@pytest.mark.parametrize("tail", [False, True])
-def test_results_share_memory_with_nothing(backend, tail):
+@pytest.mark.parametrize("has_flow", [False, True])
+def test_results_share_memory_with_nothing(backend, has_flow):
     net = Net()
     x, constant = net.input((4, 6)), net.constant(net.random((4, 6)))
     y = net.Relu(x)
     outputs = [x, net.Reshape(x, [24]), y, net.Identity(y), net.Transpose(y), net.Identity(constant)]
-    model = net.load(*outputs, *([net.NonZero(x)] if tail else []), backend=backend)
+    model = net.load(*outputs, *([net.NonZero(x)] if has_flow else []), backend=backend)
     first = model.run(net.feeds)
     expected = {name: array.copy() for name, array in first.items()}
     for a, b in itertools.combinations([net.feeds["x"], *first.values(), *model.run(net.feeds).values()], 2):

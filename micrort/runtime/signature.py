@@ -51,7 +51,10 @@ def check_names(given: Collection[str], known: Collection[str], what: str) -> No
 
 
 def admits(declared: Sequence[DeclaredDim], shape: Sequence[int]) -> bool:
-    return len(declared) == len(shape) and all(not isinstance(a, int) or a == b for a, b in zip(declared, shape))
+    for wanted, size in zip(declared, shape):
+        if wanted != size and isinstance(wanted, int):
+            return False
+    return len(declared) == len(shape)
 
 
 def check_shape(info: TensorInfo, shape: Shape, layout: str | None = None) -> None:
@@ -137,15 +140,20 @@ def _from_numbers(value: Any, dtype: DType) -> Array:
 
 def check_feeds(inputs: Sequence[TensorInfo], feeds: Any, layout: str | None) -> dict[str, Array]:
     names = [info.name for info in inputs]
+    if type(feeds) is not dict or list(feeds) != names:
+        _check_feed_names(feeds, names)
+    arrays = {info.name: as_array(info, feeds[info.name]) for info in inputs}
+    for info in inputs:
+        check_shape(info, arrays[info.name].shape, layout)
+    return arrays
+
+
+def _check_feed_names(feeds: Any, names: Sequence[str]) -> None:
     if not isinstance(feeds, Mapping):
         raise InputError(f"run takes a dict of the inputs {quoted(names)}; to pass them by position, call model(x)")
     check_names(feeds, names, "input")
     if missing := [name for name in names if name not in feeds]:
         raise InputError(f"input {quoted(missing)} is missing; the model takes {quoted(names)}")
-    arrays = {info.name: as_array(info, feeds[info.name]) for info in inputs}
-    for info in inputs:
-        check_shape(info, arrays[info.name].shape, layout)
-    return arrays
 
 
 def check_targets(outputs: Sequence[TensorInfo], out: Any) -> None:

@@ -62,7 +62,7 @@ def test_another_process_needs_no_file(tmp_path, suffix):
 
 
 @pytest.mark.parametrize("declared", [..., (None,)], ids=["fixed", "free"])
-def test_a_tail_in_numpy_comes_too(declared):
+def test_a_flow_comes_too(declared):
     net = Net()
     model = net.load(net.NonZero(net.Relu(net.input((9,), declared=declared))) + np.arange(1))
     assert_same(again(model).run(net.feeds), model.run(net.feeds))

@@ -26,7 +26,7 @@ STEPS = {
     "a tie": lambda net, y: 1 - net.ArgMax(net.Concat(y, ONES, axis=1), axis=1),
     "through others": lambda net, y: net.Floor(net.Transpose(net.MaxPool(net.Relu(y), kernel_shape=[1, 1]))),
     "through a sum": lambda net, y: net.Floor(net.Conv(y, np.ones((1, 1, 1, 1), np.float32))),
-    "in the tail": lambda net, y: net.Floor(net.GatherND(y, net.Transpose(net.NonZero(y)))),
+    "in a later block": lambda net, y: net.Floor(net.GatherND(y, net.Transpose(net.NonZero(y)))),
 }
 
 
