@@ -25,7 +25,7 @@ SAMPLES ?= $(abspath $(wildcard ../shared/zoo ../shared/cases ../shared/faults))
 # Without cached bytecode, each worker and each process that a test starts would compile all of micrort again.
 unexport PYTHONDONTWRITEBYTECODE
 
-.PHONY: demo quick test test-lowest test-avx512 sanitize fuzz lint setup clean
+.PHONY: demo quick test test-lowest test-amx test-avx512 sanitize fuzz lint setup clean
 
 demo: setup
 	$(PYTHON) -m micrort infer models/digits.onnx models/samples/7.png --labels models/labels.txt --top 3
@@ -45,11 +45,20 @@ test-lowest: .venv/has-test
 		--no-compile --constraint constraints.txt --editable '.[test]'
 	cd build/lowest && .venv/bin/python $(PYTEST) -m "not slow" $(TESTS)
 
-# On an x86 CPU that lacks AVX-512 or VNNI. SIMDE names the include folder of SIMDe 0.8.2 or later.
+# The sets that differ from a plainer one only in integer steps, and the tests of those steps.
+TEST_NEWER_SETS = cd build/emulated && MICRORT_TEST_SETS=amx,avxvnni $(CURDIR)/$(PYTHON) $(PYTEST) \
+	tests/engine/test_integer.py tests/compiler/passes/test_dynamic.py
+
+# On an x86 CPU that has AVX-512 and VNNI, but lacks AMX or AVX-VNNI.
+test-amx: .venv/has-test
+	$(call BUILD_COPY,emulated,MICRORT_EMULATE=1)
+	$(TEST_NEWER_SETS)
+
+# On any other with AVX2. SIMDE names the include folder of SIMDe 0.8.2 or later.
 test-avx512: .venv/has-test
 	$(call BUILD_COPY,emulated,MICRORT_SIMDE=$(abspath $(SIMDE)))
-	cd build/emulated && $(CURDIR)/$(PYTHON) -c 'import micrort; assert micrort.isa() == "avx512"'
 	cd build/emulated && MICRORT_TEST_SETS=avx512,avx512bw $(CURDIR)/$(PYTHON) $(PYTEST) tests/engine
+	$(TEST_NEWER_SETS)
 
 sanitize: .venv/has-test
 	$(call BUILD_COPY,sanitized,MICRORT_COMPACT=1 CC="gcc -g1 -fsanitize=address -fsanitize=undefined -fno-sanitize-recover=all")

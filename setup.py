@@ -12,7 +12,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, str(Path(__file__).resolve().parent / "tools"))
-from engine_build import Compiler, emulation_flags
+from engine_build import Compiler, emulated_sets
 
 
 class BuildEngine(build_ext):
@@ -24,8 +24,8 @@ class BuildEngine(build_ext):
         # Builds for tests would take minutes to compile with their tiles unrolled.
         if os.environ.get("MICRORT_COMPACT") == "1":
             compiler = replace(compiler, compact_sets=list(compiler.kernel_sets))
-        elif emulation_flags():
-            compiler = replace(compiler, compact_sets=["avx512", "avx512bw"])
+        else:
+            compiler = replace(compiler, compact_sets=emulated_sets())
         if not compiler.openmp_flags:
             self.warn("building without OpenMP: models will run on one thread")
         drop_unused = "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections"

@@ -15,6 +15,7 @@ import ctypes
 import math
 import mmap
 import os
+import re
 from dataclasses import dataclass
 from functools import partial
 from unittest import mock
@@ -33,6 +34,7 @@ from micrort.runtime.executable import Executable
 
 # MICRORT_TEST_SETS, a list with commas, leaves out the sets that another run has tested.
 KERNEL_SETS = os.environ.get("MICRORT_TEST_SETS", ",".join(engine.kernel_sets())).split(",")
+INTEGER_SETS = {"amx", "avxvnni"}  # which run all but quantized steps as another set does
 OPENMP = engine.OPENMP
 OPERATORS = set(READERS)  # as (domain, name)
 RUNNABLE_TYPES = set(RUNNABLE)  # by NumPy's names
@@ -240,6 +242,8 @@ def check(
     expected = expected or micrort.load(proto, backend="reference", **options).run(feeds)
     loaded = model = None
     for name in sets:
+        if name in INTEGER_SETS and loaded and not _is_quantized(proto):
+            continue
         with kernel_set(name), cores(MANY_CORES):
             for number, count in enumerate(threads):
                 if loaded is None:
@@ -253,6 +257,10 @@ def check(
                 if divided and OPENMP:
                     assert model.plan.threads == count
     return loaded.plan
+
+
+def _is_quantized(proto):
+    return any(re.search("Quant|QLinear|Integer|QGemm|MaxPool", node.op_type) for node in proto.graph.node)
 
 
 @contextlib.contextmanager

@@ -32,12 +32,15 @@ DIRECTIVES = {
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 # By the start of the compiler's target triple. port/platform.h lists the same sets, with what each needs of the CPU.
+# It also lists amx, which is a second entry to the unit of avx512.
 KERNEL_SETS = {
-    "x86_64": {"avx512": [*AVX512, "-mavx512vnni"], "avx512bw": AVX512, "avx2": AVX2, "generic": []},
+    "x86_64": {"avx512": [*AVX512, "-mavx512vnni"], "avx512bw": AVX512, "avxvnni": AVX2, "avx2": AVX2, "generic": []},
     "aarch64": {"neondot": ["-march=armv8.2-a+dotprod"], "neon": []},
 }
 # The sets that are built from dot.pyx, and the plainer one that does the rest of each one's work.
-DOT_SETS = {"avx512": "avx512bw", "neondot": "neon"}
+DOT_SETS = {"avx512": "avx512bw", "avxvnni": "avx2", "neondot": "neon"}
+# The instructions of amx and avxvnni, which binutils knows from 2.36 and Clang from 12.
+NEWER_X86 = 'int main(void) { __asm__("tdpbusd %tmm2, %tmm1, %tmm0; {vex} vpdpbusd %ymm2, %ymm1, %ymm0"); }'
 
 COMMON = [
     "-fPIC",
@@ -138,12 +141,19 @@ class Compiler:
         return "aarch64" if name == "arm64" else name
 
     @cached_property
+    def has_old_assembler(self) -> bool:
+        """Whether the amx and avxvnni sets must be left out of a build for x86."""
+        return self.machine == "x86_64" and not self.accepts("-c", NEWER_X86)
+
+    @cached_property
     def kernel_sets(self) -> dict[str, list[str]]:
         sets = dict(KERNEL_SETS.get(self.machine, {"generic": []}))
+        if self.has_old_assembler:
+            del sets["avxvnni"]
         if "avx512bw" in sets and self.accepts(ALIGNED_JUMPS, "int main(void) { return 0; }"):
             sets["avx512bw"] = [*sets["avx512bw"], ALIGNED_JUMPS]
-        if emulation_flags() and "avx512" in sets:
-            sets["avx512"] = sets["avx512bw"] = [*AVX2, *emulation_flags(), "-Wno-psabi"]
+        for name in sets.keys() & emulated_sets():
+            sets[name] = [*(AVX2 if os.environ.get("MICRORT_SIMDE") else sets[name]), *emulation_flags()]
         return sets
 
     @cached_property
@@ -158,6 +168,8 @@ class Compiler:
         """Compile, unless the object is up to date and came from the same command."""
         target, record = self.folder / f"{name}.o", self.folder / f"{name}.command"
         extra = shlex.split(os.environ.get("CFLAGS", ""))
+        if self.has_old_assembler:
+            extra.append("-DMICRORT_OLD_ASSEMBLER")
         includes = [f"-I{path}" for path in self.includes]
         command = [*self.command, *extra, *COMMON, *includes, *self.flags, *flags, "-c", str(source), "-o", str(target)]
         unchanged = record.exists() and record.read_text() == shlex.join(command)
@@ -168,11 +180,10 @@ class Compiler:
 
     def compile_engine(self, unit: str, *flags: str) -> list[Path]:
         """The objects of a unit that includes the executor, and of the hot kernels for each set."""
-        emulated = ["-DMICRORT_EMULATION_HEADER"] if emulation_flags() else []
         jobs = [
             (translate(unit_of(name), self.folder), f"hot_{name}", self.hot_flags(name)) for name in self.kernel_sets
         ]
-        jobs.append((translate(unit, self.folder), unit, [*COLD, *self.openmp_flags, *emulated, *flags]))
+        jobs.append((translate(unit, self.folder), unit, [*COLD, *self.openmp_flags, *emulation_flags(), *flags]))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             return list(pool.map(lambda job: self.compile(*job), jobs))
 
@@ -181,6 +192,9 @@ class Compiler:
         renames = [f"-Dmicrort_prepare_{unit}=micrort_prepare_{name}", *never_imported(unit, name)]
         if name in DOT_SETS:
             renames.append(f"-Dmicrort_prepare_plain=micrort_prepare_{DOT_SETS[name]}")
+            renames.append(f"-Dmicrort_prepare_hot=unused_hot_{name}")
+        if name in DOT_SETS and name != "avx512":
+            renames.append(f"-Dmicrort_prepare_amx=unused_amx_{name}")
         tuning = ["-O2"] if name in self.compact_sets else [*HOT, *(HOT_CLANG if self.is_clang else HOT_GCC)]
         return [*tuning, *self.kernel_sets[name], f'-DMICRORT_SIMD="{name}.h"', *renames]
 
@@ -198,8 +212,18 @@ def never_imported(unit: str, name: str) -> list[str]:
     ]
 
 
+def emulated_sets() -> list[str]:
+    """Return the units that a build for tests compiles with stand-ins for some instructions.
+
+    MICRORT_EMULATE=1 replaces AMX and AVX-VNNI. MICRORT_SIMDE, SIMDe's include folder, replaces AVX-512 too.
+    """
+    if os.environ.get("MICRORT_SIMDE"):
+        return ["avx512", "avx512bw", "avxvnni"]
+    return ["avx512", "avxvnni"] if os.environ.get("MICRORT_EMULATE") == "1" else []
+
+
 def emulation_flags() -> list[str]:
-    """With MICRORT_SIMDE naming SIMDe's include folder, the AVX-512 sets are built to run on AVX2, for tests."""
-    folder = os.environ.get("MICRORT_SIMDE")
-    header = ROOT / "tests" / "engine" / "emulated_avx512.h"
-    return [f"-I{folder}", f'-DMICRORT_EMULATION_HEADER="{header}"'] if folder else []
+    flags = [f"-I{ROOT / 'tests' / 'engine'}", "-DMICRORT_EMULATES_NEWER"] if emulated_sets() else []
+    if folder := os.environ.get("MICRORT_SIMDE"):
+        flags += [f"-I{folder}", "-DMICRORT_EMULATES_AVX512", "-Wno-psabi"]
+    return flags

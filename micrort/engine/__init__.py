@@ -96,8 +96,7 @@ TYPE_NAMES = {number: name for name, number in TYPE_NUMBERS.items()}
 @cache
 def isa() -> str:
     """Return the kernel set in use: the best that the CPU can run, unless MICRORT_ISA names another."""
-    usable = kernel_sets()
-    wanted = os.environ.get("MICRORT_ISA") or usable[0]
-    if wanted not in usable:
-        raise UnsupportedError(f"MICRORT_ISA is {wanted!r}, but this CPU and build offer only {', '.join(usable)}")
-    return wanted
+    wanted = os.environ.get("MICRORT_ISA", "")
+    if found := _native.find_kernel_set(os.fsencode(wanted)):
+        return found
+    raise UnsupportedError(f"MICRORT_ISA is {wanted!r}, but this CPU and build offer only {', '.join(kernel_sets())}")

@@ -24,23 +24,23 @@ cdef enum:
     FEW_SPACES = 32  # whose addresses a run keeps on the stack
 
 
-cdef dict find_kernel_sets():
-    cdef JobPreparer prepare
-    cdef const char* name = kernel_set(0, &prepare)
-    found = {}
-    while name:
-        found[name.decode()] = <size_t>prepare
-        name = kernel_set(len(found), &prepare)
-    return found
+# The address of each found set's preparer, by its name. Asking the CPU for each plan is slow in a virtual machine.
+cdef dict PREPARERS = {}
 
 
-# The address of each set's preparer, by its name. Asking the CPU again for each plan is slow in a virtual machine.
-cdef dict PREPARERS = find_kernel_sets()
+def find_kernel_set(bytes wanted):
+    """Return the name of the wanted kernel set, or of the best if that is empty. Return None if the CPU lacks it."""
+    cdef JobPreparer prepare = NULL
+    cdef const char* name = kernel_set(<const char*>wanted if wanted else NULL, &prepare)
+    if not name:
+        return None
+    PREPARERS[name.decode()] = <size_t>prepare
+    return name.decode()
 
 
 def kernel_sets():
     """Return the names of the kernel sets that this CPU can run, best first."""
-    return list(PREPARERS)
+    return list(filter(None, map(find_kernel_set, (<bytes>KERNEL_SET_NAMES).split())))
 
 
 def preparer_of(isa):

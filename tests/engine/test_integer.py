@@ -181,3 +181,20 @@ def test_the_largest_sums_of_a_three_by_three_layer(inputs):
     net = Net()
     y = net.ConvInteger(net.input(np.full((1, inputs, 6, 6), 255, np.uint8)), np.full((2, inputs, 3, 3), -128, np.int8))
     net.check(y, expected={y.name: np.full((1, 2, 4, 4), 255 * -128 * 9 * inputs, np.int32)})
+
+
+@given(st.data(), st.sampled_from([3, 8, 22, 32, 64, 68, 130]), channels, st.integers(1, 2), st.booleans())
+def test_layers_that_fill_matrix_registers(data, inputs, outputs, stride, requantizes):
+    """AMX takes only deep products of many pixels. Their depth may end part way through a step."""
+    net, size = Net(), data.draw(st.sampled_from([7] if inputs == 3 else [1, 3]))
+    x = codes(net, (1, data.draw(st.integers(7, 12)), data.draw(st.integers(7, 40)), inputs), np.uint8)
+    w, zero, scale = codes(net, (outputs, inputs, size, size), np.int8), codes(net, (), np.uint8), np.float32(2**-12)
+    w_zero = np.int8(data.draw(st.sampled_from([0, 0, 3])))
+    attributes = {"strides": [stride] * 2, "pads": [data.draw(st.integers(0, size // 2))] * 4}
+    source = net.Transpose(net.input(x), perm=[0, 3, 1, 2])
+    sums = exact_sums(np.moveaxis(x, 3, 1), zero, w, w_zero, **attributes)
+    if requantizes:
+        y = net.QLinearConv(source, 1.0, zero, w, scale, w_zero, 1.0, zero, **attributes)
+    else:
+        y = net.ConvInteger(source, w, zero, w_zero, **attributes)
+    net.check(y, expected={y.name: requantized(sums, scale, zero) if requantizes else sums.astype(np.int32)})

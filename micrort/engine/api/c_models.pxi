@@ -6,7 +6,7 @@
 
 from libc.math cimport INFINITY
 from libc.stdint cimport uintptr_t
-from libc.string cimport memset, strcmp
+from libc.string cimport memset
 
 from micrort.engine.port.platform cimport *
 
@@ -61,20 +61,11 @@ cdef public micrort_status micrort_model_bytes(const void* file, size_t file_byt
     return report(&problem, error)
 
 
-cdef const char* kernel_set_named(const char* wanted, JobPreparer* prepare) noexcept nogil:
-    cdef const char* name = kernel_set(0, prepare)
-    cdef int rank = 0
-    while name and wanted and strcmp(name, wanted):
-        rank += 1
-        name = kernel_set(rank, prepare)
-    return name
-
-
 cdef Model* open_model(Bytes file, const micrort_open_options* options, Bytes memory, Problem* problem) noexcept nogil:
     cdef Sections sections
     cdef Py_ssize_t steps = 0
     cdef JobPreparer prepare = NULL
-    cdef const char* isa = kernel_set_named(options.isa, &prepare)
+    cdef const char* isa = kernel_set(options.isa, &prepare)
     if not isa:
         fail(problem, MICRORT_UNSUPPORTED, 'this CPU and build have no kernel set "$"', options.isa)
     if options.flags > MICRORT_SKIP_WEIGHT_CHECKSUM:

@@ -4,6 +4,8 @@
 
 from libc.stdint cimport uint64_t
 
+from micrort.engine.port.amx cimport *
+
 
 cdef struct Job
 cdef struct Task
@@ -47,6 +49,7 @@ cdef struct Job:
     bint columns_first        # dividing the rows would make every thread read all the weights
     bint coarse               # each further part repeats work, so take one per thread
     bint stops_itself         # it calls must_stop, so a long task needn't be cut
+    int amx_quads             # the depth of each step of a product on AMX, or 0 to multiply on vectors
     Py_ssize_t scratch_bytes
     Py_ssize_t depth          # of a convolution's product
     Py_ssize_t walked_axes    # see walk.pxi
@@ -70,6 +73,7 @@ cdef struct Worker:
     void* run
     Py_ssize_t index
     uint64_t callers_float_state
+    AmxLoan* amx
     bint (*check_for_stop)(Worker*) noexcept nogil
     double cycles_to_check
     bint stopped

@@ -8,6 +8,7 @@
 
 from libc.stdint cimport uint64_t
 
+from micrort.engine.port.amx cimport *
 from micrort.engine.port.platform cimport *
 
 
@@ -26,6 +27,7 @@ cdef bint check_for_stop(Worker* worker) noexcept nogil:
     if worker.index == 0 and run.wants_stop and not atomic_read(&run.stopped):
         state = float_state()
         set_float_state(worker.callers_float_state)
+        return_amx(worker.amx)  # A signal's handler may use it too.
         if run.wants_stop(run.watcher):
             atomic_write(&run.stopped, True)
         set_float_state(state)

@@ -10,6 +10,7 @@
 from cython.parallel cimport prange
 from libc.stdint cimport uint64_t
 
+from micrort.engine.port.amx cimport *
 from micrort.engine.port.platform cimport *
 
 
@@ -80,9 +81,11 @@ cdef void share_job(Run* run, const Job* job, Py_ssize_t first, Worker* worker) 
 cdef void work(Run* run, Py_ssize_t index) noexcept nogil:
     """Do one thread's part in a run. It returns when the whole run has finished, or must stop."""
     cdef uint64_t state = float_state()
-    cdef Worker worker = Worker(run, index, state, check_for_stop, CHECK_CYCLES, False)
+    cdef AmxLoan amx
+    cdef Worker worker = Worker(run, index, state, &amx, check_for_stop, CHECK_CYCLES, False)
     cdef const Job* job = run.schedule.jobs
     cdef Py_ssize_t first = 0
+    amx.quads = 0
     set_float_state(KERNEL_FLOAT_STATE)
     while job < run.schedule.jobs + run.schedule.count and not worker.stopped:
         if run.schedule.threads == 1:
@@ -96,6 +99,7 @@ cdef void work(Run* run, Py_ssize_t index) noexcept nogil:
         job += 1 + chained_steps(job)
     if SANITIZING:
         end_confinement(run)
+    return_amx(&amx)
     set_float_state(state)
 
 

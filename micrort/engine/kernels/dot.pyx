@@ -1,8 +1,9 @@
 # The sets that add a dot-product instruction to a plainer set. Only integer products gain from it, so all else is
-# left to that set, and the linker drops this unit's copy of it.
+# left to that set.
 
 include "kernels/hot.pyx"
 include "kernels/quantized/quad_depthwise.pxi"
+include "kernels/quantized/byte_pool.pxi"
 
 
 cdef extern from * nogil:
@@ -20,6 +21,18 @@ cdef public int micrort_prepare_dot(void* address) noexcept nogil:
         return False
     elif job.step.kind == K_DYNAMIC_MATMUL:
         job.kernel = multiply_dynamic
-    elif job.step.kind == K_DEPTHWISE and WIDE and suits_quad_depthwise(job):
+    elif job.step.kind == K_DEPTHWISE and PACKS_BYTES and suits_quad_depthwise(job):
         prepare_quad_depthwise(job)
+    elif job.step.kind == K_POOL and PACKS_BYTES and suits_byte_pool(job):
+        job.kernel = pool_bytes
     return True
+
+
+cdef public int micrort_prepare_amx(void* address) noexcept nogil:
+    """Prepare a job for the amx set, which is this one with leave to use AMX where that pays."""
+    cdef Job* job = <Job*>address
+    if job.step.kind in (K_CONV, K_MATMUL) and job.step.options.conv.layout == L_QUADS:
+        job.amx_quads = amx_quads_for(job)
+    elif job.step.kind == K_DYNAMIC_MATMUL and size_of(job, X, 1) >= MIN_AMX_QUADS * QUAD:
+        job.amx_quads = AMX_ROWS
+    return micrort_prepare_dot(job)

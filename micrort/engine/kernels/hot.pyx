@@ -2,6 +2,7 @@
 # header under simd/, and renames its one public function after the set.
 
 from micrort.engine._native cimport *
+from micrort.engine.port.amx cimport *
 from micrort.engine.simd.simd cimport *
 
 include "core/sizes.pxi"
@@ -22,6 +23,8 @@ include "kernels/gemm/strided.pxi"
 include "kernels/gemm/narrow.pxi"
 include "kernels/gemm/attention.pxi"
 include "kernels/gemm/requantize.pxi"
+include "kernels/gemm/quads.pxi"
+include "kernels/gemm/amx.pxi"
 include "kernels/gemm/integer_matmul.pxi"
 include "kernels/gemm/recurrent.pxi"
 
@@ -49,6 +52,8 @@ cdef extern from *:
 
 cdef public int micrort_prepare_hot(void* address) noexcept nogil:
     """Give the job its kernel, if that is one of these."""
+    if QUICK_DOTS:  # dot.pyx never comes here, and this spares the compiler all that it doesn't use.
+        return False
     cdef Job* job = <Job*>address
     cdef int64_t kind = K_CONV if job.step.kind == K_MATMUL else job.step.kind
     if kind == K_CONV and job.step.options.conv.layout in (L_WINOGRAD2, L_WINOGRAD4): prepare_winograd(job)

@@ -3,6 +3,7 @@
 #include <sched.h>
 #include <stddef.h>
 #include <stdint.h>
+#include <string.h>
 #include <time.h>
 
 #if __BYTE_ORDER__ != __ORDER_LITTLE_ENDIAN__
@@ -45,15 +46,50 @@ static inline int x86_has(unsigned leaf7_ebx, unsigned leaf7_ecx, unsigned saved
 }
 
 #define cpu_has_avx2() x86_has(bit_AVX2, 0, 0x06)
-#ifdef MICRORT_EMULATION_HEADER
+
+#ifdef MICRORT_EMULATES_AVX512
 #define cpu_has_avx512(leaf7_ecx) cpu_has_avx2()
 #else
 #define cpu_has_avx512(leaf7_ecx) x86_has(bit_AVX2 | bit_AVX512F | bit_AVX512DQ | bit_AVX512BW | bit_AVX512VL, leaf7_ecx, 0xE6)
 #endif
 
-/* Best first. The build compiles hot.pyx or dot.pyx once for each. */
+#ifdef MICRORT_EMULATES_NEWER
+#define cpu_has_avx_vnni cpu_has_avx2
+#define may_use_amx() cpu_has_avx512(bit_AVX512VNNI)
+#else
+static inline int cpu_has_avx_vnni(void) {
+    unsigned a, b, c, d;
+    return __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & 1 << 4 && cpu_has_avx2();
+}
+
+/* Linux gives a process the registers only on request. It refuses before 5.16, and while a thread has a signal stack
+ * that is too small to hold them. */
+static inline int may_use_amx(void) {
+#ifdef __linux__
+    const unsigned tiles_and_int8 = 3 << 24, shapes_and_registers = 3 << 17;
+    const long arch_prctl = 158, request_permission = 0x1023, tile_data = 18;
+    unsigned a, b, c, d;
+    long error;
+    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || (d & tiles_and_int8) != tiles_and_int8) return 0;
+    if (!x86_has(0, 0, shapes_and_registers) || !cpu_has_avx512(bit_AVX512VNNI)) return 0;
+    __asm__ volatile("syscall" : "=a"(error) : "0"(arch_prctl), "D"(request_permission), "S"(tile_data) : "rcx", "r11", "memory");
+    return !error;
+#else
+    return 0;
+#endif
+}
+#endif
+
+#ifdef MICRORT_OLD_ASSEMBLER
+#define NEWER(entry)
+#else
+#define NEWER(entry) entry
+#endif
+
+/* Best first. The build compiles hot.pyx or dot.pyx once for each, but amx comes out of the unit of avx512. */
 #define KERNEL_SETS(set) \
-    set(avx512, cpu_has_avx512(bit_AVX512VNNI)) set(avx512bw, cpu_has_avx512(0)) set(avx2, cpu_has_avx2()) set(generic, 1)
+    NEWER(set(amx, may_use_amx())) set(avx512, cpu_has_avx512(bit_AVX512VNNI)) set(avx512bw, cpu_has_avx512(0)) \
+    NEWER(set(avxvnni, cpu_has_avx_vnni())) set(avx2, cpu_has_avx2()) set(generic, 1)
 
 #elif defined(__aarch64__)
 
@@ -115,9 +151,13 @@ typedef int (*JobPreparer)(void *job);
 #define DECLARE_SET(name, usable) int micrort_prepare_##name(void *job);
 KERNEL_SETS(DECLARE_SET)
 
-/* The name and entry point of the CPU's `rank`-th best kernel set, or NULL past the last. */
-static inline const char *kernel_set(int rank, JobPreparer *prepare) {
-#define OFFER_SET(name, usable) if ((usable) && rank-- == 0) return *prepare = micrort_prepare_##name, #name;
+#define NAME_SET(name, usable) #name " "
+#define KERNEL_SET_NAMES KERNEL_SETS(NAME_SET)
+
+/* The name and entry point of the wanted kernel set, or of the best if that is NULL. NULL if the CPU can't run it.
+ * Nothing is asked about the other sets, so a process that names one is spared the request for AMX. */
+static inline const char *kernel_set(const char *wanted, JobPreparer *prepare) {
+#define OFFER_SET(name, usable) if ((!wanted || !strcmp(wanted, #name)) && (usable)) return *prepare = micrort_prepare_##name, #name;
     KERNEL_SETS(OFFER_SET)
     return NULL;
 }

@@ -3,7 +3,8 @@ from libc.stdint cimport int64_t, uint64_t
 
 cdef extern from "port/platform.h" nogil:
     ctypedef int (*JobPreparer)(void* job) noexcept nogil
-    const char* kernel_set(int rank, JobPreparer* prepare)
+    const char* KERNEL_SET_NAMES
+    const char* kernel_set(const char* wanted, JobPreparer* prepare)
 
     Py_ssize_t atomic_read(Py_ssize_t*)
     void atomic_write(Py_ssize_t*, Py_ssize_t)

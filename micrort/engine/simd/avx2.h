@@ -49,7 +49,7 @@ INLINE vec vload_every_other(const float *p) {
 }
 
 typedef __m256i ivec;
-enum { INTEGER_ACCUMULATORS = 8, INPUT_OFFSET = 0, SATURATES = 1 };
+enum { INPUT_OFFSET = 0 };
 
 #define iload(p) _mm256_loadu_si256((const ivec *)(p))
 #define istore(p, a) _mm256_storeu_si256((ivec *)(p), a)
@@ -77,10 +77,15 @@ INLINE void istore_byte_pair(uint8_t *p, ivec a, ivec b) {
 }
 
 /* The even and the odd bytes as 16-bit numbers. Each is split once for a whole tile. */
-INLINE ivec idot(ivec sums, ivec quad, ivec w) {
+INLINE ivec dot_in_words(ivec sums, ivec quad, ivec w) {
     ivec even = _mm256_madd_epi16(_mm256_and_si256(quad, _mm256_set1_epi16(0xFF)), _mm256_srai_epi16(_mm256_slli_epi16(w, 8), 8));
     return iadd(iadd(sums, even), _mm256_madd_epi16(_mm256_srli_epi16(quad, 8), _mm256_srai_epi16(w, 8)));
 }
+
+#ifndef QUICK_DOTS /* avxvnni.h has products of its own. */
+enum { INTEGER_ACCUMULATORS = 8, SATURATES = 1 };
+
+#define idot dot_in_words
 
 /* vpmaddubsw saturates each sum of two products at 16 bits, which 255 times a pair that adds up to 128 stays within. */
 #define idot_small(sums, quad, w) iadd(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(quad, w), _mm256_set1_epi16(1)))
@@ -100,3 +105,4 @@ INLINE ivec pload_bytes(const uint8_t *p) {
                                         8, -1, 10, -1, 9, -1, 11, -1, 12, -1, 14, -1, 13, -1, 15, -1);
     return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_16_bytes(p)), order);
 }
+#endif

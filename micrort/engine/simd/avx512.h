@@ -1,13 +1,15 @@
-/* x86 with AVX-512 and VNNI, such as a Zen 4 or a Xeon from Cascade Lake on. */
+/* x86 with AVX-512 and VNNI, such as a Zen 4 or a Xeon from Cascade Lake on. The amx set is built from it too. */
+#include "port/amx.h"
 #include "wide.h"
 
 enum { SATURATES = 0 };
 
+#define HAS_AMX BUILDS_AMX
 #define QUICK_DOTS 1
 #define idot_small idot
 #define are_small(p) 1
 
-#ifdef MICRORT_EMULATION_HEADER
+#ifdef MICRORT_EMULATES_AVX512
 #define idot _mm512_dpbusd_epi32
 #else
 /* Given the intrinsic, GCC copies the sums to other registers and back at each step. */
@@ -17,7 +19,10 @@ INLINE ivec idot(ivec sums, ivec quad, ivec w) {
 }
 #endif
 
-#define load_dealt_bytes(p, n) dealt(_mm512_maskz_loadu_epi8(first_bytes(n), p))
+#define iload_some_bytes(p, n) _mm512_maskz_loadu_epi8(first_bytes(n), p)
+#define istore_some_bytes(p, a, n) _mm512_mask_storeu_epi8(p, first_bytes(n), a)
+#define imax_bytes _mm512_max_epu8
+#define load_dealt_bytes(p, n) dealt(iload_some_bytes(p, n))
 
 INLINE void interleave_bytes(const char **rows, int32_t *y, int n) {
     ivec a = load_dealt_bytes(rows[0], n), b = load_dealt_bytes(rows[1], n);

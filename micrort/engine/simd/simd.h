@@ -17,15 +17,26 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define iadd_pairs iadd
 #define vload_every_third vload
 #define vstore_halves(p, q, a, n)
+#endif
+
+#ifndef PACKS_BYTES
+#define PACKS_BYTES 0
 #define istore_packed(p, a, vecs, n, zero, low)
+#endif
+
+#ifndef HAS_AMX
+#define HAS_AMX 0
 #endif
 
 #ifndef QUICK_DOTS
 #define QUICK_DOTS 0
 #endif
 
-#if !(WIDE && QUICK_DOTS)
+#if !(PACKS_BYTES && QUICK_DOTS)
 #define interleave_bytes(rows, y, n)
+#define iload_some_bytes(p, n) isplat(0)
+#define istore_some_bytes(p, a, n)
+#define imax_bytes iadd
 #endif
 
 #ifndef QUICK_PAIRS

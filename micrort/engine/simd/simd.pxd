@@ -60,6 +60,7 @@ cdef extern from "simd/simd.h" nogil:
         INPUT_OFFSET   # what iload_quad takes off each byte: 128 where the CPU multiplies signed bytes, else 0
         SATURATES      # whether idot_small is quicker than idot
         QUICK_DOTS     # whether idot is one instruction. Such a set is built from dot.pyx
+        HAS_AMX        # whether a job may ask for the registers of port/amx.h
 
     ivec iload(const int32_t*)
     void istore(int32_t*, ivec)
@@ -91,10 +92,18 @@ cdef extern from "simd/simd.h" nogil:
     ivec iadd_pairs(ivec, ivec)
     vec vload_every_third(const float*)
     void vstore_halves(float*, float*, vec, int)  # the first 1 to LANES / 2 floats of each half
+
+    # Only a set that PACKS_BYTES defines these.
+    enum:
+        PACKS_BYTES    # whether it can load and store any number of bytes of an ivec
+
     # The first `count` lanes of up to four ivecs, plus each int16 of `zero`, clipped to each byte of `low` … 255.
     void istore_packed(uint8_t*, const ivec*, int vecs, int count, ivec zero, ivec low)
-    # Up to 4 LANES bytes of four rows, as quads. It stores whole ivecs. Only with QUICK_DOTS too.
-    void interleave_bytes(const char** rows, int32_t*, int count)
+    # The rest need QUICK_DOTS too, and take 1 to 4 LANES bytes.
+    void interleave_bytes(const char** rows, int32_t*, int count)  # four rows, as quads; it stores whole ivecs
+    ivec iload_some_bytes(const char*, int count)                  # as they are, with zeros after them
+    void istore_some_bytes(char*, ivec, int count)
+    ivec imax_bytes(ivec, ivec)
 
     # Pairs: an ivec as twice LANES of int16. Only a set that has QUICK_PAIRS defines these.
     enum:

@@ -1,4 +1,5 @@
 /* What the two AVX-512 sets share: thirty-two registers of sixteen floats. simd.pxd says what each name means. */
+#define WIDE 1
 #include "x86.h"
 
 typedef __m512 vec;
@@ -38,7 +39,6 @@ INLINE vec vload_every_other(const float *p) {
     return pick_lanes(vload(p), vload(p + 15), 0, 2, 4, 6, 8, 10, 12, 14, 17, 19, 21, 23, 25, 27, 29, 31);
 }
 
-#define WIDE 1
 #define even_lanes(a, b) pick_lanes(a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30)
 #define odd_lanes(a, b) pick_lanes(a, b, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31)
 #define vadd_pairs(a, b) vadd(even_lanes(a, b), odd_lanes(a, b))
@@ -82,6 +82,7 @@ typedef uint32_t unsigned_lanes __attribute__((vector_size(64)));
 
 /* Packing and unpacking work within each 16 bytes. This deals bytes out to those, four at a time, or gathers them. */
 #define dealt(a) _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), a)
+#define PACKS_BYTES 1
 #define first_bytes(n) (~0ull >> (64 - (n)))
 
 INLINE void istore_packed(uint8_t *p, const ivec *a, int vecs, int n, ivec zero, ivec low) {

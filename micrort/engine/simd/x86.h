@@ -1,6 +1,6 @@
 /* What the AVX2 and AVX-512 sets share. */
-#ifdef MICRORT_EMULATION_HEADER
-#include MICRORT_EMULATION_HEADER
+#if defined(MICRORT_EMULATES_AVX512) && defined(WIDE)
+#include "emulated_avx512.h"
 #else
 #include <immintrin.h>
 #endif

@@ -6,17 +6,20 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: copy
-# needs kernels/gemm: few_channels, gemv, integer_matmul, matmul, narrow, strided, tiles
+# needs kernels/gemm: amx, few_channels, gemv, integer_matmul, matmul, narrow, strided, tiles
 # needs kernels/conv: epilogue, geometry
 
 from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memset
 
+from micrort.engine.port.amx cimport *
 from micrort.engine.simd.simd cimport *
 
 
 cdef enum:
     MAX_BLOCK_PIXELS = 240
+    AMX_BLOCK_PIXELS = 256
+    MIN_AMX_FILL = 64    # of the 16 pixels by 16 quads in a step, below which vectors are as quick
     MIN_L1_BLOCK_PIXELS = 48
     MIN_L2_BLOCK_PIXELS = 60
     BLOCK_GRAIN = 12     # pixels; blocks of a multiple of this fill tiles of 3, 4 and 6 rows
@@ -112,6 +115,10 @@ cdef void convolve_pixels(const Job* job, const Task* task, Pixels* pixels) noex
         finish(job, task, pixels.row, pixels.column, pixels.count, task.columns)
 
 
+cdef inline Py_ssize_t block_grain(const Job* job) noexcept nogil:
+    return AMX_PIXELS if HAS_AMX and job.amx_quads else BLOCK_GRAIN
+
+
 cdef void pointwise(const Job* job, const Task* task) noexcept nogil:
     """Convolve with a 1×1 window that moves by one. The pixels are the rows of a matrix already."""
     cdef Pixels pixels = Pixels(NULL, stride_of(job, X, 2), 1, NULL, NULL, 0, task.rows.start, 0)
@@ -119,7 +126,7 @@ cdef void pointwise(const Job* job, const Task* task) noexcept nogil:
     while pixels.row < task.rows.stop:
         rows = even_rows(job, X, pixels.row, even_output_rows(job, pixels.row, task.rows.stop - pixels.row))
         total, pixels.column = rows * size_of(job, Y, 2), 0
-        block = round_up(even_share(total, job.block_columns), BLOCK_GRAIN)
+        block = round_up(even_share(total, job.block_columns), block_grain(job))
         while pixels.column < total:
             pixels.x = pixel_of(job, task, X, pixels.row, pixels.column, 0)
             pixels.count = min(block, total - pixels.column)
@@ -266,6 +273,8 @@ cdef void convolve(const Job* job, const Task* task) noexcept nogil:
                 list_pixels(job, patch, job.block_columns, offsets)
                 listed = patch
             pixels.x, pixels.channel_stride, pixels.count = patch.data, patch.channel, rows * columns
+            if HAS_AMX:
+                pixels.stride = window.stride[1] * patch.across
             convolve_pixels(job, task, &pixels)
             pixels.column += columns
         pixels.row += rows
@@ -281,6 +290,8 @@ cdef Py_ssize_t block_pixels(const Job* job) noexcept nogil:
     cdef Py_ssize_t pixel_bytes = (inputs + size_of(job, Y, 3)) * item_size(type_of(job, X))
     if job.step.options.conv.layout in (L_STRIDED, L_BYTES, L_NIBBLES):  # Each block expands the weights again.
         return within(L2_BYTES // pixel_bytes, 2 * MIN_L2_BLOCK_PIXELS, MAX_BLOCK_PIXELS) // BLOCK_GRAIN * BLOCK_GRAIN
+    if HAS_AMX and job.amx_quads:
+        return AMX_BLOCK_PIXELS
     if weight_bytes(job) <= L1_BYTES // 2:
         return within(L1_BYTES // 2 // pixel_bytes, MIN_L1_BLOCK_PIXELS, MAX_BLOCK_PIXELS) // BLOCK_GRAIN * BLOCK_GRAIN
     return within(L2_BYTES // 2 // pixel_bytes, MIN_L2_BLOCK_PIXELS, MAX_BLOCK_PIXELS) // BLOCK_GRAIN * BLOCK_GRAIN
@@ -297,6 +308,23 @@ cdef inline bint is_pointwise(const Job* job) noexcept nogil:
             and size_of(job, Y, 2) == size_of(job, X, 2))
 
 
+cdef inline int amx_quads_for(const Job* job) noexcept nogil:
+    """Return how many quads of an integer convolution each step on AMX should take, or 0 if vectors are quicker."""
+    cdef const ConvOptions* options = &job.step.options.conv
+    cdef const Window* window = &options.window
+    cdef Py_ssize_t quads = conv_depth(job), run = quads * taps_per_run(job) // conv_taps(job), pixels = AMX_ROWS
+    cdef int step = AMX_ROWS
+    if quads < MIN_AMX_QUADS or min(stride_of(job, X, 1), stride_of(job, X, 2)) <= 0:
+        return 0
+    if options.groups == window.dilation[1] == 1 and stride_of(job, X, 2) == size_of(job, X, 3):
+        run = quads // window.size[0]
+    while run % step and (run < quads or run < step):  # Only a single run can end in a step that overlaps.
+        step -= 1
+    if not is_pointwise(job) and window.stride[0] > 1:
+        pixels = min(size_of(job, Y, 2), AMX_ROWS)
+    return step if step * pixels >= MIN_AMX_FILL else 0
+
+
 cdef void prepare_conv(Job* job) noexcept nogil:
     cdef const ConvOptions* options = &job.step.options.conv
     cdef const Window* window = &options.window
@@ -311,7 +339,7 @@ cdef void prepare_conv(Job* job) noexcept nogil:
         job.scratch_bytes = product_scratch_bytes(job)
         return
     job.kernel, job.coarse = convolve, job.columns_first
-    job.block_columns = width if width <= 2 * pixels else round_up(even_share(width, pixels), BLOCK_GRAIN)
+    job.block_columns = width if width <= 2 * pixels else round_up(even_share(width, pixels), block_grain(job))
     job.block_rows = within(pixels // width, 1, job.rows.extent)
     cdef Py_ssize_t patch_height = window_extent(window, 0, job.block_rows)
     cdef Py_ssize_t patch_width = window_extent(window, 1, job.block_columns)

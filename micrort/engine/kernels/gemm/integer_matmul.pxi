@@ -5,7 +5,7 @@
 
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: operands
-# needs kernels/gemm: requantize, tiles
+# needs kernels/gemm: amx, quads, requantize, tiles
 
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
 
@@ -13,31 +13,10 @@ from micrort.engine.simd.simd cimport *
 
 
 cdef enum:
-    QUAD_BYTES = PANEL * QUAD
     PANEL_VECS = PANEL // LANES
     STRIP_VECS = SATURATES * PANEL_VECS + (1 - SATURATES) * TILE_VECS  # where quads are sorted, by one panel's weights
+    MAX_BUFFERED_SUMS = AMX_PIXELS * TILE_VECS * LANES  # of the widest strip
     MIN_PAIRED_QUADS = 8  # fewer don't repay adding up the two halves of each sum
-
-
-cdef struct QuadPlace:
-    int32_t x, w
-
-
-cdef struct IntegerStrip:
-    ivec start[TILE_VECS]
-    vec scale[TILE_VECS]
-    Bounds bounds
-    const Pixels* pixels
-    const int8_t* w
-    const char* ahead
-    Py_ssize_t panel_stride
-    QuadPlace* places
-    Py_ssize_t quads, small_quads
-    char* y                # quantized values, or else the sums themselves
-    Py_ssize_t y_stride
-    int channels
-    bint requantizes
-    bint has_pairs         # of quads, side by side in x
 
 
 cdef inline void add_quad(ivec (*acc)[TILE_VECS], const uint8_t** x, Py_ssize_t tap, const int8_t* w,
@@ -105,7 +84,7 @@ cdef inline void integer_tile(const IntegerStrip* s, Py_ssize_t first, char* y, 
     cdef ivec together[TILE_VECS]
     cdef int r, v
     for r in range(rows):
-        x[r] = <const uint8_t*>pixels.x + (pixels.offsets[first + r] if pixels.offsets else (first + r) * pixels.stride)
+        x[r] = <const uint8_t*>pixels.x + pixel_offset(pixels, first + r)
         for v in range(vecs):
             acc[r][v] = s.start[v]
     if SATURATES:
@@ -162,13 +141,20 @@ cdef inline void integer_tiles(const IntegerStrip* s, Span pixels, int vecs) noe
 
 cdef void integer_strip(const IntegerStrip* s, Span pixels, int vecs) noexcept nogil:
     cdef Py_ssize_t pixel
-    if vecs == TILE_VECS and STRIP_VECS < TILE_VECS:  # Too few pixels to sort for, so they go singly.
+    if HAS_AMX and s.amx_quads and fills_amx(s.pixels):
+        amx_strip(s, pixels, vecs)
+    elif vecs == TILE_VECS and STRIP_VECS < TILE_VECS:  # Too few pixels to sort for, so they go singly.
         for pixel in range(pixels.start, pixels.stop):
             integer_tile(s, pixel, s.y + (pixel - pixels.start) * s.y_stride, NULL, 0, 1, TILE_VECS)
     elif vecs == 1 and STRIP_VECS > 1: integer_tiles(s, pixels, 1)
     elif vecs == 2 and STRIP_VECS > 2: integer_tiles(s, pixels, 2)
     elif vecs == 3 and STRIP_VECS > 3: integer_tiles(s, pixels, STRIP_VECS - 1)
     else: integer_tiles(s, pixels, STRIP_VECS)
+
+
+cdef inline Py_ssize_t buffered_pixels(const IntegerStrip* s) noexcept nogil:
+    """Return how many pixels to take at a time where the sums go through a buffer."""
+    return AMX_PIXELS if HAS_AMX and s.amx_quads else TAIL_PIXELS
 
 
 cdef void list_quads(IntegerStrip* s, bint sorts) noexcept nogil:
@@ -204,13 +190,13 @@ cdef void buffered_strip(const Job* job, const Task* task, IntegerStrip* s, Span
 
     That serves weights with zero points, and a last vector that tiles can't store in part.
     """
-    cdef int32_t sums[TAIL_PIXELS * TILE_VECS * LANES]
+    cdef int32_t sums[MAX_BUFFERED_SUMS]
     cdef int32_t* at
     cdef Py_ssize_t first = 0, count, pixel, v
     cdef ivec zeros
     s.y, s.y_stride, s.requantizes = <char*>sums, vecs * sizeof(ivec), False
     while first < s.pixels.count:
-        count = min(s.pixels.count - first, TAIL_PIXELS)
+        count = min(s.pixels.count - first, buffered_pixels(s))
         integer_strip(s, Span(first, first + count), vecs)
         for v in range(vecs if window_sums else 0):
             zeros = channel_values(job, task, WEIGHT_ZEROS_ROW, channels.start + v * LANES)
@@ -238,7 +224,7 @@ cdef void multiply_integers(const Job* job, const Task* task, const Pixels* pixe
     cdef IntegerStrip s
     cdef int vecs, v
     s.pixels, s.places, s.quads, s.panel_stride = pixels, <QuadPlace*>task.scratch, quads, quads * QUAD_BYTES
-    s.bounds = bounds_of(requantization)
+    s.bounds, s.amx_quads, s.amx = bounds_of(requantization), job.amx_quads, task.worker.amx
     s.has_pairs = quads >= MIN_PAIRED_QUADS and size_of(job, X, 3) % (2 * QUAD * job.step.options.conv.groups) == 0
     if window_sums:
         sum_windows(job, task, &s, window_sums)

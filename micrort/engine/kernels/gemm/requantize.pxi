@@ -28,7 +28,7 @@ cdef inline Bounds bounds_of(const Requantization* requantization) noexcept nogi
     bounds.low = vsplat(requantization.low - requantization.y_zero)
     bounds.high = vsplat(requantization.high - requantization.y_zero)
     bounds.zero = isplat(requantization.y_zero)
-    if WIDE:
+    if PACKS_BYTES:
         bounds.zero_words = isplat(requantization.y_zero * 0x10001)
         bounds.low_bytes = isplat(<uint32_t>min(requantization.low, requantization.high) * 0x1010101U)
     return bounds
@@ -39,10 +39,10 @@ cdef inline ivec round_and_clip(vec value, const Bounds* bounds) noexcept nogil:
 
 
 cdef inline void store_rounded(uint8_t* y, const vec* values, const Bounds* bounds, int vecs, int count) noexcept nogil:
-    """Round, clip and store at most four vectors. Pass a constant `vecs`. Only in a WIDE set may `count` fall short."""
+    """Round, clip and store at most four vectors. Pass a constant `vecs`. `count` may fall short if PACKS_BYTES."""
     cdef ivec rounded[4]
     cdef int v
-    if WIDE:
+    if PACKS_BYTES:
         for v in range(vecs):
             rounded[v] = ifrom_floats(vmin(bounds.high, values[v]))
         istore_packed(y, rounded, vecs, count, bounds.zero_words, bounds.low_bytes)

@@ -16,3 +16,7 @@ cdef struct Pixels:
     const int32_t* offsets
     const int32_t* taps
     Py_ssize_t count, row, column
+
+
+cdef inline Py_ssize_t pixel_offset(const Pixels* pixels, Py_ssize_t pixel) noexcept nogil:
+    return pixels.offsets[pixel] if pixels.offsets else pixel * pixels.stride

@@ -3,7 +3,7 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
 # needs kernels/elementwise: apply, functions
-# needs kernels/gemm: integer_matmul, tiles
+# needs kernels/gemm: integer_matmul, quads, tiles
 
 from libc.math cimport NAN, rintf
 from libc.stdint cimport int8_t, int32_t, uint8_t
@@ -15,7 +15,6 @@ cdef enum:
     MIN_RANGE_PART = 4096  # elements
     MAX_DYNAMIC_ROWS = 256
     MIN_DYNAMIC_ROWS = 32
-    DYNAMIC_SUMS = TAIL_PIXELS * TILE_VECS * LANES  # for the widest strip, since a plainer set may prepare the job
     # The rows of a dynamic product's BIAS.
     SHIFTS_ROW = 0
     SCALES_ROW = 1
@@ -140,7 +139,7 @@ cdef void dynamic_strip(const Job* job, const Task* part, const IntegerStrip* s,
     cdef Span rows = Span(0, 0)
     cdef int v
     while rows.stop < s.pixels.count:
-        rows = Span(rows.stop, min(rows.stop + TAIL_PIXELS, s.pixels.count))
+        rows = Span(rows.stop, min(rows.stop + buffered_pixels(s), s.pixels.count))
         integer_strip(s, rows, vecs)
         for v in range(vecs):
             store_dequantized(job, part, <const int32_t*>s.y + v * LANES, vecs * LANES,
@@ -165,7 +164,7 @@ cdef void multiply_dynamic(const Job* job, const Task* task) noexcept nogil:
     cdef const DynamicOptions* options = &job.step.options.dynamic
     cdef Quantization by = quantization_for(job, task)
     cdef int32_t* sums = <int32_t*>task.scratch
-    cdef int32_t* row_sums = sums + DYNAMIC_SUMS
+    cdef int32_t* row_sums = sums + MAX_BUFFERED_SUMS
     cdef uint8_t* bytes = <uint8_t*>(row_sums + job.block_rows)
     cdef Pixels pixels = Pixels(<const char*>bytes, quantized_row_bytes(job), 1, NULL, NULL, 0, 0, 0)
     cdef Py_ssize_t block = round_up(even_share(task.rows.stop - task.rows.start, job.block_rows), MAX_TILE_ROWS)
@@ -176,6 +175,7 @@ cdef void multiply_dynamic(const Job* job, const Task* task) noexcept nogil:
     cdef bint sorts
     s.pixels, s.places, s.quads = &pixels, <QuadPlace*>(bytes + job.block_rows * pixels.stride), job.depth
     s.panel_stride, s.y, s.requantizes, s.has_pairs = job.depth * QUAD_BYTES, <char*>sums, False, False
+    s.amx_quads, s.amx = job.amx_quads, task.worker.amx
     part.rows.stop = task.rows.start
     while part.rows.stop < task.rows.stop:
         part.rows = Span(part.rows.stop, min(part.rows.stop + block, task.rows.stop))
@@ -213,5 +213,5 @@ cdef void prepare_dynamic_matmul(Job* job) noexcept nogil:
     job.block_rows = round_up(min(within(L2_BYTES // 4 // row_bytes, MIN_DYNAMIC_ROWS, MAX_DYNAMIC_ROWS), rows), PANEL)
     job.cycles = element_count(job, Y) * job.depth / LANES + size_of(job, W, 0) / 6.0
     job.columns_first = job.coarse = size_of(job, Y, 1) > 4.0 * rows
-    job.scratch_bytes = (DYNAMIC_SUMS * sizeof(int32_t) + job.block_rows * (row_bytes + sizeof(int32_t))
+    job.scratch_bytes = (MAX_BUFFERED_SUMS * sizeof(int32_t) + job.block_rows * (row_bytes + sizeof(int32_t))
                          + job.depth * sizeof(QuadPlace))

@@ -8,7 +8,7 @@
 
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: operands
-# needs kernels/gemm: integer_matmul, requantize
+# needs kernels/gemm: integer_matmul, quads, requantize
 # needs kernels/conv: geometry, winograd
 
 from libc.stdint cimport int8_t, int32_t, uint8_t
