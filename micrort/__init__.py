@@ -40,7 +40,8 @@ _SUBMODULES = ("backend", "nn")
 _SESSION_NAMES = (
     *("InferenceSession", "SessionOptions", "RunOptions", "NodeArg", "ModelMetadata", "install_as_onnxruntime"),
     *("ExecutionMode", "ExecutionOrder", "GraphOptimizationLevel"),
-    *("get_all_providers", "get_available_providers", "get_device"),
+    *("get_all_providers", "get_available_providers", "get_device", "set_seed"),
+    *("OrtValue", "IOBinding"),
     *("disable_telemetry_events", "enable_telemetry_events"),
     *("set_default_logger_severity", "set_default_logger_verbosity"),
 )

@@ -127,6 +127,10 @@ class Model:
         arrays = check_feeds(self._inputs, feeds, self._layout)
         return self._runner.profile(arrays)
 
+    def seed(self, seed: int) -> None:
+        """Start the model's random numbers afresh. One seed always gives one sequence of runs."""
+        self._runner.generator.seed(checked_seed(seed))
+
     def save(self, path: str | os.PathLike[str]) -> None:
         """Write a .mrt file, which `load` and the C library take on any CPU. Free sizes stay free.
 
@@ -153,7 +157,7 @@ class Model:
         return Model, (contents, self._description, self._settings, self._sources)
 
     def __copy__(self) -> Model:
-        return self  # Nothing about it can change.
+        return self  # Nothing about it can change, but its place in the random numbers.
 
     def __deepcopy__(self, memo: Any) -> Model:
         return self
@@ -163,6 +167,13 @@ class Model:
             return ", ".join(f"{i.name}: {i.dtype}{'' if i.shape is None else describe(i.shape)}" for i in infos)
 
         return f"<micrort.Model {listed(self._inputs)} → {listed(self._outputs)}>"
+
+
+def checked_seed(seed: Any) -> int:
+    """Return a seed as the engine takes it, which is modulo 2⁶⁴."""
+    if not isinstance(seed, Integral) or isinstance(seed, bool):
+        raise InputError(f"a seed must be a whole number, not {seed!r:.60}")
+    return int(seed) % 2**64
 
 
 def _runner_for(contents: Contents, threads: int, max_memory: int | None) -> Runner:

@@ -18,8 +18,9 @@ TYPES = {getattr(TensorProto, ONNX_NAMES.get(name, name.upper())) for name in RU
 # An "expanded" test spells an operator out in primitives and types of its own.
 MAY_BE_REFUSED = re.compile("training|expanded")
 # Spelled out in 16 bits, the first kind misses its expected values even in ONNX's own evaluator. The second counts
-# what ceil_mode overhangs in an average's divisor, which PyTorch and ONNX Runtime don't.
-DISPUTED = re.compile("(float|fp|bf)16.*expanded|3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True")
+# what ceil_mode overhangs in an average's divisor, which PyTorch and ONNX Runtime don't. Bernoulli's
+# tests expect NumPy's own random numbers, and say themselves that no runtime need give those.
+DISPUTED = re.compile("(float|fp|bf)16.*expanded|3d_dilations_large_count_include_pad_is_1_ceil_mode_is_True|bernoulli")
 # Making the tests takes seconds, too long for every collection. So they go by shares, which xdist can divide.
 SHARES = 16
 

@@ -290,7 +290,7 @@ def test_mistakes(model):
 
 
 def test_every_name_is_on_the_package():
-    assert set(micrort._SESSION_NAMES) == set(session.__all__) - {"IOBinding", "OrtValue"}
+    assert set(micrort._SESSION_NAMES) == set(session.__all__)
     assert set(micrort._SESSION_NAMES) <= set(dir(micrort))
 
 

@@ -54,7 +54,7 @@ PROSE = re.compile(r'""".*?"""|"[^"\n]*"|\'[^\'\n]*\'|#[^\n]*', re.DOTALL)
 NAME = re.compile(r"(?<![\w.])[A-Za-z_]\w*")
 BLOCK_START = re.compile(r"^(?=[^\s#])", re.MULTILINE)
 SIGNATURE = re.compile(r"c?def [^(:\n]*?(\w+)\(.*?:$", re.MULTILINE | re.DOTALL)
-TYPE = re.compile(r"\b(?:struct|union|enum) (\w+)|\bctypedef [^(\n]*\(\*(\w+)\)")
+TYPE = re.compile(r"\b(?:struct|union|enum|cdef class) (\w+)|\bctypedef [^(\n]*\(\*(\w+)\)")
 CONSTANT = re.compile(r"(?:^ +|enum: )([A-Z][A-Z0-9_]*) *(?:=|$)", re.MULTILINE)
 EXTERN_FUNCTION = re.compile(r"^    (?!ctypedef)[\w *]+?(\w+)\(", re.MULTILINE)
 

@@ -30,7 +30,8 @@ SECTIONS = {
     "Movement and indexing": ("movement", "indexing", "placement"),
     "Resizing, sampling and selection": ("sampling", "selection"),
     "Signals": ("signals",),
-    "Quantization": ("quantization", "qlinear", "dynamic_quantization"),
+    "Quantization": ("quantization", "qlinear", "dynamic_quantization", "n_bits"),
+    "Random numbers": ("random",),
     "Recurrent cells": ("recurrent",),
     "Branches, loops and sequences": ("control", "sequences"),
 }

@@ -23,12 +23,14 @@ finally:
         del os.environ[_name]
 
 os.register_at_fork(before=_native.before_fork, after_in_child=_native.after_fork)
+os.register_at_fork(after_in_child=_native.renew_entropy)
 
 OPENMP = _native.OPENMP
 FILE_VERSION = _native.FILE_VERSION
 MAX_REGISTER = _native.MAX_REGISTER
 STEP_HEADER_BYTES, OPERAND_BYTES, RECORD_FIELDS = _native.record_layout()
 Program = _native.Program
+Generator = _native.Generator
 CheckedTemplate = _native.CheckedTemplate
 Interpreter = _native.Interpreter
 NeedsMemory = _native.NeedsMemory

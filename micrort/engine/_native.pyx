@@ -9,6 +9,7 @@ from micrort.engine.port.platform cimport *
 include "api/executor.pxi"
 include "api/signals.pxi"
 include "api/python_arrays.pxi"
+include "api/python_random.pxi"
 include "api/python_steps.pxi"
 include "api/python_templates.pxi"
 include "api/python_flows.pxi"
@@ -138,12 +139,13 @@ cdef class Program:
     cdef Py_ssize_t input_count, port_count
     cdef object contexts
     cdef list idle
+    cdef Generator generator
     cdef readonly Py_ssize_t context_bytes, single_context_bytes
 
     def __init__(self, records, inputs, outputs, threads, isa, contexts, double max_tensor_bytes):
         cdef JobPreparer prepare = <JobPreparer><size_t>PREPARERS[isa]
         cdef Problem problem
-        self.records, self.contexts, self.idle = records, contexts, contexts.idle
+        self.records, self.contexts, self.idle, self.generator = records, contexts, contexts.idle, contexts.generator
         self.sections.plan, self.sections.ports = bytes_of(records.plan), bytes_of(records.ports)
         self.sections.tables, self.sections.weights = bytes_of(records.tables), bytes_of(records.weights)
         start_problem(&problem)
@@ -240,6 +242,7 @@ cdef class Program:
         for i in range(self.port_count):
             spaces[S_PORTS + i] = cnp.PyArray_BYTES(arrays[i])
         start_run(&run, &self.schedule, spaces, cnp.PyArray_BYTES(context))
+        run.randomness = self.generator.start_run()
         if timings is not None:
             clocks = bytearray(self.schedule.count * sizeof(Timing))
             run.timings, start = <Timing*><char*>clocks, nanoseconds()

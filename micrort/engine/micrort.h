@@ -201,9 +201,13 @@ typedef struct micrort_input { const void *data; size_t bytes; } micrort_input;
 typedef struct micrort_output { void *data; size_t bytes; } micrort_output;
 
 /* Takes every input and output, in the model's order. Inputs are never written to, and may overlap one another.
- * An output may overlap nothing. Nothing carries over from one run to the next, even one that failed. */
+ * An output may overlap nothing. Nothing carries over from one run to the next, even one that failed, but that each
+ * draws other random numbers. */
 MICRORT_API micrort_status micrort_run(micrort_context *context, const micrort_input *inputs, size_t input_count,
                                        const micrort_output *outputs, size_t output_count, micrort_error *error);
+
+/* Starts the context's random numbers afresh: one seed always gives one sequence of runs. A new context has seed 0. */
+MICRORT_API micrort_status micrort_seed(micrort_context *context, uint64_t seed, micrort_error *error);
 
 /* Asks the context's run to stop, and returns at once. Any thread or signal handler may call it. The run soon gives
  * MICRORT_STOPPED, unless it finishes first. Returns 1 if a run was under way. If none was, it returns 0 and has no

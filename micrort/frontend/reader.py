@@ -41,9 +41,21 @@ class Subgraph:
     node_count: int
     output_count: int
 
-    def read(self, inputs: Sequence[Tensor], output_count: int, capture: Capture | None = None) -> list[Tensor]:
-        """Translate it for these inputs, and return its first outputs. It may be read again for others."""
+    def read(
+        self, inputs: Sequence[Tensor], output_count: int, capture: Capture | None = None, turns: Sequence[Value] = ()
+    ) -> list[Tensor]:
+        """Translate it for these inputs, and return its first outputs. It may be read again for others.
+
+        `turns` are the counters of the loops that its node makes around it.
+        """
         raise NotImplementedError
+
+
+class Draw(NamedTuple):
+    """What tells one draw of random numbers from the others in a run."""
+
+    numbers: Sequence[int]
+    turns: Sequence[Value]  # the counters of all the loops around it
 
 
 @dataclass
@@ -55,6 +67,7 @@ class Call:
     unread: dict[str, Any]
     output_count: int
     inputs: Sequence[Tensor]
+    next_draw: Callable[[], Draw]
 
     def get(self, name: str, default: T) -> T:
         """Read an attribute, which must be of the type of its default."""

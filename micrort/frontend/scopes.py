@@ -5,8 +5,11 @@ So nodes may come in any order, and those that no output needs are never judged.
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+import zlib
+from collections import Counter
+from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -22,12 +25,12 @@ from micrort.frontend.fields import (
     text_of,
 )
 from micrort.frontend.protos import Message
-from micrort.frontend.reader import NO_TENSOR, READERS, Call, Capture, Subgraph, Tensor
+from micrort.frontend.reader import NO_TENSOR, READERS, Call, Capture, Draw, Subgraph, Tensor
 from micrort.frontend.schemas import NEWEST_OPSET, check_unchanged, standard_body
 from micrort.frontend.sequences import with_each
 from micrort.frontend.tensors import read_tensor
 from micrort.ir.dtypes import FLOAT32
-from micrort.ir.graph import constant, set_origins
+from micrort.ir.graph import Value, constant, set_origins
 from micrort.ir.limits import check_nesting, count_node
 from micrort.ir.op import failure
 
@@ -43,6 +46,7 @@ class Context:
     folder: Path | None
     functions: dict[tuple[str, str, str], Message]
     unsupported: list[Problem] = field(default_factory=list)
+    draws: Counter[int] = field(default_factory=Counter)  # by the checksum of a random node's first output name
 
 
 @dataclass
@@ -55,6 +59,7 @@ class Scope:
     arguments: dict[str, Message] = field(default_factory=dict)  # the attributes that a function was called with
     depth: int = 0
     capture: Capture | None = None  # by which a loop's body sees the values of its parent
+    turns: Callable[[], Sequence[Value]] = tuple  # gives the counters of the loops around it
     tensors: dict[str, Tensor] = field(default_factory=dict)
     initializers: dict[str, Message] = field(default_factory=dict)
     producers: dict[str, Message] = field(default_factory=dict)
@@ -177,7 +182,13 @@ class Scope:
         if not domain and opset > NEWEST_OPSET:
             check_unchanged(node.op_type, NEWEST_OPSET, opset)
         values = {name: self._value_of(name, attribute) for name, attribute in attributes.items()}
-        return reader.read(Call(node.op_type, opset, values, output_count, inputs))
+        return reader.read(Call(node.op_type, opset, values, output_count, inputs, partial(self._next_draw, node)))
+
+    def _next_draw(self, node: Message) -> Draw:
+        """Tell a draw by its tensor's name, so that it is the same whichever of the model's outputs are read."""
+        checksum = zlib.crc32(text_of(node.output[0]).encode())
+        self.context.draws[checksum] += 1
+        return Draw((checksum, self.context.draws[checksum]), self.turns())
 
     def _value_of(self, name: str, attribute: Message) -> Any:
         """Return an attribute as a Python value."""
@@ -205,7 +216,7 @@ class Scope:
         if len(inputs) > len(body.input):
             raise ModelError(f"it has {len(inputs)} inputs, but the function takes {len(body.input)}")
         opsets = self.opsets | opsets_of(body)
-        scope = Scope(self.context, opsets, None, arguments | attributes, self.depth + 1)
+        scope = Scope(self.context, opsets, None, arguments | attributes, self.depth + 1, turns=self.turns)
         scope.tensors.update(zip(body.input, inputs + [NO_TENSOR] * len(body.input)))
         scope.define(body.node)
         return [scope.lookup(name) if used else NO_TENSOR for name, used in zip(body.output, wanted)]
@@ -234,11 +245,14 @@ class InnerGraph(Subgraph):
         self.input_ranks = [len(declared_shape(info) or ()) for info in self._inputs]
         self.node_count, self.output_count = len(graph.node), len(graph.output)
 
-    def read(self, inputs: Sequence[Tensor], output_count: int, capture: Capture | None = None) -> list[Tensor]:
+    def read(
+        self, inputs: Sequence[Tensor], output_count: int, capture: Capture | None = None, turns: Sequence[Value] = ()
+    ) -> list[Tensor]:
         parent, context = self._parent, self._parent.context
         if len(inputs) != len(self._inputs):
             raise ModelError(f"its graph takes {len(self._inputs)} inputs, but is given {len(inputs)}")
         scope = Scope(context, parent.opsets, parent, parent.arguments, parent.depth + 1, capture)
+        scope.turns = lambda: [*(map(capture, parent.turns()) if capture else parent.turns()), *turns]
         scope.tensors.update(zip((info.name for info in self._inputs), inputs))
         scope.define(self._graph.node[:], self._initializers)
         scope.tensors.update(self._constants)

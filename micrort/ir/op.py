@@ -37,6 +37,7 @@ class Op:
     only_moves: ClassVar[bool] = False  # its reference only picks elements, and so takes expressions too
     is_branch: ClassVar[bool] = False  # its first input chooses among the others, which are needed only if chosen
     is_loop: ClassVar[bool] = False  # it owns a graph, which it runs again and again
+    is_random: ClassVar[bool] = False  # its result is data, even if its inputs are constants
     static_inputs: ClassVar[Sequence[int]] = ()  # those whose elements must be known while planning
 
     def dtype(self, *inputs: Value) -> DType:

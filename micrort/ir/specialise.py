@@ -9,6 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
+from typing import NamedTuple
 
 import numpy as np
 
@@ -20,7 +21,17 @@ from micrort.ir.graph import Graph, Node, Value, constant, set_origins
 from micrort.ir.op import Failure, apply_all, failure
 from micrort.ir.trace import Trace
 
-is_evaluating = ContextVar("is_evaluating", default=False)  # whether the reference backend is running
+
+class Randomness(NamedTuple):
+    """All that a run's random numbers depend on, as `engine/core/run.pxi` has it."""
+
+    seed: int = 0
+    entropy: int = 0
+    runs: int = 0
+
+
+# While the reference backend is running, this holds its run's randomness.
+evaluation = ContextVar[Randomness | None]("evaluation", default=None)
 
 
 def specialise(graph: Graph, bindings: Mapping[Value, Value], trace: Trace | None = None) -> dict[str, Value]:
@@ -79,15 +90,15 @@ def raise_failures(graph: Graph) -> None:
         specialise(graph, {})
 
 
-def evaluate(graph: Graph, feeds: Mapping[str, Array]) -> dict[str, Array]:
+def evaluate(graph: Graph, feeds: Mapping[str, Array], randomness: Randomness | None = None) -> dict[str, Array]:
     """Compute a graph's outputs in NumPy, accumulating in float64."""
-    token = is_evaluating.set(True)
+    token = evaluation.set(randomness or Randomness())
     try:
         outputs = specialise(graph, {value: constant(feeds[name]) for name, value in graph.inputs.items()})
     except ShapeError as error:
         raise error.within("the model cannot run on these inputs", InputError) from None
     finally:
-        is_evaluating.reset(token)
+        evaluation.reset(token)
     return {name: np.array(value.array, order="C") for name, value in outputs.items()}
 
 

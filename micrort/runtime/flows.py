@@ -59,6 +59,7 @@ class FlowRunner(Runner):
         self._preparer = engine.preparer_of(engine.isa())
         self._first = self._version = self._new_version(flow.templates, list(map(joined, flow.templates)))
         self._idle: list[Context] = []
+        self.generator = engine.Generator()
 
     def run(self, feeds: Mapping[str, Array], out: Mapping[str, Array]) -> dict[str, Array]:
         return self._run(list(feeds.values()))
@@ -108,7 +109,7 @@ class FlowRunner(Runner):
             on_block = _recorder(profile, context.version) if profile else None
             try:
                 if not has_started:
-                    interpreter.start(context.memory, arrays)
+                    interpreter.start(context.memory, arrays, self.generator)
                     has_started = True
                 return interpreter.resume(context.memory, on_block)
             except engine.NeedsMemory as pause:

@@ -29,7 +29,7 @@ class FreeSizes(Runner):
 
     def __init__(self, weights: Array, threads: int, contexts: Contexts) -> None:
         check_memory(weights.nbytes, 0, contexts.max_memory)
-        self._threads, self._contexts = threads, contexts
+        self._threads, self._contexts, self.generator = threads, contexts, contexts.generator
         self._plans: dict[tuple[Shape, ...], Executable] = {}
 
     @abstractmethod

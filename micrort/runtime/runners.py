@@ -6,6 +6,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Mapping, Sequence
 from typing import TYPE_CHECKING, Any
 
+from micrort.engine import Generator
 from micrort.errors import Problem, UnsupportedError, refusal
 from micrort.ir.dtypes import Array
 from micrort.runtime.contents import Contents, Flow, OnePlan, ReferenceGraph, Templates
@@ -27,6 +28,7 @@ def no_shortcut(feeds: Any) -> None:
 
 
 class Runner(ABC):
+    generator: Generator
     latest: Executable | None = None
     _contexts: Contexts | None = None
     # Runs feeds that need no checking or conversion, for the latest plan, and gives None for any others.
@@ -62,12 +64,12 @@ class Runner(ABC):
 
 class Reference(Runner):
     def __init__(self, graph: Graph) -> None:
-        self._graph = graph
+        self._graph, self.generator = graph, Generator()
 
     def run(self, feeds: Mapping[str, Array], out: Mapping[str, Array]) -> dict[str, Array]:
-        from micrort.ir.specialise import evaluate
+        from micrort.ir.specialise import Randomness, evaluate
 
-        return evaluate(self._graph, feeds)
+        return evaluate(self._graph, feeds, Randomness(*self.generator.next_run()))
 
     def contents(self) -> Contents:
         return ReferenceGraph(self._graph)
@@ -81,7 +83,7 @@ class Static(Runner):
 
     def __init__(self, executable: Executable, contexts: Contexts) -> None:
         self.latest = self._only = executable
-        self._contexts = contexts
+        self._contexts, self.generator = contexts, contexts.generator
         self.shortcut = executable.program.run
 
     def executable(self, feeds: Mapping[str, Array]) -> Executable:

@@ -11,6 +11,7 @@ from micrort.session.runtime import (
     get_device,
     set_default_logger_severity,
     set_default_logger_verbosity,
+    set_seed,
 )
 from micrort.session.values import IOBinding, OrtValue
 
@@ -33,4 +34,5 @@ __all__ = [
     "install_as_onnxruntime",
     "set_default_logger_severity",
     "set_default_logger_verbosity",
+    "set_seed",
 ]

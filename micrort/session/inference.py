@@ -27,7 +27,7 @@ from micrort.session import background
 from micrort.session.options import RunOptions, SessionOptions
 from micrort.session.overrides import Overrides
 from micrort.session.profiles import Profile
-from micrort.session.runtime import CPU
+from micrort.session.runtime import CPU, seeded
 from micrort.session.values import IOBinding, OrtValue, tensor_type
 
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]] | None
@@ -208,10 +208,10 @@ class InferenceSession:
 def _load(source: Source, options: SessionOptions) -> tuple[Model, Overrides | None]:
     threads = max(options.intra_op_num_threads, 0) or None
     if mrt.is_compiled(source):
-        return load(source, threads=threads), None
+        return seeded(load(source, threads=threads)), None
     folder = options._entries.get(EXTERNAL_DATA_FOLDER)
     file = parse(source, Path(folder) if folder else None)
-    model = load(file, threads=threads)
+    model = seeded(load(file, threads=threads))
     if not overridable_initializers(file):
         return model, None
     return model, Overrides(copy.deepcopy(file) if file.model is source else file, threads)  # The caller may edit it.

@@ -11,6 +11,7 @@ from collections.abc import Collection
 from micrort.frontend import OnnxFile
 from micrort.frontend.outline import overridable_initializers, without_initializers
 from micrort.model import Model, load
+from micrort.session.runtime import seeded
 
 MAX_MODELS = 4  # each of which holds the other weights again
 
@@ -25,7 +26,7 @@ class Overrides:
         """Return the model in which these initializers are inputs."""
         key = frozenset(names)
         if (model := self._models.get(key)) is None:
-            model = self._models[key] = load(without_initializers(self._file, key), threads=self._threads)
+            model = self._models[key] = seeded(load(without_initializers(self._file, key), threads=self._threads))
             for oldest in list(self._models)[:-MAX_MODELS]:
                 self._models.pop(oldest, None)
         return model

@@ -2,7 +2,23 @@
 
 from __future__ import annotations
 
+from micrort.model import Model, checked_seed
+
 CPU = "CPUExecutionProvider"
+
+_seed: int | None = None
+
+
+def set_seed(seed: int) -> None:
+    """Set the seed of the random numbers, for all the sessions that are made from now on."""
+    global _seed
+    _seed = checked_seed(seed)
+
+
+def seeded(model: Model) -> Model:
+    if _seed is not None:
+        model.seed(_seed)
+    return model
 
 
 def get_available_providers() -> list[str]:

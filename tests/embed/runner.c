@@ -4,7 +4,8 @@
  * Every block ends at a page that cannot be touched. A sealed run is killed by any system call but read, write and exit.
  * With "stack", it fails if it takes more than the header allows. More files run in turn, which saves an emulator time.
  * For a model with free sizes, the variables SIZES and LARGEST list the sizes of all the inputs' axes.
- * For one with blocks, CONTEXT gives the bytes to start with. It then grows by no more than it asks for. */
+ * For one with blocks, CONTEXT gives the bytes to start with. It then grows by no more than it asks for.
+ * SEED seeds the context, and RUNS makes that many runs, of which each writes its outputs. */
 #define _GNU_SOURCE
 #include <fcntl.h>
 #include <linux/seccomp.h>
@@ -75,21 +76,22 @@ static size_t specialise(micrort_model **model, size_t threads) {
 }
 
 /* Runs a model with blocks, and points the outputs at its results. Each context that it leaves is spoilt. */
-static void run_blocks(micrort_context *context, void *memory, size_t bytes, const micrort_input *inputs,
+static void run_blocks(micrort_context **context, void *memory, size_t bytes, const micrort_input *inputs,
                        size_t input_count, micrort_output *outputs, size_t output_count) {
-    micrort_status status = micrort_run(context, inputs, input_count, outputs, output_count, &error);
+    memset(outputs, 0, output_count * sizeof *outputs);
+    micrort_status status = micrort_run(*context, inputs, input_count, outputs, output_count, &error);
     while (status == MICRORT_NEEDS_MEMORY) {
-        size_t needed = micrort_bytes_to_resume(context);
+        size_t needed = micrort_bytes_to_resume(*context);
         void *larger = guarded(needed);
-        check(micrort_move_context(context, larger, needed, &context, &error));
+        check(micrort_move_context(*context, larger, needed, context, &error));
         memset(memory, 0xFF, bytes);
         memory = larger, bytes = needed;
-        status = micrort_resume(context, outputs, output_count, &error);
+        status = micrort_resume(*context, outputs, output_count, &error);
     }
     check(status);
     micrort_tensor_info info = {.size = sizeof info};
     const void *data;
-    for (size_t i = 0; !micrort_result(context, i, &info, &data); i++) outputs[i] = (micrort_output){(void *)data, info.bytes};
+    for (size_t i = 0; !micrort_result(*context, i, &info, &data); i++) outputs[i] = (micrort_output){(void *)data, info.bytes};
 }
 
 static int infer(char **argv) {
@@ -125,10 +127,13 @@ static int infer(char **argv) {
         outputs[i] = (micrort_output){micrort_has_blocks(model) ? NULL : guarded(info.bytes), info.bytes};
 
     if (!strcmp(argv[4], "sealed") && prctl(PR_SET_SECCOMP, SECCOMP_MODE_STRICT)) return CANNOT_SEAL;
-    if (micrort_has_blocks(model)) run_blocks(context, memory, bytes, inputs, input_count, outputs, output_count);
-    else check(micrort_run(context, inputs, input_count, outputs, output_count, &error));
-    for (size_t i = 0; i < output_count; i++)
-        if (write(1, outputs[i].data, outputs[i].bytes) != (ssize_t)outputs[i].bytes) abort();
+    if (getenv("SEED")) check(micrort_seed(context, strtoull(getenv("SEED"), NULL, 10), &error));
+    for (int runs = getenv("RUNS") ? atoi(getenv("RUNS")) : 1; runs > 0; runs--) {
+        if (micrort_has_blocks(model)) run_blocks(&context, memory, bytes, inputs, input_count, outputs, output_count);
+        else check(micrort_run(context, inputs, input_count, outputs, output_count, &error));
+        for (size_t i = 0; i < output_count; i++)
+            if (write(1, outputs[i].data, outputs[i].bytes) != (ssize_t)outputs[i].bytes) abort();
+    }
     if (!strcmp(argv[4], "sealed")) syscall(SYS_exit, 0);
     return 0;
 }

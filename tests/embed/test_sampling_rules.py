@@ -6,6 +6,7 @@ from .test_validator import opened, refused
 
 Y, X, WINDOW = range(3)
 GRID = 2
+IS_SEEDED = 0
 LENGTH, INVERSE = range(2)
 TAPS, PADDING, ALIGN_CORNERS = range(3)
 
@@ -16,6 +17,7 @@ TAPS, PADDING, ALIGN_CORNERS = range(3)
         ("fourier", "fft", LENGTH, 21, "wrong shape"),
         ("fourier", "fft", INVERSE, 2, "option that this one lacks"),
         ("fourier", "fft", INVERSE, 1, "means nothing to this one"),
+        ("random_numbers", "random", IS_SEEDED, 2, "option that this one lacks"),
         ("grid_sampling", "grid_sample", TAPS, 3, "option that this one lacks"),
         ("grid_sampling", "grid_sample", TAPS, 5, "option that this one lacks"),
         ("grid_sampling", "grid_sample", PADDING, 3, "option that this one lacks"),
@@ -44,6 +46,8 @@ def test_a_length_must_suit_the_bins(length):
         ("fourier", "fft", X, -1, 0, "neither real nor complex"),
         ("fourier", "fft", Y, -1, 1, "wrong number of parts"),
         ("fourier", "fft", X, 0, 1, "wrong shape"),
+        ("random_numbers", "random", X, 0, 2**31 - 1, "reaches outside"),
+        ("random_numbers", "random", Y, 0, 2**28, "reaches outside"),
         ("grid_sampling", "grid_sample", X, 1, 0, "is empty"),
         ("grid_sampling", "grid_sample", X, 3, 1, "wrong shape"),
         ("grid_sampling", "grid_sample", GRID, 3, 1, "wrong shape"),

@@ -50,8 +50,9 @@ def expected(net):
 
 
 def test_every_standard_reader_has_a_sample():
-    """Those that are quantized, take sequences or hold graphs have tests of their own, as has ONNX Runtime's own."""
+    """Those that are quantized or random, take sequences or hold graphs have their own tests, as has ONNX Runtime's."""
     elsewhere = "(?i)quantize|QLinear|Integer|^Sequence|(From|To)Sequence|^If$|Loop|Scan|SimplifiedLayerNormalization"
+    elsewhere += "|^Random|Bernoulli|Multinomial"
     assert {name for domain, name in OPERATORS if not domain and not re.search(elsewhere, name)} == set(SAMPLES)
 
 

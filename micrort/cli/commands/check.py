@@ -74,6 +74,9 @@ def run(args: argparse.Namespace) -> Status:
     oracle = _oracle(args.against, samples.recipe)
 
     def judge(file: Path | None) -> Verdict:
+        for model in (samples.model, oracle):
+            if isinstance(model, micrort.Model):
+                model.seed(0)  # so that both draw the same random numbers
         feeds, actual = samples.run(file)
         expected = oracle.run(feeds)
         distances = {name: distance(array, expected[name], local) for name, array in actual.items()}
@@ -129,6 +132,7 @@ def _locate(
     """Find the first mismatch on the way to the `failed` outputs, by loading the model with inner outputs."""
 
     def run_on(model: micrort.Model) -> Feeds:
+        model.seed(0)
         return model.run({info.name: feeds[info.name] for info in model.inputs})
 
     def with_outputs(names: list[str]) -> Recipe:

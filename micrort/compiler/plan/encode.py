@@ -40,6 +40,7 @@ from micrort.ops.lowering.steps import (
     LayerNormStep,
     MapStep,
     PoolStep,
+    RandomStep,
     RecurrentStep,
     ReduceStep,
     RoiAlignStep,
@@ -184,6 +185,8 @@ def _options(step: Step) -> Fields:
             return {"fft": {"length": step.length, "inverse": step.inverse}}
         case GridSampleStep():
             return {"grid": {"taps": step.taps, "padding": step.padding, "align_corners": step.align_corners}}
+        case RandomStep():
+            return {"random": {"is_seeded": step.is_seeded}}
         case AttentionStep():
             return {"attention": _attention_options(step)}
         case DynamicMatMulStep():

@@ -188,6 +188,7 @@ cdef bint execute_block(Host* host, const State* state, size_t block) noexcept n
         state.spaces[S_PORTS + i] = elements_in(state, variables[i])
     start_run(&run, &prepared.schedule, state.spaces, address_of(&state.heap, WORK_CHUNK))
     run.state, run.wants_stop, run.watcher = host.run_state, host.wants_stop, host.watcher
+    run.randomness = state.progress.randomness
     return host.execute(host, state, &run)
 
 

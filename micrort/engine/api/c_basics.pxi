@@ -74,6 +74,7 @@ cdef struct Context:
     char* run_memory
     Py_ssize_t state  # a RunState
     bint is_paused, has_results  # of a flow
+    Randomness generator
 
 
 cdef inline bint has_flow(const Model* model) noexcept nogil:

@@ -56,6 +56,7 @@ cdef Context* make_context(const Model* model, const micrort_context_options* op
         return NULL
     context.model, context.schedule, context.options, context.memory = model, model.schedule, options[0], memory
     context.state, context.is_paused, context.has_results = IDLE, False, False
+    context.generator = Randomness(0, 0, 0)
     if has_flow(model):
         settle_context(context, memory)
         state_of(context, &state, problem)

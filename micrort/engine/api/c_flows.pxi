@@ -106,6 +106,7 @@ cdef bint start_flow(Context* context, const micrort_input* inputs, Problem* pro
         if not check_buffer(context, i, buffer, problem):
             return False
         give_input(&state, i, port_at(ports, i).type, InputShape(port_shape(ports, i), port_at(ports, i).rank), buffer)
+    state.progress.randomness = next_run(&context.generator)
     return True
 
 

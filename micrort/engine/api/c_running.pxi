@@ -1,8 +1,10 @@
-# The C interface: running a context, and stopping it.
+# The C interface: running a context, seeding it, and stopping it.
 
 # needs core: run, steps
 # needs validator: file, problems
 # needs api: c_basics, c_executing, c_flows, c_ports
+
+from libc.stdint cimport uint64_t
 
 from micrort.engine.port.platform cimport *
 
@@ -41,7 +43,7 @@ cdef bint run_once(Context* context, const micrort_input* inputs, size_t input_t
         if not bind(context, input_total + i, Bytes(<const char*>outputs[i].data, outputs[i].bytes), problem):
             return False
     start_run(&run, &context.schedule, context.spaces, context.run_memory)
-    run.state = &context.state
+    run.state, run.randomness = &context.state, next_run(&context.generator)
     return execute_for_c(context, &run, problem)
 
 
@@ -77,6 +79,16 @@ cdef public micrort_status micrort_resume(micrort_context* context, const micror
             misuse(&problem, "each of the model's outputs needs a buffer")
         else:
             go_on(own, outputs, &problem)
+        atomic_write(&own.state, IDLE)
+    return report(&problem, error)
+
+
+cdef public micrort_status micrort_seed(micrort_context* context, uint64_t seed, micrort_error* error) noexcept nogil:
+    cdef Context* own = <Context*>context
+    cdef Problem problem
+    start_problem(&problem)
+    if enter(own, &problem):
+        own.generator = Randomness(seed, 0, 0)
         atomic_write(&own.state, IDLE)
     return report(&problem, error)
 

@@ -2,7 +2,7 @@
 
 # needs core: heap, jobs, run, steps, team
 # needs validator: file, flow, problems
-# needs api: blocks, interpreter, python_arrays, signals, specialise, variables
+# needs api: blocks, interpreter, python_arrays, python_random, signals, specialise, variables
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free
@@ -166,7 +166,7 @@ cdef class Interpreter:
         self.find(&state, context, &problem)
         give_back(&state.heap, block_chunk(&self.flow, block))
 
-    def start(self, context, list arrays):
+    def start(self, context, list arrays, Generator generator not None):
         """Begin a run on dense, aligned arrays of the right types, which must stay as they are until it ends."""
         cdef int64_t sizes[MAX_PORT_RANK]
         cdef cnp.ndarray array
@@ -183,6 +183,7 @@ cdef class Interpreter:
             if not give_input(&state, i, port_at(self.ports, i).type, InputShape(&sizes[0], rank),
                               Bytes(cnp.PyArray_BYTES(array), cnp.PyArray_NBYTES(array))):
                 raise NeedsMemory(state.progress.needed + bytes_for_inputs(self.ports))
+        state.progress.randomness = generator.start_run()
 
     def resume(self, context, on_block=None):
         """Go on with a run, and return copies of its outputs. `on_block` is told of each block's timings."""

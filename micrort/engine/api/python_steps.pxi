@@ -40,6 +40,7 @@ def encode_step(kind, operands, options, arena_bytes):
         elif member == "grid": step.options.grid = fields
         elif member == "attention": step.options.attention = fields
         elif member == "dynamic": step.options.dynamic = fields
+        elif member == "random": step.options.random = fields
         else: raise KeyError(member)
     while header.option_bytes and all_zero(&step.options, header.option_bytes - 4, header.option_bytes):
         header.option_bytes -= 4

@@ -4,7 +4,7 @@
 # the heap. Each variable has a chunk, with its shape and then its elements. So has each block, for its latest plan.
 # A command that is short of memory changes nothing, and can be done again once the state has moved to more.
 
-# needs core: heap, limits, steps
+# needs core: heap, limits, run, steps
 # needs validator: file, flow, problems
 # needs api: specialise
 
@@ -21,6 +21,7 @@ cdef struct Progress:
     size_t command   # the next
     size_t used      # bytes of the heap
     uint64_t needed  # bytes in all, when it is short of memory
+    Randomness randomness
 
 
 cdef struct Variable:

@@ -32,6 +32,13 @@ cdef enum RunState:
     STOP_ASKED
 
 
+cdef struct Randomness:
+    # All that a run's random numbers depend on, beside its steps.
+    uint64_t seed
+    uint64_t entropy  # which is added to the seed for the nodes that have none of their own
+    uint64_t runs     # that came before this one, since the seed was set
+
+
 cdef struct Run:
     const Schedule* schedule
     char** spaces
@@ -45,6 +52,13 @@ cdef struct Run:
     Py_ssize_t* state   # a RunState that any thread may change, or NULL
     bint (*wants_stop)(void* watcher) noexcept nogil  # asked now and then by worker 0, or NULL
     void* watcher
+    Randomness randomness
+
+
+cdef inline Randomness next_run(Randomness* generator) noexcept nogil:
+    """Count a run, and return its randomness."""
+    generator.runs += 1
+    return Randomness(generator.seed, generator.entropy, generator.runs - 1)
 
 
 cdef inline Py_ssize_t thread_bytes(const Schedule* schedule) noexcept nogil:

@@ -34,6 +34,7 @@ cpdef enum Kind:
     K_FFT = 22
     K_GRID_SAMPLE = 23
     K_FLOAT64_MAP = 24
+    K_RANDOM = 25
     K_ATTENTION = 26
     K_RANGE = 27
     K_DYNAMIC_MATMUL = 28
@@ -288,6 +289,12 @@ cdef struct DynamicOptions:
     int32_t has_small_weights  # each even weight and the next add up to 128 at most, either way
 
 
+cdef struct RandomOptions:
+    # Y is float32 or float64 [n], and gets uniform numbers from 0 up to but without 1. They are a function of the
+    # run's Randomness, and of X, which is int64 [m] and tells this draw from all others in the run.
+    int32_t is_seeded  # whether it leaves out the run's entropy
+
+
 cdef union Options:
     # K_COPY has none, nor has K_LOOKUP, where Y = TABLE[X] for bytes, and TABLE holds 256 of them in a row but is
     # given as its first, broadcast to the shape of Y. Nor has K_RESIZE: Y and X are NHWC, and along each axis an
@@ -310,6 +317,7 @@ cdef union Options:
     GridOptions grid
     AttentionOptions attention
     DynamicOptions dynamic
+    RandomOptions random
 
 
 cdef struct Step:

@@ -19,4 +19,6 @@ include "kernels/sampling/float64_fourier.pxi"
 include "kernels/selection/nonzero.pxi"
 include "kernels/selection/sort.pxi"
 
+include "kernels/sampling/random.pxi"
+
 include "kernels/cold.pxi"

@@ -6,6 +6,7 @@
 # needs kernels/reduce: scan
 # needs kernels/sampling: float64_fourier
 # needs kernels/selection: nonzero, sort
+# needs kernels/sampling: random
 
 from libc.stdint cimport int64_t
 
@@ -20,4 +21,5 @@ cdef bint prepare_cold(Job* job) noexcept nogil:
     elif kind == K_FFT: prepare_float64_fft(job)
     elif kind == K_NONZERO: prepare_nonzero(job)
     elif kind == K_SORT: prepare_sort(job)
+    elif kind == K_RANDOM: prepare_random(job)
     return job.kernel != NULL

@@ -32,6 +32,7 @@ cdef void apply_rule(Check* c) noexcept nogil:
     elif kind == K_SUPPRESS: check_suppress(c)
     elif kind == K_FFT: check_fft(c)
     elif kind == K_GRID_SAMPLE: check_grid_sample(c)
+    elif kind == K_RANDOM: check_random(c)
     elif kind == K_ATTENTION: check_attention(c)
     elif kind == K_RANGE: check_range(c)
     elif kind == K_DYNAMIC_MATMUL: check_dynamic_matmul(c)

@@ -1,4 +1,4 @@
-# The rules for Fourier transforms, and for sampling by a grid.
+# The rules for Fourier transforms, for sampling by a grid, and for random numbers.
 
 # needs core: elements, steps
 # needs validator: file, operands
@@ -39,3 +39,10 @@ cdef void check_grid_sample(Check* c) noexcept nogil:
     shaped(c, GRID, T_FLOAT32, 0, size(c, Y, 0), size(c, Y, 1), size(c, Y, 2), 2)
     # Offsets within an image have 32 bits.
     limit(c, (x.shape[1] - 1.0) * magnitude(x.strides[1]) + (x.shape[2] - 1.0) * magnitude(x.strides[2]), LARGEST_INT32)
+
+
+cdef void check_random(Check* c) noexcept nogil:
+    takes(c, "random", sizeof(RandomOptions))
+    knows_options(c, is_flag(c.step.options.random.is_seeded))
+    shaped(c, Y, T_FLOAT64 if type_at(c, Y) == T_FLOAT64 else T_FLOAT32, DENSE, ANY)
+    shaped(c, X, T_INT64, DENSE, ANY)

@@ -80,7 +80,7 @@ def read_loop(call: Call, trips: Value = ABSENT, going: Value = ABSENT, *first: 
     def read_turn(number: Value, carried: Sequence[Tensor], capture: Capture) -> Body:
         controls = [reshape(value, (1,) * rank) for value, rank in zip((number, constant(True)), graph.input_ranks)]
         count = 1 + max(call.output_count, len(first))
-        going, *results = graph.read([*map(Tensor.of, controls), *carried], count, capture)
+        going, *results = graph.read([*map(Tensor.of, controls), *carried], count, capture, [number])
         return Body(going.value, results[: len(first)], results[len(first) :])
 
     return _repeat(trips, going, call.inputs[2:], read_turn, graph.node_count)
@@ -121,7 +121,7 @@ class Scan(NamedTuple):
     output_axes: Sequence[int]
     output_directions: Sequence[int]
 
-    def read(self, tensors: Sequence[Tensor], outer: Capture) -> Sequence[Tensor]:
+    def read(self, tensors: Sequence[Tensor], outer: Capture, outer_turns: Sequence[Value] = ()) -> Sequence[Tensor]:
         """Scan over the last of these tensors, from the states that the first are."""
         states, scanned = tensors[: self.state_count], tensors[self.state_count :]
         length = _length_of(scanned, self.input_axes)
@@ -132,7 +132,8 @@ class Scan(NamedTuple):
                 index = sub(-1, number) if is_backward else number
                 slices.append(Tensor(apply(GatherAlongAxis(axis), capture(x), index), declared))
             count = max(self.graph.output_count, self.state_count)
-            results = self.graph.read([*carried, *slices], count, lambda value: capture(outer(value)))
+            turns = [*map(capture, outer_turns), number]
+            results = self.graph.read([*carried, *slices], count, lambda value: capture(outer(value)), turns)
             return Body(constant(True), results[: self.state_count], results[self.state_count :])
 
         results = _repeat(length, ABSENT, states, read_turn, self.graph.node_count)
@@ -147,7 +148,7 @@ class Scan(NamedTuple):
     def read_sample(self, tensors: Sequence[Tensor], number: Value, _: Sequence[Tensor], capture: Capture) -> Body:
         """Scan one sample of a batch, as opset 8 has it."""
         sample = [Tensor(apply(GatherAlongAxis(0), capture(x), number), declared) for x, declared in tensors]
-        return Body(constant(True), [], self.read(sample, capture))
+        return Body(constant(True), [], self.read(sample, capture, [number]))
 
 
 def _length_of(tensors: Sequence[Tensor], axes: Sequence[int]) -> Value:

@@ -15,7 +15,7 @@ from micrort.ir.dtypes import BOOL, INT64, Array, DType
 from micrort.ir.graph import Graph, Value, constant
 from micrort.ir.limits import check_rank
 from micrort.ir.op import Composite, Failure, Op, apply_all
-from micrort.ir.specialise import is_evaluating, specialise, with_failures
+from micrort.ir.specialise import evaluation, specialise, with_failures
 from micrort.ops.control.branches import either_shape
 from micrort.ops.math.elementwise import add, binary, cast, where
 from micrort.ops.tensor.reshaping import reshape
@@ -67,7 +67,7 @@ class Loop(Op):
                 return turn
 
     def compute(self, going: Array, *arrays: Array) -> Array | tuple[Array, ...]:
-        if not is_evaluating.get():
+        if evaluation.get() is None:
             raise Undecided  # It is not run at load, since it may never end.
         inputs = list(map(constant, arrays))
         carried, captured = inputs[: self.carried_count], inputs[self.carried_count :]

@@ -25,7 +25,7 @@ from micrort.ops.lowering.tables import Tables
 from micrort.ops.lowering.views import Buffer, Order, View, dense_strides, row_major, without_repeats
 
 # The steps that take float64.
-FLOAT64_KINDS = ("copy", "float64_map", "scan", "top_k", "sort", "gather", "scatter", "fft")
+FLOAT64_KINDS = ("copy", "float64_map", "scan", "top_k", "sort", "gather", "scatter", "fft", "random")
 
 
 class Part(NamedTuple):

@@ -374,6 +374,14 @@ class GridSampleStep(Step):
 
 
 @dataclass(eq=False, kw_only=True)
+class RandomStep(Step):
+    kind = "random"
+
+    x: View
+    is_seeded: bool
+
+
+@dataclass(eq=False, kw_only=True)
 class AttentionStep(Step):
     kind = "attention"
     operand_names = ("y", "x", "keys", "values", "mask", "mask2")

@@ -115,7 +115,7 @@ def _depend_on_data(*values: Value) -> bool:
     stack, seen = list(values), set(values)
     while stack:
         value = stack.pop()
-        if value.op is None and not value.is_known:
+        if not value.is_known and (value.op is None or value.op.is_random):
             return True
         if value.op is not None and value.op.reads_data:
             stack += set(value.inputs) - seen

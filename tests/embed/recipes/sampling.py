@@ -1,4 +1,4 @@
-"""Fourier transforms, and sampling by a grid."""
+"""Fourier transforms, sampling by a grid, and random numbers."""
 
 import numpy as np
 
@@ -26,3 +26,9 @@ def grid_sampling(net):
         net.GridSample(planes, grid, mode="cubic", padding_mode="reflection", align_corners=1),
         net.GridSample(pixels, grid),
     )
+
+
+@recipe
+def random_numbers(net):
+    x = net.input((3, 5))
+    return x + net.RandomNormalLike(x, seed=1.0), net.RandomUniform(shape=[7], dtype=11, seed=2.0)
