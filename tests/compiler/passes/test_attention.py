@@ -191,3 +191,12 @@ def test_free_sizes_share_one_template_and_save(keys, tmp_path):
             assert_same(saved.run(feeds), model.run(feeds))
             assert [step.kind for step in saved.profile(feeds)] == ["attention"]
     assert len(made) <= 1
+
+
+def test_many_like_terms_do_not_all_round_one_way():
+    """Padding makes most of a speech encoder's keys and values alike."""
+    net = Net()
+    queries, keys = net.input((1, 16, 16)), net.input(np.zeros((1, 16, 6000), np.float32))
+    values = np.broadcast_to(1 + np.abs(net.random(16)), (1, 6000, 16)).copy()
+    y = net.run(net.MatMul(net.Softmax(net.MatMul(queries, keys)), net.input(values)))
+    np.testing.assert_allclose(y, values[:, :16], rtol=5e-6)

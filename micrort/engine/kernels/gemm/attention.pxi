@@ -19,8 +19,8 @@ from micrort.engine.simd.simd cimport *
 
 cdef enum:
     QUERY_STRIP = TILE_VECS * LANES
-    QUERY_BLOCK = 192  # queries that share one copy of a block of keys and values
-    KEY_BLOCK = 120    # fills tiles of 6 and 8 rows
+    MIN_QUERY_BLOCK = 192  # queries that share one copy of a block of keys and values; more do, if L2 holds them
+    KEY_BLOCK = 120        # fills tiles of 6 and 8 rows
     SCORE_FLOATS = KEY_BLOCK * QUERY_STRIP
     MAX_SINGLE_QUERIES = 3
     SINGLE_KEY_BLOCK = 512
@@ -158,8 +158,10 @@ cdef void attend_strip(const Job* job, const Head* head, Py_ssize_t place, Span 
         for i in range(head.width if keys.start else 0):
             vstore(sums + i * QUERY_STRIP + lane, vmul(vload(sums + i * QUERY_STRIP + lane), factor))
 
+    # The block is summed by itself. Added to the total one by one, many like terms would all round the same way.
     p.w = p.ahead = head.powers
-    p.depth, p.panel_stride, p.resume = count, KEY_BLOCK * PANEL, keys.start > 0
+    p.depth, p.panel_stride = count, KEY_BLOCK * PANEL
+    p.residual, p.residual_stride = sums if keys.start else NULL, QUERY_STRIP
     p.x, p.x_stride, p.pixels, p.y = head.values, KEY_BLOCK, head.width, sums
     strip(&p, vecs)
 
@@ -282,11 +284,13 @@ cdef void attend(const Job* job, const Task* task) noexcept nogil:
 
 
 cdef void prepare_attention(Job* job) noexcept nogil:
+    cdef Py_ssize_t query_bytes = (size_of(job, X, HEAD_AXES + 1) + size_of(job, Y, HEAD_AXES + 1)) * sizeof(float)
+    cdef Py_ssize_t block = max(L2_BYTES // 2 // max(query_bytes, 1), MIN_QUERY_BLOCK)
     cdef Head head
     job.kernel, job.stops_itself = attend, True
     job.samples.extent = size_of(job, Y, 0) * size_of(job, Y, 1) * size_of(job, Y, 2)
     job.rows.extent, job.rows.grain = size_of(job, Y, HEAD_AXES), QUERY_STRIP
-    job.block_rows = min(round_up(job.rows.extent, QUERY_STRIP), QUERY_BLOCK)
+    job.block_rows = round_up(min(job.rows.extent, block), QUERY_STRIP)
     job.scratch_bytes = lay_out_head(job, &head, NULL) * sizeof(float)
     job.cycles = (<double>job.samples.extent * max(job.rows.extent, LANES) * head.key_count
                   * (head.depth + head.width + SCORE_OVERHEAD) / (2 * LANES))
