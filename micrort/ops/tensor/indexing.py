@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
@@ -62,7 +63,8 @@ class Addressing:
             if is_fixed((listed, available)) and listed > available:
                 raise ShapeError(f"indices of shape {indices.shape[:-1]} reach outside data of shape {data.shape}")
         if indices.data is not None:
-            self._coordinates(data.shape, without_repeats(indices.data), indices.shape[-1])
+            with suppress(Undecided):
+                self._coordinates(data.shape, without_repeats(indices.data), indices.shape[-1])
         elif indices.symbolic is not None and is_fixed(data.shape):
             for place, index in np.ndenumerate(indices.symbolic):
                 if not -(extent := data.shape[self.first + place[-1]]) <= index < extent:

@@ -102,12 +102,16 @@ class Expand(Op):
 
     def infer(self, x: Value, target: Value) -> Shape:
         check_rank(target.size)
+        if not target.is_known:
+            sizes = (*[1] * (target.size - x.rank), *x.shape)
+            first = len(sizes) - target.size
+            return (*sizes[:first], *(free() if is_free(size) or size == 1 else size for size in sizes[first:]))
         if any(size < 0 for size in target.ints()):
             raise ShapeError(f"{target.ints()} is not a shape")
         return broadcast(x.shape, tuple(target.ints()))
 
     def simplify(self, x: Value, target: Value) -> Value | None:
-        return x if surely_same(self.infer(x, target), x.shape) else None
+        return x if target.is_known and surely_same(self.infer(x, target), x.shape) else None
 
     def compute(self, x: Array, target: Array) -> Array:
         return np.broadcast_to(x, broadcast(x.shape, tuple(target.ravel().tolist())))
@@ -159,8 +163,9 @@ class Slice(Composite):
     keeps_axes = True
     static_inputs = (1, 2, 3, 4)
 
-    def infer(self, x: Value, *_: Value) -> Shape:
-        return tuple(free() for _ in x.shape)
+    def infer(self, x: Value, starts: Value, stops: Value, axes: Value, steps: Value) -> Shape:
+        chosen = axes_of(axes.ints(), x.rank) if axes.is_known and axes else range(x.rank)
+        return tuple(free() if axis in chosen else size for axis, size in enumerate(x.shape))
 
     def decompose(self, x: Value, starts: Value, stops: Value, axes: Value, steps: Value) -> Value:
         count = starts.size

@@ -71,3 +71,15 @@ def test_wrong_nodes(build, words):
 
 def test_parts_must_be_equal_before_opset_18():
     check_refused(lambda net, x: net.Split(x, axis=2, outputs=2), ModelError, "5 elements .* 2 equal parts", opset=13)
+
+
+def test_sizes_that_are_not_known_yet_leave_the_others_known():
+    """With an unknown rank, the products that follow could not pack their weights at load."""
+    net = Net()
+    x = net.input((2, 5, 3), declared=("N", "L", 3))
+    row = net.Slice(net.random((1, 9, 3)), [0], net.Shape(x, start=1, end=2), [1])
+    y = net.Expand(row, net.Shape(x))
+    outputs = row, y, net.Gather(y, 0, axis=0)
+    fixed = [[size if isinstance(size, int) else None for size in y.shape] for y in net.load(*outputs).outputs]
+    assert fixed == [[1, None, 3], [None, None, 3], [None, 3]]
+    net.check_with_ort(*outputs)
