@@ -18,6 +18,7 @@ from micrort.compiler.passes.epilogues import fuse_epilogues
 from micrort.compiler.passes.narrow_weights import keep_weights_narrow
 from micrort.compiler.passes.norms import recognise_layer_norms
 from micrort.compiler.passes.padding import fuse_padding
+from micrort.compiler.passes.phases import keep_phases_defined
 from micrort.compiler.passes.qdq import fuse_qdq
 from micrort.compiler.passes.tied_weights import share_tied_weights
 from micrort.compiler.passes.weights import pack_weights
@@ -39,6 +40,7 @@ RECOGNITIONS: list[Pass] = [
     recognise_dilation,
 ]
 FUSIONS: list[Pass] = [
+    keep_phases_defined,
     fuse_padding,
     drop_idle_taps,
     filter_by_frames,

@@ -27,7 +27,10 @@ def read_dft(call: Call, x: Value, length: Value = ABSENT, axis: Value = ABSENT)
 
 @reads("STFT", since=17)
 def read_stft(call: Call, x: Value, step: Value, window: Value = ABSENT, length: Value = ABSENT) -> Value:
-    """As in ONNX Runtime, a real signal may lack its last axis."""
+    """As in ONNX Runtime, a real signal may lack its last axis.
+
+    Before atan(imaginary / real), a part that is zero becomes 2⁻¹²⁶, unless the length is a power of two.
+    """
     need_floats(x)
     call.need_same_type(x, window)
     need_integers(step, length)
