@@ -88,17 +88,25 @@ def test_winograd_sizes(data, inputs, outputs, height, width, pads):
 @given(st.data(), st.integers(32, 70), st.integers(32, 90), st.integers(96, 700), st.sampled_from([1, 1, 2, 3, 8, 32]))
 def test_lines_that_winograd_takes(data, inputs, outputs, length, dilation):
     net, pads = Net(), [data.draw(st.integers(0, 2 * dilation + 1)) for _ in "ab"]
-    x = data.draw(images(net, (data.draw(batches), inputs, length + 2 * dilation)))
-    net.check(data.draw(epilogues(net, net.conv(x, outputs, 3, pads=pads, dilations=[dilation]))))
+    taps = data.draw(st.sampled_from([3, 3, 4, 5, 7, 9, 11, 14]))
+    x = data.draw(images(net, (data.draw(batches), inputs, length + (taps - 1) * dilation)))
+    net.check(data.draw(epilogues(net, net.conv(x, outputs, taps, pads=pads, dilations=[dilation]))))
+
+
+@pytest.mark.quick_cases(3)
+@pytest.mark.parametrize("taps", [4, 5, 6, 7, 8, 9, 10, 11, 13, 33])
+def test_each_way_of_grouping_a_line_s_taps(taps):
+    net = Net()
+    net.check(net.conv(net.input((1, 45, 263)), 35, taps, pads=[taps, 3], dilations=[2]))
 
 
 @pytest.mark.quick_cases(1)
-@pytest.mark.parametrize("dilations", [(1, 2, 4), (3, 2, 5), (32, 1, 7)])
-def test_a_chain_of_such_lines(dilations):
+@pytest.mark.parametrize(("taps", "dilations"), [(7, (1, 3, 5)), (3, (1, 2, 4)), (5, (3, 2, 5)), (3, (32, 1, 7))])
+def test_a_chain_of_such_lines(taps, dilations):
     net = Net()
     y = net.input((1, 32, 6001))
     for dilation in dilations:
-        y = net.Tanh(net.conv(y, 32, 3, pads=[2 * dilation, 0], dilations=[dilation])) + y
+        y = net.Tanh(net.conv(y, 32, taps, pads=[(taps - 1) * dilation, 0], dilations=[dilation])) + y
     assert any(step.chain is not None for step in net.check(y, divided=True).steps)
 
 

@@ -75,13 +75,23 @@ def test_a_weight_of_zero_still_hides_a_hot_pixel():
 
 @pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("wild", WILD)
-@pytest.mark.parametrize("dilation", [1, 8])
-def test_a_causal_convolution_does_not_see_the_future(wild, dilation):
+@pytest.mark.parametrize(("taps", "dilation"), [(3, 1), (3, 8), (5, 2), (6, 1), (11, 3)])
+def test_a_causal_convolution_does_not_see_the_future(wild, taps, dilation):
     net = Net()
     x = net.random((1, 36, 301))
     x[0, 5, [0, 77, 130, 131, 202, 300]] = wild
-    y = net.conv(net.input(x), 40, 3, pads=[2 * dilation, 0], dilations=[dilation])
+    y = net.conv(net.input(x), 40, taps, pads=[(taps - 1) * dilation, 0], dilations=[dilation])
     assert_locally_right(net.proto(y), net.feeds)
+
+
+@pytest.mark.quick_cases(2)
+@pytest.mark.parametrize("wild", [1e3, 1e6, np.nan])
+@pytest.mark.parametrize("taps", [4, 5, 6, 7, 9, 11])
+def test_every_place_in_a_line_s_tile_is_watched(taps, wild):
+    net = Net()
+    x = net.random((1, 32, 160))
+    x[0, :, 20::29] = wild
+    assert_locally_right(net.proto(net.conv(net.input(x), 32, taps)), net.feeds)
 
 
 @pytest.mark.parametrize("wild", [1e9, np.nan])
