@@ -208,8 +208,8 @@ def broadcast_to(shape: Shape, target: Shape, what: str) -> None:
 
 
 def axis_of(axis: int, rank: int) -> int:
-    """Check an axis, which may count from the end."""
-    if not -rank <= axis < rank:
+    """Check an axis, which may count from the end. One that is an expression becomes a number, since axes are keys."""
+    if not -rank <= (axis := int(axis)) < rank:
         raise ShapeError(f"axis {axis} is out of range for {rank} dimensions")
     return axis % rank
 

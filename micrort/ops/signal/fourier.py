@@ -98,7 +98,7 @@ class AnyFourier(Composite):
     static_inputs = (1, 2)
 
     def decompose(self, x: Value, length: Value, axis: Value) -> Value:
-        chosen = axis_of(int(axis.integer()), x.rank)
+        chosen = axis_of(axis.integer(), x.rank)
         if chosen == x.rank - 1:
             raise ShapeError("the last axis holds the parts of complex numbers, and cannot be transformed")
         if not length:

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from builder import Net
 
-from micrort import ModelError
+from micrort import InputError, ModelError
 from ops.situations import cases, check_anywhere, check_refused, check_values
 
 
@@ -58,3 +58,14 @@ def test_a_crop_beyond_the_input_takes_from_the_other_border(pads):
 )
 def test_wrong_nodes(build, words):
     check_refused(build, ModelError, words)
+
+
+def test_axes_that_arrive_at_run_time():
+    net = Net()
+    x, axes = net.input((2, 3, 4)), net.input(np.int64([-1, 0]))
+    outputs = net.Pad(x, [1, 2, 3, 4], None, axes), net.Unsqueeze(x, axes), net.ReduceSum(x, axes)
+    net.check_with_ort(*outputs)
+    model = net.load(*outputs)
+    assert [model(net.feeds["x"], axes)[0].shape for axes in ([-1, 0], [1, 2])] == [(8, 3, 8), (2, 7, 10)]
+    with pytest.raises(InputError, match="twice"):
+        model(net.feeds["x"], [1, 1])
