@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import statistics
+from collections import Counter
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -71,7 +71,7 @@ class Attempts:
         traces = [attempt.trace for attempt in self.kept]
         pins = [trace.pinned_by for trace in traces if trace.pinned_by]
         nodes = pins or [guard.node for trace in traces for guard in trace.guards if guard.node]
-        return _needs_numbers(statistics.mode(nodes) if nodes else None)
+        return _needs_numbers(Counter(nodes).most_common(1)[0][0] if nodes else None)
 
     def _attempt(self, shapes: Mapping[str, Shape], elements: Mapping[str, Array], is_general: bool) -> Attempt:
         trace = Trace(is_general)

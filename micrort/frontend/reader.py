@@ -9,6 +9,7 @@ from typing import Any, NamedTuple, TypeVar
 
 from micrort.errors import ModelError, UnsupportedError
 from micrort.ir.dtypes import BOOL, FLOAT32, DType, is_floating, is_half
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, integers
 from micrort.ops.math.elementwise import cast
 
@@ -150,7 +151,7 @@ class Call:
         return Tensor(result, next((dtype for value, dtype in self.inputs if value.dtype == FLOAT32), FLOAT32))
 
 
-@dataclass(frozen=True)
+@frozen
 class Reader:
     """Reads one operator, by a function of the call and its inputs. That function's docstring states the limits."""
 

@@ -6,11 +6,11 @@ A sequence travels as a value that is a failure, so that using one as a tensor i
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from micrort.errors import ModelError, UnsupportedError
 from micrort.frontend.reader import Tensor
 from micrort.ir.dtypes import DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Node, Value
 from micrort.ir.op import Failure
 
@@ -18,12 +18,12 @@ MAX_SEQUENCE = 4096  # tensors that a split or a loop may make
 UNKNOWN_LENGTH = "a sequence whose length is not known at load"
 
 
-@dataclass(frozen=True)
+@frozen
 class Listed(Failure):
     """Stands for a sequence of its inputs."""
 
 
-@dataclass(frozen=True)
+@frozen
 class Unbound(Failure):
     """Stands for the sequence of its input's slices along an axis, whose length is free."""
 

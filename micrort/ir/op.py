@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, ClassVar
 
 import numpy as np
@@ -14,6 +13,7 @@ from micrort.errors import LimitError, MicrortError
 from micrort.ir.dim import Shape, Undecided, is_fixed, is_free, is_symbolic
 from micrort.ir.dtypes import Array, DType, is_floating
 from micrort.ir.expr import Expr
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Node, Value, of_sizes
 from micrort.ir.limits import check_tensor, count_folded, count_node
 from micrort.ir.quantization import QuantParams
@@ -107,7 +107,7 @@ class ShapePreserving(Composite):
         return x.shape
 
 
-@dataclass(frozen=True)
+@frozen
 class Failure(Op):
     """Stands for a node that is wrong. In a branch, that matters only if the branch is taken."""
 

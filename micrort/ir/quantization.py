@@ -3,14 +3,15 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from micrort.ir.dtypes import FLOAT32, INT32, Array
+from micrort.ir.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class QuantParams:
     """An integer q stands for (q − zero_point) · scale.
 

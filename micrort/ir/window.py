@@ -4,12 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
 
 from micrort.errors import LimitError, ModelError, UnsupportedError
 from micrort.ir.dim import Shape, ShapeError, ceil_div, free, is_free, maximum, minimum
+from micrort.ir.frozen import frozen
 from micrort.ir.limits import MAX_PHASES, MAX_WINDOW
 
 Pads = tuple[tuple[int, int], ...]  # (before, after) for each axis
@@ -18,7 +19,7 @@ MAX_WINDOW_RANK = 3  # of a convolution or a pool
 RULES = ("VALID", "SAME_UPPER", "SAME_LOWER", "FULL")
 
 
-@dataclass(frozen=True)
+@frozen
 class Window:
     kernel: Shape
     strides: Shape
@@ -112,7 +113,7 @@ class Window:
         return count
 
 
-@dataclass(frozen=True)
+@frozen
 class WindowOptions:
     """A window whose kernel, and so its rank, may be known only once the weights are. An empty list is the default."""
 

@@ -10,10 +10,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import permutations
 from typing import NamedTuple
 
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.pattern import Any, Match, Pattern, Unshared, match_each
 from micrort.ir.rewrite import Rewriter
@@ -35,7 +35,7 @@ class Expression(Pattern):
     __radd__, __rmul__ = __add__, __mul__
 
 
-@dataclass(frozen=True)
+@frozen
 class Operand(Expression):
     """Any pattern, as a part of an expression."""
 
@@ -45,7 +45,7 @@ class Operand(Expression):
         return self.pattern.matches(value, found)
 
 
-@dataclass(frozen=True)
+@frozen
 class Number(Expression):
     """A finite constant of one element: this number, or any that is then known by this name."""
 
@@ -62,7 +62,7 @@ class Number(Expression):
             yield found
 
 
-@dataclass(frozen=True)
+@frozen
 class Function(Expression):
     """The result of one of the engine's functions, in float32."""
 
@@ -79,7 +79,7 @@ class Function(Expression):
                     yield from inner.with_parts(value).bind(self.name, value)
 
 
-@dataclass(frozen=True)
+@frozen
 class Product(Expression):
     factors: tuple[Expression, ...]
 

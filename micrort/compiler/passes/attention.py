@@ -7,12 +7,13 @@ The step takes the finest division of the heads that any operand has, in which a
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from micrort.compiler.passes.arithmetic import is_moderate, with_number
 from micrort.engine import MAX_HEAD_SIZES, MAX_MASKS
 from micrort.ir.dim import Shape, is_fixed, is_one, is_same, surely_same
 from micrort.ir.dtypes import BOOL, FLOAT32
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import apply, apply_like
 from micrort.ir.rewrite import Rewriter
@@ -28,7 +29,7 @@ from micrort.ops.tensor.views import Transpose, expand, transpose
 MAX_LOOK_BACK = 10  # in operators
 
 
-@dataclass(frozen=True)
+@frozen
 class Scores:
     """What a tensor of scores is made of. The operands broadcast to its shape, each but for its own matrix."""
 

@@ -2,11 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from micrort.ir.dtypes import FLOAT32, INT32, UINT8, Array
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.op import apply
 from micrort.ir.quantization import QuantParams
@@ -22,7 +23,7 @@ MAX_BIAS_ROUNDING = 0.25  # in steps of the result: how far a bias may move to b
 INT32_LIMIT = 2**31
 
 
-@dataclass(frozen=True)
+@frozen
 class IntegerSums:
     """A float tensor that is (the sums of an integer convolution + bias) · scale, each by channel."""
 

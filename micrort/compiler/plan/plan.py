@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
@@ -17,6 +16,7 @@ from micrort.errors import Origin, UnsupportedError
 from micrort.host.memory import allocate
 from micrort.ir.dim import example, is_fixed
 from micrort.ir.dtypes import Array
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Graph, Node, Value
 from micrort.ir.op import Composite
 from micrort.ir.trace import Trace
@@ -28,7 +28,7 @@ from micrort.runtime.plans import Outline
 from micrort.runtime.records import Port, Records, encode_ports
 
 
-@dataclass(frozen=True)
+@frozen
 class Schedule:
     """Steps in their order and their chains, with a place for every buffer."""
 
@@ -41,7 +41,7 @@ class Schedule:
         return [step for item in self.items for step in steps_in(item)]
 
 
-@dataclass(frozen=True)
+@frozen
 class Plan:
     schedule: Schedule
     records: Records

@@ -3,16 +3,16 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from micrort.errors import ModelError
 from micrort.ir.dim import Shape, ShapeError, free, is_fixed
 from micrort.ir.dtypes import DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Failure, Op
 
 
-@dataclass(frozen=True)
+@frozen
 class If(Op):
     """Its inputs are a condition, the results of the first branch, and then as many of the second.
 

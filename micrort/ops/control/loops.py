@@ -12,6 +12,7 @@ import numpy as np
 from micrort.errors import ModelError
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, axis_of, free, is_free
 from micrort.ir.dtypes import BOOL, INT64, Array, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Graph, Value, constant
 from micrort.ir.limits import check_rank
 from micrort.ir.op import Composite, Failure, Op, apply_all
@@ -158,7 +159,7 @@ def _while_below(going: Value, number: Value, trips: Value) -> Value:
     return is_below if going.data is not None and going.item() else where(going, is_below, False)
 
 
-@dataclass(frozen=True)
+@frozen
 class SharedLength(Composite):
     """Gives the length that its inputs must share, each along its own axis."""
 

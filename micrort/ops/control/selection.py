@@ -6,12 +6,11 @@ the two.
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from micrort.ir.dim import Shape, ShapeError, free, is_fixed
 from micrort.ir.dtypes import BOOL, INT64, Array, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, integers
 from micrort.ir.op import Composite, Op, apply
 from micrort.ops.lowering.builder import Builder
@@ -22,7 +21,7 @@ from micrort.ops.tensor.indexing import GatherAlongAxis
 from micrort.ops.tensor.reshaping import reshape
 
 
-@dataclass(frozen=True)
+@frozen
 class CountTrue(Op):
     """Counts the true elements."""
 
@@ -39,7 +38,7 @@ class CountTrue(Op):
         b.emit(NonZeroStep(y=b.output(y).reshaped((1,)), x=_flat(b, flags), method="count"))
 
 
-@dataclass(frozen=True)
+@frozen
 class TrueCoordinates(Op):
     """Gives the coordinates [axes, count] of the true elements, which its second input has counted."""
 
@@ -76,7 +75,7 @@ def true_positions(flags: Value) -> Value:
     return reshape(true_coordinates(reshape(flags, (-1,))), (-1,))
 
 
-@dataclass(frozen=True)
+@frozen
 class NonZero(Composite):
     """Gives the coordinates [axes, count] of the elements that are not zero."""
 
@@ -87,7 +86,7 @@ class NonZero(Composite):
         return true_coordinates(cast(x, BOOL))
 
 
-@dataclass(frozen=True)
+@frozen
 class Compress(Composite):
     """Keeps the slices along an axis, or else the elements, for which a condition holds. It may end early."""
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from micrort.ir.dim import Shape, ShapeError, agree, free, is_free, minimum
 from micrort.ir.dtypes import BOOL, FLOAT32, INT32, INT64, Array, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.limits import count_work
 from micrort.ir.op import Composite, Op, apply, apply_all
@@ -25,7 +25,7 @@ PYTHON_STEP_WORK = 2**15  # the multiply-adds that take about as long as a turn 
 MAX_PLACES = 2**31 - 1
 
 
-@dataclass(frozen=True)
+@frozen
 class NonMaxSuppression(Composite):
     """Gives the image, class and number of each box that no box with a higher score overlaps too much."""
 
@@ -43,7 +43,7 @@ class NonMaxSuppression(Composite):
         return concat([slice_axis(places, 1, 0, 2), unsqueeze(kept, 1)], 1)
 
 
-@dataclass(frozen=True)
+@frozen
 class KeepBoxes(Op):
     """Lists the numbers of the boxes that each class of each image keeps, and says which places are filled.
 

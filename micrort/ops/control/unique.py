@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from micrort.ir.dim import Shape, axis_of, free
 from micrort.ir.dtypes import BOOL, INT64, Array, DType, widened
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.op import Composite, Op, apply
 from micrort.ops.control.selection import true_positions
@@ -22,7 +22,7 @@ from micrort.ops.tensor.reshaping import reshape, squeeze, unsqueeze
 from micrort.ops.tensor.views import FillLike, MoveAxis, slice_axis
 
 
-@dataclass(frozen=True)
+@frozen
 class SortRows(Op):
     """Gives [2, rows]: the numbers of a matrix's rows in rising order, then 1 for each that differs from the last."""
 
@@ -43,7 +43,7 @@ class SortRows(Op):
         b.emit(SortStep(y=b.output(y), x=b.dense_along(b.view(x), 1)))
 
 
-@dataclass(frozen=True)
+@frozen
 class AsRows(Composite):
     """Makes a matrix with a row for each slice along an axis."""
 
@@ -57,7 +57,7 @@ class AsRows(Composite):
         return reshape(slices, (slices.shape[0], math.prod(slices.shape[1:])))
 
 
-@dataclass(frozen=True)
+@frozen
 class Unique(Composite):
     """Gives the distinct slices along an axis, or else elements.
 

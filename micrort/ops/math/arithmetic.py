@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import partial, reduce
 
 from micrort.ir.dtypes import BOOL, FLOAT32, FLOAT64, INT64, DType, is_floating
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Composite
 from micrort.ops.math.elementwise import add, binary, cast, div, mul, sub, unary
@@ -14,7 +14,7 @@ from micrort.ops.math.elementwise import add, binary, cast, div, mul, sub, unary
 MAX_EXACT_INTEGER = 2**24  # in float32
 
 
-@dataclass(frozen=True)
+@frozen
 class Variadic(Composite):
     """The minimum, maximum, sum or mean of any number of tensors."""
 
@@ -26,7 +26,7 @@ class Variadic(Composite):
         return reduce(partial(binary, self.function), inputs)
 
 
-@dataclass(frozen=True)
+@frozen
 class Pow(Composite):
     """A power whose exponent may be of another type than its base."""
 
@@ -51,7 +51,7 @@ def _fits_float32(integers: Value) -> bool:
     return max(-lowest, highest) <= MAX_EXACT_INTEGER
 
 
-@dataclass(frozen=True)
+@frozen
 class IsInf(Composite):
     """Tells which elements are infinite, with the signs that it asks for."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
@@ -11,6 +10,7 @@ import numpy as np
 
 from micrort.ir.dim import Shape, ShapeError, Undecided, broadcast
 from micrort.ir.dtypes import BOOL, FLOAT32, Array, DType, is_floating, widened
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant, of_sizes
 from micrort.ir.op import MAX_SYMBOLIC_SIZE, Op, apply, whole_numbers
 from micrort.ops.lowering.builder import Builder
@@ -47,7 +47,7 @@ class Elementwise(Op):
         emit_map(b, target, root, in_floats=self.runs_in_floats(y, *inputs))
 
 
-@dataclass(frozen=True)
+@frozen
 class Unary(Elementwise):
     """One of the engine's functions of one argument, with its parameters."""
 
@@ -74,7 +74,7 @@ class Unary(Elementwise):
         return Expression(self.activation, arguments)
 
 
-@dataclass(frozen=True)
+@frozen
 class Binary(Elementwise):
     """One of the engine's functions of two arguments."""
 
@@ -103,7 +103,7 @@ class Binary(Elementwise):
         return binary_expression(self.function, *arguments)
 
 
-@dataclass(frozen=True)
+@frozen
 class Where(Elementwise):
     """Takes each element from `x` where the condition holds, and otherwise from `y`."""
 
@@ -119,7 +119,7 @@ class Where(Elementwise):
         return Expression(Activation("where"), arguments)
 
 
-@dataclass(frozen=True)
+@frozen
 class Cast(Elementwise):
     """Converts to another type."""
 
@@ -143,7 +143,7 @@ class Cast(Elementwise):
         return Expression(Activation("identity"), arguments)
 
 
-@dataclass(frozen=True)
+@frozen
 class FusedElementwise(Elementwise):
     """Several elementwise operators in one pass. Each part numbers its arguments: the inputs, then earlier parts."""
 

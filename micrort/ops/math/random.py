@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from micrort.ir.dim import Shape, ShapeError, Undecided, is_free, is_symbolic
 from micrort.ir.dtypes import FLOAT32, INT64, Array, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.op import Composite, Op, apply
 from micrort.ir.specialise import evaluation
@@ -25,7 +25,7 @@ LOW_HALF = 2**32 - 1
 EXTENT_BITS = 31  # that number the places along any axis
 
 
-@dataclass(frozen=True)
+@frozen
 class Uniform(Op):
     """Draws numbers from 0 up to but without 1, in the shape of its first input.
 
@@ -84,7 +84,7 @@ def standard_normal(first: Value, second: Value) -> Value:
     return mul(radius, unary("cos", mul(second, 2 * math.pi)))
 
 
-@dataclass(frozen=True)
+@frozen
 class Multinomial(Composite):
     """Picks a class for each uniform number [batch, samples], given logits [batch, classes].
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from micrort.ir.dim import Shape, ShapeError, axis_of, is_free, with_size
 from micrort.ir.dtypes import INT64, Array, DType, widened
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Composite, Op, apply
 from micrort.ops.lowering.builder import Builder
@@ -18,7 +18,7 @@ from micrort.ops.tensor.indexing import gather_elements
 from micrort.ops.tensor.reshaping import squeeze
 
 
-@dataclass(frozen=True)
+@frozen
 class ArgTopK(Op):
     """The positions of the best `count`, in order. NaN is greatest."""
 
@@ -49,7 +49,7 @@ class ArgTopK(Op):
         b.emit_along(self.axis, TopKStep(y=b.output(y), x=b.view(x), function=self.function, last_wins=self.last_wins))
 
 
-@dataclass(frozen=True)
+@frozen
 class ArgExtreme(Composite):
     """The position of the greatest or least element."""
 
@@ -67,7 +67,7 @@ class ArgExtreme(Composite):
         return y if self.keep_axis else squeeze(y, axis)
 
 
-@dataclass(frozen=True)
+@frozen
 class TopK(Composite):
     """The greatest or least `k` elements in order, and their positions."""
 

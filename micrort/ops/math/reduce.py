@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from micrort.ir.dim import Shape, Undecided, axes_of, axis_of
 from micrort.ir.dtypes import BOOL, INT64, Array, DType, is_floating, widened
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.op import Composite, Op, apply
 from micrort.ops.lowering.builder import Builder
@@ -34,7 +34,7 @@ def neutral(function: str, dtype: DType) -> Any:
     return low if function == "max" else high
 
 
-@dataclass(frozen=True)
+@frozen
 class Reduce(Op):
     """A reduction that keeps its axes. Given a center, it reduces the squared deviations from that."""
 
@@ -72,7 +72,7 @@ class Reduce(Op):
         emit_reduce(b, target, source, function, b.view(center) if center else None)
 
 
-@dataclass(frozen=True)
+@frozen
 class CumSum(Op):
     """A running sum or product, along the axis that its second input names."""
 
@@ -106,7 +106,7 @@ class CumSum(Op):
         b.emit_along(axis, ScanStep(y=target, x=source, function=self.function))
 
 
-@dataclass(frozen=True)
+@frozen
 class Reduction(Composite):
     """Any of the REDUCTIONS, over the axes that its second input lists."""
 

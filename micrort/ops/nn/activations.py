@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from micrort.errors import UnsupportedError
 from micrort.ir.dim import broadcast_to
 from micrort.ir.dtypes import FLOAT32
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import ShapePreserving
 from micrort.ops.math.elementwise import binary, mul, unary, where
 from micrort.ops.tensor.reshaping import reshape
 
 
-@dataclass(frozen=True)
+@frozen
 class Clip(ShapePreserving):
     """Clips to bounds that are inputs, and may be absent."""
 
@@ -27,7 +27,7 @@ class Clip(ShapePreserving):
         return binary("min", x, reshape(high, ())) if high else x
 
 
-@dataclass(frozen=True)
+@frozen
 class PRelu(ShapePreserving):
     """Multiplies each negative element by a slope, which is broadcast."""
 
@@ -37,7 +37,7 @@ class PRelu(ShapePreserving):
         return binary("prelu", x, slope)
 
 
-@dataclass(frozen=True)
+@frozen
 class Selu(ShapePreserving):
     """An ELU with `alpha`, multiplied by `gamma`."""
 
@@ -48,7 +48,7 @@ class Selu(ShapePreserving):
         return mul(unary("elu", x, self.alpha, 1.0), self.gamma)
 
 
-@dataclass(frozen=True)
+@frozen
 class ThresholdedRelu(ShapePreserving):
     """Keeps the elements above a threshold, and makes the others zero."""
 
@@ -58,7 +58,7 @@ class ThresholdedRelu(ShapePreserving):
         return where(binary("less", self.threshold, x), x, 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class Dropout(ShapePreserving):
     """Passes its input on, once it is known not to be in training."""
 

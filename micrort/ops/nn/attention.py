@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from micrort.engine import HEAD_AXES
 from micrort.ir.dim import Shape, broadcast, is_one
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Op
 from micrort.ops.lowering.builder import Builder
@@ -14,7 +14,7 @@ from micrort.ops.lowering.steps import AttentionStep, Fill
 from micrort.ops.lowering.views import View, order_for
 
 
-@dataclass(frozen=True)
+@frozen
 class FusedAttention(Op):
     """softmax(scale · queries keysᵀ, capped and masked) values, for stacks of matrices that broadcast.
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from micrort.ir.dim import Shape, Undecided, agree, is_free, is_surely_positive
 from micrort.ir.dtypes import DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Composite, apply
 from micrort.ir.window import Window
@@ -17,7 +17,7 @@ from micrort.ops.tensor.pad import pad
 from micrort.ops.tensor.views import slice_axis
 
 
-@dataclass(frozen=True)
+@frozen
 class CausalConvWithState(Composite):
     """Convolves [batch, channels, time] after a history, which is zeros by default. It also gives the next history."""
 
@@ -44,7 +44,7 @@ class CausalConvWithState(Composite):
         return apply(Trimmed(spare), y), apply(Latest(history), stream)
 
 
-@dataclass(frozen=True)
+@frozen
 class Trimmed(Composite):
     """Drops so many times from the end of [batch, channels, time]."""
 
@@ -59,7 +59,7 @@ class Trimmed(Composite):
         return slice_axis(x, 2, 0, _known(x.shape[2]) - self.count)
 
 
-@dataclass(frozen=True)
+@frozen
 class Latest(Composite):
     """Keeps so many times at the end of [batch, channels, time]."""
 

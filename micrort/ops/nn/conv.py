@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial, reduce
 
 import numpy as np
@@ -12,6 +11,7 @@ import numpy as np
 from micrort.engine import MAX_PLANAR_CHANNELS
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, is_same
 from micrort.ir.dtypes import FLOAT32, Array, DType, widened
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.limits import count_folded, count_work
 from micrort.ir.op import Composite, apply
@@ -30,7 +30,7 @@ from micrort.ops.tensor.reshaping import reshape, squeeze
 from micrort.ops.tensor.views import slice_axis, transpose
 
 
-@dataclass(frozen=True)
+@frozen
 class Convolving(ConvOrGemm):
     """A convolution or its transpose, in one dimension or two."""
 
@@ -83,7 +83,7 @@ class Convolving(ConvOrGemm):
         emit_convolution(b, operands, window, groups, self.layout, self.epilogue, self.block)
 
 
-@dataclass(frozen=True)
+@frozen
 class Conv(Convolving):
     """A convolution of channels-first images, with weights [outputs, inputs of a group, *kernel]."""
 
@@ -133,7 +133,7 @@ class Conv(Convolving):
         self.emit(b, target, source, b.view(w), bias, added, ResolvedWindow.of(self.window, x.shape[2:]))
 
 
-@dataclass(frozen=True)
+@frozen
 class AnyConv(Composite):
     """A convolution in up to three dimensions, whose kernel is that of its weights."""
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, is_fixed
 from micrort.ir.dtypes import INT64
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.limits import count_folded
 from micrort.ir.op import Composite, apply
@@ -23,7 +23,7 @@ from micrort.ops.tensor.reshaping import reshape
 from micrort.ops.tensor.views import slice_axis, transpose
 
 
-@dataclass(frozen=True)
+@frozen
 class DeformConv(Composite):
     """Splits into the sampling, which waits for the image's size, and the product, whose weights need not."""
 
@@ -40,7 +40,7 @@ class DeformConv(Composite):
         return conv(columns, rows, bias, Window(ones, ones, ones), self.groups)
 
 
-@dataclass(frozen=True)
+@frozen
 class DeformedColumns(Composite):
     """Gives what each window meets as the channels of one pixel, by group, then by tap and then by channel."""
 

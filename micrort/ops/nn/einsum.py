@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 import re
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
 from itertools import combinations
 from typing import NamedTuple
 
 from micrort.errors import ModelError
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, broadcast, generic, is_fixed, is_free, is_same
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.limits import count_work
 from micrort.ir.op import Composite, apply
@@ -46,7 +46,7 @@ class Operand(NamedTuple):
         return unsqueeze(x, *(axis for axis, label in enumerate(labels) if label not in self.labels))
 
 
-@dataclass(frozen=True)
+@frozen
 class Einsum(Composite):
     """Multiplies operands whose axes have labels, and sums over the labels that the result lacks."""
 

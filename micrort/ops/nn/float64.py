@@ -8,6 +8,7 @@ from functools import partial, reduce
 
 from micrort.ir.dim import Shape, Undecided, agree, broadcast, is_fixed, is_same, maximum
 from micrort.ir.dtypes import Array
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant, integers
 from micrort.ir.limits import count_work
 from micrort.ir.op import Composite, Op, apply
@@ -32,7 +33,7 @@ class ProductScanStep(ScanStep):
     factors: View
 
 
-@dataclass(frozen=True)
+@frozen
 class Float64MatMul(Op):
     """The product of operands with at least two axes each."""
 
@@ -54,7 +55,7 @@ class Float64MatMul(Op):
         b.emit_walk(ProductScanStep(y=target.unsqueeze(y.rank), x=rows, factors=columns, function="add"))
 
 
-@dataclass(frozen=True)
+@frozen
 class Float64Pool(Composite):
     """Pools along one axis after another, by combining a slice for each tap."""
 

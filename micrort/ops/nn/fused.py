@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Composite, Op, apply
 from micrort.ops.math.elementwise import Unary, add
 
 
-@dataclass(frozen=True)
+@frozen
 class FusedLayer(Composite):
     """A convolution or matrix product, then perhaps the sum with a residual, and then perhaps an activation."""
 

@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from micrort.ir.dim import broadcast_to
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import ShapePreserving, apply
 from micrort.ops.math.elementwise import Unary, add, binary, in_floats, mul, sub, where
 from micrort.ops.tensor.axes import matching
 
 
-@dataclass(frozen=True)
+@frozen
 class Shrink(ShapePreserving):
     """Makes the elements within a threshold of zero zero, and moves the others towards it by a bias."""
 
@@ -26,7 +25,7 @@ class Shrink(ShapePreserving):
         return where(binary("less", x, -self.threshold), add(x, self.bias), upper)
 
 
-@dataclass(frozen=True)
+@frozen
 class GatedLinearUnit(ShapePreserving):
     """Multiplies the activation of its first input by its second, which has the same shape."""
 
@@ -37,7 +36,7 @@ class GatedLinearUnit(ShapePreserving):
         return mul(apply(self.activation, gate), x)
 
 
-@dataclass(frozen=True)
+@frozen
 class BiasedActivation(ShapePreserving):
     """Adds a bias along the last axis, if there is one, and applies an activation."""
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from micrort.ir.dim import broadcast_to
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Composite
 from micrort.ops.math.elementwise import add, mul
@@ -12,7 +11,7 @@ from micrort.ops.nn.matmul import matmul
 from micrort.ops.tensor.views import transpose
 
 
-@dataclass(frozen=True)
+@frozen
 class Gemm(Composite):
     """alpha · x w + beta · bias, perhaps with the last two axes of `x` or `w` transposed."""
 

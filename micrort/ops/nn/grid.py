@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import reduce
 from itertools import product
 
@@ -13,6 +12,7 @@ import numpy as np
 from micrort.errors import UnsupportedError
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, generic, is_fixed, is_symbolic, maximum, typical
 from micrort.ir.dtypes import BOOL, FLOAT32, INT32, INT64, Array, is_floating, widened
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.op import Composite, Op, apply
 from micrort.ops.lowering.builder import Builder
@@ -35,7 +35,7 @@ MIN_TRANSPOSED_CHANNELS = 8  # from which on that repays making the image channe
 PIXELS_PER_TAP = 4  # that are transposed in the time of one tap from a plane
 
 
-@dataclass(frozen=True)
+@frozen
 class SampleImage(Op):
     """Samples a float32 image in two dimensions, by a step of its own."""
 
@@ -108,7 +108,7 @@ class SampleImage(Op):
         b.emit(step)
 
 
-@dataclass(frozen=True)
+@frozen
 class GridSample(Composite):
     """Samples any type at any rank. What SampleImage doesn't take is a gather for each tap, and their weighted sum."""
 
@@ -203,7 +203,7 @@ def _cubic_far(d: Value) -> Value:
     return unary("affine", mul(add(mul(sub(d, 5), d), 8), d), -0.75, 3)
 
 
-@dataclass(frozen=True)
+@frozen
 class AffineGrid(Composite):
     """Becomes a sum of theta's columns, each times the coordinates along one axis."""
 

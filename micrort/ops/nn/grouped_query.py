@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, free, is_fixed, maximum
 from micrort.ir.dtypes import INT64, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant, integers
 from micrort.ir.op import Composite, apply
 from micrort.ops.math.elementwise import add, binary, cast, div, mul, sub, where
@@ -47,7 +47,7 @@ class Span(NamedTuple):
     end: Value
 
 
-@dataclass(frozen=True)
+@frozen
 class CacheRows(Composite):
     """Numbers the rows of the next cache, which has room for the past's rows and for a total of tokens."""
 
@@ -67,7 +67,7 @@ class CacheRows(Composite):
         return count_up(0, maximum(past.shape[2], count))
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupQueryAttention(Composite):
     """Appends new keys and values to a cache and attends to it. It gives the result, the cache, and the scores.
 

@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import reduce
 from typing import NamedTuple
 
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, broadcast_to, is_fixed, is_one, is_same, is_symbolic
 from micrort.ir.dtypes import INT64, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import Composite, ShapePreserving, apply
 from micrort.ops.math.elementwise import add, binary, cast, div, mul, unary, where
@@ -33,7 +33,7 @@ class Stages(NamedTuple):
     result: Value
 
 
-@dataclass(frozen=True)
+@frozen
 class Scoring:
     """How the product of a query and a key becomes a score."""
 
@@ -91,7 +91,7 @@ def _grouped(x: Value, groups: int) -> Value:
     return unsqueeze(x, 2) if x.shape[1] == 1 else divide_axis(x, 1, groups, "groups")
 
 
-@dataclass(frozen=True)
+@frozen
 class SoftmaxWithSink(ShapePreserving):
     """Softmax along the last axis, with one more score in each row, whose weight is dropped."""
 
@@ -103,7 +103,7 @@ class SoftmaxWithSink(ShapePreserving):
         return slice_axis(apply(Softmax(last, False), scores), last, 0, x.shape[last])
 
 
-@dataclass(frozen=True)
+@frozen
 class FitToScores(Composite):
     """Checks a bias against the scores of queries and keys, and gives it their four axes.
 

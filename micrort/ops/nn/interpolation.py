@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
 from fractions import Fraction
 from typing import Any, NamedTuple
 
@@ -12,6 +11,7 @@ import numpy as np
 
 from micrort.ir.dim import maximum, minimum
 from micrort.ir.dtypes import FLOAT32, INT32, INT64, Array
+from micrort.ir.frozen import frozen
 from micrort.ir.limits import count_folded
 from micrort.ops.lowering.tables import Sampling
 
@@ -87,7 +87,7 @@ def cubic(distance: Any, a: float) -> Any:
     return np.where(d <= 1, near, np.where(d < 2, far, 0))
 
 
-@dataclass(frozen=True)
+@frozen
 class Interpolation:
     """How outputs are placed among the inputs along an axis, and made from them."""
 

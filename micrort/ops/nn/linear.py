@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from micrort.ir.dim import Shape
 from micrort.ir.dtypes import Array, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Op
 from micrort.ops.lowering.convolutions import Epilogue
 
 
-@dataclass(frozen=True)
+@frozen
 class ConvOrGemm(Op):
     """A convolution or matrix product of x and weights, plus a bias by channel and a residual of its own shape.
 

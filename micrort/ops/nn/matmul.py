@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from micrort.engine import MAX_GEMV_OUTPUTS
 from micrort.ir.dim import (
@@ -18,6 +17,7 @@ from micrort.ir.dim import (
     is_same,
 )
 from micrort.ir.dtypes import Array, DType, is_floating, widened
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.limits import count_work
 from micrort.ir.op import Composite, apply
@@ -34,7 +34,7 @@ from micrort.ops.tensor.reshaping import squeeze, unsqueeze
 MAX_STRIDED_ROWS = 240  # beyond which the engine would pack run-time weights more than once
 
 
-@dataclass(frozen=True)
+@frozen
 class MatMul(ConvOrGemm):
     """The product of operands with at least two axes each. Weights that arrive at run time are seldom packed."""
 
@@ -112,7 +112,7 @@ def _rows_as_pixels(operands: list[View], samples: int) -> Shape:
     return 1, math.prod(batch), rows
 
 
-@dataclass(frozen=True)
+@frozen
 class AnyMatMul(Composite):
     """The product of operands of any rank and type."""
 
@@ -120,7 +120,7 @@ class AnyMatMul(Composite):
         return matmul(x, w)
 
 
-@dataclass(frozen=True)
+@frozen
 class WaitingMatMul(Composite):
     """A product that is hidden from the passes until its sizes are known."""
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from micrort.errors import ModelError
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, is_fixed, is_same
 from micrort.ir.dtypes import BOOL, INT64, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant, integers
 from micrort.ir.op import Composite, apply, apply_all, failure
 from micrort.ops.math.elementwise import add, binary, cast, mul, sub, where
@@ -36,7 +36,7 @@ from micrort.ops.tensor.views import Split, expand, slice_axis, transpose
 LOWEST = float(np.finfo(np.float32).min)  # the bias that ONNX Runtime gives the keys in a query's future
 
 
-@dataclass(frozen=True)
+@frozen
 class AnyAttention(Composite):
     """ONNX's attention. It gives the result, the keys and values with their past, and one stage of the scores."""
 
@@ -76,7 +76,7 @@ class AnyAttention(Composite):
         return join_heads(stages.result) if is_flat else stages.result, k, v, stages[self.stage]
 
 
-@dataclass(frozen=True)
+@frozen
 class PaddingMask(Composite):
     """Tells which keys are no padding, along the axes of the scores, from any of ONNX Runtime's forms of mask.
 
@@ -117,7 +117,7 @@ class PaddingMask(Composite):
         return mul(is_kept, binary("less_equal", per_sample(slice_axis(bounds, 0, batch, batch), q), key_places(k)))
 
 
-@dataclass(frozen=True)
+@frozen
 class FollowBeams(Composite):
     """Takes each past time of a cache from the beam that [samples, beams, time] names for it."""
 
@@ -136,7 +136,7 @@ class FollowBeams(Composite):
         return merge_axes(gather_elements(by_beam, expand(unsqueeze(sources, 2, 4), by_beam.shape), 1), 0, 2)
 
 
-@dataclass(frozen=True)
+@frozen
 class MultiHeadAttention(Composite):
     """Attention with padding masks. It gives the result, the keys and values with their past, and the scores.
 
@@ -200,7 +200,7 @@ class MultiHeadAttention(Composite):
         return [split_heads(x, self.heads) for x in (q, k, v)]
 
 
-@dataclass(frozen=True)
+@frozen
 class PackedAttention(Composite):
     """Attention on queries, keys and values that lie side by side. Its past, and the next, stack keys on values."""
 

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, axis_of, broadcast_to, is_fixed, is_free
 from micrort.ir.dtypes import Array, DType, widened
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import Composite, Op, ShapePreserving, apply
 from micrort.ir.window import Window
@@ -23,7 +23,7 @@ from micrort.ops.tensor.reshaping import reshape, unsqueeze
 from micrort.ops.tensor.views import expand, transpose
 
 
-@dataclass(frozen=True)
+@frozen
 class LayerNorm(Op):
     """Normalises along the last axis. Without centering, it is RMS normalisation."""
 
@@ -68,7 +68,7 @@ class Normalization(ShapePreserving):
     stays_whole = True
 
 
-@dataclass(frozen=True)
+@frozen
 class AnyLayerNorm(Normalization):
     """Normalises over all the axes from one on."""
 
@@ -88,7 +88,7 @@ class AnyLayerNorm(Normalization):
         return reshape(apply(self.along_last, merged(x), merged(scale), bias and merged(bias)), x.shape)
 
 
-@dataclass(frozen=True)
+@frozen
 class Moments(Composite):
     """The mean, and the inverse of the standard deviation, over all the axes from one on."""
 
@@ -102,7 +102,7 @@ class Moments(Composite):
         return moments(x, range(axis_of(self.axis, x.rank), x.rank), self.epsilon)
 
 
-@dataclass(frozen=True)
+@frozen
 class BatchNorm(Normalization):
     """Normalises by given statistics: one for each channel or, if it is not `spatial`, perhaps for each element."""
 
@@ -120,7 +120,7 @@ class BatchNorm(Normalization):
         return add(mul(x, factor), shift)
 
 
-@dataclass(frozen=True)
+@frozen
 class InstanceNorm(Normalization):
     """Normalises each channel of each sample."""
 
@@ -130,7 +130,7 @@ class InstanceNorm(Normalization):
         return standardized(x, self.epsilon, by_channel(scale, x), by_channel(bias, x))
 
 
-@dataclass(frozen=True)
+@frozen
 class GroupNorm(Normalization):
     """Normalises each group of channels of each sample."""
 
@@ -149,7 +149,7 @@ class GroupNorm(Normalization):
         return reshape(y, x.shape)
 
 
-@dataclass(frozen=True)
+@frozen
 class LpNorm(Normalization):
     """Divides by the p-norm along an axis, unless that is zero."""
 
@@ -161,7 +161,7 @@ class LpNorm(Normalization):
         return div(x, where(binary("equal", norm, 0), constant(1, x.dtype), norm))
 
 
-@dataclass(frozen=True)
+@frozen
 class LocalResponseNorm(Normalization):
     """Divides each element by a power of the mean square of its neighbours along the channels."""
 

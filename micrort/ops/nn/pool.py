@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 from typing import Any
 
@@ -12,6 +12,7 @@ import numpy as np
 from micrort.engine import PANEL
 from micrort.ir.dim import Shape, Undecided, is_fixed, is_one, is_symbolic, maximum, surely_same, typical
 from micrort.ir.dtypes import FLOAT32, Array, is_floating, widened
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.limits import count_folded, count_work
 from micrort.ir.op import Composite, Op, apply
@@ -29,7 +30,7 @@ from micrort.ops.tensor.views import transpose
 BYTES_PER_VIEW = 256  # about what a NumPy array takes apart from its elements
 
 
-@dataclass(frozen=True)
+@frozen
 class Pool(Op):
     """The maximum or the mean, in one dimension or two. A mean never counts what ceil_mode overhangs."""
 
@@ -89,7 +90,7 @@ class Pool(Op):
         return has_long_rows and _changes_nothing(self.window, 1)
 
 
-@dataclass(frozen=True)
+@frozen
 class AnyPool(Composite):
     """The maximum or the mean, in up to three dimensions. A maximum may be of 8-bit integers."""
 
@@ -106,7 +107,7 @@ class AnyPool(Composite):
         return cast(maxima, x.dtype)
 
 
-@dataclass(frozen=True)
+@frozen
 class GlobalPool(Composite):
     """The maximum or the mean of each whole channel."""
 
@@ -116,7 +117,7 @@ class GlobalPool(Composite):
         return reduce_over(self.function, x, range(2, x.rank))
 
 
-@dataclass(frozen=True)
+@frozen
 class LpPool(Composite):
     """The p-norm of each window or, without a window, of each whole channel."""
 

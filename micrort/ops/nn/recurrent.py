@@ -5,7 +5,6 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -13,6 +12,7 @@ import numpy as np
 from micrort.engine import PANEL
 from micrort.ir.dim import Shape, ShapeError, agree, free
 from micrort.ir.dtypes import INT32, Array, DType, widened
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant, integers
 from micrort.ir.limits import count_work
 from micrort.ir.op import Composite, Op, apply
@@ -31,7 +31,7 @@ PEEPHOLES = 3  # of an LSTM: one for each gate but the candidate
 PYTHON_STEP_WORK = 2**15  # the multiply-adds that take about as long as a turn of the reference's loop
 
 
-@dataclass(frozen=True)
+@frozen
 class Recurrence(Op):
     """The loop over gate inputs [time, batch, directions, gates · H], with panels [directions, gates, H / 16, H, 16].
 
@@ -118,7 +118,7 @@ class Recurrence(Op):
         b.emit(step)
 
 
-@dataclass(frozen=True)
+@frozen
 class RecurrentLayer(Composite):
     """A whole layer. It gives the hidden state at each time, the last one, and the last cell.
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from micrort.ir.dim import Shape, axes_of, axis_of, broadcast_to
 from micrort.ir.dtypes import INT32, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import Composite, ShapePreserving, apply
 from micrort.ops.math.elementwise import add, binary, cast, div, mul, sub, unary
@@ -17,7 +17,7 @@ from micrort.ops.tensor.indexing import gather
 from micrort.ops.tensor.views import FillLike, expand
 
 
-@dataclass(frozen=True)
+@frozen
 class MeanVarianceNorm(ShapePreserving):
     """Takes off the mean over some axes, and divides by the standard deviation."""
 
@@ -31,7 +31,7 @@ class MeanVarianceNorm(ShapePreserving):
         return div(sub(x, mean), add(deviation, self.epsilon))
 
 
-@dataclass(frozen=True)
+@frozen
 class InverseRms(Composite):
     """The inverse of the root of the mean square, over all the axes from one on."""
 
@@ -43,7 +43,7 @@ class InverseRms(Composite):
         return div(1, unary("sqrt", add(mean_square, self.epsilon)))
 
 
-@dataclass(frozen=True)
+@frozen
 class SkipLayerNorm(Composite):
     """Adds a bias and a skip connection, and normalises. It also gives the two statistics, and the sum."""
 
@@ -64,7 +64,7 @@ class SkipLayerNorm(Composite):
         return y, mean, inverse_deviation, total
 
 
-@dataclass(frozen=True)
+@frozen
 class Embedding(Composite):
     """Takes a table's row for each of some tokens [batch, time], by its id or, without ids, by its place in time."""
 
@@ -74,7 +74,7 @@ class Embedding(Composite):
         return gather(table, without_wrapping(ids) if ids else places_along(tokens, 1), 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class MaskLengths(Composite):
     """Counts the ones in each row of a mask for some tokens. Without a mask, it gives zeros."""
 

@@ -25,6 +25,7 @@ from micrort.ir.dim import (
     with_size,
 )
 from micrort.ir.dtypes import FLOAT32, Array, is_floating, widened
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.limits import check_tensor, count_folded
 from micrort.ir.op import Composite, Op, apply
@@ -168,7 +169,7 @@ def _tables(b: Builder, table: Table | Sampling | None, size: int) -> SampledTab
     return SampledTables(b.constant(table.indices), None if table.weights is None else b.constant(table.weights))
 
 
-@dataclass(frozen=True)
+@frozen
 class Resize(Composite):
     """A resize by scales or sizes that are inputs. It becomes a Resample once the sizes are known."""
 

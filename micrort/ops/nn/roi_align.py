@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from micrort.engine import MAX_BIN_SAMPLES
 from micrort.ir.dim import Shape, ShapeError, agree, is_fixed, is_free
 from micrort.ir.dtypes import INT64, Array, widened
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.limits import count_folded
 from micrort.ir.op import Op
@@ -21,7 +21,7 @@ from micrort.ops.lowering.views import channels_last
 CORNERS = 4  # the pixels that one bilinear sample reads
 
 
-@dataclass(frozen=True)
+@frozen
 class RoiAlign(Op):
     """Cuts each box into bins, and takes the mean or the maximum of a grid of bilinear samples in each."""
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from micrort.ir.dim import ShapeError, Undecided, agree, broadcast_to, is_free
 from micrort.ir.dtypes import INT64
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import ShapePreserving
 from micrort.ops.math.elementwise import add, cast, mul, sub
@@ -17,7 +16,7 @@ from micrort.ops.tensor.reshaping import reshape, unsqueeze
 from micrort.ops.tensor.views import slice_axis
 
 
-@dataclass(frozen=True)
+@frozen
 class RotaryEmbedding(ShapePreserving):
     """Rotates pairs of features of [batch, heads, time, size] or [batch, time, heads · size].
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
 from micrort.ir.dim import Shape, axis_of, is_one
 from micrort.ir.dtypes import Array, widened
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Op, ShapePreserving, apply
 from micrort.ops.lowering.builder import Builder
@@ -18,7 +18,7 @@ from micrort.ops.lowering.views import order_for
 from micrort.ops.tensor.reshaping import Flatten, reshape
 
 
-@dataclass(frozen=True)
+@frozen
 class Softmax(Op):
     """Softmax along one axis, or its logarithm."""
 
@@ -43,7 +43,7 @@ class Softmax(Op):
         b.emit_along(self.axis % x.rank, SoftmaxStep(y=target, x=source, function=function))
 
 
-@dataclass(frozen=True)
+@frozen
 class FlatSoftmax(ShapePreserving):
     """Softmax over all the axes from one on."""
 

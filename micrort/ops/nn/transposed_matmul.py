@@ -2,15 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from micrort.ir.dim import ShapeError
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Composite
 from micrort.ops.tensor.views import transpose
 
 
-@dataclass(frozen=True)
+@frozen
 class AsMatrices(Composite):
     """Views a tensor as the operand of a matrix product. A vector stays as it is."""
 

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 
 from micrort.ir.dim import Shape, ShapeError, Undecided, example, is_fixed, is_same, is_symbolic, maximum
 from micrort.ir.dtypes import FLOAT32, INT64, DType, is_floating
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import MAX_EXACT_FLOAT, Composite, apply
 from micrort.ir.window import Window
@@ -25,7 +25,7 @@ from micrort.ops.tensor.views import expand, slice_axis
 MAX_COMPARED_TAPS = 256  # along all axes together, each of which takes a few nodes
 
 
-@dataclass(frozen=True)
+@frozen
 class MaxPoolPositions(Composite):
     """Finds each window's first maximum, or its first NaN, in the flattened input."""
 
@@ -113,7 +113,7 @@ def _known_shape(x: Value, rank: int) -> Shape:
     return shape
 
 
-@dataclass(frozen=True)
+@frozen
 class MaxUnpool(Composite):
     """Scatters values to their positions in a flattened tensor of zeros."""
 

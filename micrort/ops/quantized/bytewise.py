@@ -5,13 +5,14 @@ Inside the graph those are all uint8: an int8 one is shifted by 128, zero point 
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any
 
 import numpy as np
 
 from micrort.ir.dim import Shape
 from micrort.ir.dtypes import FLOAT32, INT8, UINT8, Array, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Op, apply
 from micrort.ir.quantization import QuantParams
@@ -32,7 +33,7 @@ ALL_BYTES = np.arange(MAX_UINT8 + 1, dtype=UINT8)
 SHIFT_TABLE = (ALL_BYTES ^ INT8_SHIFT).tobytes()
 
 
-@dataclass(frozen=True)
+@frozen
 class Dequantize(Elementwise):
     """Gives the float32 numbers that uint8 values stand for."""
 
@@ -49,7 +50,7 @@ class Dequantize(Elementwise):
         return Expression(Activation("dequantize", *self.quant.single()), arguments)
 
 
-@dataclass(frozen=True)
+@frozen
 class Quantize(Elementwise):
     """Gives the nearest uint8 values, with ties to even. NaN becomes 0."""
 
@@ -70,7 +71,7 @@ class Quantize(Elementwise):
         return Expression(Activation("quantize", *self.quant.single()), arguments)
 
 
-@dataclass(frozen=True)
+@frozen
 class Lookup(Op):
     """Any function from bytes to bytes."""
 

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
 from micrort.ir.dim import ShapeError, agree, axis_of, broadcast_to, ceil_div, with_size
 from micrort.ir.dtypes import FLOAT32, INT32, UINT8, Array, DType, is_half
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.limits import count_folded
 from micrort.ir.op import ShapePreserving, apply
@@ -19,7 +20,7 @@ from micrort.ops.tensor.indexing import gather
 from micrort.ops.tensor.reshaping import reshape
 
 
-@dataclass(frozen=True)
+@frozen
 class Conversion(ShapePreserving):
     """A conversion with one scale and zero point, or one for each index along an axis, or for each block of those."""
 
@@ -48,7 +49,7 @@ class Conversion(ShapePreserving):
         return axis
 
 
-@dataclass(frozen=True)
+@frozen
 class DequantizeLinear(Conversion):
     """Gives the float32 numbers that integers stand for."""
 
@@ -73,7 +74,7 @@ class DequantizeLinear(Conversion):
         return mul(sub(cast(x, FLOAT32), cast(zero, FLOAT32)), scale)
 
 
-@dataclass(frozen=True)
+@frozen
 class QuantizeLinear(Conversion):
     """Gives the nearest integers, in the type of the zero point."""
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from micrort.ir.dim import ShapeError, broadcast_to
 from micrort.ir.dtypes import FLOAT32, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Composite, ShapePreserving, apply, apply_all
 from micrort.ops.math.elementwise import add, cast, mul
@@ -16,7 +15,7 @@ from micrort.ops.tensor.reshaping import reshape, unsqueeze
 from micrort.ops.tensor.views import transpose
 
 
-@dataclass(frozen=True)
+@frozen
 class ScaledIntegerMatMul(Composite):
     """Multiplies 8-bit integers less their zero points, scales the sums to floats, and adds a bias if there is one."""
 
@@ -34,7 +33,7 @@ class ScaledIntegerMatMul(Composite):
         return add(y, bias) if bias else y
 
 
-@dataclass(frozen=True)
+@frozen
 class RoundToDynamicRange(ShapePreserving):
     """Rounds to the 256 levels that dynamic quantization would give its input."""
 
@@ -42,7 +41,7 @@ class RoundToDynamicRange(ShapePreserving):
         return apply(DequantizeLinear(), *apply_all(DynamicQuantize(), x))
 
 
-@dataclass(frozen=True)
+@frozen
 class RecurrentWeights(Composite):
     """Gives float weights [directions, gates, depth] for integers [directions, depth, gates].
 

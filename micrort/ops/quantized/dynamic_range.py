@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 import numpy as np
 
@@ -12,6 +12,7 @@ from micrort.engine import PANEL, QUAD
 from micrort.host.staging import staged_zeros
 from micrort.ir.dim import Shape, ShapeError, agree, ceil_div, round_up
 from micrort.ir.dtypes import FLOAT32, INT8, INT32, UINT8, Array, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Composite, Op, apply
 from micrort.ops.lowering.builder import Builder
@@ -27,7 +28,7 @@ MAX_SMALL_PAIR = 128  # two weights that add up to no more cannot saturate x86's
 BIAS_ROW, SCALES_ROW, SUMS_ROW, ZEROS_ROW = range(4)  # of a product's numbers by channel
 
 
-@dataclass(frozen=True)
+@frozen
 class DynamicQuantize(Composite):
     """Gives uint8 values that span its input and zero, with their scale and their zero point."""
 
@@ -42,7 +43,7 @@ class DynamicQuantize(Composite):
         return apply(DynamicValues(), x, scale, zero), scale, zero
 
 
-@dataclass(frozen=True)
+@frozen
 class Ranges(Op):
     """Gives pairs of bounds, which together span its input and zero. How they share that out is left open."""
 
@@ -59,7 +60,7 @@ class Ranges(Op):
         b.emit(RangeStep(y=b.output(y), x=b.dense_along(flat, 0)))
 
 
-@dataclass(frozen=True)
+@frozen
 class DynamicScale(Placeholder):
     """The scale at which uint8 values span the ranges."""
 
@@ -71,7 +72,7 @@ class DynamicScale(Placeholder):
         return where(binary("less", low, high), div(sub(high, low), MAX_UINT8), 1)
 
 
-@dataclass(frozen=True)
+@frozen
 class DynamicZero(Placeholder):
     """The zero point at which uint8 values of that scale span the ranges."""
 
@@ -85,7 +86,7 @@ class DynamicZero(Placeholder):
         return saturated(div(unary("neg", reduce_over("min", ranges, (0, 1), keep=False)), scale), 0)
 
 
-@dataclass(frozen=True)
+@frozen
 class DynamicValues(Placeholder):
     """A tensor quantized by its own scale and zero point."""
 
@@ -101,7 +102,7 @@ class DynamicValues(Placeholder):
         return apply(QuantizeLinear(), x, scale, zero)
 
 
-@dataclass(frozen=True)
+@frozen
 class DynamicMatMul(Op):
     """The product of `x`, quantized to its ranges, and packed int8 weights, as float32 and with an epilogue."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 import numpy as np
 
@@ -11,6 +11,7 @@ from micrort.engine import MAX_DYNAMIC_DEPTH
 from micrort.errors import UnsupportedError
 from micrort.ir.dim import Shape
 from micrort.ir.dtypes import INT32, UINT8, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.op import Composite, apply
 from micrort.ir.quantization import QuantParams
@@ -34,7 +35,7 @@ class IntegerProduct(Composite):
         return INT32
 
 
-@dataclass(frozen=True)
+@frozen
 class ConvInteger(IntegerProduct):
     window: WindowOptions
     groups: int
@@ -45,7 +46,7 @@ class ConvInteger(IntegerProduct):
         return integer_sums(Conv(self.window.for_kernel(kernel_of(w)), self.groups), x, w, x_zero, w_zero)
 
 
-@dataclass(frozen=True)
+@frozen
 class MatMulInteger(IntegerProduct):
     def decompose(self, x: Value, w: Value, x_zero: Value, w_zero: Value) -> Value:
         is_dynamic = isinstance(x.op, DynamicValues) and x.inputs[2] is x_zero
@@ -55,7 +56,7 @@ class MatMulInteger(IntegerProduct):
         return apply(GeneralMatMulInteger(), x, w, x_zero, w_zero)
 
 
-@dataclass(frozen=True)
+@frozen
 class DynamicSums(Placeholder):
     """The int32 product of a dynamically quantized tensor and a constant matrix."""
 
@@ -69,7 +70,7 @@ class DynamicSums(Placeholder):
         return apply(GeneralMatMulInteger(), x, w, x_zero, w_zero)
 
 
-@dataclass(frozen=True)
+@frozen
 class GeneralMatMulInteger(IntegerProduct):
     """The product of integers, wherever they come from."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -11,6 +11,7 @@ import numpy as np
 from micrort.engine import MAX_INTEGER_TAPS, PANEL
 from micrort.ir.dim import Shape, Undecided, agree
 from micrort.ir.dtypes import FLOAT32, INT8, INT32, INT64, UINT8, Array, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.limits import MAX_WINDOW
 from micrort.ir.op import Op, apply
@@ -31,7 +32,7 @@ from micrort.ops.tensor.reshaping import reshape, unsqueeze
 from micrort.ops.tensor.views import expand, transpose
 
 
-@dataclass(frozen=True)
+@frozen
 class QuantizedConvOrGemm(Op):
     """`inner` on uint8 inputs and int8 weights, which for a MatMul are one matrix.
 
@@ -100,7 +101,7 @@ class QuantizedConvOrGemm(Op):
         replace(self.inner, epilogue=epilogue).lower(b, y, x, w, rows, ABSENT)
 
 
-@dataclass(frozen=True)
+@frozen
 class QuantizedMean(Op):
     """The mean of uint8 values, as float32: over a window that counts no padding, or else over the whole image."""
 

@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 import numpy as np
 
 from micrort.errors import UnsupportedError
 from micrort.ir.dim import Shape, ShapeError, ceil_div
 from micrort.ir.dtypes import FLOAT32, UINT8, Array
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.limits import count_folded
 from micrort.ir.op import Composite, apply
@@ -19,7 +18,7 @@ from micrort.ops.quantized.narrow import NarrowWeights, split_fields
 from micrort.ops.tensor.reshaping import squeeze, unsqueeze
 
 
-@dataclass(frozen=True)
+@frozen
 class MatMulNBits(Placeholder):
     """The product of floats and constant weights [channels, blocks, bytes], with a scale and zero point for each block.
 
@@ -62,7 +61,7 @@ class MatMulNBits(Placeholder):
         return NarrowWeights(rows, max(self.bits, 4), self.depth, self.block, scales, zeros.reshape(scales.shape))
 
 
-@dataclass(frozen=True)
+@frozen
 class OfAnyRank(Composite):
     """A product with packed weights, whose other operand may be a vector."""
 

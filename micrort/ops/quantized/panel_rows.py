@@ -2,11 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from micrort.engine import PANEL, QUAD
 from micrort.ir.dim import Shape
 from micrort.ir.dtypes import UINT8, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Op
 from micrort.ops.lowering.builder import Builder
@@ -14,7 +13,7 @@ from micrort.ops.lowering.steps import GatherStep, Indexing
 from micrort.ops.lowering.views import View
 
 
-@dataclass(frozen=True)
+@frozen
 class PanelRows(Op):
     """Gives a row of so many bytes for each place, which is the number of the row's first word."""
 

@@ -6,10 +6,10 @@ That is how the QDQ form spells them, so the pass `fuse_qdq` finds the integer k
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import ClassVar, NamedTuple
 
 from micrort.ir.dtypes import FLOAT32, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import Composite, Op, apply
 from micrort.ops.math.elementwise import cast, mul
@@ -55,7 +55,7 @@ class QLinear(Composite):
         return apply(QuantizeLinear(self.result_axis), y, scale, zero) if scale else y
 
 
-@dataclass(frozen=True)
+@frozen
 class QLinearOp(QLinear):
     """Any operator that takes its operands as they are. With `channels_last`, their last axis is its second."""
 
@@ -70,7 +70,7 @@ class QLinearOp(QLinear):
         return apply(MoveAxis(1, -1), y)
 
 
-@dataclass(frozen=True)
+@frozen
 class QLinearConcat(QLinear):
     """Joins quantized tensors along one axis."""
 
@@ -80,7 +80,7 @@ class QLinearConcat(QLinear):
         return concat([operand.real() for operand in operands], self.axis)
 
 
-@dataclass(frozen=True)
+@frozen
 class QLinearConv(QLinear):
     """A convolution, whose weights may have a scale for each output channel."""
 
@@ -91,7 +91,7 @@ class QLinearConv(QLinear):
         return apply(self.conv, x.real(), w.real(axis=0), _real_bias(bias, x, w))
 
 
-@dataclass(frozen=True)
+@frozen
 class QLinearMatMul(QLinear):
     """A matrix product, which may have a scale for each row of `x` and of the result, and for each column of `w`."""
 
@@ -102,7 +102,7 @@ class QLinearMatMul(QLinear):
         return apply(AnyMatMul(), x.real(axis=-2), w.real(axis=-1))
 
 
-@dataclass(frozen=True)
+@frozen
 class QLinearGemm(QLinear):
     """alpha · (x w + bias), perhaps with `x` or `w` transposed. It may have a scale for each column."""
 

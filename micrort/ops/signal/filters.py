@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import reduce
 
 import numpy as np
@@ -11,6 +10,7 @@ import numpy as np
 from micrort.errors import ModelError
 from micrort.ir.dim import Shape, ShapeError, free, maximum
 from micrort.ir.dtypes import FLOAT32, FLOAT64, Array, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.op import Op, apply
 from micrort.ops.math.elementwise import add, cast, div, mul, unary
@@ -19,7 +19,7 @@ from micrort.ops.tensor.constants import count_up
 MEL_CORNER_HERTZ = 700  # a mel is in proportion to log(1 + hertz / this)
 
 
-@dataclass(frozen=True)
+@frozen
 class CosineWindow(Op):
     """A sum of cosines, of which the k-th makes k turns in the window's period."""
 
@@ -56,7 +56,7 @@ class CosineWindow(Op):
         return np.asarray(sum(factor * np.cos(k * angles) for k, factor in enumerate(self.coefficients)))
 
 
-@dataclass(frozen=True)
+@frozen
 class MelWeights(Op):
     """Triangular filters [bins, bands]. As ONNX has it, their corners are rounded down to whole bins."""
 

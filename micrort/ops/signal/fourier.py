@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from micrort.engine import MAX_STEP_RANK, PANEL
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, axis_of, free, is_free, is_one, typical, with_size
 from micrort.ir.dtypes import INT64, Array, widened
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.limits import count_folded
 from micrort.ir.op import Composite, Op, apply
@@ -19,7 +19,7 @@ from micrort.ops.lowering.views import View
 from micrort.ops.tensor.reshaping import unsqueeze
 
 
-@dataclass(frozen=True)
+@frozen
 class Fourier(Op):
     """Transforms one axis, which is first cut or padded with zeros to the length and multiplied by any window.
 
@@ -88,7 +88,7 @@ def _as_signals(y: View, x: View) -> tuple[View, View]:
     return y.transpose(axes), x.transpose(axes)
 
 
-@dataclass(frozen=True)
+@frozen
 class AnyFourier(Composite):
     """A transform whose axis is an input, and whose length may be left to the signal."""
 
@@ -107,7 +107,7 @@ class AnyFourier(Composite):
         return apply(Fourier(chosen, self.inverse, self.onesided), x, ABSENT, length)
 
 
-@dataclass(frozen=True)
+@frozen
 class Frames(Op):
     """Views signals [batch, time, parts] as frames that may overlap, [batch, frames, length, parts]."""
 
@@ -133,7 +133,7 @@ class Frames(Op):
         b.bind(y, source.laid(y.shape, (between_signals, between_frames, between_points, between_parts)))
 
 
-@dataclass(frozen=True)
+@frozen
 class ShortTimeFourier(Composite):
     """Transforms each frame of a signal. A frame is as long as is given, or as the window, or as the signal."""
 

@@ -7,10 +7,10 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, is_fixed, with_size
 from micrort.ir.dtypes import INT64, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.op import Composite, ShapePreserving, apply
 from micrort.ops.math.elementwise import binary, cast, where
@@ -18,7 +18,7 @@ from micrort.ops.tensor.constants import ShapeOf, count_up
 from micrort.ops.tensor.reshaping import Reshaping, reshape
 
 
-@dataclass(frozen=True)
+@frozen
 class Regroup(Reshaping):
     """Replaces the axes from `start` up to `stop` by others of the given sizes, or else by a single one."""
 
@@ -32,7 +32,7 @@ class Regroup(Reshaping):
         return *x.shape[: self.start], *sizes, *x.shape[self.stop :]
 
 
-@dataclass(frozen=True)
+@frozen
 class Places(Composite):
     """Numbers the places along an axis of its input, from 0."""
 
@@ -50,7 +50,7 @@ class Places(Composite):
         return count_up(0, x.shape[self.axis])
 
 
-@dataclass(frozen=True)
+@frozen
 class Matching(ShapePreserving):
     """Passes its first input on, once its first sizes are known to be those that its second input lists."""
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 import numpy as np
 
 from micrort.ir.dim import Shape, ShapeError, ceil_div, free, maximum
 from micrort.ir.dtypes import FLOAT64, INT64, Array, DType, is_floating
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant, integers
 from micrort.ir.op import Composite, Op, apply, whole_numbers
 from micrort.ops.math.elementwise import add, binary, cast, div, mul, sub, unary, where
@@ -19,7 +19,7 @@ from micrort.ops.tensor.views import expand
 MAX_COUNT = 2.0**62
 
 
-@dataclass(frozen=True)
+@frozen
 class ShapeOf(Op):
     """Gives a slice of its input's shape."""
 
@@ -38,7 +38,7 @@ class ShapeOf(Op):
         return integers(x.shape[self.start : self.stop])
 
 
-@dataclass(frozen=True)
+@frozen
 class SizeOf(Op):
     """Gives the number of its input's elements."""
 
@@ -54,7 +54,7 @@ class SizeOf(Op):
         return constant(x.size, INT64)
 
 
-@dataclass(frozen=True)
+@frozen
 class Range(Op):
     """Counts from a start towards a limit, by a step."""
 
@@ -87,7 +87,7 @@ class Range(Op):
         return np.asarray(start.item() + steps * step.item())
 
 
-@dataclass(frozen=True)
+@frozen
 class Numbers(Composite):
     """Lists the whole numbers below a range's count, which is negative if there is no such range."""
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from itertools import pairwise
 from typing import Any
 
@@ -25,6 +24,7 @@ from micrort.ir.dim import (
     is_symbolic,
 )
 from micrort.ir.dtypes import INT64, Array, is_floating
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.limits import MAX_LIST
 from micrort.ir.op import Composite, Op, ShapePreserving, apply
@@ -37,7 +37,7 @@ from micrort.ops.tensor.reshaping import squeeze, unsqueeze
 from micrort.ops.tensor.views import expand, slice_axis
 
 
-@dataclass(frozen=True)
+@frozen
 class Addressing:
     """How each element of a result finds its place in the data.
 
@@ -104,7 +104,7 @@ class Addressing:
         return spread(data, self.data_axes), spread(indices, self.index_axes), indexing
 
 
-@dataclass(frozen=True)
+@frozen
 class Gather(Op):
     """Reads the elements that the indices address."""
 
@@ -132,7 +132,7 @@ class Gather(Op):
         b.emit_walk(GatherStep(y=b.output(y, order), x=x, indices=places, indexing=indexing))
 
 
-@dataclass(frozen=True)
+@frozen
 class Scatter(Op):
     """Copies the data, and combines updates with the elements that the indices address."""
 
@@ -221,7 +221,7 @@ def scatter_coordinates(data: Value, indices: Value, updates: Value, function: s
     return apply(Scatter(by_coordinates(data, indices, 0), function), data, indices, updates)
 
 
-@dataclass(frozen=True)
+@frozen
 class GatherAlongAxis(Composite):
     """Takes a whole slice across one axis for each index."""
 
@@ -231,7 +231,7 @@ class GatherAlongAxis(Composite):
         return gather(data, indices, self.axis)
 
 
-@dataclass(frozen=True)
+@frozen
 class GatherElements(Composite):
     """Takes one element for each index, along one axis."""
 
@@ -241,7 +241,7 @@ class GatherElements(Composite):
         return gather_elements(data, indices, self.axis)
 
 
-@dataclass(frozen=True)
+@frozen
 class GatherCoordinates(Composite):
     """Takes a slice for each row of coordinates."""
 
@@ -251,7 +251,7 @@ class GatherCoordinates(Composite):
         return gather_coordinates(data, indices, self.batch_axes)
 
 
-@dataclass(frozen=True)
+@frozen
 class ScatterUpdates(ShapePreserving):
     """A scatter by elements along an axis or, without one, by coordinates. Its function may also be "mean"."""
 

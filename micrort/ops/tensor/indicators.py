@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from micrort.ir.dim import Shape, ShapeError, axis_of, clamp, free
 from micrort.ir.dtypes import INT64, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Composite, ShapePreserving, apply
 from micrort.ops.math.elementwise import add, binary, cast, where
@@ -17,7 +17,7 @@ from micrort.ops.tensor.reshaping import reshape, unsqueeze
 from micrort.ops.tensor.views import FAR, slice_axis
 
 
-@dataclass(frozen=True)
+@frozen
 class OneHot(Composite):
     """Adds an axis of `depth` places, with the second of two values where each index points and the first elsewhere."""
 
@@ -47,7 +47,7 @@ class OneHot(Composite):
         return where(binary("equal", unsqueeze(indices, axis), places), on, off)
 
 
-@dataclass(frozen=True)
+@frozen
 class EyeLike(ShapePreserving):
     """Gives a matrix of its input's shape, with ones on a diagonal and zeros elsewhere."""
 
@@ -65,7 +65,7 @@ class EyeLike(ShapePreserving):
         return cast(binary("equal", unsqueeze(crossings, 1), count_up(0, columns)), self.to)
 
 
-@dataclass(frozen=True)
+@frozen
 class Hardmax(ShapePreserving):
     """Gives 1 at the first greatest element along an axis, and 0 elsewhere."""
 

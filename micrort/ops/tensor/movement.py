@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
 from itertools import accumulate
 
@@ -25,6 +24,7 @@ from micrort.ir.dim import (
     with_size,
 )
 from micrort.ir.dtypes import Array
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.op import Composite, Op, ShapePreserving, apply
 from micrort.ops.lowering.builder import Builder
@@ -35,7 +35,7 @@ from micrort.ops.tensor.reshaping import reshape, unsqueeze
 from micrort.ops.tensor.views import FAR, expand
 
 
-@dataclass(frozen=True)
+@frozen
 class Concat(Op):
     """Joins tensors along one axis."""
 
@@ -71,7 +71,7 @@ class Concat(Op):
             b.copy(target.box(corner, view.shape), view, "concat")
 
 
-@dataclass(frozen=True)
+@frozen
 class PixelShuffle(Op):
     """Trades channels for square blocks of pixels, or those for channels."""
 
@@ -124,7 +124,7 @@ def stack(values: Sequence[Value], axis: int) -> Value:
     return concat([unsqueeze(value, axis) for value in values], axis)
 
 
-@dataclass(frozen=True)
+@frozen
 class Tile(Composite):
     """Repeats a tensor, by broadcasting along a new axis before each one that is repeated and merging the two."""
 
@@ -142,7 +142,7 @@ class Tile(Composite):
         return reshape(expand(reshape(x, spaced), repeated), merged)
 
 
-@dataclass(frozen=True)
+@frozen
 class Triangle(ShapePreserving):
     """The upper or lower part of matrices from a diagonal on, with zeros elsewhere."""
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from micrort.ir.dim import Shape, ShapeError, Undecided, axes_of, generic, is_same, is_symbolic, maximum, with_size
 from micrort.ir.dtypes import Array
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import Composite, Op, apply
 from micrort.ir.window import Pads
@@ -18,7 +18,7 @@ from micrort.ops.tensor.reshaping import reshape
 from micrort.ops.tensor.views import slice_axis
 
 
-@dataclass(frozen=True)
+@frozen
 class Pad(Op):
     """Adds a border to each axis: a constant, or the input's own elements by "edge", "reflect" or "wrap"."""
 
@@ -96,7 +96,7 @@ def pad(x: Value, pads: Sequence[tuple[int, int]], value: Value = ABSENT, mode: 
     return apply(Pad(tuple(growth), mode), x, reshape(value, ()) if value else constant(0, x.dtype))
 
 
-@dataclass(frozen=True)
+@frozen
 class PadAxes(Composite):
     """Padding by lists: the amounts before each axis, then those after each, and the axes if not all."""
 

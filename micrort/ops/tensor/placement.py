@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, axes_of, axis_of, free, is_fixed, minimum
 from micrort.ir.dtypes import BOOL, INT64
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.limits import MAX_RANK
 from micrort.ir.op import Composite, ShapePreserving, apply
@@ -32,7 +32,7 @@ def gather_by_sample(data: Value, indices: Value, axis: int, batch_axis: int = 0
     return apply(Gather(by_sample(data.rank, batch_axis, axis)), data, unsqueeze(indices, -1))
 
 
-@dataclass(frozen=True)
+@frozen
 class ReverseSequence(ShapePreserving):
     """Reverses the first so many times of each sample. The first two axes are the time and the batch."""
 
@@ -53,7 +53,7 @@ class ReverseSequence(ShapePreserving):
         return gather_by_sample(x, without_wrapping(sources), time_axis, self.batch_axis)
 
 
-@dataclass(frozen=True)
+@frozen
 class TensorScatter(ShapePreserving):
     """Writes an update into a cache along an axis, from a place that each sample has of its own."""
 
@@ -76,7 +76,7 @@ class TensorScatter(ShapePreserving):
         return apply(Scatter(by_sample(cache.rank, 0, axis), "identity"), cache, unsqueeze(places, -1), update)
 
 
-@dataclass(frozen=True)
+@frozen
 class CenterCropPad(Composite):
     """Crops some axes, or pads them with zeros, to the sizes that its second input lists. The middle stays in place."""
 
@@ -109,7 +109,7 @@ class CenterCropPad(Composite):
         return dict(zip(axes, sizes))
 
 
-@dataclass(frozen=True)
+@frozen
 class Col2Im(Composite):
     """Adds the columns of [batch, channels · block, windows] into an image, each where its window lies."""
 

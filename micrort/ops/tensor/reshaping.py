@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from micrort.engine import MAX_STEP_RANK
 from micrort.ir.dim import (
@@ -21,6 +20,7 @@ from micrort.ir.dim import (
     surely_same,
 )
 from micrort.ir.dtypes import Array
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant, integers
 from micrort.ir.limits import check_rank, count_folded
 from micrort.ir.op import Op, apply
@@ -66,7 +66,7 @@ def order_after_reshape(x: View, shape: Shape) -> Order:
     return (*(axis for axis in range(len(shape)) if axis not in placed), *placed)
 
 
-@dataclass(frozen=True)
+@frozen
 class Reshape(Reshaping):
     """Gives the shape that its second input lists. A -1 takes what remains; a 0 keeps its size unless `allow_zero`."""
 
@@ -95,7 +95,7 @@ class Reshape(Reshaping):
         return tuple(sizes)
 
 
-@dataclass(frozen=True)
+@frozen
 class Flatten(Reshaping):
     """Makes a matrix, whose columns are all the axes from `axis` on."""
 
@@ -106,7 +106,7 @@ class Flatten(Reshaping):
         return math.prod(x.shape[:axis]), math.prod(x.shape[axis:])
 
 
-@dataclass(frozen=True)
+@frozen
 class Squeeze(Reshaping):
     """Drops the listed axes of one element, or all of them if none is listed."""
 
@@ -121,7 +121,7 @@ class Squeeze(Reshaping):
         return tuple(size for axis, size in enumerate(x.shape) if axis not in dropped)
 
 
-@dataclass(frozen=True)
+@frozen
 class Unsqueeze(Reshaping):
     """Adds axes of one element, at the listed places in the result."""
 

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import accumulate
 
 import numpy as np
@@ -28,6 +28,7 @@ from micrort.ir.dim import (
     with_size,
 )
 from micrort.ir.dtypes import Array, DType
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant, integers
 from micrort.ir.limits import check_rank
 from micrort.ir.op import Composite, Op, ShapePreserving, apply
@@ -37,7 +38,7 @@ from micrort.ops.lowering.views import row_major
 FAR = 2**40  # beyond the end of any axis, but far from overflowing
 
 
-@dataclass(frozen=True)
+@frozen
 class Transpose(Op):
     """Puts the axes in another order."""
 
@@ -65,7 +66,7 @@ class Transpose(Op):
         b.bind(y, b.view(x).transpose(self.axes))
 
 
-@dataclass(frozen=True)
+@frozen
 class AxisSlice(Op):
     """So many elements along one axis, from `start` on and `step` apart."""
 
@@ -93,7 +94,7 @@ class AxisSlice(Op):
         b.bind(y, b.view(x).slice(self.axis, self.start, self.count, self.step))
 
 
-@dataclass(frozen=True)
+@frozen
 class Expand(Op):
     """Broadcasts with the shape that its second input lists."""
 
@@ -134,7 +135,7 @@ def expand(x: Value, shape: Sequence[int]) -> Value:
     return apply(Expand(), x, integers(shape))
 
 
-@dataclass(frozen=True)
+@frozen
 class ReverseAxes(Composite):
     """Puts the axes in the opposite order, however many there are."""
 
@@ -142,7 +143,7 @@ class ReverseAxes(Composite):
         return transpose(x, range(x.rank)[::-1])
 
 
-@dataclass(frozen=True)
+@frozen
 class MoveAxis(Composite):
     """Moves one axis, and keeps the others in their order."""
 
@@ -156,7 +157,7 @@ class MoveAxis(Composite):
         return transpose(x, axes)
 
 
-@dataclass(frozen=True)
+@frozen
 class Slice(Composite):
     """A slice by lists of bounds, which becomes an AxisSlice for each axis once their sizes are known."""
 
@@ -209,7 +210,7 @@ def _slice_of(size: int, start: int, stop: int, step: int) -> tuple[int, int, in
     return start, count, 1 if is_same(count, 0) or is_same(count, 1) else step
 
 
-@dataclass(frozen=True)
+@frozen
 class Split(Composite):
     """Parts of the given sizes, or else of equal ones. If they may be `uneven`, the last are smaller."""
 
@@ -238,7 +239,7 @@ class Split(Composite):
         return [clamp(total - part * each, 0, each) for part in range(self.count)]
 
 
-@dataclass(frozen=True)
+@frozen
 class FillLike(ShapePreserving):
     """One number, in the shape of its input."""
 
