@@ -15,6 +15,8 @@ from typing import TYPE_CHECKING
 
 from micrort.engine import isa
 from micrort.errors import InputError, LimitError, MicrortError, ModelError, UnsupportedError
+from micrort.ir.boxes import Boxes
+from micrort.ir.frames import Frame
 from micrort.model import Model, load
 from micrort.runtime.info import BlockInfo, PlanInfo, StepInfo
 from micrort.runtime.signature import TensorInfo
@@ -22,6 +24,8 @@ from micrort.version import __version__
 
 __all__ = [
     "BlockInfo",
+    "Boxes",
+    "Frame",
     "InputError",
     "LimitError",
     "MicrortError",

@@ -14,12 +14,15 @@ from micrort.errors import InputError, LimitError, ModelError, UnsupportedError
 from micrort.formats import mrt
 from micrort.host.sources import SourceFile, recording
 from micrort.host.threads import thread_count
+from micrort.ir.boxes import CLASSES_KEY, HEAD_KEY, Boxes
 from micrort.ir.dim import ShapeError
 from micrort.ir.dtypes import Array, dtype_named
+from micrort.ir.frames import Frame
 from micrort.ir.limits import budget
 from micrort.runtime.contents import Contents, Flow, OnePlan, ReferenceGraph, Templates
 from micrort.runtime.contexts import Contexts
 from micrort.runtime.executable import Executable
+from micrort.runtime.frames import FRAME_KEY
 from micrort.runtime.free_sizes import Compiling, FromTemplates
 from micrort.runtime.info import Header, PlanInfo, StepInfo
 from micrort.runtime.records import decode_ports
@@ -34,11 +37,14 @@ from micrort.runtime.signature import (
     fix_shapes,
     has_free_sizes,
     quoted,
+    with_frames,
 )
 
 if TYPE_CHECKING:
     from micrort.frontend.files import Source
     from micrort.ir.graph import Graph
+
+OWN_KEYS = (FRAME_KEY, HEAD_KEY, CLASSES_KEY)  # of the metadata, which only `frames` and `boxes` may set
 
 
 class Settings(NamedTuple):
@@ -199,6 +205,8 @@ def load(
     constants: Mapping[str, Any] | None = None,
     layout: Literal["nhwc"] | None = None,
     outputs: Sequence[str] | None = None,
+    frames: Mapping[str, Frame] | None = None,
+    boxes: Boxes | None = None,
     weights: Literal["float16", "bfloat16"] | None = None,
     backend: Literal["native", "reference"] = "native",
     max_memory: int | None = None,
@@ -212,6 +220,8 @@ def load(
     constants: fixes the values of inputs, which are then inputs no more.
     layout: "nhwc" makes the images that go in and come out channels-last, which saves transposing them.
     outputs: other tensors to return, inner ones too. What they don't need is dropped.
+    frames: makes inputs, by name, take a camera's frames in place of the pictures that the file describes.
+    boxes: makes a detector give boxes, scores and classes in place of its own outputs.
     weights: "float16" or "bfloat16" holds float32 weights in half the memory. The arithmetic stays float32.
     backend: "reference" computes with NumPy on the unoptimised graph, accumulating in float64.
     max_memory: bytes for the weights and one context; by default what the machine or its cgroup has.
@@ -231,9 +241,13 @@ def load(
         raise InputError(f'backend must be "native" or "reference", not {backend!r}')
     if outputs is not None and not _is_list_of_names(outputs):
         raise InputError(f"outputs must be a list of tensor names, not {outputs!r}")
-    for name, option in (("shapes", shapes), ("constants", constants)):
+    for name, option in (("shapes", shapes), ("constants", constants), ("frames", frames)):
         if option is not None and not isinstance(option, Mapping):
             raise InputError(f"{name} must be a dict by input name, not {option!r:.60}")
+    if frames and not all(isinstance(frame, Frame) for frame in frames.values()):
+        raise InputError(f"frames must have a micrort.Frame for each input's name, not {frames!r:.60}")
+    if boxes is not None and not isinstance(boxes, Boxes):
+        raise InputError(f'boxes must be a micrort.Boxes, such as Boxes("yolov8"), not {boxes!r:.60}')
     if mmap and not isinstance(source, str | os.PathLike):
         raise InputError(f"mmap=True takes the path of a .mrt file, not {type(source).__name__}")
 
@@ -242,13 +256,13 @@ def load(
         file = mrt.find(source, mmap, max_memory)
     if file is not None:
         planning: dict[str, Any] = {"constants": constants, "layout": layout, "outputs": outputs, "weights": weights}
-        planning["backend"] = backend != "native"
+        planning |= {"frames": frames, "boxes": boxes, "backend": backend != "native"}
         return _load_compiled(source, file, shapes or {}, planning, settings, sources)
     if mmap and os.path.exists(source):
         raise InputError(f"mmap=True takes a .mrt file, which {os.fsdecode(source)} is not; Model.save makes one")
 
     with budget(max_memory), recording() as sources:
-        graph, description = _read_onnx(source, shapes or {}, constants or {}, layout, outputs)
+        graph, description = _read_onnx(source, shapes or {}, constants or {}, layout, outputs, frames or {}, boxes)
         del source  # A parsed file holds all the weights, which compiling would keep alive.
         contents = _compile(graph, description, weights) if backend == "native" else ReferenceGraph(graph)
     model = Model(contents, description, settings, sources)
@@ -263,6 +277,8 @@ def _read_onnx(
     constants: Mapping[str, Any],
     layout: str | None,
     outputs: Sequence[str] | None,
+    frames: Mapping[str, Frame],
+    boxes: Boxes | None,
 ) -> tuple[Graph, Description]:
     """Read a file into a canonical graph. What that takes is imported only now, since a .mrt file needs none of it."""
     from micrort import compiler, frontend, transforms
@@ -271,14 +287,20 @@ def _read_onnx(
     try:
         imported = frontend.read_model(source, outputs)
         bound = transforms.bind(imported.graph, imported.shapes, shapes, constants, layout)
+        metadata = {key: text for key, text in imported.metadata.items() if not key.startswith(OWN_KEYS)}
+        if frames or boxes:
+            from micrort.transforms.vision import add_frames_and_boxes
+
+            bound, added = add_frames_and_boxes(bound, frames, boxes)
+            metadata |= added
         compiler.canonicalise(bound.graph)
     except ShapeError as error:
         if imported and (shapes or constants):
             raise error.within("the model cannot run with these shapes and constants", InputError) from None
         raise error.within(None, ModelError) from None
     inputs, by_name = compiler.describe_signature(*bound)
-    listed = tuple(by_name[name] for name in imported.listed_outputs)
-    return bound.graph, Description(tuple(inputs.values()), listed, imported.metadata, imported.header)
+    listed = tuple(by_name[name] for name in (by_name if boxes else imported.listed_outputs))
+    return bound.graph, Description(with_frames(inputs.values(), metadata), listed, metadata, imported.header)
 
 
 def _compile(graph: Graph, description: Description, weights: str | None) -> Contents:

@@ -36,6 +36,8 @@ class Recipe:
     outputs: list[str] | None = None
     weights: Literal["float16", "bfloat16"] | None = None
     backend: Literal["native", "reference"] = "native"
+    frames: dict[str, micrort.Frame] = field(default_factory=dict)
+    boxes: micrort.Boxes | None = None
 
     def load(self, last: bool = False) -> micrort.Model:
         """Load the model. If this is the command's `last` load, the parsed file is not kept."""
@@ -46,6 +48,8 @@ class Recipe:
             constants=self.constants,
             layout=self.layout,
             outputs=self.outputs,
+            frames=self.frames,
+            boxes=self.boxes,
             weights=self.weights,
             backend=self.backend,
         )

@@ -9,6 +9,8 @@ from collections.abc import Callable
 from textwrap import fill
 from typing import TypeAlias
 
+from micrort.ir.frames import FORMATS, WHITE
+
 Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
 
@@ -34,6 +36,19 @@ def positive_integer(text: str) -> int:
     if not text.isdecimal() or int(text) == 0:
         raise ArgumentTypeError(f"expected a whole number above 0, not {text!r}")
     return int(text)
+
+
+def whole_number(text: str) -> int:
+    if not text.isdecimal():
+        raise ArgumentTypeError(f"expected a whole number from 0 up, not {text!r}")
+    return int(text)
+
+
+def fraction(text: str) -> float:
+    values = numbers(text)
+    if len(values) != 1 or not 0 <= values[0] <= 1:
+        raise ArgumentTypeError(f"expected a number from 0 to 1, not {text!r}")
+    return values[0]
 
 
 def positive_number(text: str) -> float:
@@ -87,6 +102,13 @@ def divisors(text: str) -> tuple[float, ...]:
     return values
 
 
+def levels(text: str) -> tuple[int, ...]:
+    values = numbers(text)
+    if not all(value in range(WHITE + 1) for value in values):
+        raise ArgumentTypeError(f"expected whole numbers from 0 to {WHITE}, such as 114, not {text!r}")
+    return tuple(map(int, values))
+
+
 def interval(text: str) -> tuple[float, float]:
     values = numbers(text)
     if len(values) != 2 or values[0] == values[1]:
@@ -100,6 +122,15 @@ def picture_size(text: str) -> tuple[int, int]:
     if not match:
         raise ArgumentTypeError(f"expected WIDTHxHEIGHT, such as 640x480, or one number for a square, not {text!r}")
     return int(match[1]), int(match[2] or match[1])
+
+
+def frame(text: str) -> tuple[str, str, tuple[int, int] | None]:
+    """Parse `images=nv12:1920x1080`, or `nv12`, whose name is empty and whose size is free."""
+    name, _, kind = text.rpartition("=")
+    format, colon, size = kind.partition(":")
+    if format not in FORMATS:
+        raise ArgumentTypeError(f"expected one of {', '.join(FORMATS)}, as in nv12:1920x1080, not {text!r}")
+    return name, format, picture_size(size) if colon else None
 
 
 def _number(text: str) -> float:

@@ -186,9 +186,11 @@ cdef class Program:
     def outline(self):
         return outline_of(&self.schedule)
 
-    cdef bint fits(self, Py_ssize_t port, array):
+    cdef bint fits(self, Py_ssize_t port, array, bint may_be_padded):
         cdef int axis
-        if not cnp.PyArray_CheckExact(array) or not cnp.PyArray_ISCARRAY_RO(array):
+        if not cnp.PyArray_CheckExact(array):
+            return False
+        if not (cnp.PyArray_ISCARRAY_RO(array) or (may_be_padded and padded_stride(array))):
             return False
         if cnp.PyArray_NDIM(array) != self.ports[port].rank:
             return False
@@ -197,10 +199,11 @@ cdef class Program:
                 return False
         return <object>cnp.PyArray_DESCR(array) is self.dtypes[port] or array.dtype == self.dtypes[port]
 
-    def run(self, feeds, dict out=None, list timings=None):
+    def run(self, feeds, dict out=None, list timings=None, bint is_checked=False):
         """Return the outputs by name, or None unless `feeds` is a dict of exactly the dense arrays the plan takes.
 
         Arrays in `out` must be writeable and overlap nothing. `timings` gets (finished at, busy) for each step.
+        If the caller has checked that they are frames, inputs may have padded rows.
         """
         cdef Py_ssize_t port
         if type(feeds) is not dict or len(<dict>feeds) != self.input_count:
@@ -215,7 +218,7 @@ cdef class Program:
                 array = results[name] = out[name]
             else:
                 array = results[name] = new_array(self.ports[port].rank, self.ports[port].shape, self.dtypes[port])
-            if not self.fits(port, array):
+            if not self.fits(port, array, is_checked and port < self.input_count):
                 return None
             arrays.append(array)
         context = self.idle.pop() if self.idle else None
@@ -223,12 +226,12 @@ cdef class Program:
             context = None
             context = self.contexts.make(self.context_bytes)
         try:
-            self.run_in(context, arrays, timings)
+            self.run_in(context, arrays, timings, is_checked)
         finally:
             self.idle.append(context)
         return results
 
-    cdef run_in(self, cnp.ndarray context, list arrays, list timings):
+    cdef run_in(self, cnp.ndarray context, list arrays, list timings, bint may_be_padded):
         cdef char* few_spaces[FEW_SPACES]
         cdef char** spaces = few_spaces
         cdef Run run
@@ -243,6 +246,11 @@ cdef class Program:
             spaces[S_PORTS + i] = cnp.PyArray_BYTES(arrays[i])
         start_run(&run, &self.schedule, spaces, cnp.PyArray_BYTES(context))
         run.randomness = self.generator.start_run()
+        if may_be_padded:
+            strides = bytearray(self.input_count * sizeof(size_t))
+            run.strides.rows = <size_t*><char*>strides
+            for i in range(self.input_count):
+                (<size_t*>run.strides.rows)[i] = padded_stride(arrays[i])
         if timings is not None:
             clocks = bytearray(self.schedule.count * sizeof(Timing))
             run.timings, start = <Timing*><char*>clocks, nanoseconds()

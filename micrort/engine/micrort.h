@@ -214,6 +214,19 @@ MICRORT_API micrort_status micrort_seed(micrort_context *context, uint64_t seed,
  * effect on later runs. */
 MICRORT_API int micrort_stop(micrort_context *context);
 
+/* ---- Frames ---- */
+
+/* The format of an input that takes a camera's frame, such as "nv12". NULL for any other input. */
+MICRORT_API const char *micrort_frame_format(const micrort_model *model, size_t index);
+
+/* As micrort_run, for frames whose rows have padding, which are read in place. `strides` has for each input the bytes
+ * from the start of one row to the next, or 0 if it is dense. The `bytes` of an input with a stride are that times its
+ * first size. Rows of chroma have the same stride, but those of "i420" have half of it. */
+MICRORT_API micrort_status micrort_run_strided(micrort_context *context, const micrort_input *inputs,
+                                               const size_t *strides, size_t input_count,
+                                               const micrort_output *outputs, size_t output_count,
+                                               micrort_error *error);
+
 /* ---- Sizes and branches that depend on data ---- */
 
 /* Whether the model has loops, branches on its data, or sizes that only its data gives, as a detector's count of boxes

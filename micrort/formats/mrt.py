@@ -24,7 +24,7 @@ from micrort.ir.dtypes import Array
 from micrort.runtime.contents import Flow, Templates
 from micrort.runtime.plans import SavedPlan
 from micrort.runtime.records import Port, Records, decode_ports, encode_metadata, encode_ports
-from micrort.runtime.signature import TensorInfo
+from micrort.runtime.signature import TensorInfo, with_frames
 from micrort.runtime.templates import joined
 
 MAGIC = b"\x89MRT\r\n\x1a\n"
@@ -121,7 +121,8 @@ def read(file: Array) -> Compiled:
             saved = flows.read(flow, ports, templates, weights)
         else:
             saved = Templates(free_sizes.read_templates(templates, infos), weights, saved if has_plan else None)
-    return Compiled(saved, inputs, _as_listed(file, outputs), engine.decode_metadata(metadata))
+    strings = engine.decode_metadata(metadata)
+    return Compiled(saved, with_frames(inputs, strings), _as_listed(file, outputs), strings)
 
 
 def _section(file: Array, tag: bytes) -> Array | None:

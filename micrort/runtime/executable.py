@@ -48,7 +48,7 @@ class Executable:
         """Run on feeds that have been checked. The engine fills those arrays of `out` that it safely can."""
         inputs = {port.name: feeds[port.name] for port in self.inputs}
         try:
-            results = self.program.run(inputs, self._fillable(out, inputs), clocks)
+            results = self.program.run(inputs, self._fillable(out, inputs), clocks, is_checked=True)
         except engine.BadInput as error:
             step_number, fault = error.args
             raise blame(self._steps()[step_number], self.plan.origins(step_number), fault) from None

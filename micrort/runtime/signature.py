@@ -9,9 +9,12 @@ from typing import Any
 
 import numpy as np
 
-from micrort.errors import InputError
+from micrort.engine import has_padded_rows
+from micrort.errors import InputError, ModelError
 from micrort.ir.dim import DeclaredDim, DeclaredShape, Shape
-from micrort.ir.dtypes import Array, DType, is_floating
+from micrort.ir.dtypes import UINT8, Array, DType, is_floating
+from micrort.ir.frames import FORMATS
+from micrort.runtime.frames import FRAME_KEY, check_frame_shape
 
 
 @dataclass(frozen=True)
@@ -24,6 +27,15 @@ class TensorInfo:
     scale: float | None = None
     zero_point: int | None = None
     layout: str | None = field(default=None, repr=False, compare=False)  # such as "NCHW", if the graph tells
+    frame: str | None = field(default=None, repr=False)  # the format, if it is an input that takes a frame
+
+
+def with_frames(inputs: Iterable[TensorInfo], metadata: Mapping[str, str]) -> tuple[TensorInfo, ...]:
+    """Give the inputs the formats that the metadata states."""
+    infos = tuple(replace(info, frame=metadata.get(FRAME_KEY + info.name)) for info in inputs)
+    if any(info.frame is not None and (info.frame not in FORMATS or info.dtype != UINT8) for info in infos):
+        raise ModelError("the file is damaged: its formats of frames don't fit its inputs")
+    return infos
 
 
 def describe(shape: Sequence[DeclaredDim] | None) -> str:
@@ -58,6 +70,8 @@ def admits(declared: Sequence[DeclaredDim], shape: Sequence[int]) -> bool:
 
 
 def check_shape(info: TensorInfo, shape: Shape, layout: str | None = None) -> None:
+    if info.frame:
+        check_frame_shape(info.name, info.frame, info.shape, shape)
     if info.shape is None or admits(info.shape, shape):
         return
     message = f'input "{info.name}" has shape {describe(shape)}, but the model takes {describe(info.shape)}.'
@@ -110,7 +124,10 @@ def view_as_array(value: Any) -> Array:
 
 
 def as_array(info: TensorInfo, value: Any) -> Array:
-    """Return a dense, aligned array. One that is given is never cast; lists and numbers take the declared type."""
+    """Return a dense, aligned array. One that is given is never cast; lists and numbers take the declared type.
+
+    A frame may keep padding after its rows.
+    """
     if type(value) is np.ndarray and value.dtype == info.dtype and value.flags.c_contiguous and value.flags.aligned:
         return value
     try:
@@ -123,7 +140,11 @@ def as_array(info: TensorInfo, value: Any) -> Array:
     if array.dtype.newbyteorder("=") != info.dtype:
         found = type(value).__name__ if array.dtype.kind in "OUS" else array.dtype
         advice = "" if array.dtype.kind in "OUS" else f' Convert it with x.astype("{info.dtype}").'
+        if info.frame:
+            advice = f" It takes {info.frame} frames as a camera gives them, and normalises them itself."
         raise InputError(f'input "{info.name}" is {found}, but the model takes {info.dtype}.{advice}')
+    if info.frame and has_padded_rows(array):
+        return array
     return np.require(array, info.dtype, ["C", "A", "E"])
 
 

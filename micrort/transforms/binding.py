@@ -60,6 +60,12 @@ def bind(
                 outputs[name], stated[name] = transpose(outputs[name], TO_CHANNELS_LAST), _channels_last(stated[name])
                 set_origins(outputs[name], origins_of([value]))
         graph = Graph(inputs, outputs)
+    return with_output_shapes(graph, input_shapes, stated)
+
+
+def with_output_shapes(
+    graph: Graph, input_shapes: dict[str, DeclaredShape], stated: Mapping[str, DeclaredShape]
+) -> Bound:
     sizes = FreeSizes(graph, input_shapes)
     output_shapes = {name: _output_shape(stated[name], y, sizes) for name, y in graph.outputs.items()}
     return Bound(graph, input_shapes, output_shapes)

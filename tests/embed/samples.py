@@ -29,7 +29,11 @@ def make(name):
     function, options = RECIPES[name]
     net = Net()
     outputs = function(net)
-    model, expected = net.load(*outputs, **options), net.load(*outputs, backend="reference").run(net.feeds)
+    model, reference = (
+        net.load(*outputs, **options),
+        net.load(*outputs, backend="reference", frames=options.get("frames")),
+    )
+    expected = reference.run(net.feeds)
     assert_close(model.run(net.feeds), expected)
     model.save(ADDED / f"{name}.mrt")
     arrays = {f"x:{key}": x for key, x in net.feeds.items()} | {f"y:{key}": y for key, y in expected.items()}

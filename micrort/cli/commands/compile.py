@@ -9,17 +9,20 @@ from pathlib import Path
 import micrort
 from micrort.cli import options
 from micrort.cli.errors import Status
+from micrort.cli.inputs.preprocess import preprocessing_from
 from micrort.cli.loading import Recipe, add_model_options, free_inputs, recipe_from, with_batch_of_one
 from micrort.cli.model_file import ModelFile
 from micrort.cli.output import saving
 from micrort.cli.output.tables import bytes_text, plan_totals
 from micrort.cli.output.terminal import printable
+from micrort.cli.pipeline import add_box_options, add_frame_options, with_boxes, with_frames
 from micrort.runtime.batches import shapes_for_one_sample
 
 EPILOG = """\
 examples:
   micrort compile models/digits.onnx -o digits.mrt
   micrort compile detector.onnx -o detector.mrt --shape images=1,640,640,3 --layout nhwc --weights float16
+  micrort compile yolo.onnx -o yolo.mrt --frame nv12:1920x1080 --resize letterbox --fill 114 --boxes yolov8
   micrort compile vad.onnx -o vad.mrt --shape input=1,576 --shape state=2,1,128 --constant sr=16000
 """
 
@@ -33,6 +36,8 @@ def add_parser(commands: options.Commands) -> None:
     parser = options.add_command(commands, "compile", run, "save a model as an .mrt file", usage, description, EPILOG)
     parser.add_argument("-o", "--output", metavar="PATH", required=True, help="the file to write, or its folder")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_frame_options(parser)
+    add_box_options(parser)
     add_model_options(parser, without=["--threads"])
 
 
@@ -42,6 +47,7 @@ def run(args: argparse.Namespace) -> Status:
         target /= f"{Path(args.model).stem}.mrt"
     saving.refuse_overwriting([target], [Path(args.model)])
     recipe = recipe_from(args, ModelFile(args.model))
+    recipe = with_boxes(with_frames(recipe, args, preprocessing_from(args)), args)
     with saving.writing_to(target):
         model = _save(recipe, target)
 

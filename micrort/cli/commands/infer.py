@@ -5,8 +5,11 @@ from __future__ import annotations
 import argparse
 import json
 import sys
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import Any, BinaryIO
 
 import micrort
 from micrort.cli import options
@@ -17,9 +20,11 @@ from micrort.cli.inputs.labels import DEFAULT_ENCODING, read_labels
 from micrort.cli.inputs.preprocess import Preprocessing, add_picture_options, preprocessing_from
 from micrort.cli.loading import Recipe, add_model_options, free_inputs, recipe_from
 from micrort.cli.model_file import ModelFile
-from micrort.cli.output import results, saving, terminal
+from micrort.cli.output import boxes, results, saving, terminal
 from micrort.cli.output.postprocess import layout_from_shape, sole_picture, to_pixels
+from micrort.cli.pipeline import add_box_options, with_boxes
 from micrort.ir.dtypes import Array
+from micrort.runtime.pictures import picture_slot
 from micrort.runtime.signature import check_names
 
 EPILOG = """\
@@ -29,6 +34,9 @@ examples:
   Classify a folder of photos:
     micrort infer resnet18.onnx photos/ --labels imagenet.txt --resize crop \\
         --mean 0.485,0.456,0.406 --std 0.229,0.224,0.225
+  Draw what a detector finds:
+    micrort infer yolov8n.onnx street.jpg --boxes yolov8 --resize letterbox --fill 114 \\
+        --labels coco.txt -o found.png
   Save a mask:
     micrort infer segmenter.onnx portrait.jpg -o mask.png
   Feed several inputs, and save every output:
@@ -37,12 +45,13 @@ examples:
 
 
 def add_parser(commands: options.Commands) -> None:
-    description = "Run a model once for each input, and print its best classes or a summary of its outputs."
+    description = "Run a model once for each input, and print its best classes, its boxes, or a summary of its outputs."
     summary = "run a model on pictures or arrays"
     parser = options.add_command(commands, "infer", run, summary, "MODEL INPUT...", description, EPILOG)
     add = parser.add_argument
     add("inputs", metavar="INPUT", nargs="+", help="a picture, .npy or .npz file, a folder of them, or NAME=FILE")
     add_picture_options(parser)
+    add_box_options(parser)
 
     add = parser.add_argument_group("results").add_argument
     add("--labels", metavar="FILE", type=Path, help="names of the classes, one to a line or in JSON")
@@ -68,6 +77,8 @@ def run(args: argparse.Namespace) -> Status:
     targets = saving.destinations(args.output, args.format, sources.files, sources.many) if args.output else {}
     saving.refuse_overwriting(targets.values(), [*sources.paths, args.labels] if labels else sources.paths)
     feeder = Feeder(model, sources.named, preprocessing)
+    is_detector = boxes.gives_boxes(model.metadata, [info.name for info in shown])
+    names = boxes.class_names(labels, model.metadata) if is_detector else {}
 
     failures = 0
     for done, file in enumerate(sources.files):
@@ -75,23 +86,34 @@ def run(args: argparse.Namespace) -> Status:
             with terminal.progress(done, len(sources.files)):
                 feeds, outputs = feeder.run(file)
                 outputs = {info.name: outputs[info.name] for info in shown}
-                batches = {len(array) for array in feeds.values() if array.ndim}
-                summaries = results.summarise(outputs, shown, labels, args.top, batches)
+                record: dict[str, Any] = {"input": str(file)}
+                if is_detector:
+                    photo = _place_boxes(outputs, model, feeds, feeder.pictures, preprocessing.resize)
+                    record["outputs"] = results.summarise(outputs, shown, None, None, ())
+                    record["boxes"] = boxes.as_records(outputs, names)[: args.top]
+                else:
+                    batches = {len(array) for array in feeds.values() if array.ndim}
+                    record["outputs"] = results.summarise(outputs, shown, labels, args.top, batches)
                 if targets:
-                    _save(recipe, model, feeds, outputs, targets[file], args)
+                    record["saved"] = str(target := targets[file])
+                    if target.suffix.lower() != ".png":
+                        _save(target, partial(saving.write_npz, outputs))
+                    elif is_detector:
+                        _save(target, partial(pictures.encode_png, boxes.draw(record["boxes"], photo)))
+                    else:
+                        _save(target, partial(pictures.encode_png, _pixels(recipe, model, feeds, outputs, args)))
         except FILE_ERRORS as error:
             failures += 1
             report_bad_file(file, error, args.json)
         else:
             if args.json:
-                saved = {"saved": str(targets[file])} if targets else {}
-                print(json.dumps({"input": str(file), "outputs": summaries, **saved}))
+                print(json.dumps(record))
             else:
-                _print_text(summaries, heading=file if sources.many else None)
+                _print_text(record, heading=file if sources.many else None)
         terminal.flush()
 
     if preprocessing != Preprocessing() and not feeder.saw_picture and not failures:
-        terminal.note("arrays are fed as they are: --mean, --std, --resize, --size, --bgr and --frame are for pictures")
+        terminal.note("arrays are fed as they are: --mean, --std, --resize and the like are for pictures")
     if failures and sources.many:
         terminal.error(f"{failures} of {len(sources.files)} files failed")
     return Status.ERROR if failures else Status.OK
@@ -101,12 +123,12 @@ def _load(args: argparse.Namespace) -> tuple[Recipe, micrort.Model, list[micrort
     """Load the model, and choose the outputs to show."""
     file = ModelFile(args.model)
     if not (args.outputs and file.is_compiled):
-        recipe = recipe_from(args, file)
+        recipe = with_boxes(recipe_from(args, file), args)
         model = recipe.load(last=not _may_load_again(recipe, args))
         return recipe, model, list(model.outputs)
 
     # A compiled model has settled what it computes, so --select only picks among its outputs.
-    recipe = recipe_from(argparse.Namespace(**vars(args) | {"outputs": None}), file)
+    recipe = with_boxes(recipe_from(argparse.Namespace(**vars(args) | {"outputs": None}), file), args)
     model = recipe.load()
     outputs = {info.name: info for info in model.outputs}
     check_names(args.outputs, outputs, "output")
@@ -119,25 +141,31 @@ def _may_load_again(recipe: Recipe, args: argparse.Namespace) -> bool:
     return saves_png and not args.channels and recipe.leaves_sizes_free()
 
 
-def _save(
-    recipe: Recipe,
-    model: micrort.Model,
-    feeds: Feeds,
-    outputs: dict[str, Array],
-    target: Path,
-    args: argparse.Namespace,
-) -> None:
-    """Write every output to an .npz file, or the one that is a picture to a PNG."""
-    if target.suffix.lower() == ".png":
-        name = sole_picture(outputs)
-        layout = None if args.channels else _layout_in_graph(recipe, model, name, feeds)
-        layout = layout or layout_from_shape(name, outputs[name].shape, args.channels)
-        pixels = to_pixels(outputs[name], layout, args.range, args.bgr)
-        with saving.replacing(target) as file:
-            pictures.encode_png(pixels, file)
-    else:
-        with saving.replacing(target) as file:
-            saving.write_npz(outputs, file)
+def _place_boxes(
+    outputs: dict[str, Array], model: micrort.Model, feeds: Feeds, given: dict[str, pictures.Picture], resize: str
+) -> pictures.Picture | None:
+    """Return the picture that the boxes were found in, if it was no array, and put them in its own pixels."""
+    info = next((info for info in model.inputs if info.frame), None) or next(filter(picture_slot, model.inputs), None)
+    picture = given.get(info.name) if info else None
+    if info and picture and (slot := picture_slot(info)):
+        sides = [feeds[info.name].shape[slot.axes.index(axis)] for axis in "HW"]
+        outputs["boxes"] = boxes.in_picture(outputs["boxes"], picture, sides, resize)
+    return picture
+
+
+def _save(target: Path, write: Callable[[BinaryIO], None]) -> None:
+    with saving.replacing(target) as file:
+        write(file)
+
+
+def _pixels(
+    recipe: Recipe, model: micrort.Model, feeds: Feeds, outputs: dict[str, Array], args: argparse.Namespace
+) -> Array:
+    """Return the pixels of the one output that is a picture."""
+    name = sole_picture(outputs)
+    layout = None if args.channels else _layout_in_graph(recipe, model, name, feeds)
+    layout = layout or layout_from_shape(name, outputs[name].shape, args.channels)
+    return to_pixels(outputs[name], layout, args.range, args.bgr)
 
 
 def _layout_in_graph(recipe: Recipe, model: micrort.Model, name: str, feeds: Feeds) -> str | None:
@@ -150,8 +178,8 @@ def _layout_in_graph(recipe: Recipe, model: micrort.Model, name: str, feeds: Fee
     return layouts[name]
 
 
-def _print_text(summaries: dict[str, results.Summary], heading: Path | None) -> None:
+def _print_text(record: dict[str, Any], heading: Path | None) -> None:
     if heading:
         print(terminal.styled(terminal.printable(str(heading)), terminal.BOLD, sys.stdout))
-    for line in results.as_text(summaries):
+    for line in boxes.as_text(record["boxes"]) if "boxes" in record else results.as_text(record["outputs"]):
         print(f"  {line}" if heading else line)

@@ -14,9 +14,10 @@ from typing import BinaryIO
 from micrort import InputError, LimitError, Model, TensorInfo
 from micrort.cli.errors import BadFileError, CommandError
 from micrort.cli.inputs import arrays, pictures
-from micrort.cli.inputs.preprocess import Preprocessing, picture_slot, to_tensor
+from micrort.cli.inputs.preprocess import Preprocessing, to_tensor
 from micrort.cli.output import terminal
 from micrort.ir.dtypes import Array
+from micrort.runtime.pictures import picture_slot
 from micrort.runtime.signature import describe, quoted
 
 Feeds = dict[str, Array]
@@ -73,6 +74,7 @@ class Feeder:
 
     def __init__(self, model: Model, named: dict[str, Path], preprocessing: Preprocessing) -> None:
         self.saw_picture = False
+        self.pictures: dict[str, pictures.Picture] = {}  # that fed the latest run, by input
         self._model, self._preprocessing = model, preprocessing
         self._unnamed = [info for info in model.inputs if info.name not in named]
         self._shared: Feeds = {}
@@ -107,6 +109,8 @@ class Feeder:
 
     def _feeds(self, path: Path, stride: int = 1) -> Feeds:
         """Return the feeds for one run, with a picture's free sides rounded to multiples of `stride`."""
+        for info in self._unnamed:
+            self.pictures.pop(info.name, None)
         return self._shared | self._read(path, self._unnamed, stride)
 
     def _read(self, path: Path, inputs: Sequence[TensorInfo], stride: int = 1) -> Feeds:
@@ -129,6 +133,7 @@ class Feeder:
         if len(inputs) > 1:
             names = quoted(info.name for info in inputs)
             raise BadFileError(f"is one picture, but the model takes {names}. Give each as NAME=FILE.")
+        self.pictures[inputs[0].name] = picture
         return {inputs[0].name: to_tensor(picture, inputs[0], self._preprocessing, stride)}
 
 

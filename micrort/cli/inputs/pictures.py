@@ -15,6 +15,7 @@ from micrort.cli.errors import BadFileError, CommandError
 from micrort.cli.inputs import tiff
 from micrort.cli.inputs.deep_pictures import Opened, read_deep
 from micrort.ir.dtypes import Array
+from micrort.ir.frames import MATRICES, WHITE
 
 if TYPE_CHECKING:
     from PIL.Image import Image as PillowImage
@@ -28,8 +29,7 @@ SUFFIXES = {
     *(".bmp", ".tif", ".tiff", ".pbm", ".pgm", ".ppm", ".pnm"),
 }
 
-RESIZE_MODES = ("stretch", "crop", "letterbox")
-LUMA = (0.299, 0.587, 0.114)  # the shares of red, green and blue in Pillow's grey, from ITU-R BT.601
+LUMA = MATRICES["bt601"]  # the shares of red, green and blue in Pillow's grey
 
 
 @dataclass(frozen=True)
@@ -42,6 +42,15 @@ class Picture:
     @property
     def size(self) -> tuple[int, int]:
         return self.bands[0].size
+
+    @property
+    def is_deep(self) -> bool:
+        return self.bands[0].mode != "L"
+
+    def as_rgb(self) -> Array:
+        """Return red, green and blue in bytes, channels last."""
+        levels = np.rint(self.pixels() * (WHITE / self.white)).astype(np.uint8) if self.is_deep else self.pixels()
+        return levels.repeat(3 // len(self.bands), 2)
 
     def pixels(self) -> Array:
         """Return the samples, channels last."""
@@ -84,14 +93,17 @@ def to_grey(picture: Picture) -> Picture:
 
     if len(picture.bands) == 1:
         return picture
-    if picture.bands[0].mode == "L":
+    if not picture.is_deep:
         return Picture([Image.merge("RGB", picture.bands).convert("L")], picture.white)
     return Picture([Image.fromarray((picture.pixels() @ LUMA).astype(np.float32))], picture.white)
 
 
-def resize(picture: Picture, size: tuple[int, int], mode: str) -> Picture:
-    """Bring a picture to (width, height) in one of the `RESIZE_MODES`."""
-    return Picture([_resize_band(band, size, mode) for band in picture.bands], picture.white)
+def resize(picture: Picture, size: tuple[int, int], crops: bool) -> Picture:
+    """Bring a picture to (width, height), by stretching it or by keeping its centre."""
+    from PIL import Image, ImageOps
+
+    change = ImageOps.fit if crops else Image.Image.resize
+    return Picture([change(band, size, Image.Resampling.BILINEAR) for band in picture.bands], picture.white)
 
 
 def encode_png(pixels: Array, file: BinaryIO) -> None:
@@ -100,22 +112,6 @@ def encode_png(pixels: Array, file: BinaryIO) -> None:
     from PIL import Image
 
     Image.fromarray(pixels[..., 0] if pixels.shape[-1] == 1 else pixels).save(file, "PNG")
-
-
-def _resize_band(band: PillowImage, size: tuple[int, int], mode: str) -> PillowImage:
-    from PIL import Image, ImageOps
-
-    bilinear = Image.Resampling.BILINEAR
-    if mode == "stretch":
-        return band.resize(size, bilinear)
-    if mode == "crop":
-        return ImageOps.fit(band, size, bilinear)
-    scale = min(size[0] / band.width, size[1] / band.height)
-    width, height = (max(1, round(side * scale)) for side in band.size)
-    boxed = Image.new(band.mode, size)
-    left, top = (size[0] - width) // 2, (size[1] - height) // 2
-    boxed.paste(band.resize((width, height), bilinear), (left, top))
-    return boxed
 
 
 def _open(file: BinaryIO, frame: int | None) -> Opened:

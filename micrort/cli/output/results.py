@@ -96,7 +96,7 @@ def _dequantized(array: Array, info: TensorInfo) -> Array:
 
 def _best(scores: Array, names: Sequence[str | None], top: int) -> list[Summary]:
     order = np.argsort(-scores, kind="stable")[:top].tolist()  # ties go to the lower index, and NaN comes last
-    return [{"index": index, "label": names[index], "score": _json_number(scores[index])} for index in order]
+    return [{"index": index, "label": names[index], "score": json_number(scores[index])} for index in order]
 
 
 def _statistics(array: Array) -> Summary:
@@ -104,13 +104,13 @@ def _statistics(array: Array) -> Summary:
     if array.size:
         with np.errstate(all="ignore"):
             mean = array.mean(dtype=np.float64)
-        statistics = {"min": _json_number(array.min()), "max": _json_number(array.max()), "mean": _json_number(mean)}
+        statistics = {"min": json_number(array.min()), "max": json_number(array.max()), "mean": json_number(mean)}
     if array.size <= MAX_JSON_VALUES:
-        statistics["values"] = [_json_number(value) for value in array.flat]
+        statistics["values"] = [json_number(value) for value in array.flat]
     return statistics
 
 
-def _json_number(value: np.generic) -> float | str:
+def json_number(value: np.generic) -> float | str:
     """Convert a number for JSON. NaN and infinity become the strings that float() and JavaScript's Number() read."""
     if value.dtype.kind in "biu":
         return int(value.item())

@@ -15,6 +15,7 @@ from micrort.compiler.passes.concats import extend_concats, rejoin_splits
 from micrort.compiler.passes.dynamic import fuse_dynamic_epilogues, recognise_dynamic_products, spell_placeholders
 from micrort.compiler.passes.elementwise import fuse_elementwise
 from micrort.compiler.passes.epilogues import fuse_epilogues
+from micrort.compiler.passes.frames import convert_frame_tables
 from micrort.compiler.passes.narrow_weights import keep_weights_narrow
 from micrort.compiler.passes.norms import recognise_layer_norms
 from micrort.compiler.passes.padding import fuse_padding
@@ -47,6 +48,7 @@ FUSIONS: list[Pass] = [
     fuse_dynamic_epilogues,
     spell_placeholders,
     fuse_qdq,
+    convert_frame_tables,
     keep_weights_narrow,
     share_tied_weights,
     fuse_attention,

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from micrort.compiler.plan.chain_rules import Link
 from micrort.engine import RING_BYTES, ring_budget
 from micrort.ir.dim import typical
-from micrort.ops.lowering.steps import Band, ConvStep, DepthwiseStep, PoolStep, ResizeStep, Step
+from micrort.ops.lowering.steps import Band, ConvStep, DepthwiseStep, FrameStep, PoolStep, ResizeStep, Step
 from micrort.ops.lowering.views import Buffer
 
 CACHED_BYTES = 32 << 10  # a smaller tensor stays in cache anyway
@@ -52,13 +52,14 @@ class StepCost(NamedTuple):
         uncached_bytes = typical(y.buffer.nbytes) - CACHED_BYTES
         rereads_weights = isinstance(step, ConvStep) and not isinstance(step, DepthwiseStep)
         weights = step.operands["weights"] if rereads_weights else None
+        works_by_rows = isinstance(step, ConvStep | FrameStep | PoolStep | ResizeStep)
         return cls(
             samples,
             rows,
             row_bytes,
             step.band._replace(extent=typical(step.band.extent)),
             cycles=typical(step.macs) / MACS_PER_CYCLE + typical(y.size) / RESULTS_PER_CYCLE,
-            cycles_lost=0 if isinstance(step, ConvStep | PoolStep | ResizeStep) else samples * rows * CYCLES_PER_ROW,
+            cycles_lost=0 if works_by_rows else samples * rows * CYCLES_PER_ROW,
             cycles_saved=uncached_bytes * CYCLES_PER_BYTE_SAVED + CYCLES_PER_BARRIER if uncached_bytes > 0 else 0,
             weight_bytes=typical(weights.shape[1]) * weights.dtype.itemsize if weights else 0,
             ring_budget=ring_budget(rows * row_bytes, itemsize),

@@ -15,6 +15,7 @@ from micrort.engine import (
     MAX_MASKS,
     MAX_STEP_RANK,
     OPERAND_BYTES,
+    PIXEL_LAYOUTS,
     RECORD_FIELDS,
     SPACES,
     STEP_HEADER_BYTES,
@@ -34,6 +35,7 @@ from micrort.ops.lowering.steps import (
     DynamicMatMulStep,
     FftStep,
     Fill,
+    FrameStep,
     GridSampleStep,
     IndexStep,
     Instruction,
@@ -56,6 +58,7 @@ PLAN_HEADER = struct.Struct("<QQ")  # the arena's bytes, and the count of record
 MAX_EXTENT = 2**31 - 1  # of an axis in a record
 ARGUMENTS = 3  # of an instruction
 DIRECTIONS, ACTIVATIONS_PER_DIRECTION = 2, 3  # in a recurrent step's record
+COLOURS, CHROMAS = 3, 2  # of a frame
 NO_INSTRUCTION = {"operation": {"function": 0, "alpha": 0, "beta": 0}, "arguments": [0] * ARGUMENTS}
 
 Fields = dict[str, Any]
@@ -192,6 +195,8 @@ def _options(step: Step) -> Fields:
         case DynamicMatMulStep():
             fields = {"has_weight_zeros": step.has_weight_zeros, "has_small_weights": step.has_small_weights}
             return {"dynamic": {"activation": _activation(step.activation), **fields}}
+        case FrameStep():
+            return {"frame": _frame_options(step)}
     return {}
 
 
@@ -216,6 +221,21 @@ def _attention_options(step: AttentionStep) -> Fields:
         "fills": numbers,
         "fills_where_true": where_true,
         "zeroes_nan": step.zeroes_nan,
+    }
+
+
+def _frame_options(step: FrameStep) -> Fields:
+    shares, chroma_gains, black, luma_gain = step.colours
+    return {
+        "layout": PIXEL_LAYOUTS[step.layout],
+        "shown": step.shown,
+        "crops": step.crops,
+        "antialias": step.antialias,
+        "fill": _filled(step.fill, COLOURS),
+        "black": black,
+        "luma_gain": luma_gain,
+        "chroma_gains": [0] * COLOURS * CHROMAS if chroma_gains is None else list(chroma_gains.flat),
+        "shares": _filled(list(shares.flat), COLOURS * COLOURS),
     }
 
 

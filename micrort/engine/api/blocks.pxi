@@ -22,6 +22,7 @@ cdef struct Host:
     Py_ssize_t threads
     bint (*execute)(Host*, const State*, Run*) noexcept nogil
     void* user
+    bint halves_strides    # see FrameStrides
     Py_ssize_t* run_state  # as a Run has these three
     bint (*wants_stop)(void* watcher) noexcept nogil
     void* watcher
@@ -150,7 +151,7 @@ cdef bint prepare_block(Host* host, const State* state, size_t block) noexcept n
 
 
 cdef inline Variable variable_for(Bytes ports, size_t index) noexcept nogil:
-    return Variable(NULL, port_at(ports, index).type, port_at(ports, index).rank, port_bytes(ports, index))
+    return Variable(NULL, port_at(ports, index).type, port_at(ports, index).rank, port_bytes(ports, index), 0)
 
 
 cdef bint make_room_to_run(const State* state, size_t block) noexcept nogil:
@@ -186,7 +187,9 @@ cdef bint execute_block(Host* host, const State* state, size_t block) noexcept n
     state.spaces[<int>S_TABLES] = <char*>prepared.sections.tables.data
     for i in range(port_count(prepared.sections.ports)):
         state.spaces[S_PORTS + i] = elements_in(state, variables[i])
+        state.strides[i] = state.variables[variables[i]].stride
     start_run(&run, &prepared.schedule, state.spaces, address_of(&state.heap, WORK_CHUNK))
+    run.strides = FrameStrides(state.strides, host.halves_strides)
     run.state, run.wants_stop, run.watcher = host.run_state, host.wants_stop, host.watcher
     run.randomness = state.progress.randomness
     return host.execute(host, state, &run)

@@ -14,10 +14,29 @@ cdef bint refuse_overlap(const Context* context, size_t index, Problem* problem)
                 port_name(context.model.sections.ports, index))
 
 
-cdef bint check_buffer(const Context* context, size_t index, Bytes buffer, Problem* problem) noexcept nogil:
+cdef bint check_stride(const Model* model, size_t index, size_t size, size_t stride, Problem* problem) noexcept nogil:
+    cdef Bytes ports = model.sections.ports
+    cdef const char* name = port_name(ports, index)
+    cdef size_t dense_size = port_bytes(ports, index)
+    if not (micrort_frame_format(<const micrort_model*>model, index) and port_at(ports, index).rank and dense_size):
+        return fail(problem, MICRORT_BAD_ARGUMENT, '"$" has a stride, but is not a frame', name)
+    cdef size_t rows = port_shape(ports, index)[0]
+    if stride < dense_size // rows:
+        return fail(problem, MICRORT_BAD_ARGUMENT, 'the stride for "$" is #, but a row has # bytes', name, stride,
+                    dense_size // rows)
+    if size % rows or size // rows != stride:
+        return fail(problem, MICRORT_BAD_ARGUMENT, 'the buffer for "$" has # bytes, which is not # times its stride',
+                    name, size, rows)
+    return True
+
+
+cdef bint check_buffer(const Context* context, size_t index, Bytes buffer, size_t stride,
+                       Problem* problem) noexcept nogil:
     cdef Bytes ports = context.model.sections.ports
     cdef const char* name = port_name(ports, index)
-    if buffer.size != port_bytes(ports, index):
+    if stride and not check_stride(context.model, index, buffer.size, stride, problem):
+        return False
+    if not stride and buffer.size != port_bytes(ports, index):
         return fail(problem, MICRORT_BAD_ARGUMENT, 'the buffer for "$" has # bytes, but the tensor has #', name,
                     buffer.size, port_bytes(ports, index))
     if buffer.size and (not buffer.data or <uintptr_t>buffer.data % item_size(port_at(ports, index).type)):

@@ -85,17 +85,20 @@ cdef bint go_on(Context* context, const micrort_output* outputs, Problem* proble
     host.prepare, host.max_tensor_bytes = model.prepare, model.max_tensor_bytes
     host.threads = (context.options.threads or 1) if HAS_OPENMP or context.options.dispatch else 1
     host.execute, host.user, host.run_state = execute_in_context, context, &context.state
+    host.halves_strides = True
     state_of(context, &state, problem)
     context.has_results = run_flow(&host, &state, model.sections.ports)
     context.is_paused = problem.status == MICRORT_NEEDS_MEMORY
     return context.has_results and copy_outputs(&state, model.sections.ports, outputs)
 
 
-cdef bint start_flow(Context* context, const micrort_input* inputs, Problem* problem) noexcept nogil:
+cdef bint start_flow(Context* context, const micrort_input* inputs, const size_t* strides,
+                     Problem* problem) noexcept nogil:
     """Take the caller's inputs. Where their shapes find no room, the blocks' plans give way."""
     cdef Bytes ports = context.model.sections.ports, buffer
     cdef State state
-    cdef size_t i
+    cdef InputShape shape
+    cdef size_t stride, i
     context.has_results = context.is_paused = False
     state_of(context, &state, problem)
     rewind_flow(&state)
@@ -103,9 +106,11 @@ cdef bint start_flow(Context* context, const micrort_input* inputs, Problem* pro
         clear_state(&state)
     for i in range(input_count(ports)):
         buffer = Bytes(<const char*>inputs[i].data, inputs[i].bytes)
-        if not check_buffer(context, i, buffer, problem):
+        stride = strides[i] if strides else 0
+        if not check_buffer(context, i, buffer, stride, problem):
             return False
-        give_input(&state, i, port_at(ports, i).type, InputShape(port_shape(ports, i), port_at(ports, i).rank), buffer)
+        shape = InputShape(port_shape(ports, i), port_at(ports, i).rank)
+        give_input(&state, i, port_at(ports, i).type, shape, Bytes(buffer.data, port_bytes(ports, i)), stride)
     state.progress.randomness = next_run(&context.generator)
     return True
 

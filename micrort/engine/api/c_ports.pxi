@@ -4,7 +4,7 @@
 # needs api: c_basics
 
 from libc.stddef cimport ptrdiff_t
-from libc.string cimport memcpy, memset, strcmp
+from libc.string cimport memcmp, memcpy, memset, strcmp
 
 
 cdef inline Bytes ports_of(const micrort_model* model) noexcept nogil:
@@ -81,5 +81,18 @@ cdef public const char* micrort_metadata(const micrort_model* model, const char*
     cdef size_t i
     for i in range(metadata_count(metadata)):
         if not strcmp(micrort_metadata_key(model, i), key):
+            return metadata.data + metadata_at(metadata, i).value.offset
+    return NULL
+
+
+cdef public const char* micrort_frame_format(const micrort_model* model, size_t index) noexcept nogil:
+    cdef const char* prefix = "micrort.frame."
+    cdef size_t length = 14, i
+    cdef Bytes metadata = (<const Model*>model).sections.metadata if model else Bytes(NULL, 0)
+    cdef const char* key
+    for i in range(metadata_count(metadata) if index < micrort_input_count(model) else 0):
+        key = micrort_metadata_key(model, i)
+        if (metadata_at(metadata, i).key.length > length and not memcmp(key, prefix, length)
+                and not strcmp(key + length, port_name(ports_of(model), index))):
             return metadata.data + metadata_at(metadata, i).value.offset
     return NULL

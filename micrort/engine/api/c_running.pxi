@@ -1,6 +1,6 @@
 # The C interface: running a context, seeding it, and stopping it.
 
-# needs core: run, steps
+# needs core: jobs, run, steps
 # needs validator: file, problems
 # needs api: c_basics, c_executing, c_flows, c_ports
 
@@ -9,23 +9,26 @@ from libc.stdint cimport uint64_t
 from micrort.engine.port.platform cimport *
 
 
-cdef bint bind(Context* context, size_t index, Bytes buffer, Problem* problem) noexcept nogil:
-    """Take the caller's buffer for a port, once those before it are bound."""
-    cdef Bytes ports = context.model.sections.ports
-    cdef bint clashes = False
-    cdef size_t other
-    if not check_buffer(context, index, buffer, problem):
-        return False
-    if index >= input_count(ports):
-        clashes = overlaps_model(context, buffer)
-        for other in range(index):
-            clashes |= overlap(buffer, Bytes(context.spaces[S_PORTS + other], port_bytes(ports, other)))
+cdef bint bind(Context* context, size_t index, Bytes buffer, size_t stride, Problem* problem) noexcept nogil:
+    """Take the caller's buffer for a port."""
     context.spaces[S_PORTS + index] = <char*>buffer.data if buffer.size else context.run_memory
-    return not clashes or refuse_overlap(context, index, problem)
+    return check_buffer(context, index, buffer, stride, problem)
 
 
-cdef bint run_once(Context* context, const micrort_input* inputs, size_t input_total, const micrort_output* outputs,
-                   size_t output_total, Problem* problem) noexcept nogil:
+cdef bint bind_output(Context* context, size_t index, Bytes buffer, const micrort_input* inputs,
+                      Problem* problem) noexcept nogil:
+    """Take the caller's buffer for an output, once the ports before it are bound."""
+    cdef Bytes ports = context.model.sections.ports
+    cdef bint clashes = overlaps_model(context, buffer)
+    cdef size_t other, size
+    for other in range(index):
+        size = inputs[other].bytes if other < input_count(ports) else port_bytes(ports, other)
+        clashes |= overlap(buffer, Bytes(context.spaces[S_PORTS + other], size))
+    return bind(context, index, buffer, 0, problem) and (not clashes or refuse_overlap(context, index, problem))
+
+
+cdef bint run_once(Context* context, const micrort_input* inputs, const size_t* strides, size_t input_total,
+                   const micrort_output* outputs, size_t output_total, Problem* problem) noexcept nogil:
     cdef const micrort_model* model = <const micrort_model*>context.model
     cdef Run run
     cdef size_t i
@@ -35,15 +38,18 @@ cdef bint run_once(Context* context, const micrort_input* inputs, size_t input_t
     if (input_total and not inputs) or (output_total and not outputs):
         return misuse(problem, "the list of inputs or outputs is NULL")
     if has_flow(context.model):
-        return start_flow(context, inputs, problem) and go_on(context, outputs, problem)
+        return start_flow(context, inputs, strides, problem) and go_on(context, outputs, problem)
     for i in range(input_total):
-        if not bind(context, i, Bytes(<const char*>inputs[i].data, inputs[i].bytes), problem):
+        if not bind(context, i, Bytes(<const char*>inputs[i].data, inputs[i].bytes), strides[i] if strides else 0,
+                    problem):
             return False
     for i in range(output_total):
-        if not bind(context, input_total + i, Bytes(<const char*>outputs[i].data, outputs[i].bytes), problem):
+        if not bind_output(context, input_total + i, Bytes(<const char*>outputs[i].data, outputs[i].bytes), inputs,
+                           problem):
             return False
     start_run(&run, &context.schedule, context.spaces, context.run_memory)
     run.state, run.randomness = &context.state, next_run(&context.generator)
+    run.strides = FrameStrides(strides, True)
     return execute_for_c(context, &run, problem)
 
 
@@ -55,16 +61,23 @@ cdef bint enter(Context* context, Problem* problem) noexcept nogil:
     return True
 
 
-cdef public micrort_status micrort_run(micrort_context* context, const micrort_input* inputs, size_t input_total,
-                                       const micrort_output* outputs, size_t output_total,
-                                       micrort_error* error) noexcept nogil:
+cdef public micrort_status micrort_run_strided(micrort_context* context, const micrort_input* inputs,
+                                               const size_t* strides, size_t input_total,
+                                               const micrort_output* outputs, size_t output_total,
+                                               micrort_error* error) noexcept nogil:
     cdef Context* own = <Context*>context
     cdef Problem problem
     start_problem(&problem)
     if enter(own, &problem):
-        run_once(own, inputs, input_total, outputs, output_total, &problem)
+        run_once(own, inputs, strides, input_total, outputs, output_total, &problem)
         atomic_write(&own.state, IDLE)
     return report(&problem, error)
+
+
+cdef public micrort_status micrort_run(micrort_context* context, const micrort_input* inputs, size_t input_total,
+                                       const micrort_output* outputs, size_t output_total,
+                                       micrort_error* error) noexcept nogil:
+    return micrort_run_strided(context, inputs, NULL, input_total, outputs, output_total, error)
 
 
 cdef public micrort_status micrort_resume(micrort_context* context, const micrort_output* outputs, size_t output_total,

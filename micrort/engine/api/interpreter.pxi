@@ -28,9 +28,10 @@ cdef inline uint64_t bytes_for_inputs(Bytes ports) noexcept nogil:
     return input_count(ports) * shape_bytes(MAX_PORT_RANK)
 
 
-cdef bint give_input(const State* state, size_t number, int type, InputShape shape, Bytes elements) noexcept nogil:
+cdef bint give_input(const State* state, size_t number, int type, InputShape shape, Bytes elements,
+                     size_t stride) noexcept nogil:
     cdef const char* callers = elements.data if elements.size else NULL
-    cdef Variable like = Variable(callers, type, shape.rank, elements.size)
+    cdef Variable like = Variable(callers, type, shape.rank, elements.size, stride)
     if not reserve(state, chunk_bytes(like)):
         return False
     cdef int64_t* sizes = declare(state, number, like)

@@ -38,6 +38,23 @@ cdef Bytes bytes_of(cnp.ndarray block) except *:
     return Bytes(cnp.PyArray_BYTES(block), block.nbytes)
 
 
+cdef size_t padded_stride(cnp.ndarray array) noexcept:
+    """Return the stride of an array of bytes that would be dense but for padding after each row, and otherwise 0."""
+    cdef Py_ssize_t row_bytes = 1
+    cdef int axis
+    if cnp.PyArray_ISCARRAY_RO(array) or cnp.PyArray_ITEMSIZE(array) != 1:
+        return 0
+    for axis in range(cnp.PyArray_NDIM(array) - 1, 0, -1):
+        if cnp.PyArray_DIM(array, axis) > 1 and cnp.PyArray_STRIDE(array, axis) != row_bytes:
+            return 0
+        row_bytes *= cnp.PyArray_DIM(array, axis)
+    return cnp.PyArray_STRIDE(array, 0) if cnp.PyArray_STRIDE(array, 0) > row_bytes else 0
+
+
+def has_padded_rows(cnp.ndarray array not None):
+    return padded_stride(array) != 0
+
+
 cdef raise_error(const Problem* problem):
     error = {MICRORT_UNSUPPORTED: UnsupportedError, MICRORT_TOO_LARGE: LimitError}.get(problem.status, ModelError)
     raise error(problem.message[:problem.length].decode(errors="replace"))

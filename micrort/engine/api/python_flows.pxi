@@ -167,7 +167,10 @@ cdef class Interpreter:
         give_back(&state.heap, block_chunk(&self.flow, block))
 
     def start(self, context, list arrays, Generator generator not None):
-        """Begin a run on dense, aligned arrays of the right types, which must stay as they are until it ends."""
+        """Begin a run on dense, aligned arrays of the right types, which must stay as they are until it ends.
+
+        Frames may have padded rows.
+        """
         cdef int64_t sizes[MAX_PORT_RANK]
         cdef cnp.ndarray array
         cdef State state
@@ -181,7 +184,7 @@ cdef class Interpreter:
             for axis in range(rank):
                 sizes[axis] = cnp.PyArray_DIM(array, axis)
             if not give_input(&state, i, port_at(self.ports, i).type, InputShape(&sizes[0], rank),
-                              Bytes(cnp.PyArray_BYTES(array), cnp.PyArray_NBYTES(array))):
+                              Bytes(cnp.PyArray_BYTES(array), cnp.PyArray_NBYTES(array)), padded_stride(array)):
                 raise NeedsMemory(state.progress.needed + bytes_for_inputs(self.ports))
         state.progress.randomness = generator.start_run()
 

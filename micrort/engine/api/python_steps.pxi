@@ -41,6 +41,7 @@ def encode_step(kind, operands, options, arena_bytes):
         elif member == "attention": step.options.attention = fields
         elif member == "dynamic": step.options.dynamic = fields
         elif member == "random": step.options.random = fields
+        elif member == "frame": step.options.frame = fields
         else: raise KeyError(member)
     while header.option_bytes and all_zero(&step.options, header.option_bytes - 4, header.option_bytes):
         header.option_bytes -= 4
@@ -72,5 +73,6 @@ def record_layout():
         "index.extents": (<char*>options.index.extents - start, sizeof(options.index.extents[0])),
         "index.index_stride": (<char*>&options.index.index_stride - start, sizeof(options.index.index_stride)),
         "fft.length": (<char*>&options.fft.length - start, sizeof(options.fft.length)),
+        "frame.shown": (<char*>options.frame.shown - start, sizeof(options.frame.shown[0])),
     }
     return sizeof(StepHeader), sizeof(Tensor), fields

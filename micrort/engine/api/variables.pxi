@@ -28,6 +28,7 @@ cdef struct Variable:
     const char* callers  # the elements of one of the model's inputs, which stay where they are; or NULL
     int32_t type, rank
     size_t bytes
+    size_t stride        # of the caller's rows, if they are a frame's and have padding; or 0
 
 
 cdef struct State:
@@ -36,6 +37,7 @@ cdef struct State:
     Progress* progress
     Variable* variables
     char** spaces
+    size_t* strides
     InputShape* shapes
     Bytes* contents
     Heap heap
@@ -51,7 +53,7 @@ cdef inline size_t block_chunk(const Flow* flow, size_t block) noexcept nogil:
 
 
 cdef size_t bytes_before_heap(const Flow* flow) noexcept nogil:
-    cdef size_t each_argument = sizeof(char*) + sizeof(InputShape) + sizeof(Bytes)
+    cdef size_t each_argument = sizeof(char*) + sizeof(size_t) + sizeof(InputShape) + sizeof(Bytes)
     return padded(sizeof(Progress) + chunk_count(flow) * sizeof(Chunk) + flow.header.variable_count * sizeof(Variable)
                   + S_PORTS * sizeof(char*) + flow.most_arguments * each_argument)
 
@@ -62,7 +64,8 @@ cdef void find_state(State* state, const Flow* flow, Bytes memory, Problem* prob
     state.heap.chunks = <Chunk*>(state.progress + 1)
     state.variables = <Variable*>(state.heap.chunks + chunk_count(flow))
     state.spaces = <char**>(state.variables + flow.header.variable_count)
-    state.shapes = <InputShape*>(state.spaces + S_PORTS + flow.most_arguments)
+    state.strides = <size_t*>(state.spaces + S_PORTS + flow.most_arguments)
+    state.shapes = <InputShape*>(state.strides + flow.most_arguments)
     state.contents = <Bytes*>(state.shapes + flow.most_arguments)
     state.heap.data, state.heap.used = <char*>memory.data + bytes_before_heap(flow), &state.progress.used
     state.heap.size = (memory.size - bytes_before_heap(flow)) // ALIGNMENT * ALIGNMENT
@@ -156,14 +159,14 @@ cdef bint take_in_elements(const State* state, size_t variable) noexcept nogil:
         return True
     if not regrow(state, variable, chunk_bytes(own[0]) + padded(own.bytes), chunk_bytes(own[0])):
         return False
-    own.callers = NULL
+    own.callers, own.stride = NULL, 0
     memcpy(elements_in(state, variable), callers, own.bytes)
     return True
 
 
 cdef bint start_stack(const State* state, size_t stack, size_t item) noexcept nogil:
     """Make a variable an empty stack of tensors that are shaped as the item is."""
-    cdef Variable like = Variable(NULL, state.variables[item].type, state.variables[item].rank + 1, 0)
+    cdef Variable like = Variable(NULL, state.variables[item].type, state.variables[item].rank + 1, 0, 0)
     if like.rank > MAX_PORT_RANK:
         return fail(state.problem, MICRORT_TOO_LARGE, "a loop's output has too many dimensions")
     if not reserve(state, chunk_bytes(like)):

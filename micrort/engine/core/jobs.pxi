@@ -79,6 +79,12 @@ cdef struct Worker:
     bint stopped
 
 
+cdef struct FrameStrides:
+    # How the frames of one run lie, if their rows have padding.
+    const size_t* rows  # for each input, the bytes from row to row, or 0 if it is dense; or NULL
+    bint are_halved     # I420's rows of chroma are evenly spaced, as a camera's are, and not side by side in pairs
+
+
 cdef struct Task:
     # One part of a job, with its operands found.
     char* data[MAX_OPERANDS]
@@ -87,6 +93,7 @@ cdef struct Task:
     Span rows, columns
     Fault* fault
     Worker* worker
+    const FrameStrides* strides
 
 
 cdef inline bint must_stop(const Task* task, double cycles) noexcept nogil:

@@ -12,6 +12,7 @@ cpdef enum Limit:
     BLOCK_WORDS = PANEL * 3 // 2  # of scales and zero points, for a block of a panel of 8-bit or 4-bit weights
     HEAD_AXES = 3   # of an attention step
     MAX_MASKS = 2
+    LEVELS = 256    # of a frame's samples
     ALIGNMENT = 64
     MAX_PRELUDE = 1024  # operations of a template that give the size of its tables
 
@@ -21,6 +22,7 @@ cpdef enum Limit:
     MAX_PLANAR_CHANNELS = 4  # input channels that a convolution reads channels-first as fast as channels-last
     MAX_HEAD_SIZES = 65536   # of a key and a value together, which bounds attention's scratch
     MAX_DYNAMIC_DEPTH = 131072  # so that float32 holds the sum of a channel's weights exactly
+    MAX_FRAME_SIDE = 16777216  # so that float32 holds the number of each pixel
     MAX_BIN_SAMPLES = 4096   # along each side of a RoiAlign bin: a box may be absurd, but the time stays bounded
     MAX_SAMPLING_RATIO = 32  # the same, where the step fixes the number for every box
 

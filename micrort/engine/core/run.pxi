@@ -42,6 +42,7 @@ cdef struct Randomness:
 cdef struct Run:
     const Schedule* schedule
     char** spaces
+    FrameStrides strides
     Counter* finished   # tasks, over all jobs
     Counter* queues     # for each thread, the next of its own tasks
     char* scratch
@@ -79,6 +80,7 @@ cdef inline char* scratch_of(const Run* run, const Job* job, Py_ssize_t worker) 
 cdef void start_run(Run* run, const Schedule* schedule, char** spaces, char* context) noexcept nogil:
     run.schedule, run.spaces, run.timings, run.fault = schedule, spaces, NULL, NO_FAULT
     run.stopped, run.state, run.wants_stop = False, NULL, NULL
+    run.strides = FrameStrides(NULL, False)
     spaces[<int>S_ARENA] = context
     run.finished = <Counter*>(context + schedule.arena_bytes)
     run.queues = run.finished + 1
@@ -118,7 +120,7 @@ cdef inline const char* fault_text(Py_ssize_t fault) noexcept nogil:
 cdef void call_kernel(Run* run, const Job* job, Task* task) noexcept nogil:
     cdef Fault fault = NO_FAULT
     cdef int64_t start = nanoseconds() if run.timings else 0
-    task.fault = &fault
+    task.fault, task.strides = &fault, &run.strides
     flush_denormals(job.flushes)
     job.kernel(job, task)
     if fault and atomic_swap_if(&run.fault, NO_FAULT, fault):

@@ -1,6 +1,6 @@
 # What every unit starts with: arithmetic on sizes, what the number of a type says, and a word that keeps code small.
 
-# needs core: elements
+# needs core: elements, steps
 
 
 cdef extern from * nogil:
@@ -47,3 +47,8 @@ cdef inline bint is_unsigned(int type) noexcept nogil:
 
 cdef inline bint is_type(int type) noexcept nogil:
     return type in (T_INT8, T_INT16, T_INT32, T_INT64) or is_unsigned(type) or is_floating(type)
+
+
+cdef inline int pixel_bytes(int layout) noexcept nogil:
+    """Return the bytes that a pixel takes in a row of a frame's first plane."""
+    return 4 if layout == P_FOUR else 3 if layout == P_THREE else 2 if layout == P_YUYV else 1

@@ -39,10 +39,11 @@ cpdef enum Kind:
     K_RANGE = 27
     K_DYNAMIC_MATMUL = 28
     K_MATMUL = 29  # a K_CONV of one tap and one group, whose pixels are the rows of a matrix product
+    K_FRAME = 30
 
 
 cdef enum:
-    LAST_KIND = 29
+    LAST_KIND = 30
 
 
 cpdef enum Space:
@@ -78,6 +79,16 @@ cpdef enum Cell:
     C_GRU = 1
     C_GRU_RESET_LAST = 2  # the reset gate applies after the recurrent product
     C_LSTM = 3
+
+
+cpdef enum PixelLayout:
+    # How a frame's samples lie. Those from P_YUYV on are luma and two chromas, which two pixels of a row share.
+    P_GREY = 0
+    P_THREE = 1
+    P_FOUR = 2   # of which the last is passed over
+    P_YUYV = 3
+    P_NV12 = 4   # The rows of luma are followed by a row of pairs of chroma for each two,
+    P_I420 = 5   # or by two planes of chroma, whose rows are half as long.
 
 
 cdef enum:
@@ -295,6 +306,22 @@ cdef struct RandomOptions:
     int32_t is_seeded  # whether it leaves out the run's entropy
 
 
+cdef struct FrameOptions:
+    # X is [rows, bytes of a row], and is the whole of an input. Y is [1, height, width, 1 or 3], with elements of 1 or
+    # 4 bytes, and TABLE is [channels, LEVELS] of those. The frame is resampled bilinearly into the middle of Y.
+    #
+    #     colours = the samples, or of YUV: clip(max(luma - black, 0) · luma_gain + chroma_gains (chromas - 128))
+    #     Y = TABLE[round(shares · resampled colours)], and TABLE[fill] around that
+    int32_t layout
+    int32_t shown[2]   # the rows and columns of Y that show the frame
+    int32_t crops      # They show its middle, at one scale for both axes.
+    int32_t antialias  # The filter widens by as much as the frame shrinks.
+    int32_t fill[3]
+    float black, luma_gain
+    float chroma_gains[6]  # [colour][chroma]
+    float shares[9]        # [channel][colour]
+
+
 cdef union Options:
     # K_COPY has none, nor has K_LOOKUP, where Y = TABLE[X] for bytes, and TABLE holds 256 of them in a row but is
     # given as its first, broadcast to the shape of Y. Nor has K_RESIZE: Y and X are NHWC, and along each axis an
@@ -318,6 +345,7 @@ cdef union Options:
     AttentionOptions attention
     DynamicOptions dynamic
     RandomOptions random
+    FrameOptions frame
 
 
 cdef struct Step:

@@ -12,6 +12,7 @@ include "kernels/all_walks.pxi"
 include "kernels/selection/suppress.pxi"
 
 include "kernels/sampling/fft.pxi"
+include "kernels/sampling/frame.pxi"
 include "kernels/sampling/grid_sample.pxi"
 
 include "kernels/gemm/tiles.pxi"
@@ -72,6 +73,7 @@ cdef public int micrort_prepare_hot(void* address) noexcept nogil:
     elif kind == K_SUPPRESS: prepare_suppress(job)
     elif kind == K_FFT: prepare_fft(job)
     elif kind == K_GRID_SAMPLE: prepare_grid_sample(job)
+    elif kind == K_FRAME: prepare_frame(job)
     else: prepare_walking(job)
     job.flushes = kind in (K_RECURRENT, K_ATTENTION) or (kind in (K_CONV, K_DEPTHWISE) and not keeps_denormals(job))
     return job.kernel != NULL

@@ -36,4 +36,5 @@ cdef void apply_rule(Check* c) noexcept nogil:
     elif kind == K_ATTENTION: check_attention(c)
     elif kind == K_RANGE: check_range(c)
     elif kind == K_DYNAMIC_MATMUL: check_dynamic_matmul(c)
+    elif kind == K_FRAME: check_frame(c)
     else: known(c, False, "is of a kind that this one lacks")

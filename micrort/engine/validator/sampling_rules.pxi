@@ -1,10 +1,11 @@
-# The rules for Fourier transforms, for sampling by a grid, and for random numbers.
+# The rules for Fourier transforms, for sampling by a grid, for random numbers, and for frames.
 
-# needs core: elements, steps
+# needs core: elements, limits, sizes, steps
 # needs validator: file, operands
 
 cdef enum:
     FFT_BYTES_PER_POINT = 128  # more than the scratch that a long transform takes, by Bluestein's method
+    FRAME_BYTES_PER_COLUMN = 512  # more than a frame's scratch takes for each of its own columns and its picture's
 
 
 cdef void check_fft(Check* c) noexcept nogil:
@@ -46,3 +47,35 @@ cdef void check_random(Check* c) noexcept nogil:
     knows_options(c, is_flag(c.step.options.random.is_seeded))
     shaped(c, Y, T_FLOAT64 if type_at(c, Y) == T_FLOAT64 else T_FLOAT32, DENSE, ANY)
     shaped(c, X, T_INT64, DENSE, ANY)
+
+
+cdef bint is_whole_input(const Check* c, int slot) noexcept nogil:
+    """Tell whether a matrix of bytes is all of an input, row for row, so that it can take that one's stride."""
+    cdef const Tensor* tensor = &c.step.operands[slot]
+    cdef Bytes ports = c.sections.ports
+    cdef size_t port = tensor.space - S_PORTS
+    return (port < input_count(ports) and tensor.offset == 0 and port_at(ports, port).rank > 0
+            and port_shape(ports, port)[0] == tensor.shape[0]
+            and port_bytes(ports, port) == size(c, slot, 0) * size(c, slot, 1))
+
+
+cdef void check_frame(Check* c) noexcept nogil:
+    cdef const FrameOptions* options = &c.step.options.frame
+    cdef const Tensor* x = &c.step.operands[X]
+    cdef int layout = options.layout, axis
+    takes(c, "frame", sizeof(FrameOptions))
+    knows_options(c, P_GREY <= layout <= P_I420 and is_flag(options.crops) and is_flag(options.antialias))
+    shaped(c, Y, ANY_TYPE, DENSE | BY_ROWS, 1, ANY, ANY, ANY)
+    shaped(c, X, T_UINT8, DENSE, ANY, ANY)
+    shaped(c, TABLE, type_at(c, Y), DENSE, size(c, Y, 3), <int>LEVELS)
+    if c.problem.status:
+        return
+    need_of(c, Y, c.step.operands[Y].shape[3] in (1, 3) and item_size(type_at(c, Y)) in (1, 4), "is no picture")
+    need_of(c, X, is_whole_input(c, X), "is not the whole of an input")
+    need_of(c, X, x.shape[1] % (pixel_bytes(layout) * (2 if layout >= P_YUYV else 1)) == 0
+            and (layout < P_NV12 or x.shape[0] % 3 == 0), "doesn't hold whole pixels")
+    for axis in range(2):
+        need(c, 1 <= options.shown[axis] <= size(c, Y, 1 + axis), "shows its frame in too few or too many pixels")
+    cdef double width = x.shape[1] // pixel_bytes(layout)
+    limit(c, max(size(c, X, 0), width), <int>MAX_FRAME_SIDE)
+    limit(c, (width + size(c, Y, 2)) * <int>FRAME_BYTES_PER_COLUMN, largest_bytes())

@@ -8,6 +8,7 @@ from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from micrort.errors import Origin
+from micrort.ir.dtypes import Array
 from micrort.ir.window import Window
 from micrort.ops.lowering.views import View
 
@@ -84,6 +85,15 @@ class Requantization(NamedTuple):
     low: int = 0
     high: int = 0
     has_weight_zeros: bool = False
+
+
+class Colours(NamedTuple):
+    """How a frame's samples become a picture's channels. Only YUV has the fields after the first."""
+
+    shares: Array  # of each colour in each channel
+    chroma_gains: Array | None = None  # of each chroma in each colour
+    black: float = 0.0
+    luma_gain: float = 1.0
 
 
 class Indexing(NamedTuple):
@@ -417,3 +427,19 @@ class DynamicMatMulStep(Step):
     activation: Activation
     has_weight_zeros: bool
     has_small_weights: bool
+
+
+@dataclass(eq=False, kw_only=True)
+class FrameStep(Step):
+    kind = "frame"
+    operand_names = ("y", "x", "table")
+    row_operand_names = ("y",)
+
+    x: View
+    table: View
+    layout: str
+    shown: Sequence[int]
+    crops: bool
+    antialias: bool
+    fill: Sequence[int]
+    colours: Colours

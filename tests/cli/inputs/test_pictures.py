@@ -6,7 +6,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from PIL import ExifTags, Image
 
-from micrort.cli.inputs import pictures
+from micrort.ir.frames import RESIZE_MODES
 
 from ..tiny_models import identity, save_array
 
@@ -114,7 +114,7 @@ def test_eight_bit_inputs_are_not_scaled(fed, refusal):
 def test_resize_modes(fed):
     bands = np.tile(np.repeat(np.array([60, 120, 180], np.uint8), 24), (24, 1))
     stretched, cropped, boxed = (
-        np.rint(fed([1, 1, 9, 9], save_picture(bands), "--resize", mode)[0, 0] * 255) for mode in pictures.RESIZE_MODES
+        np.rint(fed([1, 1, 9, 9], save_picture(bands), "--resize", mode)[0, 0] * 255) for mode in RESIZE_MODES
     )
     assert_array_equal(stretched[:, 1::3], [[60, 120, 180]] * 9)
     assert_array_equal(cropped[:, 1:-1], 120)

@@ -1,0 +1,111 @@
+"""From a camera's frame to a model's picture."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from micrort.engine import LEVELS
+from micrort.ir.dim import Shape, ShapeError, is_fixed
+from micrort.ir.dtypes import Array, DType
+from micrort.ir.frames import MATRICES, WHITE, Frame, Sides, as_tuple, frame_steps, shown_sides
+from micrort.ir.graph import Value
+from micrort.ir.op import Op
+from micrort.ops.lowering.builder import Builder
+from micrort.ops.lowering.steps import Band, Colours, FrameStep
+
+LIMITED_BLACK, LIMITED_LUMAS, LIMITED_CHROMAS = 16, 219, 224  # where YUV of limited range starts, and what it spans
+ELEMENT_SIZES = (1, 4)  # of the types that the engine writes a picture in
+ROUNDING_BIAS = 1 / 1024  # so that a half rounds up, as in the engine
+
+
+@dataclass(frozen=True)
+class ReadFrame(Op):
+    """Resizes a frame to a picture (1, height, width, channels), of what a table (channels, 256) has for each level."""
+
+    frame: Frame
+    sides: Sides
+
+    def dtype(self, *inputs: Value) -> DType:
+        return inputs[1].dtype
+
+    def infer(self, x: Value, table: Value) -> Shape:
+        pixels = self.frame.pixels
+        if is_fixed(x.shape) and not pixels.admits(x.shape):
+            raise ShapeError(f"{self.frame.format} frames have the shape {pixels.describe_shapes()}")
+        return 1, *self.sides, table.shape[0]
+
+    def colours(self, channels: int) -> Colours:
+        pixels = self.frame.pixels
+        shares = np.array([MATRICES["bt601"]]) if channels == 1 else np.eye(3)[:: -1 if self.frame.bgr else 1]
+        if pixels.layout == "grey":
+            return Colours(np.array([[1.0, 0, 0]] * channels))
+        if not pixels.is_yuv:
+            return Colours(shares[:, ::-1] if pixels.is_swapped else shares)
+        red, green, blue = MATRICES[self.frame.matrix]
+        from_u, from_v = 2 * (1 - blue), 2 * (1 - red)
+        gains = np.array([[0, from_v], [-from_u * blue / green, -from_v * red / green], [from_u, 0]])
+        gains = gains[:, ::-1] if pixels.is_swapped else gains
+        if self.frame.full_range:
+            return Colours(shares, gains)
+        return Colours(shares, gains * WHITE / LIMITED_CHROMAS, LIMITED_BLACK, WHITE / LIMITED_LUMAS)
+
+    def compute(self, x: Array, table: Array) -> Any:
+        frame, channels = self.frame, len(table)
+        colours, sides = self.colours(channels), frame.pixels.sides_of(x.shape)
+        image = _samples(x, frame.pixels.layout, sides).astype(np.float64)
+        if colours.chroma_gains is not None:
+            luma = np.maximum(image[..., :1] - colours.black, 0) * colours.luma_gain
+            image = (luma + (image[..., 1:] - LEVELS // 2) @ colours.chroma_gains.T).clip(0, WHITE)
+        shown = shown_sides(sides, self.sides, frame.resize)
+        for axis, (numerator, denominator) in enumerate(frame_steps(sides, self.sides, frame.resize)):
+            weights = _triangles(sides[axis], shown[axis], numerator / denominator, frame.antialias)
+            image = np.moveaxis(np.tensordot(weights, image, (1, axis)), 0, axis)
+        levels = np.full((*self.sides, channels), frame.fill, int)
+        top, left = ((whole - part) // 2 for whole, part in zip(self.sides, shown))
+        levels[top : top + shown[0], left : left + shown[1]] = np.rint(image @ colours.shares.T + ROUNDING_BIAS)
+        return table[np.arange(channels), levels][None]
+
+    def lower(self, b: Builder, y: Value, x: Value, table: Value) -> None:
+        frame = self.frame
+        step = FrameStep(
+            y=b.output(y),
+            x=b.view(x).reshaped((x.shape[0], x.size // x.shape[0])),
+            table=b.dense_along(b.view(table), 1),
+            layout=frame.pixels.layout,
+            shown=shown_sides(frame.pixels.sides_of(x.shape), self.sides, frame.resize),
+            crops=frame.resize == "crop",
+            antialias=frame.antialias,
+            fill=[int(level) for level in as_tuple(frame.fill)],
+            colours=self.colours(table.shape[0]),
+            band=Band(),
+            method=f"{frame.format} {frame.resize}",
+        )
+        b.emit(step)
+
+
+def _samples(x: Array, layout: str, sides: Sides) -> Array:
+    """Return three samples for each pixel, in the order in which the frame has them."""
+    height, width = sides
+    if layout == "grey":
+        return np.dstack([x] * 3)
+    if layout in ("three", "four"):
+        return x[..., :3]
+    if layout == "yuyv":
+        return np.dstack([x[..., 0], x[..., 1].reshape(height, -1, 2).repeat(2, 1)])
+    if layout == "nv12":
+        chromas = x[height:].reshape(height // 2, width // 2, 2)
+    else:
+        chromas = np.dstack(list(x[height:].reshape(2, height // 2, width // 2)))
+    return np.dstack([x[:height], chromas.repeat(2, 0).repeat(2, 1)])
+
+
+def _triangles(extent: int, shown: int, step: float, antialias: bool) -> Array:
+    """Return the weights (shown, extent) along one axis, about whose middle the pixels are `step` apart."""
+    centres = (np.arange(shown)[:, None] - (shown - 1) / 2) * step + (extent - 1) / 2
+    radius = max(step, 1) if antialias else 1
+    weights = np.maximum(radius - np.abs(np.arange(extent) - centres), 0)
+    normalised: Array = weights / weights.sum(1, keepdims=True)
+    return normalised
