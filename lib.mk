@@ -15,6 +15,7 @@ lib: setup
 	$(call LINK_PROGRAM,examples/c/bench.c,micrort-bench)
 	$(call LINK_PROGRAM,examples/c/classify.c,classify)
 	$(call LINK_PROGRAM,examples/c/any_size.c,any-size)
+	$(call LINK_PROGRAM,examples/c/detect.c,detect)
 
 example: lib
 	$(PYTHON) -m micrort compile models/digits.onnx -o $(BUILD)/digits.mrt

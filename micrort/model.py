@@ -14,7 +14,7 @@ from micrort.errors import InputError, LimitError, ModelError, UnsupportedError
 from micrort.formats import mrt
 from micrort.host.sources import SourceFile, recording
 from micrort.host.threads import thread_count
-from micrort.ir.boxes import CLASSES_KEY, HEAD_KEY, Boxes
+from micrort.ir.boxes import BOXES_KEY, Boxes
 from micrort.ir.dim import ShapeError
 from micrort.ir.dtypes import Array, dtype_named
 from micrort.ir.frames import Frame
@@ -44,7 +44,7 @@ if TYPE_CHECKING:
     from micrort.frontend.files import Source
     from micrort.ir.graph import Graph
 
-OWN_KEYS = (FRAME_KEY, HEAD_KEY, CLASSES_KEY)  # of the metadata, which only `frames` and `boxes` may set
+OWN_KEYS = (FRAME_KEY, BOXES_KEY)  # of the metadata, which only `frames` and `boxes` may set
 
 
 class Settings(NamedTuple):

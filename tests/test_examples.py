@@ -5,7 +5,9 @@ import subprocess
 import sys
 from pathlib import Path
 
+import onnx
 import pytest
+from detectors import spot_detector, spots
 
 import micrort
 
@@ -22,9 +24,18 @@ def run_example(name, *arguments):
     return result.stdout.splitlines()
 
 
-def test_camera():
-    names = [line.split()[2] for line in run_example("camera.py")]
-    assert names == ["zero", "one", "two", "three", "four", "five", "six", "seven", "eight", "nine"]
+@pytest.mark.slow
+def test_camera_on_a_video_file(tmp_path):
+    cv2 = pytest.importorskip("cv2")
+    onnx.save(spot_detector(), model := tmp_path / "spots.onnx")
+    writer = cv2.VideoWriter(str(video := tmp_path / "spots.avi"), cv2.VideoWriter_fourcc(*"MJPG"), 25, (256, 96))
+    rgb, boxes, classes = spots()
+    for frame in (rgb[..., ::-1].copy(), rgb * 0):
+        writer.write(frame)
+    writer.release()
+    lines = [line.split() for line in run_example("camera.py", model, video, "--resize", "letterbox")]
+    assert [line[:3] for line in lines[::3]] == [["frame", "0:", "2"], ["frame", "1:", "0"]]
+    assert [(int(line[1]), list(map(int, line[3:]))) for line in lines[1:3]] == list(zip(classes, boxes))
 
 
 @pytest.mark.slow

@@ -77,7 +77,7 @@ def test_commands(session, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["python.md", "onnxruntime.md", "architecture.md"])
+@pytest.mark.parametrize("page", ["python.md", "frames.md", "onnxruntime.md", "architecture.md"])
 def test_python(page):
     script = """
 import doctest, sys

@@ -11,3 +11,6 @@ target_link_libraries(micrort-bench PRIVATE micrort::static)
 
 add_executable(any-size any_size.c)
 target_link_libraries(any-size PRIVATE micrort::micrort)
+
+add_executable(detect detect.c)
+target_link_libraries(detect PRIVATE micrort::micrort)

@@ -13,8 +13,8 @@ HEADS = {
     "yolov5": "(1, anchors, 5 + classes)",
     "ssd": "boxes (1, anchors, 4) and scores (1, anchors, classes)",
 }
-HEAD_KEY = "micrort.boxes.head"  # in the metadata of a model that gives boxes
-CLASSES_KEY = "micrort.boxes.classes"
+BOXES_KEY = "micrort.boxes."  # with which these begin, in the metadata of a model that gives boxes
+HEAD_KEY, CLASSES_KEY = f"{BOXES_KEY}head", f"{BOXES_KEY}classes"
 
 
 @dataclass(frozen=True)
