@@ -64,7 +64,7 @@ cdef void check_frame(Check* c) noexcept nogil:
     cdef const Tensor* x = &c.step.operands[X]
     cdef int layout = options.layout, axis
     takes(c, "frame", sizeof(FrameOptions))
-    knows_options(c, P_GREY <= layout <= P_I420 and is_flag(options.crops) and is_flag(options.antialias))
+    knows_options(c, 0 <= layout <= <int>P_I420 and is_flag(options.crops) and is_flag(options.antialias))
     shaped(c, Y, ANY_TYPE, DENSE | BY_ROWS, 1, ANY, ANY, ANY)
     shaped(c, X, T_UINT8, DENSE, ANY, ANY)
     shaped(c, TABLE, type_at(c, Y), DENSE, size(c, Y, 3), <int>LEVELS)
