@@ -94,18 +94,18 @@ class Scope:
                 stack.pop()
             elif name not in self.producers:
                 self.tensors[name] = self._leaf(name)
-            elif missing := self._missing(self.producers[name]):
+            elif missing := self._missing(node := self.producers[name], sources := node.input[:]):
                 if waiting.get(name) == missing:
-                    raise ModelError(f"{origin_of(self.producers[name])} is part of a cycle")
+                    raise ModelError(f"{origin_of(node)} is part of a cycle")
                 waiting[name] = missing
                 stack.extend(reversed(missing))
             else:
-                self._translate(self.producers[name])
+                self._translate(node, sources)
         return self.tensors[wanted]
 
-    def _missing(self, node: Message) -> list[str]:
+    def _missing(self, node: Message, sources: list[str]) -> list[str]:
         """List a node's inputs that are not translated yet or, after those, what its graphs take from outside."""
-        missing = [name for name in node.input[:] if name and name not in self.tensors]
+        missing = [name for name in sources if name and name not in self.tensors]
         if missing or node.op_type not in WITH_GRAPHS:
             return missing
         attributes = self._attributes(node)
@@ -140,10 +140,10 @@ class Scope:
             raise ModelError(f'tensor "{name}", needed by {user}, is not defined')
         return with_each(self.capture, self.parent.lookup(name)) if self.capture else self.parent.lookup(name)
 
-    def _translate(self, node: Message) -> None:
+    def _translate(self, node: Message, sources: list[str]) -> None:
         """Translate a node whose inputs are ready. If it is wrong, its outputs become failures."""
         count_node()
-        inputs = [self.tensors[name] if name else NO_TENSOR for name in node.input[:]]
+        inputs = [self.tensors[name] if name else NO_TENSOR for name in sources]
         while inputs and not inputs[-1].value:
             inputs.pop()
         names, origin = node.output[:], origin_of(node)
@@ -272,10 +272,11 @@ class InnerGraph(Subgraph):
 def outer_names(graph: Message, depth: int) -> list[str]:
     """List the tensors that a graph, or one inside it, reads but does not define."""
     check_nesting(depth)
-    read = [output.name for output in graph.output]
-    for node in graph.node:
-        read += node.input
-        read += (name for a in node.attribute if a.HasField("g") for name in outer_names(a.g, depth + 1))
-    defined = {name for node in graph.node for name in node.output} | dict(initializers_of(graph)).keys()
+    read, nodes = [output.name for output in graph.output], graph.node[:]
+    for node in nodes:
+        read += node.input[:]
+        if node.op_type in WITH_GRAPHS:
+            read += (name for a in node.attribute if a.HasField("g") for name in outer_names(a.g, depth + 1))
+    defined = {name for node in nodes for name in node.output[:]} | dict(initializers_of(graph)).keys()
     defined.update(info.name for info in graph.input)
     return [name for name in dict.fromkeys(read) if name not in defined]

@@ -153,10 +153,10 @@ def as_sequence(results: Results) -> Sequence[Value]:
     return (results,) if isinstance(results, Value) else results
 
 
+@np.errstate(all="ignore")
 def decomposed(op: Composite, inputs: Sequence[Value]) -> Sequence[Value]:
     try:
-        with np.errstate(all="ignore"):
-            return as_sequence(op.decompose(*inputs))
+        return as_sequence(op.decompose(*inputs))
     except MemoryError:
         raise LimitError("there is not enough memory to compute it") from None
 

@@ -23,6 +23,7 @@ class Rewriter:
         self._graph = graph
         self._uses: dict[Value, dict[Use, None]] = defaultdict(dict)  # as ordered sets
         self._nodes: set[Node] = set()
+        self._op_types: set[type] = set()  # of all the nodes that it has had
         self._is_sorted = True
         for node in graph.nodes:
             self._add(node)
@@ -46,8 +47,8 @@ class Rewriter:
 
         Nodes that are made meanwhile are not visited.
         """
-        kinds = op_types or object
-        nodes = [node for node in self.graph.nodes if isinstance(node.op, kinds)]
+        kinds = {kind for kind in self._op_types if issubclass(kind, op_types or object)}
+        nodes = [node for node in self.graph.nodes if type(node.op) in kinds] if kinds else []
         if not backwards:
             nodes.reverse()
         while nodes:  # They are popped, so that one that is replaced lets go of its weights.
@@ -103,6 +104,7 @@ class Rewriter:
 
     def _add(self, node: Node) -> None:
         self._nodes.add(node)
+        self._op_types.add(type(node.op))
         for position, value in enumerate(node.inputs):
             if value is not ABSENT:
                 self._uses[value][node, position] = None

@@ -38,7 +38,7 @@ def layouts(graph: Graph) -> dict[Value, str | None]:
         roles[value] = roles[value.inputs[0]] = dict(enumerate(BATCH + CHANNEL + SPACE * (value.rank - 2)))
 
     ports = (*graph.inputs.values(), *graph.outputs.values())
-    values = _near(graph, values, roles)
+    values = _near(graph, values, roles) if roles else []
     _sweep_forward(values, roles)
     if any(_is_open(port, roles) for port in ports):
         _sweep_backward(values, roles)

@@ -41,7 +41,7 @@ class IntegerSums:
         whole = numbers.astype(np.float64) / self.scale
         if (stored := bias.dequantized_from) and stored.quant:
             scale, zero_point = stored.quant.arrays(stored.rank)
-            if np.allclose(scale.ravel(), self.scale, 1e-6, 0):
+            if (np.abs(scale.ravel() - self.scale) <= 1e-6 * np.abs(self.scale)).all():
                 whole = (stored.array - zero_point).ravel()
         return replace(self, bias=self.bias + whole)
 

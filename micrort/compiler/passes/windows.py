@@ -53,7 +53,7 @@ def drop_idle_taps(rewriter: Rewriter) -> None:
     for y in rewriter.values(Conv):
         op, (x, w, *others) = y.op, y.inputs
         assert isinstance(op, Conv)
-        if not op.is_plain or w.data is None or w.dequantized_from:
+        if not op.is_plain or w.data is None or w.dequantized_from or max(op.window.kernel) == 1:
             continue
         if x.known_shape is None or not are_numbers(sizes := x.shape[2:]) or 0 in sizes:
             continue

@@ -26,7 +26,6 @@ from micrort.ops.tensor.reshaping import reshape
 from micrort.ops.tensor.views import transpose
 
 MAX_WINOGRAD_WEIGHT = 1e30  # so that its transform cannot overflow
-TRANSFORMED_AT_ONCE = 64  # input channels of a panel, whose float64 products stay in the cache
 
 # What the choice of a layout assumes, in cycles. Plans are portable, so the real CPU has no say.
 LANES = 8
@@ -160,10 +159,7 @@ def winograd_weights(w: Array, side: int) -> Array:
     packed = staged_zeros((ceil_div(outputs, PANEL), len(both), inputs, PANEL), FLOAT32)
     for panel, first in zip(packed, range(0, outputs, PANEL)):
         kernels = w[first : first + PANEL].reshape(-1, inputs, taps).T.astype(np.float64, order="C")
-        for start in range(0, inputs, TRANSFORMED_AT_ONCE):
-            some = kernels[:, start : start + TRANSFORMED_AT_ONCE]
-            place = panel[:, start : start + TRANSFORMED_AT_ONCE, : some.shape[2]]
-            place[...] = (both @ some.reshape(taps, -1)).reshape(place.shape)
+        panel[..., : kernels.shape[2]] = (both @ kernels.reshape(taps, -1)).reshape(len(both), inputs, -1)
     return packed
 
 

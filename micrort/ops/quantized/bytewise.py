@@ -92,6 +92,8 @@ class Lookup(Op):
         return x if x.dtype == self.to and self.table == ALL_BYTES.tobytes() else None
 
     def compute(self, x: Array) -> Array:
+        if self.table == SHIFT_TABLE:  # as for whole weights, and ten times as fast
+            return (x.view(UINT8) ^ INT8_SHIFT).view(self.to)
         return np.frombuffer(x.tobytes().translate(self.table), self.to).reshape(x.shape)
 
     def lower(self, b: Builder, y: Value, x: Value) -> None:

@@ -120,7 +120,9 @@ def _per_tensor(scale: Value, zero: Value) -> QuantParams | None:
 def _dequantized_constant(stored: Array, scale: Array, zero: Array) -> Value:
     """Fold the conversion. Unless its parameters vary along several axes, the result remembers its integers."""
     count_folded(stored.size * FLOAT32.itemsize)
-    scale, zero = np.broadcast_arrays(np.array(scale, ndmin=stored.ndim), np.array(zero, INT32, ndmin=stored.ndim))
+    scale, zero = np.array(scale, ndmin=stored.ndim), np.array(zero, INT32, ndmin=stored.ndim)
+    if scale.shape != zero.shape:
+        scale, zero = np.broadcast_arrays(scale, zero)
     elements = np.asarray((stored - zero if zero.any() else stored).astype(FLOAT32))
     elements *= scale
     result = constant(elements)

@@ -136,10 +136,14 @@ class Unsqueeze(Reshaping):
 
 def reshape(x: Value, shape: Sequence[int]) -> Value:
     """Give a value another shape. Packing reshapes every weight several times, so a plain case takes a short cut."""
-    is_plain = x.data is not None and are_numbers(shape) and len(shape) <= MAX_STEP_RANK
-    if is_plain and math.prod(shape) == x.size and min(shape, default=1) > 0 and tuple(shape) != x.shape:
-        count_folded(x.array.nbytes)
-        return constant(x.array.reshape(shape))
+    if x.data is not None and x.data.size and are_numbers(shape) and len(shape) <= MAX_STEP_RANK:
+        count = abs(math.prod(shape))
+        sizes = tuple(x.data.size // (count or 1) if size == -1 else size for size in shape)
+        if math.prod(sizes) == x.data.size and min(sizes, default=1) > 0 and shape.count(-1) <= 1:
+            if sizes == x.shape:
+                return x
+            count_folded(x.data.nbytes)
+            return constant(x.data.reshape(sizes))
     return apply(Reshape(), x, integers(shape))
 
 
