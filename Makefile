@@ -3,7 +3,7 @@
 SYSTEM_PYTHON ?= python3
 PYTHON = .venv/bin/python
 INSTALL = $(PYTHON) -m pip install --quiet --disable-pip-version-check
-ENGINE = $(shell find micrort/engine -name '*.p[xy][dix]' -o -name '*.h') tools/engine_build.py setup.py
+ENGINE = $(shell find micrort/engine -name '*.p[xy][dix]' -o -name '*.[ch]') tools/engine_build.py tools/plain_c.py setup.py
 # The extension is for this machine, whatever CC a cross build of the library names.
 FOR_HOST = env -u CC -u CFLAGS -u LDFLAGS -u OPENMP
 
@@ -98,6 +98,6 @@ setup: .venv/has-images
 	touch $@
 
 clean:
-	rm -rf .venv build dist micrort/engine/*.so
+	rm -rf .venv build dist micrort/engine/*.so micrort/engine/*.inc
 
 -include lib.mk

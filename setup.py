@@ -2,6 +2,7 @@
 
 import os
 import shlex
+import shutil
 import sys
 import sysconfig
 from dataclasses import replace
@@ -12,7 +13,7 @@ from setuptools import Extension, setup
 from setuptools.command.build_ext import build_ext
 
 sys.path.insert(0, str(Path(__file__).resolve().parent / "tools"))
-from engine_build import Compiler, emulated_sets
+from engine_build import PLAIN_C, Compiler, emulated_sets
 
 
 class BuildEngine(build_ext):
@@ -30,11 +31,13 @@ class BuildEngine(build_ext):
             self.warn("building without OpenMP: models will run on one thread")
         drop_unused = "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections"
         self.compiler.link_shared_object(
-            [str(path) for path in compiler.compile_engine("_native")],
+            [str(path) for path in compiler.compile_extension()],
             self.get_ext_fullpath(extension.name),
             libraries=["m"],
             extra_postargs=[*compiler.openmp_flags, drop_unused],
         )
+        for path in PLAIN_C.values():  # for `micrort export`
+            shutil.copy(path, Path(self.get_ext_fullpath(extension.name)).parent)
 
 
 setup(ext_modules=[Extension("micrort.engine._native", sources=[])], cmdclass={"build_ext": BuildEngine})

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import shlex
 import shutil
 import subprocess
@@ -13,11 +14,15 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from plain_c import plain_c
+
 ROOT = Path(__file__).resolve().parent.parent
 ENGINE = ROOT / "micrort" / "engine"
 TRANSLATIONS = ROOT / "build" / "cython"  # The C is the same for every compiler and target, so all builds share it.
 # What Cython translates. Each includes the .pxi files that it is made of.
-UNITS = {"_native": "_native.pyx", "library": "api/library.pyx", "hot": "kernels/hot.pyx", "dot": "kernels/dot.pyx"}
+UNITS = {"_native": "_native.pyx", "library": "api/library.pyx", "dot": "kernels/dot.pyx"}
+# The plain C of those that need no Python. It lies among the headers, and is installed with them.
+PLAIN_C = {"library": ENGINE / "engine.inc", "dot": ENGINE / "kernels.inc"}
 
 DIRECTIVES = {
     "language_level": 3,
@@ -31,7 +36,7 @@ DIRECTIVES = {
 
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
-# By the start of the compiler's target triple. port/platform.h lists the same sets, with what each needs of the CPU.
+# By the start of the compiler's target triple. port/all_sets.h lists the same sets, with what each needs of the CPU.
 # It also lists amx, which is a second entry to the unit of avx512.
 KERNEL_SETS = {
     "x86_64": {"avx512": [*AVX512, "-mavx512vnni"], "avx512bw": AVX512, "avxvnni": AVX2, "avx2": AVX2, "generic": []},
@@ -43,6 +48,7 @@ DOT_SETS = {"avx512": "avx512bw", "avxvnni": "avx2", "neondot": "neon"}
 NEWER_X86 = 'int main(void) { __asm__("tdpbusd %tmm2, %tmm1, %tmm0; {vex} vpdpbusd %ymm2, %ymm1, %ymm0"); }'
 
 COMMON = [
+    "-DMICRORT_ALL_SETS",
     "-fPIC",
     "-ffp-contract=off",  # Results must not depend on where the compiler chooses to fuse.
     "-fno-math-errno",
@@ -55,7 +61,7 @@ COMMON = [
 ]
 COLD = ["-Os"]
 # Sums stay in registers only where a tile is inlined and unrolled for constant sizes.
-HOT = ["-O3", "-DCYTHON_INLINE=inline __attribute__((always_inline))"]
+HOT = ["-O3", "-DMICRORT_UNROLLS"]
 HOT_GCC = [
     "--param=max-completely-peel-times=36",
     "--param=max-completely-peeled-insns=2000",
@@ -88,16 +94,31 @@ def run_cython(unit: str, target: Path) -> None:
         draft.replace(target)
 
 
-def translate(unit: str, folder: Path) -> Path:
-    """Puts the C for one .pyx of the engine in the folder, and returns its path."""
-    target, latest = folder / f"{unit}.c", TRANSLATIONS / f"{unit}.c"
+def translation(unit: str) -> str:
+    """Return Cython's C for one .pyx of the engine."""
+    latest = TRANSLATIONS / f"{unit}.c"
     if is_stale(latest, [*ENGINE.rglob("*.p[xy][dix]"), Path(__file__)]):
         run_cython(unit, latest)
-    folder.mkdir(parents=True, exist_ok=True)
-    # Most edits leave the hot kernels as they were, and those are slow to compile.
-    if not target.exists() or target.read_bytes() != latest.read_bytes():
-        target.write_bytes(latest.read_bytes())
+    return latest.read_text(encoding="utf-8")
+
+
+def write_plain_c() -> None:
+    for unit, target in PLAIN_C.items():
+        update(target, plain_c(translation(unit), version()))
+
+
+def update(target: Path, text: str) -> Path:
+    """Write a file whole, unless it is as it should be. Most edits leave the hot kernels alone, and those are slow."""
+    if not target.exists() or target.read_text(encoding="utf-8") != text:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        draft = target.with_suffix(f".{os.getpid()}.tmp")
+        draft.write_text(text, encoding="utf-8")
+        draft.replace(target)
     return target
+
+
+def version() -> str:
+    return re.findall(r'__version__ = "(.+)"', (ROOT / "micrort" / "version.py").read_text())[0]
 
 
 def is_stale(target: Path, sources: Sequence[Path]) -> bool:
@@ -164,7 +185,7 @@ class Compiler:
         program = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }"
         return ["-fopenmp"] if self.accepts("-fopenmp", program) else []
 
-    def compile(self, source: Path, name: str, flags: Sequence[str]) -> Path:
+    def compile(self, source: Path, name: str, flags: Sequence[str], *included: Path) -> Path:
         """Compile, unless the object is up to date and came from the same command."""
         target, record = self.folder / f"{name}.o", self.folder / f"{name}.command"
         extra = shlex.split(os.environ.get("CFLAGS", ""))
@@ -173,43 +194,38 @@ class Compiler:
         includes = [f"-I{path}" for path in self.includes]
         command = [*self.command, *extra, *COMMON, *includes, *self.flags, *flags, "-c", str(source), "-o", str(target)]
         unchanged = record.exists() and record.read_text() == shlex.join(command)
-        if not unchanged or is_stale(target, [source, *ENGINE.rglob("*.h")]):
+        if not unchanged or is_stale(target, [source, *included, *ENGINE.rglob("*.h")]):
+            self.folder.mkdir(parents=True, exist_ok=True)
             run_compiler(command)
             record.write_text(shlex.join(command))
         return target
 
-    def compile_engine(self, unit: str, *flags: str) -> list[Path]:
-        """The objects of a unit that includes the executor, and of the hot kernels for each set."""
+    def compile_extension(self) -> list[Path]:
+        write_plain_c()
+        source = update(self.folder / "_native.c", translation("_native"))
+        return self._with_kernels(source, ["-DMICRORT_API=", f'-DMICRORT_VERSION="{version()}"'])
+
+    def compile_library(self, *flags: str) -> list[Path]:
+        write_plain_c()
+        return self._with_kernels(ENGINE / "micrort.c", flags, PLAIN_C["library"])
+
+    def _with_kernels(self, source: Path, flags: Sequence[str], *included: Path) -> list[Path]:
+        """Return the objects of a source that includes the executor, and of the hot kernels for each set."""
         jobs = [
-            (translate(unit_of(name), self.folder), f"hot_{name}", self.hot_flags(name)) for name in self.kernel_sets
+            (ENGINE / source_of(name), f"hot_{name}", self.hot_flags(name), PLAIN_C["dot"]) for name in self.kernel_sets
         ]
-        jobs.append((translate(unit, self.folder), unit, [*COLD, *self.openmp_flags, *emulation_flags(), *flags]))
+        jobs.append((source, source.stem, [*COLD, *self.openmp_flags, *emulation_flags(), *flags], *included))
         with ThreadPoolExecutor(os.cpu_count()) as pool:
             return list(pool.map(lambda job: self.compile(*job), jobs))
 
     def hot_flags(self, name: str) -> list[str]:
-        unit = unit_of(name)
-        renames = [f"-Dmicrort_prepare_{unit}=micrort_prepare_{name}", *never_imported(unit, name)]
-        if name in DOT_SETS:
-            renames.append(f"-Dmicrort_prepare_plain=micrort_prepare_{DOT_SETS[name]}")
-            renames.append(f"-Dmicrort_prepare_hot=unused_hot_{name}")
-        if name in DOT_SETS and name != "avx512":
-            renames.append(f"-Dmicrort_prepare_amx=unused_amx_{name}")
         tuning = ["-O2"] if name in self.compact_sets else [*HOT, *(HOT_CLANG if self.is_clang else HOT_GCC)]
-        return [*tuning, *self.kernel_sets[name], f'-DMICRORT_SIMD="{name}.h"', *renames]
+        plain = [f"-DMICRORT_PLAIN_SET={DOT_SETS[name]}"] if name in DOT_SETS else []
+        return [*tuning, *self.kernel_sets[name], f"-DMICRORT_SET={name}", *plain]
 
 
-def unit_of(kernel_set: str) -> str:
-    return "dot" if kernel_set in DOT_SETS else "hot"
-
-
-def never_imported(unit: str, name: str) -> list[str]:
-    """With a unit's initialisation hidden, the linker drops all that needs Python."""
-    return [
-        "-DCYTHON_NO_PYINIT_EXPORT",
-        f"-DPyInit_{unit}=unused_init_{name}",
-        f"-D__pyx_module_is_main_micrort__engine__{unit}=unused_is_main_{name}",
-    ]
+def source_of(kernel_set: str) -> str:
+    return "dot_kernels.c" if kernel_set in DOT_SETS else "kernels.c"
 
 
 def emulated_sets() -> list[str]:

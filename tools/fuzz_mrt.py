@@ -12,7 +12,7 @@ import shutil
 import subprocess
 from pathlib import Path
 
-from build_library import compiler_for, engine_objects, run
+from build_library import compiler_for, run
 from engine_build import ENGINE, KERNEL_SETS, ROOT
 
 import micrort
@@ -30,14 +30,16 @@ def build() -> Path:
     harness = compiler.compile(
         ROOT / "tests" / "embed" / "fuzz.c", "harness", ["-O2", "-fno-sanitize=all", f"-I{ENGINE}"]
     )
-    # The sanitizers keep alive the code that would initialise the modules, which nothing calls.
-    link = [
+    run(
+        *compiler.command,
         "-fsanitize=fuzzer",
         *SANITIZERS,
-        "-no-pie",
-        "-Wl,--gc-sections,--unresolved-symbols=ignore-in-object-files",
-    ]
-    run(*compiler.command, *link, harness, *engine_objects(compiler), "-lm", "-o", FOLDER / "fuzz")
+        harness,
+        *compiler.compile_library(),
+        "-lm",
+        "-o",
+        FOLDER / "fuzz",
+    )
     return FOLDER / "fuzz"
 
 

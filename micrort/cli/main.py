@@ -14,13 +14,13 @@ from collections.abc import Sequence
 
 import micrort
 from micrort import engine
-from micrort.cli.commands import bench, check, compile, infer, inspect
+from micrort.cli.commands import bench, check, compile, export, infer, inspect
 from micrort.cli.errors import CommandError, Status, explain
 from micrort.cli.output import terminal
 from micrort.host.interrupts import run_interruptibly
 from micrort.host.sources import recording
 
-COMMANDS = (infer, inspect, bench, check, compile)
+COMMANDS = (infer, inspect, bench, check, compile, export)
 
 EPILOG = """\
 examples:
@@ -29,6 +29,7 @@ examples:
   micrort bench models/digits.onnx --against onnxruntime
   micrort check models/digits.onnx models/samples
   micrort compile models/digits.onnx -o digits.mrt
+  micrort export models/digits.onnx -o digits
   micrort COMMAND --help
 
 exit status:

@@ -15,7 +15,14 @@ Commands: TypeAlias = "_SubParsersAction[ArgumentParser]"
 
 
 def add_command(
-    commands: Commands, name: str, run: Callable[[Namespace], int], summary: str, usage: str, about: str, epilog: str
+    commands: Commands,
+    name: str,
+    run: Callable[[Namespace], int],
+    summary: str,
+    usage: str,
+    about: str,
+    epilog: str,
+    needs_model: bool = True,
 ) -> ArgumentParser:
     """Declare a command and its first argument, the model. Return its parser, for the other arguments."""
     parser = commands.add_parser(
@@ -28,7 +35,7 @@ def add_command(
         allow_abbrev=False,  # or a new option could break a script that shortens an old one
     )
     parser.set_defaults(run=run, parser=parser)
-    parser.add_argument("model", metavar="MODEL", help="an .onnx or .mrt file")
+    parser.add_argument("model", metavar="MODEL", nargs=None if needs_model else "?", help="an .onnx or .mrt file")
     return parser
 
 

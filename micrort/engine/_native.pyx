@@ -7,12 +7,19 @@ from libc.stdint cimport int64_t
 from micrort.engine.port.platform cimport *
 
 include "api/executor.pxi"
+include "api/c_basics.pxi"
+include "api/c_models.pxi"
+include "api/c_ports.pxi"
+include "api/c_executing.pxi"
+include "api/c_flows.pxi"
+include "api/c_contexts.pxi"
 include "api/signals.pxi"
 include "api/python_arrays.pxi"
 include "api/python_random.pxi"
 include "api/python_steps.pxi"
 include "api/python_templates.pxi"
 include "api/python_flows.pxi"
+include "api/python_export.pxi"
 
 cnp.import_array()
 

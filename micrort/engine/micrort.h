@@ -40,10 +40,12 @@
 extern "C" {
 #endif
 
-#ifdef __GNUC__
+#ifndef MICRORT_API
+#if defined(__GNUC__) && !defined(_WIN32)
 #define MICRORT_API __attribute__((visibility("default")))
 #else
 #define MICRORT_API
+#endif
 #endif
 
 #define MICRORT_ALIGNMENT 64

@@ -76,6 +76,7 @@ def test_it_takes_only_a_few_functions_from_the_system_and_shows_only_its_own(op
     allowed = r"mem(cmp|cpy|move|set)|str(cmp|len)"
     allowed += r"|(a?(cos|sin|tan)h?|ceil|erfc?|exp|expm1|floor|fmod|log|log1p|pow|l?rint|sqrt|trunc)f?"
     allowed += r"|clock_gettime|sched_yield|getauxval|_GLOBAL_OFFSET_TABLE_|__stack_chk_\w+|__\w+_chk|__aarch64_\w+"
+    allowed += r"|micrort_prepare_\w+"
     allowed += r"|GOMP_\w+|omp_\w+|__kmpc_\w+" * openmp
     allowed += r"|pthread_\w+|getenv|getpid|syscall|strchr|(__isoc23_)?strtoul|__tls_get_addr" * openmp  # for openmp.h
     taken = re.findall(r" U (\S+)", output_of("nm", "-u", lib / "libmicrort.a"))
@@ -85,7 +86,8 @@ def test_it_takes_only_a_few_functions_from_the_system_and_shows_only_its_own(op
     declared = re.findall(r"MICRORT_API [^(\n]*(micrort_\w+)\(", (ROOT / "micrort/engine/micrort.h").read_text())
     for library, scope in (("libmicrort.so", "-D"), ("libmicrort.a", "-g")):
         shown = re.findall(r"^\w+ [A-Z] (\S+)", output_of("nm", scope, "--defined-only", lib / library), re.MULTILINE)
-        assert sorted(shown) == sorted(declared)
+        between_objects = [name for name in shown if scope == "-g" and name.startswith("micrort_prepare_")]
+        assert sorted(shown) == sorted(declared + between_objects)
 
 
 def undergo(folder, event, height, window):

@@ -7,10 +7,11 @@ from libc.stdint cimport int32_t, int64_t, uintptr_t
 from libc.string cimport memcpy, memset
 
 from micrort.engine.port.platform cimport *
+from micrort.engine.port.sets cimport *
 
 
-cdef extern from "port/freestanding/no_python.h":
-    const char* MICRORT_VERSION
+cdef extern from *:
+    const char* MICRORT_VERSION  # which the build defines
 
 
 cdef extern from "micrort.h" nogil:
@@ -78,7 +79,7 @@ cdef struct Context:
 
 
 cdef inline bint has_flow(const Model* model) noexcept nogil:
-    return model.sections.flow.data != NULL
+    return not MICRORT_TRUSTED and model.sections.flow.data != NULL  # A flow's plans depend on data, and are checked.
 
 
 cdef micrort_status report(const Problem* problem, micrort_error* error) noexcept nogil:

@@ -66,7 +66,7 @@ cdef Context* make_context(const Model* model, const micrort_context_options* op
     context.spaces[<int>S_WEIGHTS] = <char*>model.sections.weights.data
     context.spaces[<int>S_TABLES] = <char*>model.sections.tables.data
     context.run_memory = <char*>context.spaces + space_bytes(model) + job_bytes(model, options.threads)
-    if options.threads > 1 and (HAS_OPENMP or options.dispatch):
+    if options.threads > 1 and HAS_ATOMICS and (HAS_OPENMP or options.dispatch):
         context.schedule.jobs = <Job*>(<char*>context.spaces + space_bytes(model))
         memcpy(context.schedule.jobs, model.schedule.jobs, model.schedule.count * sizeof(Job))
         divide_jobs(&context.schedule, options.threads)

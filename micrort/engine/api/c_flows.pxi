@@ -83,7 +83,9 @@ cdef bint go_on(Context* context, const micrort_output* outputs, Problem* proble
     memset(&host, 0, sizeof(host))
     host.weights, host.templates = model.sections.weights, model.sections.templates.data
     host.prepare, host.max_tensor_bytes = model.prepare, model.max_tensor_bytes
-    host.threads = (context.options.threads or 1) if HAS_OPENMP or context.options.dispatch else 1
+    host.threads = 1
+    if HAS_ATOMICS and (HAS_OPENMP or context.options.dispatch):
+        host.threads = context.options.threads or 1
     host.execute, host.user, host.run_state = execute_in_context, context, &context.state
     host.halves_strides = True
     state_of(context, &state, problem)

@@ -9,6 +9,7 @@ from libc.stdint cimport uintptr_t
 from libc.string cimport memset
 
 from micrort.engine.port.platform cimport *
+from micrort.engine.port.sets cimport *
 
 
 cdef bint read_file(Bytes file, bint check_weights, Sections* sections, Py_ssize_t* steps,
@@ -88,7 +89,9 @@ cdef Model* open_model(Bytes file, const micrort_open_options* options, Bytes me
         take_plan(&sections, model.max_tensor_bytes, prepare, &model.schedule, problem)
     else:
         check_ports(sections.ports, True, problem)
-    return model if not problem.status and check_templates(sections.templates, problem) else NULL
+    if not (problem.status or MICRORT_TRUSTED):
+        check_templates(sections.templates, problem)
+    return NULL if problem.status else model
 
 
 cdef public micrort_status micrort_open(const void* file, size_t file_bytes, const micrort_open_options* options,

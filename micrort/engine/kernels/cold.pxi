@@ -10,16 +10,18 @@
 
 from libc.stdint cimport int64_t
 
+from micrort.engine.port.sets cimport *
+
 
 cdef bint prepare_cold(Job* job) noexcept nogil:
     cdef int64_t kind = job.step.kind
-    if kind == K_INTEGER_MAP: prepare_integer_map(job)
-    elif kind == K_FLOAT64_MAP: prepare_float64_map(job)
-    elif kind == K_SCAN: prepare_scan(job)
-    elif kind == K_GATHER: prepare_gather(job)
-    elif kind == K_SCATTER: prepare_scatter(job)
-    elif kind == K_FFT: prepare_float64_fft(job)
-    elif kind == K_NONZERO: prepare_nonzero(job)
-    elif kind == K_SORT: prepare_sort(job)
-    elif kind == K_RANDOM: prepare_random(job)
+    if is_kind(kind, K_INTEGER_MAP): prepare_integer_map(job)
+    elif is_kind(kind, K_FLOAT64_MAP): prepare_float64_map(job)
+    elif is_kind(kind, K_SCAN): prepare_scan(job)
+    elif is_kind(kind, K_GATHER): prepare_gather(job)
+    elif is_kind(kind, K_SCATTER): prepare_scatter(job)
+    elif is_kind(kind, K_FFT): prepare_float64_fft(job)
+    elif is_kind(kind, K_NONZERO): prepare_nonzero(job)
+    elif is_kind(kind, K_SORT): prepare_sort(job)
+    elif is_kind(kind, K_RANDOM): prepare_random(job)
     return job.kernel != NULL

@@ -8,31 +8,35 @@ include "kernels/quantized/byte_pool.pxi"
 
 cdef extern from * nogil:
     """
-    int micrort_prepare_plain(void *job);
+    #ifdef MICRORT_PLAIN_SET
+    #define prepare_plain PREPARER_OF(MICRORT_PLAIN_SET)
+    #else
+    #define prepare_plain prepare_hot
+    #endif
     """
-    int micrort_prepare_plain(void* job)  # The build renames it after the plainer set.
+    int prepare_plain(void* job)
 
 
-cdef public int micrort_prepare_dot(void* address) noexcept nogil:
+cdef int prepare_dot "prepare_dot"(void* address) noexcept nogil:
     cdef Job* job = <Job*>address
-    if job.step.kind in (K_CONV, K_MATMUL) and job.step.options.conv.layout == L_QUADS:
+    if job.step.kind in (K_CONV, K_MATMUL) and is_layout(job.step.options.conv.layout, L_QUADS):
         prepare_conv(job)
-    elif not micrort_prepare_plain(job):
+    elif not prepare_plain(job):
         return False
-    elif job.step.kind == K_DYNAMIC_MATMUL:
+    elif is_kind(job.step.kind, K_DYNAMIC_MATMUL):
         job.kernel = multiply_dynamic
-    elif job.step.kind == K_DEPTHWISE and PACKS_BYTES and suits_quad_depthwise(job):
+    elif is_kind(job.step.kind, K_DEPTHWISE) and PACKS_BYTES and suits_quad_depthwise(job):
         prepare_quad_depthwise(job)
-    elif job.step.kind == K_POOL and PACKS_BYTES and suits_byte_pool(job):
+    elif is_kind(job.step.kind, K_POOL) and PACKS_BYTES and suits_byte_pool(job):
         job.kernel = pool_bytes
     return True
 
 
-cdef public int micrort_prepare_amx(void* address) noexcept nogil:
+cdef int prepare_amx "prepare_amx"(void* address) noexcept nogil:
     """Prepare a job for the amx set, which is this one with leave to use AMX where that pays."""
     cdef Job* job = <Job*>address
     if job.step.kind in (K_CONV, K_MATMUL) and job.step.options.conv.layout == L_QUADS:
         job.amx_quads = amx_quads_for(job)
-    elif job.step.kind == K_DYNAMIC_MATMUL and size_of(job, X, 1) >= MIN_AMX_QUADS * QUAD:
+    elif is_kind(job.step.kind, K_DYNAMIC_MATMUL) and size_of(job, X, 1) >= MIN_AMX_QUADS * QUAD:
         job.amx_quads = AMX_ROWS
-    return micrort_prepare_dot(job)
+    return prepare_dot(job)

@@ -1,8 +1,9 @@
-# The kernels that are worth compiling for each instruction set. The build compiles this unit once per
-# header under simd/, and renames its one public function after the set.
+# The kernels that are worth compiling for each instruction set. The build compiles them once for each
+# header under simd/, through kernels.c.
 
 from micrort.engine._native cimport *
 from micrort.engine.port.amx cimport *
+from micrort.engine.port.sets cimport *
 from micrort.engine.simd.simd cimport *
 
 include "core/sizes.pxi"
@@ -47,33 +48,38 @@ include "kernels/quantized/integer_depthwise.pxi"
 
 cdef extern from *:
     """
-    __attribute__((cold)) int micrort_prepare_hot(void *job); /* It and what it inlines are compiled for size. */
+    __attribute__((cold)) static int prepare_hot(void *job); /* It and what it inlines are compiled for size. */
     """
 
 
-cdef public int micrort_prepare_hot(void* address) noexcept nogil:
+cdef inline void prepare_any_conv(Job* job) noexcept nogil:
+    cdef int layout = job.step.options.conv.layout
+    if is_layout(layout, L_WINOGRAD2) or is_layout(layout, L_WINOGRAD4): prepare_winograd(job)
+    elif QUICK_PAIRS and is_layout(layout, L_QUADS) and suits_integer_winograd(job): prepare_integer_winograd(job)
+    elif is_layout(layout, L_PANELS) and suits_winograd_1d(job): prepare_winograd_1d(job)
+    elif WIDE and is_layout(layout, L_PANELS) and suits_planar(job): prepare_planar(job)
+    else: prepare_conv(job)
+
+
+cdef int prepare_hot "prepare_hot"(void* address) noexcept nogil:
     """Give the job its kernel, if that is one of these."""
     if QUICK_DOTS:  # dot.pyx never comes here, and this spares the compiler all that it doesn't use.
         return False
     cdef Job* job = <Job*>address
     cdef int64_t kind = K_CONV if job.step.kind == K_MATMUL else job.step.kind
-    if kind == K_CONV and job.step.options.conv.layout in (L_WINOGRAD2, L_WINOGRAD4): prepare_winograd(job)
-    elif kind == K_CONV and QUICK_PAIRS and suits_integer_winograd(job): prepare_integer_winograd(job)
-    elif kind == K_CONV and suits_winograd_1d(job): prepare_winograd_1d(job)
-    elif kind == K_CONV and WIDE and suits_planar(job): prepare_planar(job)
-    elif kind == K_CONV: prepare_conv(job)
-    elif kind == K_DEPTHWISE and is_integer(job): prepare_integer_depthwise(job)
-    elif kind == K_DEPTHWISE: prepare_depthwise(job)
-    elif kind == K_RECURRENT: prepare_recurrent(job)
-    elif kind == K_ATTENTION: prepare_attention(job)
-    elif kind == K_RANGE: prepare_range(job)
-    elif kind == K_DYNAMIC_MATMUL: prepare_dynamic_matmul(job)
-    elif kind == K_MAP: prepare_any_map(job)
-    elif kind == K_LOOKUP: prepare_lookup(job)
-    elif kind == K_SUPPRESS: prepare_suppress(job)
-    elif kind == K_FFT: prepare_fft(job)
-    elif kind == K_GRID_SAMPLE: prepare_grid_sample(job)
-    elif kind == K_FRAME: prepare_frame(job)
+    if is_kind(kind, K_CONV): prepare_any_conv(job)
+    elif is_kind(kind, K_DEPTHWISE) and multiplies_integers(job): prepare_integer_depthwise(job)
+    elif is_kind(kind, K_DEPTHWISE): prepare_depthwise(job)
+    elif is_kind(kind, K_RECURRENT): prepare_recurrent(job)
+    elif is_kind(kind, K_ATTENTION): prepare_attention(job)
+    elif is_kind(kind, K_RANGE): prepare_range(job)
+    elif is_kind(kind, K_DYNAMIC_MATMUL): prepare_dynamic_matmul(job)
+    elif is_kind(kind, K_MAP): prepare_any_map(job)
+    elif is_kind(kind, K_LOOKUP): prepare_lookup(job)
+    elif is_kind(kind, K_SUPPRESS): prepare_suppress(job)
+    elif is_kind(kind, K_FFT): prepare_fft(job)
+    elif is_kind(kind, K_GRID_SAMPLE): prepare_grid_sample(job)
+    elif is_kind(kind, K_FRAME): prepare_frame(job)
     else: prepare_walking(job)
     job.flushes = kind in (K_RECURRENT, K_ATTENTION) or (kind in (K_CONV, K_DEPTHWISE) and not keeps_denormals(job))
     return job.kernel != NULL

@@ -7,16 +7,18 @@
 
 from libc.stdint cimport int64_t
 
+from micrort.engine.port.sets cimport *
+
 
 cdef void prepare_walking(Job* job) noexcept nogil:
     cdef int64_t kind = job.step.kind
-    if kind == K_POOL: prepare_pool(job)
-    elif kind == K_RESIZE: prepare_resize(job)
-    elif kind == K_ROI_ALIGN: prepare_roi_align(job)
-    elif kind == K_COPY: prepare_copy(job)
-    elif kind == K_REDUCE: prepare_reduce(job)
-    elif kind == K_SOFTMAX: prepare_softmax(job)
-    elif kind == K_LAYER_NORM: prepare_layer_norm(job)
-    elif kind == K_TOP_K: prepare_top_k(job)
-    elif kind == K_INTEGER_MAP: prepare_vector_integer_map(job)
-    elif kind == K_SCAN: prepare_vector_scan(job)
+    if is_kind(kind, K_POOL): prepare_pool(job)
+    elif is_kind(kind, K_RESIZE): prepare_resize(job)
+    elif is_kind(kind, K_ROI_ALIGN): prepare_roi_align(job)
+    elif is_kind(kind, K_COPY): prepare_copy(job)
+    elif is_kind(kind, K_REDUCE): prepare_reduce(job)
+    elif is_kind(kind, K_SOFTMAX): prepare_softmax(job)
+    elif is_kind(kind, K_LAYER_NORM): prepare_layer_norm(job)
+    elif is_kind(kind, K_TOP_K): prepare_top_k(job)
+    elif is_kind(kind, K_INTEGER_MAP): prepare_vector_integer_map(job)
+    elif is_kind(kind, K_SCAN): prepare_vector_scan(job)

@@ -24,7 +24,7 @@ typedef struct {
     AmxShapes callers;
 } AmxLoan;
 
-#if defined(__x86_64__) && !defined(MICRORT_OLD_ASSEMBLER)
+#if defined(__x86_64__) && defined(MICRORT_ALL_SETS) && !defined(MICRORT_OLD_ASSEMBLER)
 #define BUILDS_AMX 1
 
 #ifdef MICRORT_EMULATES_NEWER

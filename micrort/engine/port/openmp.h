@@ -10,9 +10,9 @@
 #pragma once
 #include "platform.h"
 
-#ifndef _OPENMP
+#if !defined(_OPENMP) || defined(_WIN32) /* Windows has no fork, and no limit on processes that counts threads. */
 
-#define reserve_team(wanted) 1
+#define reserve_team(wanted) (HAS_OPENMP ? (wanted) : 1)
 #define own_pool() NULL
 #define join_team(pool) (void)(pool)
 #define dismiss_workers() (void)0

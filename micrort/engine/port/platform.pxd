@@ -15,6 +15,7 @@ cdef extern from "port/platform.h" nogil:
     int64_t nanoseconds()
 
     enum:
+        HAS_ATOMICS
         HAS_OPENMP
         KERNEL_FLOAT_STATE
         FLUSH_DENORMALS

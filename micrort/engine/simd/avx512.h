@@ -1,5 +1,5 @@
 /* x86 with AVX-512 and VNNI, such as a Zen 4 or a Xeon from Cascade Lake on. The amx set is built from it too. */
-#include "port/amx.h"
+#include "../port/amx.h"
 #include "wide.h"
 
 enum { SATURATES = 0 };

@@ -1,4 +1,4 @@
-/* Picks the header of the kernel set being compiled. The build defines MICRORT_SIMD as its name. */
+/* Picks the header of the kernel set being compiled. MICRORT_SET is its name. */
 #pragma once
 #include <stddef.h>
 #include <stdint.h>
@@ -7,7 +7,9 @@
 #define prefetch(p) __builtin_prefetch(p, 0, 2)
 INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); return p; }
 
-#include MICRORT_SIMD
+#define QUOTED(name) #name
+#define HEADER_OF(set) QUOTED(set.h)
+#include HEADER_OF(MICRORT_SET)
 
 /* Code that is never reached must still compile. */
 #ifndef WIDE

@@ -13,6 +13,7 @@ from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memset
 
 from micrort.engine.port.amx cimport *
+from micrort.engine.port.sets cimport *
 from micrort.engine.simd.simd cimport *
 
 
@@ -75,17 +76,18 @@ cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels*
     p.y = row_of(job, task, Y, pixels.row) + pixels.column * p.y_stride + channels.start
     p.residual = moved(early_residual(job, task, pixels.row), pixels.column * p.residual_stride + channels.start)
     p.bias, p.low, p.high = moved(<const float*>task.data[BIAS], channels.start), low_bound(job), high_bound(job)
-    if job.step.options.conv.layout in (L_BYTES, L_NIBBLES):
+    cdef int layout = job.step.options.conv.layout
+    if is_layout(layout, L_BYTES) or is_layout(layout, L_NIBBLES):
         multiply_narrow(job, &p, panel)
         return
-    if job.step.options.conv.layout == L_STRIDED:
+    if is_layout(layout, L_STRIDED):
         p.w = p.ahead = p.w + channels.start * stride_of(job, W, 2)
         multiply_strided(job, &p)
         return
     p.w = p.ahead = weights_after(&p, panel * p.panel_stride)
     if pixels.taps and skips_padding_rows(job):
         keep_window_rows(&p, rows_of_taps(job, pixels.row), job.step.options.conv.window.size[0])
-    if job.step.options.conv.layout == L_GEMV:
+    if is_layout(layout, L_GEMV):
         multiply_gemv(&p, &job.step.options.conv.window)
     elif has_few_channels(job):
         multiply_few_channels(&p)
@@ -107,11 +109,11 @@ cdef void convolve_pixels(const Job* job, const Task* task, Pixels* pixels) noex
         panel = group * ceil_div(outputs, PANEL) + (channels.start - group * outputs) // PANEL
         if group:
             pixels.x = x + group * group_inputs(job) * pixels.channel_stride * item_size(type_of(job, X))
-        if QUICK_DOTS or is_integer(job):  # dot.pyx takes no floats, and this leaves their tiles out of it
+        if QUICK_DOTS or multiplies_integers(job):  # dot.pyx takes no floats, and this leaves their tiles out
             multiply_integers(job, task, pixels, job.depth, panel, channels)
         else:
             multiply_floats(job, task, pixels, panel, channels)
-    if not QUICK_DOTS:
+    if not (QUICK_DOTS or multiplies_integers(job)):
         finish(job, task, pixels.row, pixels.column, pixels.count, task.columns)
 
 

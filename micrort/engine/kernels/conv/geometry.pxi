@@ -4,6 +4,7 @@
 # needs kernels/support: operands, windows
 # needs kernels/gemm: few_channels, tiles
 
+from micrort.engine.port.sets cimport *
 from micrort.engine.simd.simd cimport *
 
 
@@ -65,3 +66,8 @@ cdef inline Py_ssize_t even_output_rows(const Job* job, Py_ssize_t row, Py_ssize
 
 cdef Span conv_reach(const Job* job, Span rows) noexcept nogil:
     return window_reach(&job.step.options.conv.window, rows, size_of(job, X, 1))
+
+
+cdef inline bint multiplies_integers(const Job* job) noexcept nogil:
+    """Tell whether a convolution is an integer one, in a way that drops the other kind from a build that needs none."""
+    return has_layout(L_QUADS) and (has_only_layout(L_QUADS) or is_integer(job))

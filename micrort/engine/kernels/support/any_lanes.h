@@ -1,7 +1,7 @@
 /* Vectors of integers of any width, and of float64. The compiler's own vectors serve every kernel set.
    any_lanes.pxi says what each name means. */
 #pragma once
-#include "simd/simd.h"
+#include "../../simd/simd.h"
 
 enum { VECTOR_BYTES = 4 * LANES };
 

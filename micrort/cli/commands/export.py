@@ -1,0 +1,94 @@
+"""`micrort export`: write a model, or the whole engine, as C source."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import tempfile
+from pathlib import Path
+
+from micrort.cli import options
+from micrort.cli.errors import CommandError, Status
+from micrort.cli.inputs.preprocess import preprocessing_from
+from micrort.cli.loading import add_model_options, ask_for_shapes, recipe_from, with_batch_of_one
+from micrort.cli.model_file import ModelFile
+from micrort.cli.output import saving, terminal
+from micrort.cli.output.tables import bytes_text
+from micrort.cli.pipeline import add_box_options, add_frame_options, with_boxes, with_frames
+from micrort.export.c_text import model_identifier
+from micrort.export.folder import Files, write_folder
+from micrort.export.library import library_files
+from micrort.export.model import EXAMPLES, ExportedModel
+from micrort.formats import mrt
+from micrort.host.threads import MAX_THREADS
+
+EPILOG = """\
+examples:
+  micrort export models/digits.onnx -o digits && cc -O2 digits/*.c -lm
+  micrort export detector.onnx -o app/detector --frame nv12:1280x720 --boxes yolov8 --threads 4
+  micrort export --library -o third_party/micrort
+"""
+
+
+def add_parser(commands: options.Commands) -> None:
+    description = (
+        "Write a model and the kernels that it needs as C source, which GCC or Clang builds for any target. "
+        "With --library, write the whole engine instead, for an app that loads .mrt files."
+    )
+    summary, usage = "write a model as C", "(MODEL | --library) -o FOLDER"
+    parser = options.add_command(commands, "export", run, summary, usage, description, EPILOG, needs_model=False)
+    parser.add_argument("-o", "--output", metavar="FOLDER", required=True, help="where to write the files")
+    parser.add_argument("--library", action="store_true", help="write the whole engine, and no model")
+    parser.add_argument("--name", help="what the files and the functions are called (default: as the model's file)")
+    parser.add_argument(
+        "--threads", metavar="N", type=options.positive_integer, help="run on N threads, if built with -fopenmp"
+    )
+    parser.add_argument("--json", action="store_true", help="print one JSON object")
+    add_frame_options(parser)
+    add_box_options(parser)
+    add_model_options(parser, without=["--threads"])
+
+
+def run(args: argparse.Namespace) -> Status:
+    if args.library == (args.model is not None):
+        raise CommandError("give either a model or --library")
+    folder = Path(args.output)
+    if args.library:
+        _write(folder, library_files())
+        summary = f"{terminal.printable(str(folder))}: the engine; micrort.h is its interface"
+        print(json.dumps({"folder": str(folder)}) if args.json else summary)
+        return Status.OK
+
+    model = _exported(args)
+    _write(folder, model.files())
+    sizes = {"flash_bytes": model.file.size, "ram_bytes": model.least_ram, "wide_ram_bytes": model.ram}
+    if args.json:
+        print(json.dumps({"folder": str(folder), "name": model.name, **sizes, "port_bytes": model.port_bytes}))
+        return Status.OK
+    print(f"{terminal.printable(str(folder))}: {model.name}.h declares {model.name}_run")
+    print(f"flash: {bytes_text(model.file.size)}, and the code of its kernels")
+    print(f"RAM:   {bytes_text(model.least_ram)}, or {bytes_text(model.ram)} with AVX or on 64-bit Arm")
+    print(f"       and {bytes_text(model.port_bytes)} of your own for the inputs and outputs")
+    return Status.OK
+
+
+def _exported(args: argparse.Namespace) -> ExportedModel:
+    name = model_identifier(Path(args.model).stem if args.name is None else args.name)
+    if args.name not in (None, name):
+        raise CommandError(f"--name {args.name} can't name C files and functions; try --name {name}")
+    recipe = with_frames(recipe_from(args, ModelFile(args.model)), args, preprocessing_from(args))
+    model = with_batch_of_one(with_boxes(recipe, args)).load(last=True)
+    if advice := ask_for_shapes(model.inputs):
+        raise CommandError(f"an exported model has fixed input sizes.\n{advice}")
+    with tempfile.TemporaryDirectory() as scratch:
+        model.save(path := Path(scratch, "model.mrt"))
+        file = mrt.find(path)
+    assert file is not None
+    return ExportedModel(file, name, min(args.threads or 1, MAX_THREADS))
+
+
+def _write(folder: Path, files: Files) -> None:
+    with saving.writing_to(folder):
+        kept = write_folder(folder, files, EXAMPLES)
+    for name in kept:
+        terminal.note(f"{folder / name} has been edited, so it is left as it is")

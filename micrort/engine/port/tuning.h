@@ -1,0 +1,19 @@
+/* Has the hot kernels compiled for speed, with no options but -O2. Under -Os they stay a fifth of the size, and slower.
+ *
+ * Sums stay in registers only where a tile is inlined and unrolled for constant sizes. tools/engine_build.py gives the
+ * same to the compiler as options, with the reasons.
+ */
+#pragma once
+
+#if !defined(MICRORT_ALL_SETS) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
+#define MICRORT_UNROLLS
+#ifndef __clang__
+#pragma GCC optimize("O3", "no-tree-vectorize", "no-unswitch-loops", "no-split-loops", "no-split-paths", "no-schedule-insns")
+#endif
+#endif
+
+#ifdef MICRORT_UNROLLS
+#define INLINED inline __attribute__((always_inline))
+#else
+#define INLINED inline
+#endif

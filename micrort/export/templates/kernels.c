@@ -1,0 +1,2 @@
+#include "${name}_options.h"
+#include "micrort/$source"
