@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from numbers import Integral, Real
 
 from micrort.errors import InputError
+from micrort.ir.frozen import frozen
 
 # The outputs that each head takes.
 HEADS = {
@@ -17,7 +18,7 @@ BOXES_KEY = "micrort.boxes."  # with which these begin, in the metadata of a mod
 HEAD_KEY, CLASSES_KEY = f"{BOXES_KEY}head", f"{BOXES_KEY}classes"
 
 
-@dataclass(frozen=True)
+@frozen
 class Boxes:
     """Makes a detector give `boxes` (n, 4) as left, top, right and bottom, `scores` (n) and `classes` (n), best first.
 

@@ -29,18 +29,30 @@ def frozen(kind: type[T]) -> type[T]:
     made.__dataclass_params__.frozen = True
     key = attrgetter("__class__", *(own.name for own in fields(made) if own.compare))
 
-    def first_init(self: Any, *arguments: Any, **named: Any) -> None:
-        made.__init__ = _compiled_init(made)
-        made.__init__(self, *arguments, **named)
-
     def equals(self: Any, other: Any) -> Any:
         return key(self) == key(other) if type(self) is type(other) else NotImplemented
 
-    made.__init__, made.__setattr__, made.__delattr__ = first_init, _refuse, _refuse
+    made.__init__, made.__setattr__, made.__delattr__ = _first_init(made), _refuse, _refuse
     for name, method in (("__eq__", equals), ("__hash__", lambda self: hash(key(self))), ("__repr__", _shown)):
         if vars(made).get(name) is None:
             setattr(made, name, method)
     return kind
+
+
+@dataclass_transform(eq_default=False, kw_only_default=True, field_specifiers=(field,))
+def by_keywords(kind: type[T]) -> type[T]:
+    """Do as `@dataclass(eq=False, kw_only=True)` does, with the same saving."""
+    made: Any = dataclass(kind, init=False, repr=False, eq=False, kw_only=True)
+    made.__init__, made.__repr__ = _first_init(made), _shown
+    return kind
+
+
+def _first_init(kind: Any) -> Any:
+    def first_init(self: Any, *arguments: Any, **named: Any) -> None:
+        kind.__init__ = _compiled_init(kind)
+        kind.__init__(self, *arguments, **named)
+
+    return first_init
 
 
 def _refuse(self: Any, name: str, *_: Any) -> None:

@@ -5,7 +5,7 @@ from functools import partial
 
 import pytest
 
-from micrort.ir.frozen import frozen
+from micrort.ir.frozen import by_keywords, frozen
 
 
 @pytest.fixture(params=[frozen, partial(dataclass, frozen=True)], ids=["ours", "the library's"])
@@ -55,3 +55,19 @@ class Point:
 
 def test_it_pickles():
     assert pickle.loads(pickle.dumps(Point(3))) == Point(3) != Point()
+
+
+def test_by_keywords():
+    @by_keywords
+    class Base:
+        method: str = ""
+
+    @by_keywords
+    class Heir(Base):
+        size: int
+
+    heir = Heir(size=2)
+    heir.method = "copy"
+    assert repr(replace(heir, size=3)).endswith("Heir(method='copy', size=3)") and heir != replace(heir)
+    with pytest.raises(TypeError, match="positional"):
+        Heir("copy", 2)

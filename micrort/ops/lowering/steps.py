@@ -9,6 +9,7 @@ from typing import Any, ClassVar, NamedTuple
 
 from micrort.errors import Origin
 from micrort.ir.dtypes import Array
+from micrort.ir.frozen import by_keywords
 from micrort.ir.window import Window
 from micrort.ops.lowering.views import View
 
@@ -104,7 +105,7 @@ class Indexing(NamedTuple):
     index_stride: int  # from one coordinate to the next
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class Step:
     """A kernel's work on strided views. It writes `y`."""
 
@@ -147,7 +148,7 @@ def steps_in(item: Step | Chain) -> list[Step]:
     return item.steps if isinstance(item, Chain) else [item]
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class ConvStep(Step):
     kind = "conv"
     operand_names = ("y", "x", "weights", "bias", "residual", "channel_parameters")
@@ -176,7 +177,7 @@ class DepthwiseStep(ConvStep):
     kind = "depthwise"
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class PoolStep(Step):
     kind = "pool"
 
@@ -186,7 +187,7 @@ class PoolStep(Step):
     count_padding: bool
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class ResizeStep(Step):
     kind = "resize"
     operand_names = ("y", "x", "row_indices", "row_weights", "column_indices", "column_weights")
@@ -198,14 +199,14 @@ class ResizeStep(Step):
     column_weights: View | None
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class CopyStep(Step):
     kind = "copy"
 
     x: View
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class LookupStep(Step):
     kind = "lookup"
     operand_names = ("y", "x", "table")
@@ -214,7 +215,7 @@ class LookupStep(Step):
     table: View
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class MapStep(Step):
     """An elementwise program in float32, on up to five inputs."""
 
@@ -241,7 +242,7 @@ class Float64MapStep(MapStep):
     kind = "float64_map"
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class AxisStep(Step):
     """A step that works along the last axis of its operands."""
 
@@ -249,7 +250,7 @@ class AxisStep(Step):
     function: str
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class ReduceStep(AxisStep):
     kind = "reduce"
     operand_names = ("y", "x", "center")
@@ -266,7 +267,7 @@ class SoftmaxStep(AxisStep):
     kind = "softmax"
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class LayerNormStep(AxisStep):
     kind = "layer_norm"
     operand_names = ("y", "x", "scale", "bias")
@@ -276,14 +277,14 @@ class LayerNormStep(AxisStep):
     epsilon: float
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class TopKStep(AxisStep):
     kind = "top_k"
 
     last_wins: bool
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class IndexStep(Step):
     operand_names = ("y", "x", "indices")
 
@@ -301,7 +302,7 @@ class ScatterStep(IndexStep):
     kind = "scatter"
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class RecurrentStep(Step):
     kind = "recurrent"
     operand_names = ("y", "x", "weights", "bias", "state", "lengths")
@@ -317,7 +318,7 @@ class RecurrentStep(Step):
     clip: float
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class RoiAlignStep(Step):
     kind = "roi_align"
     operand_names = ("y", "x", "images", "boxes")
@@ -331,7 +332,7 @@ class RoiAlignStep(Step):
     scale: float
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class NonZeroStep(Step):
     kind = "nonzero"
     operand_names = ("y", "x", "extents")
@@ -340,14 +341,14 @@ class NonZeroStep(Step):
     extents: View | None = None  # without which it only counts
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class SortStep(Step):
     kind = "sort"
 
     x: View
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class SuppressStep(Step):
     kind = "suppress"
     operand_names = ("y", "x", "filled", "boxes", "max_count", "thresholds")
@@ -360,7 +361,7 @@ class SuppressStep(Step):
     centered: bool
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class FftStep(Step):
     kind = "fft"
     operand_names = ("y", "x", "window")
@@ -371,7 +372,7 @@ class FftStep(Step):
     inverse: bool
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class GridSampleStep(Step):
     kind = "grid_sample"
     operand_names = ("y", "x", "grid")
@@ -383,7 +384,7 @@ class GridSampleStep(Step):
     align_corners: bool
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class RandomStep(Step):
     kind = "random"
 
@@ -391,7 +392,7 @@ class RandomStep(Step):
     is_seeded: bool
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class AttentionStep(Step):
     kind = "attention"
     operand_names = ("y", "x", "keys", "values", "mask", "mask2")
@@ -407,14 +408,14 @@ class AttentionStep(Step):
     zeroes_nan: bool
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class RangeStep(Step):
     kind = "range"
 
     x: View
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class DynamicMatMulStep(Step):
     kind = "dynamic_matmul"
     operand_names = ("y", "x", "weights", "by_channel", "residual", "ranges")
@@ -429,7 +430,7 @@ class DynamicMatMulStep(Step):
     has_small_weights: bool
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class FrameStep(Step):
     kind = "frame"
     operand_names = ("y", "x", "table")

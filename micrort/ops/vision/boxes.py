@@ -2,16 +2,15 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from micrort.ir.dtypes import FLOAT32
 from micrort.ir.frames import frame_steps, shown_sides
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, of_sizes
 from micrort.ir.op import ShapePreserving
 from micrort.ops.math.elementwise import add, binary, div, mul, sub
 
 
-@dataclass(frozen=True)
+@frozen
 class BoxesInFrame(ShapePreserving):
     """Moves corners (n, 4) from a picture's pixels to a frame's, and clips them to it. Each has [rows, columns]."""
 
