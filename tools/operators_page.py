@@ -55,7 +55,7 @@ so `outputs=` can cut off a part that is unsupported. To add an operator, see
 [Adding an operator](adding-an-operator.md).
 
 **Types.** Tensors may be {", ".join(RUNNABLE[:-1])} or {RUNNABLE[-1]}.
-float64 keeps its precision, but is not fast. Convolutions, recurrent cells, Resize and RoiAlign refuse it.
+float64 keeps its precision, but is not fast. Recurrent cells and RoiAlign refuse it.
 
 **Sizes, axes, pads, scales and conditions** may come from constants, from the shapes of tensors, or
 [from the data](python.md#branches-loops-and-sizes-from-data) of tensors of up to

@@ -9,17 +9,17 @@ from micrort.ir.op import apply
 from micrort.ir.rewrite import Rewriter
 from micrort.ops.math.elementwise import Unary
 from micrort.ops.nn import float64
-from micrort.ops.nn.linear import ConvOrGemm
+from micrort.ops.nn.conv import Conv
+from micrort.ops.nn.conv_transpose import ConvTranspose
 from micrort.ops.nn.matmul import MatMul
 from micrort.ops.nn.normalization import LayerNorm
 from micrort.ops.nn.pool import Pool
 from micrort.ops.nn.recurrent import Recurrence
-from micrort.ops.nn.resize import Resample
 from micrort.ops.nn.roi_align import RoiAlign
 from micrort.ops.nn.softmax import Softmax
 
 # These are refused at load. The builder refuses any other step that lacks the type, but only once the sizes are known.
-FLOAT32_ONLY = (ConvOrGemm, Recurrence, Resample, RoiAlign)
+FLOAT32_ONLY = (Recurrence, RoiAlign)
 
 
 def has_float64(graph: Graph) -> bool:
@@ -44,6 +44,8 @@ def _spelled(y: Value) -> Value | None:
     match y.op:
         case MatMul():
             return apply(float64.Float64MatMul(), *y.inputs[:2])
+        case Conv() | ConvTranspose():
+            return apply(float64.Float64Conv(y.op), *y.inputs[:3])
         case Pool():
             return apply(float64.Float64Pool(y.op), *y.inputs)
         case Softmax():

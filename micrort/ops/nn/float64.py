@@ -9,7 +9,7 @@ from functools import partial, reduce
 from micrort.ir.dim import Shape, Undecided, agree, broadcast, is_fixed, is_same, maximum
 from micrort.ir.dtypes import Array
 from micrort.ir.frozen import frozen
-from micrort.ir.graph import Value, constant, integers
+from micrort.ir.graph import ABSENT, Value, constant, integers
 from micrort.ir.limits import count_work
 from micrort.ir.op import Composite, Op, apply
 from micrort.ops.lowering.builder import Builder
@@ -17,11 +17,16 @@ from micrort.ops.lowering.steps import ScanStep
 from micrort.ops.lowering.views import View
 from micrort.ops.math.elementwise import add, binary, div, mul, sub, unary, where
 from micrort.ops.math.reduce import Reduction
-from micrort.ops.nn.normalization import LayerNorm
+from micrort.ops.nn.conv import Conv
+from micrort.ops.nn.conv_transpose import ConvTranspose
+from micrort.ops.nn.normalization import LayerNorm, by_channel
 from micrort.ops.nn.pool import Pool
 from micrort.ops.nn.softmax import Softmax
+from micrort.ops.tensor.constants import count_up
+from micrort.ops.tensor.indexing import gather
 from micrort.ops.tensor.pad import pad
-from micrort.ops.tensor.views import expand, slice_axis
+from micrort.ops.tensor.reshaping import reshape, unsqueeze
+from micrort.ops.tensor.views import expand, slice_axis, transpose
 
 
 @dataclass(eq=False, kw_only=True)
@@ -53,6 +58,47 @@ class Float64MatMul(Op):
         rows = b.view(x).unsqueeze(x.rank - 1).expand(terms)
         columns = b.view(w).move_last(w.rank - 2).unsqueeze(w.rank - 2).expand(terms)
         b.emit_walk(ProductScanStep(y=target.unsqueeze(y.rank), x=rows, factors=columns, function="add"))
+
+
+@frozen
+class Float64Conv(Composite):
+    """Gathers what each output's taps meet, and multiplies the weights by that."""
+
+    conv: Conv | ConvTranspose
+
+    keeps_axes = True
+
+    def infer(self, x: Value, w: Value, bias: Value) -> Shape:
+        return self.conv.infer(x, w, bias, ABSENT)
+
+    def decompose(self, x: Value, w: Value, bias: Value) -> Value:
+        if not (is_fixed(x.shape) and is_fixed(w.shape)):
+            raise Undecided
+        batch, outputs, *counts = shape = self.infer(x, w, bias)
+        groups, rank, taps = self.conv.groups, len(counts), math.prod(w.shape[2:])
+        inputs = x.shape[1] // groups
+        met = pad(x, [(0, 0), (0, 0), *[(0, 1)] * rank])  # for the taps that meet no input
+        for axis in reversed(range(rank)):
+            met = gather(met, self._places(x.shape[2:], axis, counts[axis]), axis + 2)
+        met = transpose(met, (0, 1, *range(2, met.rank, 2), *range(3, met.rank, 2)))
+        if isinstance(self.conv, ConvTranspose):
+            w = transpose(reshape(w, (groups, inputs, outputs // groups, taps)), (0, 2, 1, 3))
+        rows = reshape(w, (groups, outputs // groups, inputs * taps))
+        columns = reshape(met, (batch, groups, inputs * taps, math.prod(counts)))
+        y = reshape(apply(Float64MatMul(), rows, columns), shape)
+        return add(y, by_channel(bias, y)) if bias else y
+
+    def _places(self, sizes: Shape, axis: int, count: int) -> Value:
+        """Return the input that each tap meets for each output along an axis, or the axis's size if it meets none."""
+        window, size = self.conv.window, sizes[axis]
+        taps = unsqueeze(mul(count_up(0, window.kernel[axis]), window.dilations[axis]), 1)
+        outputs, stride = count_up(0, count), window.strides[axis]
+        if isinstance(self.conv, ConvTranspose):
+            spread = sub(add(outputs, self.conv.cuts(sizes)[axis][0]), taps)
+            places = where(binary("equal", binary("mod", spread, stride), 0), div(spread, stride), -1)
+        else:
+            places = add(sub(mul(outputs, stride), window.pads(sizes)[axis][0]), taps)
+        return where(binary("less", places, 0), constant(size, places.dtype), binary("min", places, size))
 
 
 @frozen

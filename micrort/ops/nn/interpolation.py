@@ -10,7 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from micrort.ir.dim import maximum, minimum
-from micrort.ir.dtypes import FLOAT32, INT32, INT64, Array
+from micrort.ir.dtypes import FLOAT32, INT32, INT64, Array, DType
 from micrort.ir.frozen import frozen
 from micrort.ir.limits import count_folded
 from micrort.ops.lowering.tables import Sampling
@@ -167,14 +167,14 @@ class Interpolation:
             return None
         return self.slope_and_offset(axis)[0].denominator
 
-    def table(self, axis: Stretch, outputs: range | None = None) -> Table:
+    def table(self, axis: Stretch, outputs: range | None = None, dtype: DType = FLOAT32) -> Table:
         """Make the table for some outputs, or else all. It is filled in blocks, to keep the temporaries small."""
         outputs = range(axis.outputs) if outputs is None else outputs
         taps = 1 if self.mode == "nearest" or not outputs else 2 * self.reach(axis)
-        entry_bytes = INT32.itemsize + (0 if self.mode == "nearest" else FLOAT32.itemsize)
+        entry_bytes = INT32.itemsize + (0 if self.mode == "nearest" else dtype.itemsize)
         count_folded(len(outputs) * taps * entry_bytes)
         indices = np.empty((len(outputs), taps), np.int32)
-        weights = None if self.mode == "nearest" else np.empty(indices.shape, np.float32)
+        weights = None if self.mode == "nearest" else np.empty(indices.shape, dtype)
         height = max(BLOCK_ENTRIES // taps, 1)
         for first in range(0, len(outputs), height):
             rows = slice(first, first + height)

@@ -24,7 +24,7 @@ from micrort.ir.dim import (
     typical,
     with_size,
 )
-from micrort.ir.dtypes import FLOAT32, Array, is_floating, widened
+from micrort.ir.dtypes import FLOAT32, FLOAT64, Array, is_floating, widened
 from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.limits import check_tensor, count_folded
@@ -34,10 +34,12 @@ from micrort.ops.lowering.images import as_image, tidy
 from micrort.ops.lowering.steps import Band, ResizeStep
 from micrort.ops.lowering.tables import SampledTables, Sampling
 from micrort.ops.lowering.views import View, channels_last, row_major
-from micrort.ops.math.elementwise import cast, unary, where
+from micrort.ops.math.elementwise import cast, mul, unary, where
+from micrort.ops.math.reduce import reduce_over
 from micrort.ops.math.sizes import scaled
 from micrort.ops.nn.interpolation import FreeStretch, Interpolation, Stretch, Table, simple_ratio
 from micrort.ops.tensor.indexing import gather
+from micrort.ops.tensor.reshaping import squeeze
 from micrort.ops.tensor.views import transpose
 
 MAX_AXIS = 2**31 - 1  # the tables hold int32
@@ -191,11 +193,13 @@ class Resize(Composite):
         counts = (stretches[axis].outputs if axis in stretches else size for axis, size in enumerate(x.shape))
         check_tensor(tuple(counts), x.dtype.itemsize)
         y = x
-        if is_floating(x.dtype):
+        if x.dtype == FLOAT32:
             y = resample(x, rule, stretches)
         elif rule.mode == "nearest":
             for axis, stretch in stretches.items():
                 y = gather(y, constant(rule.table(stretch).indices[:, 0]), axis)
+        elif x.dtype == FLOAT64:
+            y = _resample_float64(x, rule, stretches)
         else:
             y = _resample_integers(x, rule, stretches)
         if rule.transform == "tf_crop_and_resize":
@@ -211,7 +215,7 @@ class Resize(Composite):
         given = sizes if by_sizes else scales
         is_usual = self.policy == "stretch" and rule.transform != "tf_crop_and_resize" and not rule.antialias
         is_valid = given and given.size == len(axes) and not (by_sizes and scales and scales.size)
-        if not (is_usual and is_valid) or (not is_floating(x.dtype) and x.dtype.itemsize > 1):
+        if not (is_usual and is_valid) or (x.dtype != FLOAT32 and x.dtype.itemsize > 1):
             raise Undecided
         stretches = {}
         for axis, number in zip(axes, sizes.ints() if by_sizes else scales.array.ravel().tolist()):
@@ -283,6 +287,16 @@ def _resample_integers(x: Value, rule: Interpolation, stretches: Stretches) -> V
     if rule.mode != "nearest":
         y = unary("round", unary("clip", y, np.iinfo(x.dtype).min, np.iinfo(x.dtype).max))
     return cast(y, x.dtype)
+
+
+def _resample_float64(x: Value, rule: Interpolation, stretches: Mapping[int, Stretch]) -> Value:
+    """Gather each output's taps and take their weighted sum, since the step has only float32."""
+    for axis, stretch in stretches.items():
+        indices, weights = rule.table(stretch, dtype=FLOAT64)
+        assert weights is not None
+        factors = constant(weights.reshape(*weights.shape, *[1] * (x.rank - 1 - axis)))
+        x = squeeze(reduce_over("add", mul(gather(x, constant(indices), axis), factors), [axis + 1]), axis + 1)
+    return x
 
 
 def resample(x: Value, rule: Interpolation, stretches: Stretches) -> Value:

@@ -12,7 +12,7 @@ from ops.situations import cases, check_anywhere
 PRECISE = 1e-13
 FAMILIES = ("Reduce", "Arg", "Gather", "Scatter", "Cum", "Global")
 MUST_RUN = {"MatMul", "Gemm", "Softmax", "LogSoftmax", "TopK", "Add", "Tanh", "Gelu", "Where", "MaxPool", "LRN"}
-MUST_RUN |= {"DFT", "STFT"}
+MUST_RUN |= {"DFT", "STFT", "Conv", "ConvTranspose", "DeformConv", "Resize", "GridSample"}
 
 
 def takes_float64(operator):
@@ -89,8 +89,36 @@ def test_a_matrix_product_never_holds_its_terms():
     assert kinds(plan) == ["scan"]
 
 
-def test_a_convolution_is_refused_at_load_even_with_free_sizes():
+@pytest.mark.parametrize("declared", [..., ("N", 4, "H", "W")])
+@pytest.mark.parametrize(
+    ("operator", "weights", "window"),
+    [
+        ("Conv", (6, 2, 3, 2), {"group": 2, "strides": [2, 1], "dilations": [1, 3], "pads": [2, 0, 1, 4]}),
+        ("Conv", (6, 4, 2, 2), {"auto_pad": "SAME_LOWER", "strides": [2, 3]}),
+        ("ConvTranspose", (4, 3, 3, 2), {"group": 2, "strides": [2, 3], "dilations": [2, 1], "pads": [1, 0, 2, 1]}),
+        ("ConvTranspose", (4, 6, 4, 3), {"strides": [2, 2], "output_padding": [1, 0]}),
+        ("ConvTranspose", (4, 6, 2, 2), {"strides": [2, 2]}),
+    ],
+)
+def test_convolutions(operator, weights, window, declared):
     net = Net()
-    net.Conv(net.input((1, 2, 5, 5), np.float64, declared=("N", 2, "H", "W")), np.ones((3, 2, 1, 1)), name="stem")
-    with pytest.raises(UnsupportedError, match=r'Conv "stem".*type float64'):
+    x = net.input((2, 4, 5, 7), np.float64, declared=declared)
+    y = net.node(operator, x, net.random(weights, np.float64), net.random(6, np.float64), **window)
+    net.check(net.Relu(y), threads=(1,), tolerance=PRECISE)
+
+
+@pytest.mark.parametrize("declared", [..., ("N", 1, "time")])
+def test_a_linear_resize_has_precise_weights(declared):
+    net = Net()
+    x = net.input((2, 1, 5), np.float64, declared=declared)
+    y = net.Resize(x, None, np.float32([1, 1, 3]), mode="linear", coordinate_transformation_mode="asymmetric")
+    expected = np.apply_along_axis(lambda row: np.interp(np.arange(15) / 3, np.arange(5), row), 2, net.feeds["x"])
+    net.check(y, expected={y.name: expected}, tolerance=PRECISE)
+
+
+def test_a_recurrent_cell_is_refused_at_load_even_with_free_sizes():
+    net = Net()
+    x = net.input((5, 1, 2), np.float64, declared=("time", "N", 2))
+    net.RNN(x, np.ones((1, 3, 2)), np.ones((1, 3, 3)), hidden_size=3, name="cell")
+    with pytest.raises(UnsupportedError, match=r'RNN "cell".*type float64'):
         load(net.proto())
