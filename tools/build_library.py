@@ -11,6 +11,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 from pathlib import Path
 
 from engine_build import ENGINE, ROOT, Compiler, version
@@ -64,6 +65,7 @@ def build(prefix: Path, objects: Path | None = None) -> None:
     # Few x86 CPUs lack AVX2, and their set at full size would add a third to the library.
     compact_sets = ["generic"] if target.startswith("x86_64") and os.environ.get("FAST_GENERIC") != "1" else []
     compiler = compiler_for((objects or prefix / "objects").resolve() / target, SMALL, compact_sets)
+    compiler = replace(compiler, compact_level="-Os")
     lib, include = prefix / "lib", prefix / "include"
     for folder in (lib, include):
         folder.mkdir(parents=True, exist_ok=True)

@@ -67,6 +67,9 @@ HOT_GCC = [
     "--param=max-completely-peeled-insns=2000",
     "-fno-tree-vectorize",
     *("-fno-unswitch-loops", "-fno-split-loops", "-fno-split-paths"),  # They would copy each tile several times over.
+    # Each of these copies or pads code, and gains no speed here.
+    *("-fno-inline-functions", "-fno-ipa-cp-clone", "-fno-version-loops-for-strides", "-fno-tree-partial-pre"),
+    *("-fno-predictive-commoning", "-fno-align-functions", "-fno-align-jumps", "-fno-align-labels"),
     "-fno-schedule-insns",  # On Arm it loads a whole tile's pixels early, and spills sums to make room.
 ]
 HOT_CLANG = ["-mllvm", "-unroll-threshold=2000", "-fno-vectorize"]
@@ -141,6 +144,7 @@ class Compiler:
     folder: Path
     flags: Sequence[str] = ()  # for every unit
     compact_sets: Sequence[str] = ()  # built without unrolled tiles: a fifth of the size, and slower
+    compact_level: str = "-O2"  # -Os takes off another third of their size, and up to a fifth of their speed
 
     def ask(self, *arguments: str) -> str:
         return subprocess.run([*self.command, *arguments], capture_output=True, text=True, check=True).stdout
@@ -219,7 +223,8 @@ class Compiler:
             return list(pool.map(lambda job: self.compile(*job), jobs))
 
     def hot_flags(self, name: str) -> list[str]:
-        tuning = ["-O2"] if name in self.compact_sets else [*HOT, *(HOT_CLANG if self.is_clang else HOT_GCC)]
+        unrolled = [*HOT, *(HOT_CLANG if self.is_clang else HOT_GCC)]
+        tuning = [self.compact_level] if name in self.compact_sets else unrolled
         plain = [f"-DMICRORT_PLAIN_SET={DOT_SETS[name]}"] if name in DOT_SETS else []
         return [*tuning, *self.kernel_sets[name], f"-DMICRORT_SET={name}", *plain]
 
