@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 from builder import Net, kinds, methods
 from hypothesis import assume, given
@@ -197,3 +198,21 @@ def test_windows_whose_rows_lie_mostly_in_padding(inputs, outputs, group, window
 def test_long_signals_with_wide_padding(inputs, size, stride, dilation):
     net, pad = Net(), size // 2 * dilation
     net.check(net.conv(net.input((2, inputs, 700)), 20, size, strides=[stride], dilations=[dilation], pads=[pad] * 2))
+
+
+@pytest.mark.parametrize("count", [2, 3, 4, 7])
+@pytest.mark.parametrize(
+    ("kernel", "window"),
+    [
+        ((3, 3), {"pads": [1] * 4}),
+        ((2, 11), {"pads": [3, 9, 0, 2], "strides": [2, 1]}),
+        ((1, 4), {"dilations": [1, 3]}),
+    ],
+)
+def test_depthwise_of_few_channels_in_long_rows(count, kernel, window):
+    net = Net()
+    x = net.Transpose(net.input((2, 4, 150, count)), perm=[0, 3, 1, 2])
+    net.feeds["x"][1, 2, 70, 1] = np.nan
+    bias = [net.random(count)] * (count % 2)
+    y = net.Relu(net.Conv(x, net.weights(count, 1, *kernel), *bias, group=count, **window))
+    assert kinds(net.check(net.Transpose(y, perm=[0, 2, 3, 1]))) == ["depthwise"]

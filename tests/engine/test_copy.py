@@ -72,3 +72,18 @@ def test_threads_never_race_to_scatter_onto_one_place():
 def test_each_element_repeated(count, times):
     net = Net()
     net.check(net.Expand(net.input((count, 1)), [count, times]), tolerance=0)
+
+
+@pytest.mark.parametrize(("dtype", "shape"), [(np.uint8, (8, 8)), (np.uint8, (71, 300)), (np.float32, (67, 300))])
+def test_matrices_are_transposed_in_squares(dtype, shape):
+    for sizes in (shape, shape[::-1]):
+        net = Net()
+        y = net.Transpose(net.input(sizes, dtype))
+        net.check(y, expected={y.name: net.feeds["x"].T}, tolerance=0)
+
+
+@pytest.mark.parametrize("columns", [2, 3, 15])
+def test_a_short_row_is_repeated(columns):
+    net = Net()
+    y = net.Tile(net.input((5, columns)), [1, 37])
+    net.check(y, expected={y.name: np.tile(net.feeds["x"], 37)}, tolerance=0)

@@ -214,3 +214,11 @@ def test_a_picture_becomes_channels_first(dtype, channels, width):
     net = Net()
     planes = net.Transpose(net.input((1, 3, width, channels), dtype), perm=[0, 3, 1, 2])
     net.check(net.CastLike(planes, 0.0), net.CastLike(net.Slice(planes, [1], [2], [1]), 0.0), tolerance=0)
+
+
+@pytest.mark.parametrize("dtype", INTEGERS)
+def test_comparisons_of_integers_give_bytes_of_0_and_1(dtype):
+    net = Net()
+    a, b = (net.input(net.rng.integers(0, 3, 531).astype(dtype)) for _ in range(2))
+    first, second = net.feeds.values()
+    assert net.run(net.Less(a, b)).tobytes() == (first < second).tobytes()

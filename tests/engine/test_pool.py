@@ -59,3 +59,18 @@ def test_a_volume_stays_channels_last_between_convolutions():
     x = net.conv(net.input((1, 3, 6, 8, 10)), 20)
     y = net.conv(net.MaxPool(x, kernel_shape=[2, 2, 2], strides=[2, 2, 2]), 20)
     assert kinds(net.check(y)) == ["conv", "pool", "pool", "conv", "copy"]
+
+
+@pytest.mark.parametrize("count", [1, 3])
+@pytest.mark.parametrize(
+    "window",
+    [
+        {"kernel_shape": [9, 9], "pads": [4] * 4},
+        {"kernel_shape": [2, 3], "pads": [1, 2, 0, 0], "strides": [1, 4], "dilations": [1, 2], "ceil_mode": 1},
+        {"kernel_shape": [3, 3], "pads": [0, 1, 0, 0], "strides": [2, 7]},
+    ],
+)
+def test_the_padding_of_few_channels_never_wins_a_maximum(count, window):
+    net = Net()
+    x = net.input(-1 - abs(net.random((2, count, 6, 21))))
+    net.check(net.MaxPool(x, **window), tolerance=0)

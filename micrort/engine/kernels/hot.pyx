@@ -38,6 +38,7 @@ include "kernels/conv/winograd_guard.pxi"
 include "kernels/conv/winograd.pxi"
 include "kernels/conv/winograd_1d.pxi"
 include "kernels/conv/depthwise.pxi"
+include "kernels/conv/thin_depthwise.pxi"
 
 include "kernels/quantized/add.pxi"
 include "kernels/quantized/dynamic.pxi"
@@ -69,6 +70,7 @@ cdef int prepare_hot "prepare_hot"(void* address) noexcept nogil:
     cdef int64_t kind = K_CONV if job.step.kind == K_MATMUL else job.step.kind
     if is_kind(kind, K_CONV): prepare_any_conv(job)
     elif is_kind(kind, K_DEPTHWISE) and multiplies_integers(job): prepare_integer_depthwise(job)
+    elif is_kind(kind, K_DEPTHWISE) and LANES >= 8 and suits_thin_depthwise(job): prepare_thin_depthwise(job)
     elif is_kind(kind, K_DEPTHWISE): prepare_depthwise(job)
     elif is_kind(kind, K_RECURRENT): prepare_recurrent(job)
     elif is_kind(kind, K_ATTENTION): prepare_attention(job)

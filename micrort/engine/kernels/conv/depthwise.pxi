@@ -93,18 +93,24 @@ cdef inline void slide_tile(const DepthwiseRow* s, Py_ssize_t first, int pixels,
 
 
 cdef inline void slide_row(const DepthwiseRow* s, int taps, int stride) noexcept nogil:
-    """Compute a row tile by tile. The last two tiles share what is left, so that neither is short of sums."""
+    """Compute a row tile by tile. The last two tiles share what is left, so that neither is short of sums.
+
+    The rarer windows do without tiles of 3, 5 and 6 pixels, which would be over a third of their code.
+    """
+    cdef bint has_all = taps == 3 or (taps == 5 and stride == 1)
     cdef Py_ssize_t first = 0, left
     cdef int pixels
     while first < s.pixels:
         left = s.pixels - first
         pixels = 8 if left >= 16 else left if left <= 8 else (left + 1) // 2
+        if not has_all and pixels < 7:
+            pixels = 4 if pixels >= 4 else min(pixels, 2)
         if pixels == 8: slide_tile(s, first, 8, taps, stride)
         elif pixels == 7: slide_tile(s, first, 7, taps, stride)
-        elif pixels == 6: slide_tile(s, first, 6, taps, stride)
-        elif pixels == 5: slide_tile(s, first, 5, taps, stride)
+        elif pixels == 6 and has_all: slide_tile(s, first, 6, taps, stride)
+        elif pixels == 5 and has_all: slide_tile(s, first, 5, taps, stride)
         elif pixels == 4: slide_tile(s, first, 4, taps, stride)
-        elif pixels == 3: slide_tile(s, first, 3, taps, stride)
+        elif pixels == 3 and has_all: slide_tile(s, first, 3, taps, stride)
         elif pixels == 2: slide_tile(s, first, 2, taps, stride)
         else: slide_tile(s, first, 1, taps, stride)
         first += pixels
@@ -189,17 +195,17 @@ cdef inline void plain_tile(const Job* job, const Task* task, Py_ssize_t row, Sp
                    vclip(acc[n], vsplat(low_bound(job)), vsplat(high_bound(job))), lanes)
 
 
-cdef void depthwise_plain(const Job* job, const Task* task, Py_ssize_t row, Span ky) noexcept nogil:
-    """Compute a row for any window. Pixels that have the same taps go together, and the others one by one."""
+cdef outlined depthwise_plain(const Job* job, const Task* task, Py_ssize_t row, Span ky, Span columns) noexcept nogil:
+    """Compute part of a row for any window. Pixels that have the same taps go together, and the others one by one."""
     cdef const Window* window = &job.step.options.conv.window
-    cdef Py_ssize_t column = 0, origin, pixels, c, left
+    cdef Py_ssize_t column = columns.start, origin, pixels, c, left
     cdef Span kx, last
     cdef double tile_cycles = <double>conv_taps(job) * (task.columns.stop - task.columns.start)
-    while column < size_of(job, Y, 2) and not must_stop(task, tile_cycles):
+    while column < columns.stop and not must_stop(task, tile_cycles):
         origin, c, pixels = column * window.stride[1] - window.before[1], task.columns.start, MAX_TILE_PIXELS
         kx = taps_inside(window, 1, origin, size_of(job, X, 2))
         last = taps_inside(window, 1, origin + (pixels - 1) * window.stride[1], size_of(job, X, 2))
-        if column + pixels > size_of(job, Y, 2) or kx.start != last.start or kx.stop != last.stop:
+        if column + pixels > columns.stop or kx.start != last.start or kx.stop != last.stop:
             pixels = 1
         while c < task.columns.stop:
             left = task.columns.stop - c
@@ -219,7 +225,7 @@ cdef void depthwise_row(const Job* job, const Task* task, Py_ssize_t row, bint s
     if slides:
         depthwise_sliding(job, task, row, top, taps_inside(window, 0, top, size_of(job, X, 1)))
     else:
-        depthwise_plain(job, task, row, taps_inside(window, 0, top, size_of(job, X, 1)))
+        depthwise_plain(job, task, row, taps_inside(window, 0, top, size_of(job, X, 1)), Span(0, size_of(job, Y, 2)))
 
 
 cdef void depthwise(const Job* job, const Task* task) noexcept nogil:

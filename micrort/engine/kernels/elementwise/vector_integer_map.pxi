@@ -7,6 +7,10 @@
 # needs kernels/movement: convert, copy
 # needs kernels/elementwise: blocks, integer_functions
 
+from libc.stdint cimport int32_t, uint8_t
+
+from micrort.engine.simd.simd cimport *
+
 
 cdef enum:
     MIN_VECTOR_MAP = 16  # elements
@@ -24,6 +28,30 @@ cdef int register_type(const Job* job) noexcept nogil:
         if not never_overflows(program.instructions[i].operation.function):
             return own if i == program.count - 1 and type_of(job, Y) == own else wide
     return own
+
+
+cdef bint ends_in_flags(const Job* job) noexcept nogil:
+    """Return whether a program for a boolean Y gives only 0 and 1: by a comparison, or by logic alone."""
+    cdef const MapOptions* program = &job.step.options.map
+    cdef int i
+    if program.instructions[program.count - 1].operation.function in (F_EQUAL, F_LESS, F_LESS_EQUAL):
+        return True
+    for i in range(1, MAX_OPERANDS):
+        if has(job, i) and type_of(job, i) != T_BOOL:
+            return False
+    return job.depth == T_UINT8
+
+
+cdef inline void narrow_flags(const char* x, int width, char* y, Py_ssize_t count) noexcept nogil:
+    """Store as bytes at least a vector of integers that are 0 or 1, and have four bytes or eight."""
+    cdef Py_ssize_t done = 0, i
+    while done < count:
+        i = min(done, count - LANES)
+        if width == 4:
+            istore_bytes(<uint8_t*>y + i, iload(<const int32_t*>x + i))
+        else:
+            istore_bytes(<uint8_t*>y + i, ifrom_bits(vload_every_other(<const float*>x + 2 * i)))
+        done += LANES
 
 
 cdef outlined load_integers(Grid x, int own, char* y, int type, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
@@ -66,10 +94,14 @@ cdef void integer_block(const Job* job, const Task* task, const Plane* block, He
             registers[i] = <char*>runs.a
         else:
             apply_to_integers(instruction.operation.function, type, runs, count)
-    if gives_flags:
+    if gives_flags and not ends_in_flags(job):
         combine_integers(IS_NONZERO, type, registers[last], registers[last], result, count)
-        registers[last], type = result, T_BOOL
-    if registers[last] != block.data[Y]:
+        registers[last] = result
+    if gives_flags:
+        type = T_BOOL
+    if item_size(type) >= 4 and count >= LANES and is_dense(job, block, Y, T_BOOL) and ends_in_flags(job):
+        narrow_flags(registers[last], item_size(type), block.data[Y], count)
+    elif registers[last] != block.data[Y]:
         convert_grid(Grid(registers[last], block.columns, 1), type, grid_of(block, Y), type_of(job, Y), block.rows,
                      block.columns)
 

@@ -10,7 +10,7 @@ from micrort.engine.simd.simd cimport *
 
 
 cdef enum:
-    GATHERED_BYTES = 512  # that are made dense at a time, so that vectors can widen them
+    GATHERED_BYTES = 256  # that are made dense at a time, so that vectors can widen them
 
 
 cdef inline void convert_rows(Grid x, int source, Grid y, int target, Py_ssize_t rows,
@@ -79,22 +79,33 @@ cdef inline void widen_rows(Grid x, int type, float zero, float* y, Py_ssize_t y
         x.data, y = x.data + x.down * item_size(type), y + y_stride
 
 
+cdef outlined widen_dense_bytes(const char* x, Py_ssize_t x_stride, float zero, float* y, Py_ssize_t y_stride,
+                                Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    widen_rows(Grid(<char*>x, x_stride, 1), T_UINT8, zero, y, y_stride, rows, columns)
+
+
 cdef outlined widen_bytes(Grid x, float zero, float* y, Py_ssize_t y_stride, Py_ssize_t rows,
                           Py_ssize_t columns) noexcept nogil:
     cdef char gathered[GATHERED_BYTES]
-    cdef Grid dense = Grid(&gathered[0], 0, 1)
+    cdef float span[3 * GATHERED_BYTES]
+    cdef Grid part = Grid(NULL, 0, x.across)
     cdef Py_ssize_t row, column, count
     if x.across == 1 and x.down == y_stride == columns:
         rows, columns = 1, rows * columns
     if x.across == 1 and columns >= LANES:
-        widen_rows(x, T_UINT8, zero, y, y_stride, rows, columns)
+        widen_dense_bytes(x.data, x.down, zero, y, y_stride, rows, columns)
         return
     for row in range(rows):
         column = 0
         while columns - column >= LANES:
             count = min(columns - column, GATHERED_BYTES)
-            copy_one_by_one(Grid(x.data + row * x.down + column * x.across, 0, x.across), dense, 1, count, 1)
-            widen_rows(dense, T_UINT8, zero, y + row * y_stride + column, count, 1, count)
+            part.data = x.data + row * x.down + column * x.across
+            if WIDE and x.across == 3:  # A picture's channel, for which it is quicker to widen all three.
+                widen_dense_bytes(part.data, 0, zero, span, 3 * count, 1, 3 * count - 2)
+                unzip_floats(span, y + row * y_stride + column, count, 3)
+            else:
+                copy_one_by_one(part, Grid(&gathered[0], 0, 1), 1, count, 1)
+                widen_dense_bytes(gathered, 0, zero, y + row * y_stride + column, count, 1, count)
             column += count
         while column < columns:
             y[row * y_stride + column] = <uint8_t>x.data[row * x.down + column * x.across] - zero

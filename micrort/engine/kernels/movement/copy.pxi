@@ -3,16 +3,19 @@
 # needs core: jobs, sizes, steps
 # needs kernels/support: lanes, operands, walk
 
+from libc.stdint cimport uint64_t
 from libc.string cimport memcpy, memmove, memset
 
 from micrort.engine.simd.simd cimport *
 
 
 cdef enum:
-    TRANSPOSED_ROWS = 16   # of a block, which so takes whole cache lines from X and gives long runs to Y
+    TRANSPOSED_BYTES = 64  # of each row of X in a block, which so takes whole cache lines and gives long runs to Y
     TRANSPOSED_COLUMNS = 256
     SHORT_ROW = 8          # elements; a shorter row is not worth a loop of its own
     ZIPPED_PIXELS = 16     # that zip_three_bytes takes
+    BYTE_SQUARE = 8        # the side of transpose_byte_square
+    MIN_DOUBLED_ROWS = 16
     SPLIT_PIXELS = 1024
     MAX_SHUFFLED_PAIRS = 1024
 
@@ -42,23 +45,81 @@ cdef inline void copy_elements(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t colum
             source, target, left = source + x_step, target + y_step, left - 1
 
 
-cdef outlined transpose_floats(const float* x, Py_ssize_t x_stride, float* y, Py_ssize_t y_stride, Py_ssize_t rows,
-                               Py_ssize_t columns) noexcept nogil:
-    """Set y[r][c] to x[c][r], for at least SQUARE each way. The last squares overlap their neighbours."""
+cdef inline void transpose_byte_square(const char* x, Py_ssize_t x_stride, char* y, Py_ssize_t y_stride) noexcept nogil:
+    """Transpose eight words of eight bytes, by swapping their halves, then their quarters, then their bytes."""
+    cdef uint64_t words[BYTE_SQUARE]
+    cdef uint64_t swapped = 0xffffffffULL, difference
+    cdef int turn, apart, i
+    for i in range(BYTE_SQUARE):
+        memcpy(&words[i], x + i * x_stride, BYTE_SQUARE)
+    for turn in range(3):
+        apart = 4 >> turn
+        for i in range(BYTE_SQUARE):
+            if not i & apart:
+                difference = ((words[i] >> 8 * apart) ^ words[i | apart]) & swapped
+                words[i] ^= difference << 8 * apart
+                words[i | apart] ^= difference
+        swapped ^= swapped << 4 * apart
+    for i in range(BYTE_SQUARE):
+        memcpy(y + i * y_stride, &words[i], BYTE_SQUARE)
+
+
+cdef inline void transpose_wide_square(const float* x, Py_ssize_t x_stride, float* y,
+                                       Py_ssize_t y_stride) noexcept nogil:
+    """Transpose sixteen vectors of sixteen floats, by four rounds of zips."""
+    cdef vec rows[LANES]
+    cdef vec zipped[LANES]
+    cdef int turn, i
+    for i in range(LANES):
+        rows[i] = vload(x + i * x_stride)
+    for turn in range(4):
+        for i in range(LANES // 2):
+            zipped[2 * i] = vzip_low(rows[i], rows[i + LANES // 2])
+            zipped[2 * i + 1] = vzip_high(rows[i], rows[i + LANES // 2])
+        for i in range(LANES):
+            rows[i] = zipped[i]
+    for i in range(LANES):
+        vstore(y + i * y_stride, rows[i])
+
+
+cdef inline void transpose_by_squares(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns, int width,
+                                      int side) noexcept nogil:
+    """Copy dense columns to dense rows, for at least `side` each way. The last squares overlap their neighbours."""
     cdef Py_ssize_t top = 0, left, row, column, r, c
+    cdef const char* source
+    cdef char* target
     while top < rows:
         left = 0
         while left < columns:
             row = top
-            while row < min(top + TRANSPOSED_ROWS, rows):
-                r, column = min(row, rows - SQUARE), left
+            while row < min(top + TRANSPOSED_BYTES // width, rows):
+                r, column = min(row, rows - side), left
                 while column < min(left + TRANSPOSED_COLUMNS, columns):
-                    c = min(column, columns - SQUARE)
-                    transpose_square(x + c * x_stride + r, x_stride, y + r * y_stride + c, y_stride)
-                    column += SQUARE
-                row += SQUARE
+                    c = min(column, columns - side)
+                    source, target = x.data + (c * x.across + r) * width, y.data + (r * y.down + c) * width
+                    if width == 1: transpose_byte_square(source, x.across, target, y.down)
+                    elif side == SQUARE: transpose_square(<const float*>source, x.across, <float*>target, y.down)
+                    else: transpose_wide_square(<const float*>source, x.across, <float*>target, y.down)
+                    column += side
+                row += side
             left += TRANSPOSED_COLUMNS
-        top += TRANSPOSED_ROWS
+        top += TRANSPOSED_BYTES // width
+
+
+cdef outlined transpose_floats(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    if WIDE and min(rows, columns) >= 4 * LANES:  # Fewer would overlap too much.
+        transpose_by_squares(x, y, rows, columns, sizeof(float), LANES)
+    else:
+        transpose_by_squares(x, y, rows, columns, sizeof(float), SQUARE)
+
+
+cdef inline void repeat_row(const float* x, float* y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    """Fill dense rows with a short one, by doubling what is there."""
+    cdef Py_ssize_t done = columns
+    copy_floats(x, y, columns)
+    while done < rows * columns:
+        memcpy(y + done, y, min(done, rows * columns - done) * sizeof(float))
+        done *= 2
 
 
 cdef inline Py_ssize_t split_pixels(const float* x, Py_ssize_t x_stride, float* y, Py_ssize_t y_stride,
@@ -134,7 +195,9 @@ cdef outlined copy_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noe
     cdef Py_ssize_t row, done
     if y.down == 1 and (y.across != 1 or columns == 1):
         x, y, rows, columns = transposed(x), transposed(y), columns, rows
-    if y.across == 1 and x.across == 1:
+    if y.across == x.across == 1 and x.down == 0 and y.down == columns and columns < LANES and rows >= MIN_DOUBLED_ROWS:
+        repeat_row(source, target, rows, columns)
+    elif y.across == 1 and x.across == 1:
         if x.down == columns and y.down == columns:
             rows, columns = 1, rows * columns
         for row in range(rows):
@@ -151,7 +214,7 @@ cdef outlined copy_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noe
         for row in range(rows):
             unzip_floats(source + row * x.down, target + row * y.down, columns, 3)
     elif y.across == 1 and x.down == 1 and min(rows, columns) >= SQUARE:
-        transpose_floats(source, x.across, target, y.down, rows, columns)
+        transpose_floats(x, y, rows, columns)
     elif y.across == 1 and x.down == 1 and rows in (3, 4) and x.across > 0:
         done = split_pixels(source, x.across, target, y.down, rows, columns)
         x.data, y.data = <char*>(source + done * x.across), <char*>(target + done)
@@ -183,7 +246,12 @@ cdef outlined copy_any_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns,
             first = min(ZIPPED_PIXELS * row, rows - ZIPPED_PIXELS)
             zip_three_bytes(x.data + first, x.across, y.data + 3 * first)
         return
-    copy_one_by_one(x, y, rows, columns, width)
+    if x.across == y.down == 1:
+        x, y, rows, columns = transposed(x), transposed(y), columns, rows
+    if width == x.down == y.across == 1 and min(rows, columns) >= BYTE_SQUARE:
+        transpose_by_squares(x, y, rows, columns, 1, BYTE_SQUARE)
+    else:
+        copy_one_by_one(x, y, rows, columns, width)
 
 
 cdef void copy_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:

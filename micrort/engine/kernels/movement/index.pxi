@@ -94,6 +94,12 @@ cdef bint gather_words(const char* index, Py_ssize_t step, uint64_t extent, Py_s
     cdef const char* x = line.indexed
     cdef char* y = line.plain
     cdef Py_ssize_t x_step = line.indexed_step, y_step = line.plain_step, left = line.count
+    cdef const uint64_t* pair = <const uint64_t*>index
+    if step == 8 and stride == y_step == 4 and x_step == 0:  # All is dense, and goes two at a time.
+        while left > 2 and pair[0] < extent and pair[1] < extent:
+            (<uint32_t*>y)[0], (<uint32_t*>y)[1] = (<const uint32_t*>x)[pair[0]], (<const uint32_t*>x)[pair[1]]
+            pair, y, left = pair + 2, y + 8, left - 2
+        index = <const char*>pair
     while (<const uint64_t*>index)[0] < extent:
         (<uint32_t*>y)[0] = (<const uint32_t*>(x + (<const int64_t*>index)[0] * stride))[0]
         index, x, y, left = index + step, x + x_step, y + y_step, left - 1

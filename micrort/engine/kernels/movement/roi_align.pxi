@@ -64,8 +64,8 @@ cdef inline dvec weighted(const float* x, double weight) noexcept nogil:
     return dmul(dload_floats(x), dsplat(weight))
 
 
-cdef void take_sample(const Job* job, const float* x, const Neighbours* rows, const Neighbours* columns,
-                      Py_ssize_t channels, double* pooled) noexcept nogil:
+cdef outlined take_sample(const Job* job, const float* x, const Neighbours* rows, const Neighbours* columns,
+                          Py_ssize_t channels, double* pooled) noexcept nogil:
     """Add one sample to its bin.
 
     As ONNX defines it, the maximum is over each weighted corner and not over their sum.

@@ -69,7 +69,7 @@ cdef const float* row_to_pool(const Job* job, const Task* task, Py_ssize_t row, 
     return merged
 
 
-cdef void pool_down(const Job* job, const Task* task, Py_ssize_t top, Span ky, Pooling* p) noexcept nogil:
+cdef outlined pool_down(const Job* job, const Task* task, Py_ssize_t top, Span ky, Pooling* p) noexcept nogil:
     """Combine the window's rows into one, in `p.y` if there are several, and point `p.first` at it."""
     cdef Py_ssize_t down = job.step.options.pool.window.dilation[0], i = ky.start + 1
     cdef int n
@@ -84,8 +84,8 @@ cdef void pool_down(const Job* job, const Task* task, Py_ssize_t top, Span ky, P
         p.first, p.first_stride, i = p.y, p.y_stride, i + 2
 
 
-cdef void pool_across(const Job* job, const Task* task, Pooling* p, Py_ssize_t taps, Py_ssize_t apart,
-                      float divisor) noexcept nogil:
+cdef outlined pool_across(const Job* job, const Task* task, Pooling* p, Py_ssize_t taps, Py_ssize_t apart,
+                          float divisor) noexcept nogil:
     """Pool along the row, starting from the first tap of the first pixel, which is in `p.first`."""
     cdef const float* x = p.first
     cdef Py_ssize_t done = 1
@@ -128,6 +128,28 @@ cdef inline void pool_squares(const Job* job, const Task* task, Py_ssize_t top, 
     pool_pixels(p, job.step.options.pool.function)
 
 
+cdef inline bint pads_merged_row(const Job* job) noexcept nogil:
+    """Return whether a maximum has so few channels that its pixels at the edges should go with the others."""
+    cdef const Window* window = &job.step.options.pool.window
+    cdef Py_ssize_t width = size_of(job, X, 2)
+    return (job.step.options.pool.function == F_MAX and type_of(job, X) == T_FLOAT32 and size_of(job, X, 3) < LANES
+            and 0 < window.before[1] <= width and window_extent(window, 1, size_of(job, Y, 2)) <= 2 * width)
+
+
+cdef inline void pool_padded_row(const Job* job, const Task* task, Py_ssize_t top, Span ky, Pooling* p) noexcept nogil:
+    """Merge several rows between margins of -infinity, and pool across all of that."""
+    cdef const Window* window = &job.step.options.pool.window
+    cdef Py_ssize_t margin = window.before[1] * p.channels, end = margin + size_of(job, X, 2) * p.channels
+    cdef float* padded = <float*>task.scratch
+    cdef Pooling merged
+    fill_floats(padded, -INFINITY, margin)
+    fill_floats(padded + end, -INFINITY, window_extent(window, 1, size_of(job, Y, 2)) * p.channels - end)
+    merged.y, merged.y_stride, merged.channels = padded + margin, p.channels, p.channels
+    pool_down(job, task, top, ky, &merged)
+    p.first, p.first_stride, p.pixels = padded, p.channels * window.stride[1], size_of(job, Y, 2)
+    pool_across(job, task, p, window.size[1], p.channels * window.dilation[1], 1)
+
+
 cdef void pool_row(const Job* job, const Task* task, Py_ssize_t row, float* y, Py_ssize_t y_stride) noexcept nogil:
     """Compute one row of Y.
 
@@ -140,9 +162,12 @@ cdef void pool_row(const Job* job, const Task* task, Py_ssize_t row, float* y, P
     cdef Pooling merged, p
     cdef float divisor = 1
     merged.channels = p.channels = task.columns.stop - task.columns.start
+    p.y, p.y_stride = y, y_stride
     if pools_squares(job, ky):
-        p.y, p.y_stride = y, y_stride
         pool_squares(job, task, top, &p)
+        return
+    if pads_merged_row(job) and ky.stop - ky.start > 1:
+        pool_padded_row(job, task, top, ky, &p)
         return
     merged.y, merged.y_stride = <float*>task.scratch, merged.channels
     if window.size[1] == window.stride[1] == 1 and window.before[1] == 0 and size_of(job, Y, 2) == width:
@@ -154,7 +179,7 @@ cdef void pool_row(const Job* job, const Task* task, Py_ssize_t row, float* y, P
     while column < size_of(job, Y, 2):
         origin = column * window.stride[1] - window.before[1]
         kx = taps_inside(window, 1, origin, width)
-        p.y, p.y_stride, p.pixels = y + column * y_stride, y_stride, 1
+        p.y, p.pixels = y + column * y_stride, 1
         if ky.start == ky.stop or kx.start == kx.stop:
             fill_floats(p.y, 0 if is_mean or type_of(job, Y) == T_UINT8 else -INFINITY, p.channels)
         else:
@@ -191,7 +216,7 @@ cdef void prepare_pool(Job* job) noexcept nogil:
     divide_image(job, 2 * PANEL)
     job.kernel, job.reach = pool, pool_reach
     job.cycles = element_count(job, Y) * (<double>window.size[0] * window.stride[1] + window.size[1] + 2) / LANES
-    cdef Py_ssize_t pixels = size_of(job, X, 2)
+    cdef Py_ssize_t pixels = size_of(job, X, 2) * (2 if pads_merged_row(job) else 1)
     if type_of(job, X) == T_UINT8:
         pixels = 3 * pixels + size_of(job, Y, 2)
     job.scratch_bytes = pixels * size_of(job, X, 3) * sizeof(float)

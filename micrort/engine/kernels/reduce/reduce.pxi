@@ -18,9 +18,17 @@ cdef enum:
     # These stand in for a Function.
     SQUARED_DEVIATION = -1
     GREATEST_NUMBER = -2  # F_MAX, but quicker because it passes over NaN
+    FIRST_LANE = -3
 
     MAX_TURNED_SLICE = 6  # elements; such short slices are transposed, so that vectors can run across them
-    ABREAST_VECS = 16     # dense slices that fill fewer vectors are taken four at a time
+    ABREAST_VECS = 16     # dense slices that fill fewer vectors are taken LANES at a time
+
+
+cdef struct Slices:
+    # Neighbouring slices: at most LANES of them, or else a multiple of that.
+    const float* x
+    Py_ssize_t count, across, length, stride
+    const Py_ssize_t* offsets  # of the first LANES, if vectors run along the slices
 
 
 cdef inline float neutral(int function) noexcept nogil:
@@ -44,6 +52,8 @@ cdef inline mask first_lanes_of(Py_ssize_t count) noexcept nogil:
 
 
 cdef inline vec take_end(int function, vec total, const float* x, Py_ssize_t left, float center) noexcept nogil:
+    if function == F_ADD:
+        return vadd(total, vload_part(x, left))
     return vselect(first_lanes_of(left), take_in(function, total, vload_part(x, left), vsplat(center)), total)
 
 
@@ -117,22 +127,6 @@ cdef inline bint takes_mean(const Job* job, float divisor) noexcept nogil:
     return reduction_of(job) == F_ADD and divisor == axis_length(job, X) > 1
 
 
-cdef outlined finish_totals(const Job* job, float* totals, const float* x, Py_ssize_t stride, float divisor, Grid y,
-                            Py_ssize_t count) noexcept nogil:
-    """Turn the totals of neighbouring slices, which are padded to whole vectors, into their results."""
-    cdef bint is_mean = takes_mean(job, divisor)
-    cdef Py_ssize_t first = 0, i
-    cdef vec results
-    while first < count:
-        results = vdiv(vload(totals + first), vsplat(divisor))
-        vstore(totals + first, results)
-        if is_mean and may_be_unsettled(results, load_some(x + first, count - first)):
-            for i in range(first, min(first + LANES, count)):
-                totals[i] = settled_mean(totals[i], x + i, stride, axis_length(job, X))
-        first += LANES
-    copy_grid(Grid(<char*>totals, 0, 1), y, 1, count)
-
-
 cdef inline void totals_across(int function, const float* x, Py_ssize_t stride, Py_ssize_t length, float* y, int vecs,
                                Py_ssize_t lanes) noexcept nogil:
     """Reduce slices that lie side by side. For SQUARED_DEVIATION, `y` starts with their centres."""
@@ -174,123 +168,137 @@ cdef inline Py_ssize_t slices_abreast(int function, Py_ssize_t left) noexcept no
     return 2 * LANES if left >= 2 * LANES and function in (F_ADD, SQUARED_DEVIATION) else min(left, LANES)
 
 
-cdef inline void four_lane_totals(int function, const float** slices, Py_ssize_t length, const float* centers,
-                                  float* y) noexcept nogil:
-    """Reduce four short dense slices abreast, as far as one vector each."""
-    cdef vec totals[4]
-    cdef Py_ssize_t i = 0
+cdef inline vec joined_lanes(int function, vec* totals) noexcept nogil:
+    """Reduce each of LANES vectors to one lane. Each round zips them in pairs, and so halves their number."""
+    cdef vec low, high
+    cdef int turn, half, i
+    for turn in range(1, 5):
+        half = LANES >> turn
+        for i in range(half):
+            low, high = vzip_low(totals[i], totals[i + half]), vzip_high(totals[i], totals[i + half])
+            totals[i] = low if function == FIRST_LANE else binary(function, low, high)
+    return totals[0]
+
+
+cdef inline void totals_abreast(int function, const Slices* s, float* y) noexcept nogil:
+    """Reduce dense slices, LANES at a time. For SQUARED_DEVIATION, `y` starts with their centres."""
+    cdef vec totals[LANES]
+    cdef Py_ssize_t first = 0, left
+    cdef const float* x
     cdef int v
-    for v in range(4):
-        totals[v] = vsplat(neutral(function))
-    while i + LANES <= length:
-        for v in range(4):
-            totals[v] = take_in(function, totals[v], vload(slices[v] + i), vsplat(centers[v]))
-        i += LANES
-    for v in range(4):
-        if i < length:
-            totals[v] = take_end(function, totals[v], slices[v] + i, length - i, centers[v])
-        vstore(y + v * LANES, totals[v])
+    while first < s.count:
+        x, left = s.x + first * s.across, s.length
+        for v in range(LANES):
+            totals[v] = vsplat(neutral(function))
+        while left >= LANES:
+            for v in range(LANES):
+                totals[v] = take_in(function, totals[v], vload(x + s.offsets[v]), vsplat(y[first + v]))
+            x, left = x + LANES, left - LANES
+        if left:
+            for v in range(LANES):
+                totals[v] = take_end(function, totals[v], x + s.offsets[v], left, y[first + v])
+        vstore(y + first, joined_lanes(join_of(function), totals))
+        first += LANES
 
 
-cdef inline vec joined_rows(int function, const float* rows) noexcept nogil:
-    cdef vec even = vload(rows), odd = vload(rows + LANES)
-    cdef int i
-    for i in range(1, LANES // 2):
-        even = binary(function, even, vload(rows + 2 * i * LANES))
-        odd = binary(function, odd, vload(rows + (2 * i + 1) * LANES))
-    return binary(function, even, odd)
+cdef outlined reduce_abreast(int function, const Slices* s, float* y) noexcept nogil:
+    if function == SQUARED_DEVIATION: totals_abreast(SQUARED_DEVIATION, s, y)
+    elif function == F_ADD: totals_abreast(F_ADD, s, y)
+    elif function == F_MAX: totals_abreast(F_MAX, s, y)
+    elif function == F_MIN: totals_abreast(F_MIN, s, y)
+    else: totals_abreast(F_MUL, s, y)
 
 
-cdef outlined finish_slices(const Job* job, const float* partial, const float** slices, float divisor, float* y,
-                            Py_ssize_t y_stride, Py_ssize_t count) noexcept nogil:
-    """Turn a vector for each of up to LANES dense slices into their results, by transposing those."""
-    cdef int function = join_of(reduction_of(job)), r, c
-    cdef float turned[LANES * LANES]
-    cdef float firsts[LANES]
-    cdef bint is_mean = takes_mean(job, divisor)
+cdef outlined reduce_to_vector(int function, const float* x, Py_ssize_t length, float center, float* y) noexcept nogil:
+    if function == SQUARED_DEVIATION: vstore(y, lane_totals(SQUARED_DEVIATION, x, length, center))
+    elif function == F_ADD: vstore(y, lane_totals(F_ADD, x, length, center))
+    elif function == F_MAX: vstore(y, lane_totals(F_MAX, x, length, center))
+    elif function == F_MIN: vstore(y, lane_totals(F_MIN, x, length, center))
+    else: vstore(y, lane_totals(F_MUL, x, length, center))
+
+
+cdef outlined list_offsets(Py_ssize_t* offsets, Py_ssize_t stride, Py_ssize_t count) noexcept nogil:
+    """Give LANES offsets, in which the last of `count` stands in for any that are missing."""
     cdef Py_ssize_t i
-    cdef vec total
-    for i in range(LANES if is_mean else 0):
-        firsts[i] = slices[i][0]
-    for r in range(LANES // SQUARE):
-        for c in range(LANES // SQUARE):
-            transpose_square(partial + (c * LANES + r) * SQUARE, LANES, turned + (r * LANES + c) * SQUARE, LANES)
-    if function == F_ADD: total = joined_rows(F_ADD, turned)
-    elif function == F_MAX: total = joined_rows(F_MAX, turned)
-    elif function == F_MIN: total = joined_rows(F_MIN, turned)
-    else: total = joined_rows(F_MUL, turned)
-    total = vdiv(total, vsplat(divisor))
-    is_mean = is_mean and may_be_unsettled(total, vload(firsts))
-    if y_stride == 1 and not is_mean:
-        store_some(y, total, count)
-        return
-    vstore(turned, total)
-    while count:
-        count -= 1
-        if is_mean:
-            turned[count] = settled_mean(turned[count], slices[count], 1, axis_length(job, X))
-        y[count * y_stride] = turned[count]
-
-
-cdef inline void dense_totals(int function, const float** slices, Py_ssize_t length, const float* centers, float* y,
-                              Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i = 0
-    while i < count:
-        if length < ABREAST_VECS * LANES:
-            four_lane_totals(function, slices + i, length, centers + i, y + i * LANES)
-            i += 4
-        else:
-            vstore(y + i * LANES, lane_totals(function, slices[i], length, centers[i]))
-            i += 1
-
-
-cdef outlined reduce_dense(const Job* job, const float* x, Py_ssize_t across, const float* centers, float divisor,
-                           Grid y, Py_ssize_t count) noexcept nogil:
-    """Reduce up to LANES dense slices. The last stands in for any that are missing."""
-    cdef float partial[LANES * LANES]
-    cdef const float* slices[LANES]
-    cdef Py_ssize_t length = axis_length(job, X), i
-    cdef int function = reduction_of(job)
     for i in range(LANES):
-        slices[i] = x + min(i, count - 1) * across
-    if count < LANES:
-        memset(partial, 0, sizeof(partial))
-    if function == SQUARED_DEVIATION: dense_totals(SQUARED_DEVIATION, slices, length, centers, partial, count)
-    elif function == F_ADD: dense_totals(F_ADD, slices, length, centers, partial, count)
-    elif function == F_MAX: dense_totals(F_MAX, slices, length, centers, partial, count)
-    elif function == F_MIN: dense_totals(F_MIN, slices, length, centers, partial, count)
-    else: dense_totals(F_MUL, slices, length, centers, partial, count)
-    finish_slices(job, partial, slices, divisor, <float*>y.data, y.across, count)
+        offsets[i] = min(i, count - 1) * stride
+
+
+cdef outlined reduce_long(int function, const Slices* s, float* y) noexcept nogil:
+    """Reduce up to LANES dense slices as far as a vector each, and then all those together."""
+    cdef float partial[LANES * LANES]
+    cdef Py_ssize_t offsets[LANES]
+    cdef Slices vectors = Slices(&partial[0], s.count, LANES, LANES, 1, &offsets[0])
+    cdef Py_ssize_t i
+    list_offsets(offsets, LANES, s.count)
+    for i in range(s.count):
+        reduce_to_vector(function, s.x + i * s.across, s.length, y[i], partial + i * LANES)
+    reduce_abreast(join_of(function), &vectors, y)
+
+
+cdef inline vec first_elements(const Slices* s, Py_ssize_t first) noexcept nogil:
+    cdef const float* x = s.x + first * s.across
+    cdef vec firsts[LANES]
+    cdef int v
+    if not s.offsets:
+        return load_some(x, s.count - first)
+    for v in range(LANES):
+        firsts[v] = vsplat(x[s.offsets[v]])
+    return joined_lanes(FIRST_LANE, firsts)
+
+
+cdef outlined finish_totals(const Job* job, const Slices* s, float* totals, float divisor) noexcept nogil:
+    """Turn the totals of the slices, which are padded to whole vectors, into their results."""
+    cdef bint is_mean = takes_mean(job, divisor)
+    cdef Py_ssize_t first = 0, i
+    cdef vec results
+    while first < s.count:
+        results = vdiv(vload(totals + first), vsplat(divisor))
+        vstore(totals + first, results)
+        if is_mean and may_be_unsettled(results, first_elements(s, first)):
+            for i in range(first, min(first + LANES, s.count)):
+                totals[i] = settled_mean(totals[i], s.x + i * s.across, s.stride, s.length)
+        first += LANES
 
 
 cdef void reduce_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
-    cdef Py_ssize_t length = axis_length(job, X), across = plane.across[X], row, column, left, count, stride
+    cdef Py_ssize_t length = axis_length(job, X), across = plane.across[X], listed = 0, row, column, left
     cdef float divisor = rint(1.0 / job.step.options.axis.scale)
     cdef bint turns = across != 1 and 0 < length <= MAX_TURNED_SLICE, is_dense = not turns and axis_stride(job, X) == 1
+    cdef bint is_long = length >= ABREAST_VECS * LANES
     cdef int function = reduction_of(job)
     cdef float turned[MAX_TURNED_SLICE][4 * LANES]
     cdef float totals[4 * LANES]
-    cdef const float* x
-    cdef Grid y = grid_of(plane, Y), centers = grid_of(plane, CENTER)
+    cdef Py_ssize_t offsets[LANES]
+    cdef Grid y = Grid(NULL, 0, plane.across[Y]), centers = grid_of(plane, CENTER)
+    cdef Slices s
     memset(totals, 0, sizeof(totals))
     for row in range(plane.rows):
         column = 0
         while column < plane.columns:
-            x, stride, left = float_of(plane, X, row, column), axis_stride(job, X), plane.columns - column
-            y.data, y.down = <char*>float_of(plane, Y, row, column), 0
-            count = min(left, LANES) if is_dense else slices_abreast(function, left) if turns or across == 1 else 1
+            s = Slices(float_of(plane, X, row, column), 1, across, length, axis_stride(job, X), NULL)
+            left = plane.columns - column
+            if is_dense and is_long:
+                s.count = min(left, LANES)
+            elif is_dense or turns or across == 1:
+                s.count = slices_abreast(function, left)
             if function == SQUARED_DEVIATION:
                 centers.data = <char*>float_of(plane, CENTER, row, column)
-                copy_grid(centers, Grid(<char*>totals, 0, 1), 1, count)
+                copy_grid(centers, Grid(<char*>totals, 0, 1), 1, s.count)
             if turns:
-                copy_grid(Grid(<char*>x, stride, across), Grid(<char*>turned, 4 * LANES, 1), length, count)
-                x, stride = &turned[0][0], 4 * LANES
+                copy_grid(Grid(<char*>s.x, s.stride, across), Grid(<char*>turned, 4 * LANES, 1), length, s.count)
+                s.x, s.across, s.stride = &turned[0][0], 1, 4 * LANES
             if is_dense:
-                reduce_dense(job, x, across, totals, divisor, y, count)
-            else:
-                reduce_across(function, x, stride, length, totals, count)
-                finish_totals(job, totals, x, stride, divisor, y, count)
-            column += count
+                if s.count != listed:
+                    list_offsets(offsets, across, s.count)
+                s.offsets, listed = offsets, s.count
+            if not is_dense: reduce_across(function, s.x, s.stride, length, totals, s.count)
+            elif is_long: reduce_long(function, &s, totals)
+            else: reduce_abreast(function, &s, totals)
+            finish_totals(job, &s, totals, divisor)
+            y.data = <char*>float_of(plane, Y, row, column)
+            copy_grid(Grid(<char*>totals, 0, 1), y, 1, s.count)
+            column += s.count
 
 
 cdef void reduce(const Job* job, const Task* task) noexcept nogil:

@@ -30,11 +30,7 @@ cdef void scan_stretch(Scanning* s, Py_ssize_t start, Py_ssize_t stop) noexcept 
     cdef Py_ssize_t x_stride = s.x_stride, y_stride = s.y_stride, i
     cdef double real = s.real, value
     cdef int64_t whole = s.whole
-    if s.type == T_FLOAT32 and s.function == F_ADD:
-        for i in range(start, stop):
-            real += (<const float*>(x + i * x_stride))[0]
-            (<float*>(y + i * y_stride))[0] = real
-    elif s.type == T_INT64 and s.function == F_ADD:
+    if s.type == T_INT64 and s.function == F_ADD:
         for i in range(start, stop):
             whole = <uint64_t>whole + (<const uint64_t*>(x + i * x_stride))[0]
             (<int64_t*>(y + i * y_stride))[0] = whole
@@ -66,10 +62,10 @@ cdef void scan_plane(const Job* job, const Task* task, const Plane* plane) noexc
     s.x_stride, s.y_stride = axis_stride(job, X) * width, axis_stride(job, Y) * width
     s.w, s.w_stride = NULL, axis_stride(job, W) * width
     for row in range(plane.rows):
+        s.x, s.y = element_of(job, plane, X, row, 0), element_of(job, plane, Y, row, 0)
+        if has(job, W):
+            s.w = element_of(job, plane, W, row, 0)
         for column in range(plane.columns):
-            s.x, s.y = element_of(job, plane, X, row, column), element_of(job, plane, Y, row, column)
-            if has(job, W):
-                s.w = element_of(job, plane, W, row, column)
             s.real, s.whole, start = -0.0, 0, 0
             while start < length:
                 stop = start + min(length - start, SCAN_STRETCH)
@@ -77,6 +73,9 @@ cdef void scan_plane(const Job* job, const Task* task, const Plane* plane) noexc
                 if must_stop(task, (stop - start) * SCAN_CYCLES):
                     return
                 start = stop
+            s.x, s.y = s.x + plane.across[X] * width, s.y + plane.across[Y] * width
+            if s.w:
+                s.w += plane.across[W] * width
 
 
 cdef void scan(const Job* job, const Task* task) noexcept nogil:

@@ -1,4 +1,4 @@
-# Running totals on vectors, where the strides allow it. scan.pxi takes the others, and gives the same bits.
+# Running sums and products of float32, and totals of integers where they can run on vectors. scan.pxi takes the others.
 #
 # Where neighbouring slices lie side by side, a whole row of totals advances at each step. A dense slice of integers
 # that is only reduced is folded like that too, since the order makes no difference to them.
@@ -13,37 +13,68 @@ from libc.string cimport memmove
 cdef enum:
     SCAN_COLUMNS = 1024  # totals that advance together
     MIN_SCAN_COLUMNS = 8
+    SCAN_ROWS = 4        # that are taken in one pass over the totals
     FOLDED_BYTES = 1024
     MIN_FOLDED = 64      # elements of a slice
 
 
-cdef inline void advance_totals(int function, const float* x, double* totals, float* y,
+cdef inline void advance_totals(const Job* job, int function, const float* x, double* totals, float* y, int rows,
                                 Py_ssize_t count) noexcept nogil:
-    cdef Py_ssize_t i = 0
-    cdef dvec total
+    cdef Py_ssize_t x_stride = axis_stride(job, X), y_stride = axis_stride(job, Y), i = 0
+    cdef dvec total, value
+    cdef int row
     while i + DOUBLE_LANES <= count:
-        if function == F_ADD:
-            total = dadd(dload(totals + i), dload_floats(x + i))
-        else:
-            total = dmul(dload(totals + i), dload_floats(x + i))
+        total = dload(totals + i)
+        for row in range(rows):
+            value = dload_floats(x + row * x_stride + i)
+            total = dadd(total, value) if function == F_ADD else dmul(total, value)
+            dstore_floats(y + row * y_stride + i, total)
         dstore(totals + i, total)
-        dstore_floats(y + i, total)
         i += DOUBLE_LANES
     while i < count:
-        totals[i] = totals[i] + x[i] if function == F_ADD else totals[i] * x[i]
-        y[i], i = totals[i], i + 1
+        totals[i] = carried_on(job, function, totals[i], x + i, y + i, rows)
+        i += 1
 
 
-cdef void scan_rows(const Job* job, const Task* task, const char* x, char* y, Py_ssize_t count) noexcept nogil:
+cdef inline double carried_on(const Job* job, int function, double total, const float* x, float* y,
+                              Py_ssize_t length) noexcept nogil:
+    """Take so many elements of one slice into its total, and store each on the way."""
+    cdef Py_ssize_t x_stride = axis_stride(job, X), y_stride = axis_stride(job, Y), i
+    for i in range(length):
+        total = total + x[i * x_stride] if function == F_ADD else total * x[i * x_stride]
+        y[i * y_stride] = total
+    return total
+
+
+cdef void scan_float_rows(const Job* job, const Task* task, const float* x, float* y, Py_ssize_t count) noexcept nogil:
+    cdef int function = job.step.options.axis.function, rows
+    cdef Py_ssize_t left = axis_length(job, X), i
+    cdef double* totals = <double*>task.scratch
+    for i in range(count):
+        totals[i] = -0.0 if function == F_ADD else 1
+    while left and not must_stop(task, count):
+        rows = SCAN_ROWS if function == F_ADD and left >= SCAN_ROWS else 1
+        if rows > 1: advance_totals(job, F_ADD, x, totals, y, SCAN_ROWS, count)
+        elif function == F_ADD: advance_totals(job, F_ADD, x, totals, y, 1, count)
+        else: advance_totals(job, F_MUL, x, totals, y, 1, count)
+        x, y, left = x + rows * axis_stride(job, X), y + rows * axis_stride(job, Y), left - rows
+
+
+cdef inline void scan_float_slice(const Job* job, const Task* task, const float* x, float* y) noexcept nogil:
+    cdef int function = job.step.options.axis.function
+    cdef Py_ssize_t left = axis_length(job, X), length
+    cdef double total = -0.0 if function == F_ADD else 1
+    while left and not must_stop(task, min(left, SCAN_COLUMNS)):
+        length = min(left, SCAN_COLUMNS)
+        total = carried_on(job, function, total, x, y, length)
+        x, y, left = x + length * axis_stride(job, X), y + length * axis_stride(job, Y), left - length
+
+
+cdef void scan_integer_rows(const Job* job, const Task* task, const char* x, char* y, Py_ssize_t count) noexcept nogil:
     cdef int type = type_of(job, X), function = job.step.options.axis.function
     cdef Py_ssize_t x_step = axis_stride(job, X) * item_size(type), y_step = axis_stride(job, Y) * item_size(type), i
-    cdef double* totals = <double*>task.scratch
-    for i in range(count if type == T_FLOAT32 else 0):
-        totals[i] = -0.0 if function == F_ADD else 1
     for i in range(axis_length(job, X)):
-        if type == T_FLOAT32 and function == F_ADD: advance_totals(F_ADD, <const float*>x, totals, <float*>y, count)
-        elif type == T_FLOAT32: advance_totals(F_MUL, <const float*>x, totals, <float*>y, count)
-        elif i == 0: memmove(y, x, count * item_size(type))
+        if i == 0: memmove(y, x, count * item_size(type))
         else: combine_integers(function, type, y - y_step, x, y, count)
         if must_stop(task, count):
             return
@@ -73,19 +104,20 @@ cdef inline bint scans_rows(const Job* job) noexcept nogil:
 
 
 cdef void vector_scan_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
-    cdef Py_ssize_t row, column
+    cdef bint by_rows = scans_rows(job), of_floats = type_of(job, X) == T_FLOAT32
+    cdef Py_ssize_t row, column, count
     cdef char* x
     cdef char* y
     for row in range(plane.rows):
         column = 0
         while column < plane.columns:
             x, y = element_of(job, plane, X, row, column), element_of(job, plane, Y, row, column)
-            if scans_rows(job):
-                scan_rows(job, task, x, y, min(plane.columns - column, SCAN_COLUMNS))
-                column += SCAN_COLUMNS
-            else:
-                fold_slice(job, task, x, y)
-                column += 1
+            count = min(plane.columns - column, SCAN_COLUMNS) if by_rows else 1
+            if of_floats and by_rows: scan_float_rows(job, task, <const float*>x, <float*>y, count)
+            elif of_floats: scan_float_slice(job, task, <const float*>x, <float*>y)
+            elif by_rows: scan_integer_rows(job, task, x, y, count)
+            else: fold_slice(job, task, x, y)
+            column += count
 
 
 cdef void vector_scan(const Job* job, const Task* task) noexcept nogil:
@@ -99,8 +131,8 @@ cdef void prepare_vector_scan(Job* job) noexcept nogil:
     if not (is_whole or (type_of(job, X) == T_FLOAT32 and job.step.options.axis.function in (F_ADD, F_MUL))):
         return
     prepare_walk(&walked, 1)
-    if scans_rows(&walked) or (is_whole and axis_stride(&walked, X) == 1 and axis_stride(&walked, Y) == 0
-                               and axis_length(&walked, X) >= MIN_FOLDED):
+    cdef bint has_one_total = axis_stride(&walked, X) == 1 and axis_stride(&walked, Y) == 0
+    if not is_whole or scans_rows(&walked) or (has_one_total and axis_length(&walked, X) >= MIN_FOLDED):
         job[0] = walked
         job.kernel, job.scratch_bytes = vector_scan, SCAN_COLUMNS * sizeof(double)
-        job.cycles = element_count(job, X) / 2
+        job.cycles = element_count(job, X) * (0.5 if is_whole or scans_rows(job) else 2)
