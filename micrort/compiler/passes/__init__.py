@@ -14,6 +14,7 @@ from micrort.compiler.passes.attention import fuse_attention
 from micrort.compiler.passes.concats import extend_concats, rejoin_splits
 from micrort.compiler.passes.dynamic import fuse_dynamic_epilogues, recognise_dynamic_products, spell_placeholders
 from micrort.compiler.passes.elementwise import fuse_elementwise
+from micrort.compiler.passes.embeddings import look_up_one_hot_rows
 from micrort.compiler.passes.epilogues import fuse_epilogues
 from micrort.compiler.passes.frames import convert_frame_tables
 from micrort.compiler.passes.narrow_weights import keep_weights_narrow
@@ -49,6 +50,7 @@ FUSIONS: list[Pass] = [
     spell_placeholders,
     fuse_qdq,
     convert_frame_tables,
+    look_up_one_hot_rows,
     keep_weights_narrow,
     share_tied_weights,
     fuse_attention,
