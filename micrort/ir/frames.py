@@ -8,9 +8,12 @@ from dataclasses import KW_ONLY, dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
+import numpy as np
+
 from micrort.engine import LEVELS
 from micrort.errors import InputError
 from micrort.ir.dim import Shape, maximum, minimum
+from micrort.ir.dtypes import FLOAT32, Array
 
 Sides = tuple[int, int]  # rows and columns, in the order of a shape
 
@@ -143,6 +146,13 @@ def _checked_size(given: Any, format: str) -> tuple[int, int]:
         even = "width and height" if pixels.has_chroma_rows else "width"
         raise InputError(f"{format} frames have an even {even}, since pixels share their chroma, not {width}x{height}")
     return width, height
+
+
+def normalised(pixels: Array, white: int, mean: float | Sequence[float], std: float | Sequence[float]) -> Array:
+    """Return the float32 that a model gets for pixels, channels last."""
+    with np.errstate(all="ignore"):
+        values: Array = (pixels.astype(FLOAT32) / white - np.array(mean, FLOAT32)) / np.array(std, FLOAT32)
+    return values
 
 
 def shown_sides(frame: Sides, picture: Sides, resize: str) -> Sides:

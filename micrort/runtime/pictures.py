@@ -7,8 +7,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from micrort.ir.dtypes import FLOAT32, Array
-from micrort.ir.frames import WHITE
+from micrort.ir.dtypes import Array
+from micrort.ir.frames import WHITE, normalised
 from micrort.runtime.signature import TensorInfo
 
 INT8_SHIFT = 128
@@ -50,12 +50,11 @@ def to_values(
     if is_integer(info) and not normalises(mean, std):
         levels: Array = pixels if white == WHITE else np.rint(pixels * (WHITE / white))
         return (levels.astype(np.int16) - INT8_SHIFT if info.dtype == np.int8 else levels).astype(info.dtype)
-    with np.errstate(all="ignore"):
-        values: Array = (pixels.astype(FLOAT32) / white - np.array(mean, FLOAT32)) / np.array(std, FLOAT32)
-        if is_integer(info):
-            limits = np.iinfo(info.dtype)
-            values = (np.rint(values / info.scale) + (info.zero_point or 0)).clip(limits.min, limits.max)
-        return values.astype(info.dtype, copy=False)
+    values = normalised(pixels, white, mean, std)
+    if is_integer(info):
+        limits = np.iinfo(info.dtype)
+        values = (np.rint(values / info.scale) + (info.zero_point or 0)).clip(limits.min, limits.max)
+    return values.astype(info.dtype, copy=False)
 
 
 def is_integer(info: TensorInfo) -> bool:

@@ -10,15 +10,15 @@ from micrort.compiler import Compiler
 from micrort.engine import LEVELS
 from micrort.errors import InputError, Origin
 from micrort.ir.dim import DeclaredShape, shape_from
-from micrort.ir.dtypes import FLOAT32, UINT8, Array
+from micrort.ir.dtypes import UINT8, Array
 from micrort.ir.frames import WHITE, Frame, as_tuple
-from micrort.ir.graph import Graph, Value, constant, set_origins
+from micrort.ir.graph import ABSENT, Graph, Value, constant, set_origins
 from micrort.ir.op import apply
 from micrort.ir.specialise import specialise
 from micrort.ops.math.elementwise import cast
 from micrort.ops.tensor.reshaping import reshape
 from micrort.ops.tensor.views import transpose
-from micrort.ops.vision.frames import ELEMENT_SIZES, ReadFrame
+from micrort.ops.vision.frames import ReadFrame
 from micrort.runtime.contexts import Contexts
 from micrort.runtime.executable import Executable
 from micrort.runtime.pictures import PictureSlot, is_integer, normalises, picture_slot, to_values
@@ -48,11 +48,12 @@ def _picture_of(x: Value, frame: Frame, info: TensorInfo) -> Value:
     """Make of a frame what an input takes."""
     slot = _slot_for(frame, info)
     assert slot.height and slot.width
-    levels = np.arange(LEVELS)[:, None].repeat(slot.channels, 1)
-    table = to_values(levels, WHITE, info, frame.mean, frame.std).T
-    table = table if info.dtype.itemsize in ELEMENT_SIZES else table.astype(FLOAT32)
-    picture = apply(ReadFrame(frame, (slot.height, slot.width)), x, constant(np.ascontiguousarray(table)))
-
+    table = ABSENT
+    if is_integer(info):
+        levels = np.arange(LEVELS)[:, None].repeat(slot.channels, 1)
+        integers = to_values(levels, WHITE, info, frame.mean, frame.std).T
+        table = constant(np.ascontiguousarray(integers, info.dtype if info.dtype.itemsize == 1 else UINT8))
+    picture = apply(ReadFrame(frame, (slot.height, slot.width), slot.channels), x, table)
     picture = cast(_laid_out(picture, slot.axes), info.dtype)
     set_origins(picture, (Origin("Frame", info.name),))
     return picture

@@ -8,7 +8,7 @@ from builder import Net
 from detectors import spot_detector, spots
 
 import micrort
-from micrort.engine import PIXEL_LAYOUTS, SPACES
+from micrort.engine import KINDS, PIXEL_LAYOUTS, SPACES
 
 from .programs import HERE, ROOT, build, output_of
 from .test_validator import opened, refused
@@ -93,16 +93,24 @@ def test_options(word, value, words):
     ("slot", "axis", "size", "words"),
     [
         (X, 0, 6, "whole of an input"),
-        (X, 1, 18, "whole of an input"),
+        (X, 1, 48, "whole of an input"),
         (Y, 0, 2, "wrong shape"),
+        (Y, 3, 1, "wrong shape"),
         (TABLE, 1, 255, "wrong shape"),
         (TABLE, 0, 1, "wrong shape"),
     ],
 )
 def test_shapes(slot, axis, size, words):
     file = opened("frames")
-    file.first("frame").operands["shape"][slot, axis] = size
+    step = next(step for step in file.steps if step.kind == KINDS["frame"] and step.operands.space[TABLE])
+    step.operands["shape"][slot, axis] = size
     refused(file, words)
+
+
+def test_a_pictures_rows_are_dense():
+    file = opened("frames")
+    file.first("frame").operands["strides"][Y, 2] = 2
+    refused(file, "no dense picture")
 
 
 def test_a_frame_is_an_input():

@@ -139,6 +139,21 @@ def test_layouts_types_and_normalising(shape, axes, dtype):
     assert_same(showing(shape, Frame("rgb", mean=mean, std=std, bgr=True), dtype)(frame), expected.astype(dtype))
 
 
+@pytest.mark.parametrize("isa", KERNEL_SETS)
+def test_every_level_is_divided_exactly(isa):
+    levels = np.arange(256, dtype=np.uint8)[None]
+    with kernel_set(isa):
+        assert_same(showing((1, 1, 1, 256), Frame("grey"))(levels)[0, 0], levels / np.float32(255))
+
+
+def test_two_frames_that_are_joined():
+    net = Net()
+    y = net.Concat(net.input((1, 4, 6, 3)), net.input((1, 4, 6, 3)), axis=3)
+    (first, a), (second, b) = random_frame("bgr", 6, 4), random_frame("grey", 6, 4)
+    model = net.load(y, frames={"x": Frame("bgr"), "x1": Frame("grey", (6, 4))})
+    assert_same(model(padded(first, 1), padded(second, 7))[0], np.dstack([a, b]) / np.float32(255))
+
+
 def test_a_grey_model_gets_luma():
     frame, rgb = random_frame("bgra", 6, 4)
     assert_levels(showing((1, 4, 6), Frame("bgra"), np.uint8)(frame)[0], rgb @ [0.299, 0.587, 0.114], 0.51)

@@ -1,20 +1,19 @@
-"""Lets the step that reads a frame write the type that the first layer takes."""
+"""Lets the step that reads a frame write the integers that a quantized layer takes."""
 
 from __future__ import annotations
 
-from micrort.ir.graph import Value
+from micrort.ir.graph import Value, constant
 from micrort.ir.op import apply
 from micrort.ir.rewrite import Rewriter
-from micrort.ops.math.elementwise import Cast
 from micrort.ops.quantized.bytewise import Lookup, Quantize
 from micrort.ops.tensor.views import Transpose
-from micrort.ops.vision.frames import ELEMENT_SIZES, ReadFrame
+from micrort.ops.vision.frames import ReadFrame
 
 
 def convert_frame_tables(rewriter: Rewriter) -> None:
-    """Convert the 256 entries of a frame's table, in place of each pixel of its picture."""
-    for y in rewriter.values(Cast, Lookup, Quantize):
-        if y.dtype.itemsize in ELEMENT_SIZES and (converted := _converted(rewriter, y, y.inputs[0])):
+    """Quantize a frame's 256 levels, in place of each pixel of its picture."""
+    for y in rewriter.values(Lookup, Quantize):
+        if converted := _converted(rewriter, y, y.inputs[0]):
             rewriter.replace(y, converted)
 
 
@@ -24,7 +23,7 @@ def _converted(rewriter: Rewriter, conversion: Value, x: Value) -> Value | None:
         return None
     if isinstance(x.op, ReadFrame):
         frame, table = x.inputs
-        return apply(x.op, frame, apply(conversion.op, table))
+        return apply(x.op, frame, apply(conversion.op, table or constant(x.op.normalised_levels())))
     if isinstance(x.op, Transpose) and (converted := _converted(rewriter, conversion, x.inputs[0])):
         return apply(x.op, converted)
     return None

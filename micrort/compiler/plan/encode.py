@@ -236,6 +236,8 @@ def _frame_options(step: FrameStep) -> Fields:
         "luma_gain": luma_gain,
         "chroma_gains": [0] * COLOURS * CHROMAS if chroma_gains is None else list(chroma_gains.flat),
         "shares": _filled(list(shares.flat), COLOURS * COLOURS),
+        "means": _filled(step.means, COLOURS),
+        "gains": _filled(step.gains, COLOURS),
     }
 
 

@@ -307,11 +307,12 @@ cdef struct RandomOptions:
 
 
 cdef struct FrameOptions:
-    # X is [rows, bytes of a row], and is the whole of an input. Y is [1, height, width, 1 or 3], with elements of 1 or
-    # 4 bytes, and TABLE is [channels, LEVELS] of those. The frame is resampled bilinearly into the middle of Y.
+    # X is [rows, bytes of a row], and is the whole of an input. Y is [1, height, width, 1 or 3], with dense rows. It is
+    # float32, or bytes with a TABLE [channels, LEVELS] of those. The frame is resampled bilinearly into its middle.
     #
     #     colours = the samples, or of YUV: clip(max(luma - black, 0) · luma_gain + chroma_gains (chromas - 128))
-    #     Y = TABLE[round(shares · resampled colours)], and TABLE[fill] around that
+    #     levels = round(shares · resampled colours), and the fill around that
+    #     Y = (levels / 255 - means) · gains, or TABLE[levels]
     int32_t layout
     int32_t shown[2]   # the rows and columns of Y that show the frame
     int32_t crops      # They show its middle, at one scale for both axes.
@@ -320,6 +321,8 @@ cdef struct FrameOptions:
     float black, luma_gain
     float chroma_gains[6]  # [colour][chroma]
     float shares[9]        # [channel][colour]
+    float means[3]         # One channel has its own three times, as it has its gain.
+    float gains[3]
 
 
 cdef union Options:

@@ -61,16 +61,17 @@ cdef bint is_whole_input(const Check* c, int slot) noexcept nogil:
 
 cdef void check_frame(Check* c) noexcept nogil:
     cdef const FrameOptions* options = &c.step.options.frame
+    cdef const Tensor* y = &c.step.operands[Y]
     cdef const Tensor* x = &c.step.operands[X]
     cdef int layout = options.layout, axis
     takes(c, "frame", sizeof(FrameOptions))
     knows_options(c, 0 <= layout <= <int>P_I420 and is_flag(options.crops) and is_flag(options.antialias))
-    shaped(c, Y, ANY_TYPE, DENSE | BY_ROWS, 1, ANY, ANY, ANY)
+    shaped(c, Y, BYTES if present(c, TABLE) else T_FLOAT32, DENSE | BY_ROWS, 1, ANY, ANY, ANY)
     shaped(c, X, T_UINT8, DENSE, ANY, ANY)
-    shaped(c, TABLE, type_at(c, Y), DENSE, size(c, Y, 3), <int>LEVELS)
+    shaped(c, TABLE, BYTES, DENSE | OPTIONAL, size(c, Y, 3), <int>LEVELS)
     if c.problem.status:
         return
-    need_of(c, Y, c.step.operands[Y].shape[3] in (1, 3) and item_size(type_at(c, Y)) in (1, 4), "is no picture")
+    need_of(c, Y, y.shape[3] in (1, 3) and (y.shape[2] == 1 or y.strides[2] == y.shape[3]), "is no dense picture")
     need_of(c, X, is_whole_input(c, X), "is not the whole of an input")
     need_of(c, X, x.shape[1] % (pixel_bytes(layout) * (2 if layout >= P_YUYV else 1)) == 0
             and (layout < P_NV12 or x.shape[0] % 3 == 0), "doesn't hold whole pixels")

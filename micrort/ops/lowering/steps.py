@@ -437,10 +437,12 @@ class FrameStep(Step):
     row_operand_names = ("y",)
 
     x: View
-    table: View
+    table: View | None
     layout: str
     shown: Sequence[int]
     crops: bool
     antialias: bool
     fill: Sequence[int]
     colours: Colours
+    means: Sequence[float]
+    gains: Sequence[float]

@@ -7,9 +7,9 @@
 # Each axis is filtered by a triangle, whose weights are divided by the sum of those that fall inside the frame.
 
 # needs core: jobs, limits, sizes, steps
-# needs kernels/support: operands
+# needs kernels/support: lanes, operands
 
-from libc.stdint cimport int32_t, uint8_t, uint32_t, uintptr_t
+from libc.stdint cimport int32_t, uint8_t, uint32_t
 from libc.string cimport memcpy, memset
 
 from micrort.engine.simd.simd cimport *
@@ -21,6 +21,7 @@ cdef enum:
     COLOURS = 3
     MAX_SLOTS = 16  # With more taps than twice this, some rows are resampled twice.
     PICKS_AT_ONCE = 4
+    ZIPPED = 16     # pixels that zip_three_bytes takes
     TAP_CYCLES = 2
     LEVEL_CYCLES = 1
 
@@ -35,10 +36,12 @@ cdef struct FrameAxis:
 
 cdef struct FrameWork:
     FrameAxis down, across
+    const uint8_t* frame
     Py_ssize_t stride, half_stride  # bytes to the frame's next row, and to I420's second row of chroma within one
     Py_ssize_t pitch                # the columns that are shown, in whole vectors
     Py_ssize_t slots
-    size_t ahead                    # bytes to the row that takes this one's part in the picture's next row
+    float means[COLOURS * PANEL]    # for each lane of three vectors of the picture, as are the gains
+    float gains[COLOURS * PANEL]
     # In scratch. The first three are [pitch / LANES][taps][LANES], and a row of floats is [pitch / LANES][3][LANES].
     int32_t* columns
     float* weights
@@ -47,6 +50,7 @@ cdef struct FrameWork:
     float* resampled  # a row for each slot
     int32_t* held     # the number of the row in each
     uint8_t* levels   # a row of the picture, channel by channel
+    char* zipped      # and channels last
 
 
 cdef inline bint is_whole(double number) noexcept nogil:
@@ -77,8 +81,12 @@ cdef inline double centre_of(const FrameAxis* axis, Py_ssize_t shown) noexcept n
     return axis.start + (shown + 0.5) * axis.step - 0.5
 
 
+cdef inline Py_ssize_t first_tap(const FrameAxis* axis, Py_ssize_t shown) noexcept nogil:
+    return <Py_ssize_t>(centre_of(axis, shown) + axis.taps / 2.0 + 1) - axis.taps
+
+
 cdef inline Py_ssize_t level_pitch(const Job* job) noexcept nogil:
-    return size_of(job, Y, 2) + LANES
+    return size_of(job, Y, 2) + ZIPPED
 
 
 cdef Py_ssize_t lay_out_frame_work(const Job* job, char* scratch, FrameWork* work) noexcept nogil:
@@ -94,7 +102,8 @@ cdef Py_ssize_t lay_out_frame_work(const Job* job, char* scratch, FrameWork* wor
         work.resampled = work.sums + row
         work.held = <int32_t*>(work.resampled + work.slots * row)
         work.levels = <uint8_t*>(work.held + work.slots)
-    return (3 * picks + row + work.slots * (row + 1)) * sizeof(float) + COLOURS * level_pitch(job)
+        work.zipped = <char*>work.levels + COLOURS * level_pitch(job)
+    return (3 * picks + row + work.slots * (row + 1)) * sizeof(float) + 2 * COLOURS * level_pitch(job)
 
 
 cdef void list_column_taps(const FrameWork* work) noexcept nogil:
@@ -141,15 +150,21 @@ cdef inline uint32_t pixel_word(const uint8_t** planes, size_t column, int layou
     return planes[0][column] | <uint32_t>planes[1][column >> 1] << 8 | <uint32_t>planes[2][column >> 1] << 16
 
 
-cdef inline void pick_words(const FrameWork* work, const uint8_t** planes, int layout, bint is_last_row) noexcept nogil:
-    """Pass constants for the last two. Meanwhile the same pixels are fetched for the picture's next row."""
+cdef inline int plane_count(int layout) noexcept nogil:
+    return 3 if layout == P_I420 else 2 if layout == P_NV12 else 1
+
+
+cdef inline void pick_words(const FrameWork* work, const uint8_t** planes, const uint8_t** ahead, int layout,
+                            bint is_last_row) noexcept nogil:
+    """Pass constants for the last two. Meanwhile the same columns of a row ahead are fetched."""
     cdef const int32_t* columns = work.columns
     cdef const int32_t* stop = columns + work.pitch * work.across.taps
     cdef int32_t* words = work.words
-    cdef uintptr_t ahead = <uintptr_t>planes[0] + work.ahead
     cdef int i
     while columns < stop:
-        prefetch(<const void*>(ahead + columns[0] * pixel_bytes(layout)))
+        prefetch(ahead[0] + columns[0] * pixel_bytes(layout))
+        for i in range(1, plane_count(layout)):
+            prefetch(ahead[i] + (columns[0] >> (layout == P_I420)))
         for i in range(PICKS_AT_ONCE):
             words[i] = <int32_t>pixel_word(planes, <uint32_t>columns[i], layout, is_last_row)
         columns, words = columns + PICKS_AT_ONCE, words + PICKS_AT_ONCE
@@ -159,22 +174,30 @@ cdef inline const uint8_t* half_row(const FrameWork* work, const uint8_t* chroma
     return chroma + number // 2 * work.stride + number % 2 * work.half_stride
 
 
-cdef void pick_row(const FrameWork* work, const uint8_t* frame, Py_ssize_t row, int layout) noexcept nogil:
-    cdef const uint8_t* planes[COLOURS]
+cdef void find_planes(const FrameWork* work, Py_ssize_t row, int layout, const uint8_t** planes) noexcept nogil:
+    """Find a row's samples in each plane that the frame has."""
     cdef Py_ssize_t height = work.down.extent
-    planes[0] = frame + row * work.stride
-    if layout == P_GREY: pick_words(work, planes, P_GREY, False)
-    elif layout == P_THREE and row == height - 1: pick_words(work, planes, P_THREE, True)
-    elif layout == P_THREE: pick_words(work, planes, P_THREE, False)
-    elif layout == P_FOUR: pick_words(work, planes, P_FOUR, False)
-    elif layout == P_YUYV: pick_words(work, planes, P_YUYV, False)
-    elif layout == P_NV12:
-        planes[1] = frame + (height + row // 2) * work.stride
-        pick_words(work, planes, P_NV12, False)
-    else:
-        planes[1] = half_row(work, frame + height * work.stride, row // 2)
-        planes[2] = half_row(work, frame + height * work.stride, (height + row) // 2)
-        pick_words(work, planes, P_I420, False)
+    planes[0] = work.frame + row * work.stride
+    if layout == P_NV12:
+        planes[1] = work.frame + (height + row // 2) * work.stride
+    elif layout == P_I420:
+        planes[1] = half_row(work, work.frame + height * work.stride, row // 2)
+        planes[2] = half_row(work, work.frame + height * work.stride, (height + row) // 2)
+
+
+cdef void pick_row(const FrameWork* work, Py_ssize_t row, Py_ssize_t row_ahead, int layout) noexcept nogil:
+    cdef const uint8_t* planes[COLOURS]
+    cdef const uint8_t* ahead[COLOURS]
+    cdef Py_ssize_t last = work.down.extent - 1
+    find_planes(work, row, layout, planes)
+    find_planes(work, min(row_ahead, last), layout, ahead)
+    if layout == P_GREY: pick_words(work, planes, ahead, P_GREY, False)
+    elif layout == P_THREE and row == last: pick_words(work, planes, ahead, P_THREE, True)
+    elif layout == P_THREE: pick_words(work, planes, ahead, P_THREE, False)
+    elif layout == P_FOUR: pick_words(work, planes, ahead, P_FOUR, False)
+    elif layout == P_YUYV: pick_words(work, planes, ahead, P_YUYV, False)
+    elif layout == P_NV12: pick_words(work, planes, ahead, P_NV12, False)
+    else: pick_words(work, planes, ahead, P_I420, False)
 
 
 cdef inline vec as_level(vec value) noexcept nogil:
@@ -216,13 +239,14 @@ cdef inline void resample_words(const FrameOptions* given, const FrameWork* work
         y += COLOURS * LANES
 
 
-cdef const float* resampled_row(const Job* job, const Task* task, const FrameWork* work, Py_ssize_t row) noexcept nogil:
+cdef const float* resampled_row(const Job* job, const FrameWork* work, Py_ssize_t row,
+                                Py_ssize_t row_ahead) noexcept nogil:
     cdef const FrameOptions* options = &job.step.options.frame
     cdef Py_ssize_t slot = row % work.slots
     cdef float* resampled = work.resampled + slot * COLOURS * work.pitch
     if work.held[slot] != row:
         work.held[slot] = row
-        pick_row(work, <const uint8_t*>task.data[X], row, options.layout)
+        pick_row(work, row, row_ahead, options.layout)
         if options.layout >= P_YUYV:
             resample_words(options, work, resampled, True)
         else:
@@ -234,7 +258,7 @@ cdef float sum_rows(const Job* job, const Task* task, const FrameWork* work, Py_
     """Add up the frame's rows for one of the picture's, and return the sum of their weights."""
     cdef const FrameAxis* axis = &work.down
     cdef double centre = centre_of(axis, shown)
-    cdef Py_ssize_t first = <Py_ssize_t>(centre + axis.taps / 2.0 + 1) - axis.taps, row, i
+    cdef Py_ssize_t first = first_tap(axis, shown), advance = first_tap(axis, shown + 1) - first, row, i
     cdef Py_ssize_t floats = COLOURS * work.pitch
     cdef float* sums = work.sums
     cdef const float* resampled
@@ -243,7 +267,7 @@ cdef float sum_rows(const Job* job, const Task* task, const FrameWork* work, Py_
         if must_stop(task, <double>work.pitch * work.across.taps * <int>TAP_CYCLES):
             break
         weight = <float>max(axis.radius - max(row - centre, centre - row), 0)
-        resampled = resampled_row(job, task, work, row)
+        resampled = resampled_row(job, work, row, row + advance)
         i = 0
         while i < floats:
             vstore(sums + i, vfma(vload(resampled + i), vsplat(weight), vload(sums + i) if total else vsplat(0)))
@@ -278,39 +302,57 @@ cdef void fill_levels(const Job* job, const FrameWork* work, Py_ssize_t start, P
         memset(work.levels + channel * level_pitch(job) + start, job.step.options.frame.fill[channel], stop - start)
 
 
-cdef inline void store_levels(const Job* job, const Task* task, const uint8_t* levels, char* y, int channels,
-                              size_t width) noexcept nogil:
-    """Store what the table has for each level, in elements of this width. Pass constants for the last two."""
-    cdef Py_ssize_t pitch = level_pitch(job), across = stride_of(job, Y, 2) * <Py_ssize_t>width, column
-    cdef const char* tables[COLOURS]
+cdef inline void look_levels_up(const Job* job, const Task* task, const uint8_t* levels, char* y,
+                                int channels) noexcept nogil:
+    """Pass a constant for the last."""
+    cdef Py_ssize_t pitch = level_pitch(job), apart = stride_of(job, TABLE, 0), column
+    cdef const char* table = task.data[TABLE]
     cdef int channel
-    for channel in range(channels):
-        tables[channel] = task.data[TABLE] + channel * stride_of(job, TABLE, 0) * <Py_ssize_t>width
     for column in range(size_of(job, Y, 2)):
         for channel in range(channels):
-            memcpy(y + channel * width, tables[channel] + levels[channel * pitch + column] * width, width)
-        y += across
+            y[column * channels + channel] = table[channel * apart + levels[channel * pitch + column]]
 
 
-cdef void store_picture_row(const Job* job, const Task* task, const uint8_t* levels, Py_ssize_t row) noexcept nogil:
+cdef inline vec over_white(vec levels) noexcept nogil:
+    """Divide whole levels by 255. The two parts of its reciprocal give the same bits as a division."""
+    return vfma(levels, vsplat(257.0 / 65536), vmul(levels, vsplat(1.0 / 255 / 65536)))
+
+
+cdef void normalise_levels(const Job* job, const FrameWork* work, float* y) noexcept nogil:
+    cdef Py_ssize_t width = size_of(job, Y, 2), count = width * size_of(job, Y, 3), done = 0, i
+    cdef const uint8_t* levels = work.levels
+    cdef vec value
+    if size_of(job, Y, 3) == COLOURS:
+        for i in range(ceil_div(width, ZIPPED)):
+            zip_three_bytes(<const char*>levels + i * ZIPPED, level_pitch(job), work.zipped + COLOURS * i * ZIPPED)
+        levels = <const uint8_t*>work.zipped
+    while done < count:
+        for i in range(COLOURS):
+            if done < count:
+                value = vsub(over_white(vfrom_ints(iload_bytes(levels + done))), vload(&work.means[i * LANES]))
+                store_some(y + done, vmul(value, vload(&work.gains[i * LANES])), count - done)
+            done += LANES
+
+
+cdef void store_levels(const Job* job, const Task* task, const FrameWork* work, Py_ssize_t row) noexcept nogil:
     cdef char* y = pixel_of(job, task, Y, row, 0, 0)
-    cdef bint is_grey = size_of(job, Y, 3) == 1, is_bytes = item_size(type_of(job, Y)) == 1
-    if is_grey and is_bytes: store_levels(job, task, levels, y, 1, 1)
-    elif is_grey: store_levels(job, task, levels, y, 1, 4)
-    elif is_bytes: store_levels(job, task, levels, y, COLOURS, 1)
-    else: store_levels(job, task, levels, y, COLOURS, 4)
+    if not has(job, TABLE): normalise_levels(job, work, <float*>y)
+    elif size_of(job, Y, 3) == 1: look_levels_up(job, task, work.levels, y, 1)
+    else: look_levels_up(job, task, work.levels, y, COLOURS)
 
 
 cdef void read_frame(const Job* job, const Task* task) noexcept nogil:
     cdef size_t stride = task.strides.rows[job.step.operands[X].space - S_PORTS] if task.strides.rows else 0
-    cdef Py_ssize_t width = size_of(job, Y, 2), row, shown
+    cdef const FrameOptions* options = &job.step.options.frame
+    cdef Py_ssize_t width = size_of(job, Y, 2), row, shown, i
     cdef FrameWork work
     lay_out_frame_work(job, task.scratch, &work)
-    work.stride = stride or size_of(job, X, 1)
+    work.frame, work.stride = <const uint8_t*>task.data[X], stride or size_of(job, X, 1)
     work.half_stride = (work.stride if task.strides.are_halved else size_of(job, X, 1)) // 2
-    work.ahead = <size_t>work.stride * <size_t>(work.down.step + 0.5)
     memset(work.held, -1, work.slots * sizeof(int32_t))
     list_column_taps(&work)
+    for i in range(COLOURS * LANES):
+        work.means[i], work.gains[i] = options.means[i % COLOURS], options.gains[i % COLOURS]
     for row in range(task.rows.start, task.rows.stop):
         if must_stop(task, width * LEVEL_CYCLES):
             return
@@ -321,7 +363,7 @@ cdef void read_frame(const Job* job, const Task* task) noexcept nogil:
             fill_levels(job, &work, work.across.before + work.across.shown, width)
         else:
             fill_levels(job, &work, 0, width)
-        store_picture_row(job, task, work.levels, row)
+        store_levels(job, task, &work, row)
 
 
 cdef void prepare_frame(Job* job) noexcept nogil:
