@@ -1,5 +1,6 @@
 # The numbers on which the planner and the engine must agree. This is their only declaration.
-# Cython compares a member of a named enum with a float only after a cast to int.
+# Cython compares a member of a named enum with a float only after a cast to int. Without that cast, a member on the
+# left of a chain of comparisons also takes a negative number for a large one.
 
 cpdef enum Limit:
     # These shape the records and the packed weights, so saved plans depend on them.

@@ -185,7 +185,8 @@ cdef void check_recurrent(Check* c) noexcept nogil:
     cdef double directions = size(c, Y, 0), batch = size(c, Y, 2), hidden = size(c, Y, 3)
     cdef int gates = 1 if options.cell == C_RNN else 4 if options.cell == C_LSTM else 3, i
     takes(c, "recurrent", sizeof(RecurrentOptions))
-    knows_options(c, C_RNN <= options.cell <= C_LSTM and is_flag(options.backward[0]) and is_flag(options.backward[1]))
+    knows_options(c, <int>C_RNN <= options.cell <= C_LSTM)
+    knows_options(c, is_flag(options.backward[0]) and is_flag(options.backward[1]))
     for i in range(6):
         knows_options(c, is_unary(options.activations[i].function))
     need(c, directions <= 2, "has more than two directions")

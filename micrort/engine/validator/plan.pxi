@@ -51,7 +51,7 @@ cdef void check_link(Check* c, ChainCheck* chain) noexcept nogil:
 cdef bint is_idle(const Step* step) noexcept nogil:
     """Tell whether a step's result is empty, as a template's may be for some sizes. It is then never run."""
     cdef int axis
-    for axis in range(step.operands[Y].rank if K_CONV <= step.kind <= LAST_KIND else 0):
+    for axis in range(step.operands[Y].rank if <int>K_CONV <= step.kind <= LAST_KIND else 0):
         if step.operands[Y].shape[axis] == 0:
             return True
     return False

@@ -11,7 +11,7 @@ cdef enum:
 
 
 cdef inline bint is_unary(int function) noexcept nogil:
-    return function == F_IDENTITY or F_CLIP <= function <= F_LOG1P
+    return function == F_IDENTITY or <int>F_CLIP <= function <= F_LOG1P
 
 
 cdef inline bint is_combiner(int function) noexcept nogil:
@@ -22,9 +22,9 @@ cdef bint is_function_of(int64_t kind, int function) noexcept nogil:
     """Return whether a kind of map has this function."""
     if function in (F_DEQUANTIZE, F_QUANTIZE):
         return kind == K_MAP
-    if F_SHIFT_LEFT <= function <= F_BITWISE_XOR:
+    if <int>F_SHIFT_LEFT <= function <= F_BITWISE_XOR:
         return kind == K_INTEGER_MAP
-    return is_unary(function) or F_ADD <= function <= F_LESS_EQUAL or function == F_WHERE
+    return is_unary(function) or <int>F_ADD <= function <= F_LESS_EQUAL or function == F_WHERE
 
 
 cdef void check_copy(Check* c) noexcept nogil:

@@ -21,7 +21,7 @@ cdef struct IntegerRuns:
 
 cdef inline bint never_overflows(int function) noexcept nogil:
     return (function in (F_IDENTITY, F_MIN, F_MAX, F_EQUAL, F_LESS, F_LESS_EQUAL, F_WHERE)
-            or F_BITWISE_AND <= function <= F_BITWISE_XOR)
+            or <int>F_BITWISE_AND <= function <= F_BITWISE_XOR)
 
 
 cdef inline bint has_integer_lanes(int function) noexcept nogil:
