@@ -107,10 +107,11 @@ def test_shapes(slot, axis, size, words):
     refused(file, words)
 
 
-def test_a_pictures_rows_are_dense():
+@pytest.mark.parametrize(("slot", "axis", "words"), [(Y, 2, "no dense picture"), (X, 0, "whole of an input")])
+def test_rows_are_dense(slot, axis, words):
     file = opened("frames")
-    file.first("frame").operands["strides"][Y, 2] = 2
-    refused(file, "no dense picture")
+    file.first("frame").operands["strides"][slot, axis] = 2
+    refused(file, words)
 
 
 def test_a_frame_is_an_input():

@@ -50,12 +50,16 @@ cdef void check_random(Check* c) noexcept nogil:
 
 
 cdef bint is_whole_input(const Check* c, int slot) noexcept nogil:
-    """Tell whether a matrix of bytes is all of an input, row for row, so that it can take that one's stride."""
+    """Tell whether a matrix of bytes is all of an input, row for row, so that it can take that one's stride.
+
+    Its bounds, which are checked later, then leave it no offset.
+    """
     cdef const Tensor* tensor = &c.step.operands[slot]
     cdef Bytes ports = c.sections.ports
     cdef size_t port = tensor.space - S_PORTS
-    return (port < input_count(ports) and tensor.offset == 0 and port_at(ports, port).rank > 0
+    return (port < input_count(ports) and port_at(ports, port).rank > 0
             and port_shape(ports, port)[0] == tensor.shape[0]
+            and (tensor.shape[0] == 1 or tensor.strides[0] == tensor.shape[1])
             and port_bytes(ports, port) == size(c, slot, 0) * size(c, slot, 1))
 
 
