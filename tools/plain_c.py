@@ -13,6 +13,7 @@ INCLUDES = re.compile(r"/\* Early includes \*/\n(.*?)^#ifdef _OPENMP\n#include <
 COMMENT = re.compile(r" */\*.*?\*/", re.DOTALL)
 DECLARATION = re.compile(r"^(?:static|__PYX_EXTERN_C) .*;$", re.MULTILINE)
 FUNCTION = re.compile(r"^\w[^\n]*\{\n.*?^\}$", re.DOTALL | re.MULTILINE)
+LOOP = re.compile(r"for \((__pyx_t_\d+) = ")
 # Around a prange, Cython lets go of the GIL if it is held.
 GIL_LINE = re.compile(r"^.*(?:GIL|ThreadState|BLOCK_THREADS|\b_save\b).*$", re.MULTILINE)
 MANGLING = re.compile(r"\b__pyx_(?:(\w+?_)7micrort_6engine_(?:7_native|7library|3dot)_)?")
@@ -32,7 +33,7 @@ def plain_c(translation: str, version: str) -> str:
     types, prototypes, code = (
         COMMENT.sub("", sections[name]) for name in ("type_declarations", "module_declarations", "module_code")
     )
-    functions = [GIL_LINE.sub(_without_gil, text) for text in FUNCTION.findall(code) if _is_plain(text)]
+    functions = [_with_hints(GIL_LINE.sub(_without_gil, text)) for text in FUNCTION.findall(code) if _is_plain(text)]
     declarations = filter(_is_plain, DECLARATION.findall(prototypes))
     text = "\n".join([types, *declarations, *_used_texts(sections["string_decls"], functions), *functions])
     for cython, plain in SPELLINGS.items():
@@ -50,6 +51,13 @@ def _is_plain(function: str) -> bool:
 
 def _without_gil(line: re.Match[str]) -> str:
     return "if (0) {" if line[0].endswith("{") else ""
+
+
+def _with_hints(function: str) -> str:
+    """Mark the loops of tiles, which are those that count an int in an inline function."""
+    if "CYTHON_INLINE" not in function.partition("\n")[0]:
+        return function
+    return LOOP.sub(lambda loop: "UNROLLED " * (f" int {loop[1]};" in function) + loop[0], function)
 
 
 def _used_texts(declarations: str, functions: list[str]) -> list[str]:

@@ -2,4 +2,5 @@
 #include "port/prelude.h"
 
 #define INLINED inline
+#define UNROLLED
 #include "engine.inc"

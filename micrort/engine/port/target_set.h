@@ -20,6 +20,10 @@
 #define TARGET_DOT_SET neondot
 #endif
 
+#elif defined(__wasm_simd128__)
+#define TARGET_SET simd128
+#define TARGET_HAS_LEAST_SCRATCH
+
 #else
 #define TARGET_SET generic
 #define TARGET_HAS_LEAST_SCRATCH

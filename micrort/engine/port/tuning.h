@@ -7,9 +7,17 @@
 
 #if !defined(MICRORT_ALL_SETS) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
 #define MICRORT_UNROLLS
-#ifndef __clang__
+#ifdef __clang__
+#pragma clang diagnostic ignored "-Wpass-failed" /* A few of the loops have no constant count. */
+#define UNROLLED _Pragma("clang loop unroll(full)")
+#else
 #pragma GCC optimize("O3", "no-tree-vectorize", "no-unswitch-loops", "no-split-loops", "no-split-paths", "no-schedule-insns")
+#define UNROLLED _Pragma("GCC unroll 32")
 #endif
+#endif
+
+#ifndef UNROLLED
+#define UNROLLED
 #endif
 
 #ifdef MICRORT_UNROLLS

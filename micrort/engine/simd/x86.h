@@ -7,6 +7,16 @@
 
 #include <string.h>
 
+/* GCC for Windows spills wide vectors with aligned moves, but aligns the stack to only 16 bytes. */
+#if defined(_WIN64) && !defined(__clang__)
+#define UNALIGNED(aligned, unaligned) __asm__(".macro " #aligned " operands:vararg\n" #unaligned " \\operands\n.endm");
+UNALIGNED(vmovaps, vmovups)
+UNALIGNED(vmovapd, vmovupd)
+UNALIGNED(vmovdqa, vmovdqu)
+UNALIGNED(vmovdqa32, vmovdqu32)
+UNALIGNED(vmovdqa64, vmovdqu64)
+#endif
+
 enum { SQUARE = 8 };
 
 #define load_16_bytes(p) _mm_loadu_si128((const __m128i *)(p))
