@@ -27,8 +27,6 @@ class BuildEngine(build_ext):
             compiler = replace(compiler, compact_sets=list(compiler.kernel_sets))
         else:
             compiler = replace(compiler, compact_sets=emulated_sets())
-        if not compiler.openmp_flags:
-            self.warn("building without OpenMP: models will run on one thread")
         drop_unused = "-Wl,-dead_strip" if sys.platform == "darwin" else "-Wl,--gc-sections"
         self.compiler.link_shared_object(
             [str(path) for path in compiler.compile_extension()],

@@ -35,7 +35,6 @@ from micrort.runtime.executable import Executable
 # MICRORT_TEST_SETS, a list with commas, leaves out the sets that another run has tested.
 KERNEL_SETS = os.environ.get("MICRORT_TEST_SETS", ",".join(engine.kernel_sets())).split(",")
 INTEGER_SETS = {"amx", "avxvnni"}  # which run all but quantized steps as another set does
-OPENMP = engine.OPENMP
 OPERATORS = set(READERS)  # as (domain, name)
 RUNNABLE_TYPES = set(RUNNABLE)  # by NumPy's names
 TOLERANCE = 2e-5  # of the largest expected magnitude
@@ -254,7 +253,7 @@ def check(
                     assert_close(first := model.run(feeds), expected, tolerance, name)
                 else:
                     assert_same(run_guarded(model, feeds, first, number % 2), first, f"{name} on {count} threads")
-                if divided and OPENMP:
+                if divided:
                     assert model.plan.threads == count
     return loaded.plan
 

@@ -19,7 +19,7 @@ from pathlib import Path
 ROOT = Path(__file__).resolve().parent.parent
 MODELS = ROOT / "models"
 MOST_WHEEL_BYTES = 3_000_000
-ONE_THREAD = "without OpenMP"
+NO_OPENMP = "without OpenMP"
 
 PROBE = """
 import pathlib, sys, micrort
@@ -28,6 +28,21 @@ assert package.is_relative_to(sys.prefix), package
 assert (package / "py.typed").exists() and (package / "engine" / "_native.pyi").exists()
 assert micrort.nn.max_pool2d([[[[1], [2]]]], (1, 2)).item() == 2
 assert micrort.InferenceSession(sys.argv[1]).get_inputs()[0].name == "image"
+"""
+
+# Several callers share the threads, and so does a forked child.
+THREADS = """
+import concurrent.futures, os, sys, numpy as np, micrort
+images = np.random.default_rng(0).random((16, 1, 28, 28), np.float32)
+expected, model = micrort.load(sys.argv[1], threads=1)(images), micrort.load(sys.argv[1], threads=2)
+before = len(os.listdir("/proc/self/task"))
+assert np.array_equal(model(images), expected)
+assert len(os.listdir("/proc/self/task")) - before == min(len(os.sched_getaffinity(0)), 2) - 1
+with concurrent.futures.ThreadPoolExecutor(4) as callers:
+    assert all(np.array_equal(found, expected) for found in callers.map(model, [images] * 200))
+if not os.fork():
+    os._exit(not np.array_equal(model(images), expected))
+assert os.wait()[1] == 0
 """
 
 
@@ -62,10 +77,11 @@ def require(holds: bool, failure: str) -> None:
         sys.exit(f"failed: {failure}")
 
 
-def try_out(box: Sandbox, title: str, threaded: bool) -> None:
+def try_out(box: Sandbox, title: str, has_openmp: bool) -> None:
     version = box.run("micrort", "--version").strip()
-    require((ONE_THREAD not in version) == threaded, f"{title} calls itself {version}")
+    require((NO_OPENMP not in version) == has_openmp, f"{title} calls itself {version}")
     box.run("python", "-c", PROBE, MODELS / "digits.onnx")
+    box.run("python", "-c", THREADS, MODELS / "digits.onnx")
     box.run("micrort", "check", MODELS / "digits.onnx", MODELS / "samples", "--threads", "2")
     box.run("micrort", "inspect", MODELS / "digits.onnx", "--html", "digits.html")
     box.run("micrort", "compile", MODELS / "digits.onnx", "-o", "digits.mrt")
@@ -74,7 +90,7 @@ def try_out(box: Sandbox, title: str, threaded: bool) -> None:
         digits = [record["outputs"]["probabilities"]["top"][0][0]["index"] for record in records]
         require(digits == list(range(10)), f"{title} read the samples as {digits}")
     timing = json.loads(box.run("micrort", "bench", "digits.mrt", "--threads", "2", "--runs", "1", "--json"))
-    require(timing["threads"] == (2 if threaded else 1), f"{title} ran on {timing['threads']} threads")
+    require(timing["threads"] == 2, f"{title} ran on {timing['threads']} threads")
     print(f"ok: {title}: {version}", flush=True)
 
 
@@ -105,17 +121,19 @@ def main() -> None:
         box.run("pip", "wheel", "--no-deps", "--no-cache-dir", "--wheel-dir", "built", sdist)
         built = box.only("built/*.whl")
         box.install(f"{built}[images]")
-        try_out(box, sdist.name, threaded=True)
+        try_out(box, sdist.name, has_openmp=True)
 
         box.run("auditwheel", "repair", "--wheel-dir", "repaired", built)
         wheel = box.only("repaired/*.whl")
         size = wheel.stat().st_size
         require(size <= MOST_WHEEL_BYTES, f"the wheel has {size:,} bytes, over the limit of {MOST_WHEEL_BYTES:,}")
         box.install(str(wheel))
-        try_out(box, f"{wheel.name} ({size:,} bytes)", threaded=True)
+        box.run("micrort", "export", MODELS / "digits.onnx", "-o", "exported")
+        box.run("cc", *sorted(box.folder.glob("exported/*.c")), "-fsyntax-only")
+        try_out(box, f"{wheel.name} ({size:,} bytes)", has_openmp=True)
 
         box.install(f"git+{repository(box, sdist).as_uri()}", CC="clang", OPENMP="0", PIP_NO_CACHE_DIR="1")
-        try_out(box, "git+file, by clang", threaded=False)
+        try_out(box, "git+file, by clang", has_openmp=False)
         if args.keep:
             args.keep.mkdir(parents=True, exist_ok=True)
             for package in (sdist, wheel):

@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import micrort
-from micrort import TensorInfo, engine
+from micrort import TensorInfo
 from micrort.cli import options
 from micrort.cli.errors import BadFileError, CommandError
 from micrort.cli.inputs import arrays
@@ -94,8 +94,6 @@ def add_model_options(parser: argparse.ArgumentParser, without: Collection[str] 
 
 def recipe_from(args: argparse.Namespace, file: ModelFile) -> Recipe:
     """Turn the model options into a recipe, checking the names and values in them against the model's inputs."""
-    if (args.threads or 1) > 1 and not engine.OPENMP:
-        terminal.note("this micrort was built without OpenMP, so it runs on one thread")
     for option in ("constant", "layout", "outputs", "weights"):
         if getattr(args, option):
             file.require_onnx(f"its {option} can't be chosen")

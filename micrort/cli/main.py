@@ -101,7 +101,7 @@ def _parse(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> argpa
 
 
 def _version() -> str:
-    return f"micrort {micrort.__version__}" + ("" if engine.OPENMP else " (built without OpenMP: runs on one thread)")
+    return f"micrort {micrort.__version__}" + ("" if engine.OPENMP else " (built without OpenMP)")
 
 
 def _drop_unwritable_output() -> None:

@@ -13,6 +13,7 @@ include "api/c_ports.pxi"
 include "api/c_executing.pxi"
 include "api/c_flows.pxi"
 include "api/c_contexts.pxi"
+include "api/lent_threads.pxi"
 include "api/signals.pxi"
 include "api/python_arrays.pxi"
 include "api/python_random.pxi"
@@ -165,7 +166,7 @@ cdef class Program:
             raise_error(&problem)
         self.describe_ports(inputs, outputs)
         self.single_context_bytes = context_bytes(&self.schedule)
-        divide_jobs(&self.schedule, threads if HAS_OPENMP else 1)
+        divide_jobs(&self.schedule, threads)
         self.context_bytes = context_bytes(&self.schedule)
 
     def __dealloc__(self):

@@ -23,14 +23,14 @@ def fail_to_load(monkeypatch, error):
     monkeypatch.setattr(micrort, "load", load)
 
 
-@pytest.mark.parametrize(("openmp", "remark"), [(True, ""), (False, " (built without OpenMP: runs on one thread)")])
+@pytest.mark.parametrize(("openmp", "remark"), [(True, ""), (False, " (built without OpenMP)")])
 def test_version(cli, monkeypatch, openmp, remark):
     monkeypatch.setattr(micrort.engine, "OPENMP", openmp)
     result = cli("--version")
     assert (result.status, result.out) == (0, f"micrort {micrort.__version__}{remark}\n")
 
 
-@pytest.mark.parametrize("command", ["infer", "inspect", "bench", "check", "compile"])
+@pytest.mark.parametrize("command", ["infer", "inspect", "bench", "check", "compile", "export"])
 def test_help_has_examples(cli, command):
     for result in cli("--help"), cli(command, "--help"):
         assert result.status == 0

@@ -4,7 +4,7 @@ import sys
 from pathlib import Path
 
 import pytest
-from builder import OPENMP, Net, cores
+from builder import Net, cores
 
 from micrort.host import threads
 
@@ -77,11 +77,11 @@ def test_as_many_threads_run_as_are_asked_for_and_have_cores(asked, reachable, c
     net = Net()
     net.conv(net.input((1, 32, 64, 64)), 32, 3)
     with cores(reachable):
-        assert net.load(threads=asked).plan.threads == (count if OPENMP else 1)
+        assert net.load(threads=asked).plan.threads == count
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(not OPENMP or sys.platform != "linux", reason="needs OpenMP, and /proc to count threads")
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc to count threads")
 def test_a_run_really_starts_its_threads():
     code = f"""if True:
         import os, sys

@@ -97,7 +97,7 @@ def run(args: argparse.Namespace) -> Status:
         with saving.replacing(args.trace) as file:
             file.write(json.dumps({"traceEvents": events}).encode())
     # Each runtime is offered this many. A small model's plan may use fewer.
-    threads = thread_count(args.threads) if engine.OPENMP else 1
+    threads = thread_count(args.threads)
     if args.json:
         record = {"model": args.model, "isa": micrort.isa(), "threads": threads, **plan_totals(plan)}
         record |= {runtime: vars(timing) for runtime, timing in timings.items()}

@@ -1,8 +1,8 @@
 # Flows as Python sees them.
 
-# needs core: heap, jobs, run, steps, team
+# needs core: heap, jobs, run, steps
 # needs validator: file, flow, problems
-# needs api: blocks, interpreter, python_arrays, python_random, signals, specialise, variables
+# needs api: blocks, interpreter, lent_threads, python_arrays, python_random, signals, specialise, variables
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free
@@ -68,7 +68,7 @@ cdef void execute_timed(const Host* host, const State* state, Run* run) noexcept
         clocks = bytearray(run.schedule.count * sizeof(Timing))
         run.timings, start = <Timing*><char*>clocks, nanoseconds()
         with nogil:
-            execute(run)
+            execute_on_any_threads(run)
         timings = [(run.timings[i].finished_at - start, run.timings[i].busy) for i in range(run.schedule.count)]
         (<object>observer.on_block)(host.block, described(state, host.block), timings)
     except BaseException as error:
@@ -81,7 +81,7 @@ cdef bint execute_observed(Host* host, const State* state, Run* run) noexcept no
     if observer.on_block:
         execute_timed(host, state, run)
     else:
-        execute(run)
+        execute_on_any_threads(run)
     if run.fault:
         observer.fault, observer.faulty_step = run.fault, step_number(run.schedule, run.faulty_step)
     return not (run.stopped or run.fault)
@@ -128,7 +128,7 @@ cdef class Interpreter:
             own[i] = bytes_of(templates[i])
         self.ports, self.host.weights, self.host.execute = bytes_of(ports), bytes_of(weights), execute_observed
         self.host.prepare, self.host.max_tensor_bytes = <JobPreparer>prepare, max_tensor_bytes
-        self.host.threads = threads if HAS_OPENMP else 1
+        self.host.threads = threads
 
     def __dealloc__(self):
         PyMem_Free(<void*>self.host.newer_templates)

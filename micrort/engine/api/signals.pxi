@@ -1,6 +1,7 @@
 # Lets Python stop a run: now and then the calling thread takes the GIL, and runs signal handlers and the stop check.
 
-# needs core: run, team
+# needs core: run
+# needs api: lent_threads
 
 from cpython.contextvars cimport get_value
 from cpython.object cimport PyObject
@@ -38,9 +39,10 @@ cdef unsigned long main_thread = threading.main_thread().native_id
 
 
 def after_fork():
-    """Note that the thread which forked is the child's main thread."""
+    """Note that the thread which forked is the child's main thread, and its only one."""
     global main_thread
     main_thread = PyThread_get_thread_native_id()
+    forget_helpers()
 
 
 cdef bint python_raises(Watcher* watcher) noexcept with gil:
@@ -84,7 +86,7 @@ cdef execute_for_python(Run* run):
     check = start_watching(&watcher, errors)
     run.wants_stop, run.watcher = python_wants_stop, &watcher
     with nogil:
-        execute(run)
+        execute_on_any_threads(run)
     del check
     if errors:
         raise errors.pop()
