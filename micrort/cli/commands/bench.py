@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import Any
 
 import micrort
-from micrort import PlanInfo, StepInfo, engine
+from micrort import PlanInfo, StepInfo
 from micrort.cli import options
 from micrort.cli.commands.peer import import_onnxruntime
 from micrort.cli.commands.timing import Timing, Trial, measure
