@@ -2,7 +2,8 @@
 #
 # The leading `walked_axes` axes are walked; a kernel that works along an axis keeps the one after them for itself.
 # The last walked axis gives the job's columns, and those before it the rows. In a chain, the job's rows are those
-# of axis 1 instead, and the first two axes stay as they are.
+# of axis 1 instead, and the first two axes stay as they are. A signal's rows are single pixels, so there a plane
+# spans many of them, up to where a ring wraps around.
 
 # needs core: jobs, limits, sizes, steps
 # needs kernels/support: operands
@@ -65,12 +66,13 @@ cdef outlined prepare_walk(Job* job, int kept_axes) noexcept nogil:
     cdef Step* step = &job.step
     cdef const Tensor* y = &step.operands[Y]
     cdef int fixed = 2 if job.chained else 0, axis
+    cdef bint is_chained_signal = job.chained and y.rank == 3
     for axis in range(y.rank - kept_axes - 1, fixed - 1, -1):
         if y.shape[axis] == 1:
             remove_axis(step, axis, False)
         elif axis + 1 < y.rank - kept_axes and continues(step, axis):
             remove_axis(step, axis, True)
-    while y.rank - kept_axes < fixed + 2:
+    while y.rank - kept_axes < (3 if is_chained_signal else fixed + 2):
         insert_axis(step, fixed)
 
     job.walked_axes = y.rank - kept_axes
@@ -114,6 +116,8 @@ cdef outlined walk(const Job* job, const Task* task, PlaneKernel kernel) noexcep
             for axis in range(2, across + 1):
                 offset += position[axis] * stride_of(job, operand, axis)
             plane.data[operand] = task.data[operand] + offset * item_size(job.step.operands[operand].type)
+            if down == 1 and job.rings[operand].rows:
+                plane.rows = min(plane.rows, job.rings[operand].rows - stored_row(job, operand, position[1]))
             plane.down[operand] = stride_of(job, operand, down)
             plane.across[operand] = stride_of(job, operand, across)
         kernel(job, task, &plane)
