@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Hashable
 from dataclasses import replace
 
 import numpy as np
@@ -19,6 +20,9 @@ from micrort.ops.lowering.views import without_repeats
 from micrort.ops.math.elementwise import cast
 from micrort.ops.nn.linear import ConvOrGemm
 from micrort.ops.quantized.layers import QuantizedConvOrGemm
+
+MIN_SHARED_BYTES = 1 << 16
+SAMPLED_ELEMENTS = 16
 
 
 @staging()
@@ -57,13 +61,21 @@ def _held_in(dtype: DType, packed: Value, layout: str) -> Value:
 
 
 def gather_weights(*graphs: Graph) -> Array:
-    """Move the constants that steps will read into one block, in the order of their use, and return it."""
+    """Move the constants that steps will read into one block, in the order of their use, and return it.
+
+    Large ones that are equal share a place. Both branches of a decoder, with and without its cache, pack the same.
+    """
     offsets: dict[Value, int] = {}
+    placed: dict[Hashable, Value] = {}
     size = 0
     for node in (node for graph in graphs for node in graph.nodes):
         for index, source in enumerate(node.inputs):
             wanted = index not in node.op.static_inputs and source not in offsets
-            if wanted and source.data is not None and source.data.size > 1:
+            if not wanted or source.data is None or source.data.size <= 1:
+                continue
+            if twin := _earlier_twin(source, placed):
+                offsets[source] = offsets[twin]
+            else:
                 offsets[source] = size
                 size += round_up(without_repeats(source.data).nbytes, ALIGNMENT)
     check_weights(size)
@@ -74,3 +86,15 @@ def gather_weights(*graphs: Graph) -> Array:
         place[...] = distinct
         value.data = place if place.shape == value.shape else np.broadcast_to(place, value.shape)
     return block
+
+
+def _earlier_twin(value: Value, placed: dict[Hashable, Value]) -> Value | None:
+    """Return a large constant with the same bits that has been seen before. A few elements tell which it could be."""
+    array = without_repeats(value.array)
+    if array.nbytes < MIN_SHARED_BYTES:
+        return None
+    sample = array.flat[:: array.size // SAMPLED_ELEMENTS | 1]
+    twin = placed.setdefault((array.dtype, array.shape, sample.tobytes()), value)
+    bits = f"u{array.itemsize}"
+    is_equal = twin is not value and np.array_equal(without_repeats(twin.array).view(bits), array.view(bits))
+    return twin if is_equal else None
