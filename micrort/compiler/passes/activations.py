@@ -97,7 +97,7 @@ def recognise_activations(rewriter: Rewriter) -> None:
         for pattern, gate_functions, recognise in ACTIVATIONS:
             found = None if factors.isdisjoint(gate_functions) else match(pattern, y, rewriter)
             if found and (recognised := recognise(found)):
-                if not (_takes_a_reciprocal(found) and discontinuities.follow(y)):
+                if not (_takes_a_reciprocal(rewriter, y, found) and discontinuities.follow(y)):
                     _replace(rewriter, y, found, *recognised)
                 break
 
@@ -107,8 +107,11 @@ def _replace(rewriter: Rewriter, y: Value, found: Match, activation: Unary, mult
     rewriter.replace(y, result if near(factor, 1) else mul(result, factor), absorbing=found.parts)
 
 
-def _takes_a_reciprocal(found: Match) -> bool:
-    """Tell whether the activation would round the reciprocal of a divisor, or of its gate's upper bound."""
-    divisors = [divided[1] for part in found.parts if (divided := with_number(part, "div"))]
+def _takes_a_reciprocal(rewriter: Rewriter, y: Value, found: Match) -> bool:
+    """Tell whether the activation would round the reciprocal of a divisor, or of its gate's upper bound.
+
+    A divisor within a smooth gate, such as GELU's √2, doesn't count, since that gate rounds anyway.
+    """
+    divisors = [divided[1] for part in flattened(y, rewriter).parts if (divided := with_number(part, "div"))]
     divisors += [op.beta for part in found.parts if isinstance(op := part.op, Unary) and op.function == "clip"]
     return not all(map(is_power_of_two, divisors))

@@ -72,3 +72,9 @@ def test_a_clip_to_the_largest_float_is_no_gate():
     x = net.input(np.float32([-4, -1, 2]))
     x * net.Clip(x + 3, 0.0, np.finfo(np.float32).max)
     assert net.run().tolist() == [0, -2, 10]
+
+
+def test_gelu_is_recognised_before_quantization():
+    net, x = after_conv()
+    y = net.DynamicQuantizeLinear(SPELLED_OUT["gelu, halved last"](net, x), outputs=3)[0]
+    assert any("Erf" in step.operators and step.kind == "conv" for step in net.load(y).plan.steps)
