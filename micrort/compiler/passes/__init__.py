@@ -22,6 +22,7 @@ from micrort.compiler.passes.norms import recognise_layer_norms
 from micrort.compiler.passes.padding import fuse_padding
 from micrort.compiler.passes.phases import keep_phases_defined
 from micrort.compiler.passes.qdq import fuse_qdq
+from micrort.compiler.passes.softmax import recognise_softmax
 from micrort.compiler.passes.tied_weights import share_tied_weights
 from micrort.compiler.passes.weights import pack_weights
 from micrort.compiler.passes.windows import (
@@ -53,6 +54,7 @@ FUSIONS: list[Pass] = [
     look_up_one_hot_rows,
     keep_weights_narrow,
     share_tied_weights,
+    recognise_softmax,
     fuse_attention,
     fuse_epilogues,
     upsample_by_pixel_shuffle,

@@ -1,7 +1,8 @@
 """Finds attention: a product, perhaps scaled, capped and masked, its softmax, and the product of that with the values.
 
 Exporters reshape the heads between any two of those, to [batch · heads, …] or to repeat the keys of grouped queries.
-The step takes the finest division of the heads that any operand has, in which all are views.
+The step takes the finest division of the heads that any operand has, in which all are views. They also transpose the
+scores or the weights, so that the softmax runs down the columns or the values come first.
 """
 
 from __future__ import annotations
@@ -14,12 +15,13 @@ from micrort.engine import MAX_HEAD_SIZES, MAX_MASKS
 from micrort.ir.dim import Shape, is_fixed, is_one, is_same, surely_same
 from micrort.ir.dtypes import BOOL, FLOAT32
 from micrort.ir.frozen import frozen
-from micrort.ir.graph import Value
+from micrort.ir.graph import Value, constant
 from micrort.ir.op import apply, apply_like
 from micrort.ir.rewrite import Rewriter
 from micrort.ops.lowering.steps import Fill
 from micrort.ops.lowering.views import without_repeats
-from micrort.ops.math.elementwise import Binary, Where, add, binary, function_of, mul, unary
+from micrort.ops.math.elementwise import Binary, Where, add, binary, function_of, is_scalar_for, mul, unary, where
+from micrort.ops.math.reduce import reduce_over
 from micrort.ops.nn.attention import FusedAttention
 from micrort.ops.nn.matmul import MatMul, WaitingMatMul
 from micrort.ops.nn.softmax import Softmax
@@ -27,6 +29,7 @@ from micrort.ops.tensor.reshaping import Reshaping, reshape
 from micrort.ops.tensor.views import Transpose, expand, transpose
 
 MAX_LOOK_BACK = 10  # in operators
+HIDING_FILL = -1e30  # a score below this has no weight beside any that a product gives
 
 
 @frozen
@@ -62,11 +65,41 @@ class Scores:
             else replace(self, masks=(*self.masks[:-1], (add(last, mask), fill)))
         )
 
+    def clamped(self, least: float) -> Scores | None:
+        """Keep masked scores from falling below a huge negative number. Only the mask can take them there."""
+        if len(self.masks) != 1 or least > HIDING_FILL:
+            return None
+        ((mask, fill),) = self.masks
+        if mask.dtype == BOOL:
+            return replace(self, masks=((mask, fill._replace(number=max(fill.number, least))),))
+        return replace(self, masks=((binary("max", mask, least), fill),))
+
+    def transposed(self) -> Scores:
+        masks = tuple((_swapped(_as_matrices(mask)), fill) for mask, fill in self.masks)
+        return replace(self, queries=self.keys, keys=self.queries, masks=masks)
+
+    def hides(self, condition: Value, where_true: bool) -> bool:
+        """Tell whether the last mask is this condition, and leaves no weight where it applies."""
+        return any(
+            mask is condition and fill.where_true == where_true and fill.number <= HIDING_FILL
+            for mask, fill in self.masks[-1:]
+        )
+
     def regrouped(self, old: Shape, new: Shape) -> Scores:
         """Return the same scores, reshaped from one shape to another that differs in its heads."""
         queries, keys = (_regrouped(x, old[:-2], new[:-2]) for x in (self.queries, self.keys))
         masks = tuple((_regrouped(mask, old[:-2], new[:-2]), fill) for mask, fill in self.masks)
         return replace(self, queries=queries, keys=keys, masks=masks)
+
+
+@frozen
+class Weights:
+    """What is done to a softmax before it is multiplied with the values."""
+
+    path: tuple[Value, ...]  # from the softmax on
+    is_by_columns: bool  # whether it is the columns of the last that add up to 1, and not its rows
+    zeroes_nan: bool = False
+    cleared: tuple[Value, bool] | None = None  # a condition that sets weights to zero, and whether where it is true
 
 
 def fuse_attention(rewriter: Rewriter) -> None:
@@ -77,8 +110,10 @@ def fuse_attention(rewriter: Rewriter) -> None:
             rewriter.replace(y, apply_like(y, WaitingMatMul(), *y.inputs[:2]))
         return
     for y in products:
-        if rewriter.uses(y):
-            _fuse(rewriter, y)
+        for position in (0, 1):
+            weights = _read_weights(rewriter, y.inputs[position], MAX_LOOK_BACK) if rewriter.uses(y) else None
+            if weights and weights.is_by_columns == (position == 1):
+                _fuse(rewriter, y, weights)
 
 
 def _is_product_of_inputs(y: Value) -> bool:
@@ -88,42 +123,71 @@ def _is_product_of_inputs(y: Value) -> bool:
     return w.data is None and not bias and not residual
 
 
-def _fuse(rewriter: Rewriter, y: Value) -> None:
-    weights, values = y.inputs[:2]
-    if not (path := _softmax_behind(rewriter, weights)):
+def _fuse(rewriter: Rewriter, y: Value, weights: Weights) -> None:
+    softmax = weights.path[0]
+    scores = _read_scores(rewriter, softmax.inputs[0], MAX_LOOK_BACK)
+    if not scores or (weights.cleared and not scores.hides(*weights.cleared)):
         return
-    softmax = path[0]
-    if not (scores := _read_scores(rewriter, softmax.inputs[0], MAX_LOOK_BACK)):
+    rows, keys = softmax.shape[-2:]
+    if _softmax_axis(softmax) == -2:
+        scores, rows, keys = scores.transposed(), keys, rows
+    values = _swapped(y.inputs[0]) if weights.is_by_columns else y.inputs[1]
+    depth, width = scores.queries.shape[-1], values.shape[-1]
+    if any(is_same(size, 0) for size in (depth, keys, *y.shape)) or depth + width > MAX_HEAD_SIZES:
         return
-    depth, (rows, keys) = scores.queries.shape[-1], softmax.shape[-2:]
-    if any(is_same(size, 0) for size in (depth, keys, *y.shape)) or depth + y.shape[-1] > MAX_HEAD_SIZES:
-        return
-    scores = scores.regrouped(softmax.shape, weights.shape)
+    scores = scores.regrouped(softmax.shape, weights.path[-1].shape)
     operands = [_with_rows(scores.queries, rows), _with_rows(scores.keys, keys), values]
     operands += [mask for mask, _ in scores.masks]
     heads = _finest_heads(y.shape[:-2], operands)
     operands = [_regrouped(x, y.shape[:-2], heads) for x in operands]
     operands[0] = expand(operands[0], (*heads, rows, depth))
-    zeroes_nan = any(isinstance(value.op, Where) for value in path)
-    op = FusedAttention(scores.scale, scores.cap, tuple(fill for _, fill in scores.masks), zeroes_nan)
-    result = reshape(apply(op, *operands), y.shape)
-    rewriter.replace(y, result, absorbing=[*scores.parts, *path])
+    op = FusedAttention(scores.scale, scores.cap, tuple(fill for _, fill in scores.masks), weights.zeroes_nan)
+    result = apply(op, *operands)
+    if weights.cleared:
+        result = _without_hidden_rows(result, operands[-1], op.fills[-1])
+    result = reshape(result, (*y.shape[:-2], rows, width))
+    result = _swapped(result) if weights.is_by_columns else result
+    rewriter.replace(y, result, absorbing=[*scores.parts, *weights.path])
     rewriter.simplify_consumers(result)
 
 
-def _softmax_behind(rewriter: Rewriter, weights: Value) -> list[Value] | None:
-    """Return the values from a softmax along the last axis to these weights, if nothing else reads them."""
-    path, reads = [weights], 1
-    while rewriter.uses(first := path[0]) == reads and len(path) < MAX_LOOK_BACK:
-        if isinstance(first.op, Softmax):
-            return path if not first.op.logarithm and first.op.axis % first.rank == first.rank - 1 else None
-        if source := _without_nan(rewriter, first):
-            path, reads = [source, *path], 3
-        elif _regroups(first):
-            path, reads = [first.inputs[0], *path], 1
-        else:
-            break
+def _without_hidden_rows(result: Value, mask: Value, fill: Fill) -> Value:
+    """Give zeros for each query from which the mask hides every key."""
+    if fill.where_true:
+        return where(reduce_over("min", mask, [-1]), constant(0, FLOAT32), result)
+    return where(reduce_over("max", mask, [-1]), result, 0)
+
+
+def _read_weights(rewriter: Rewriter, y: Value, reach: int, reads: int = 1) -> Weights | None:
+    """Follow a value back to a softmax along one axis of its matrices, if nothing else reads what lies between."""
+    if rewriter.uses(y) != reads or not reach or y.rank < 2:
+        return None
+    if isinstance(y.op, Softmax):
+        axis = _softmax_axis(y)
+        return Weights((y,), is_by_columns=axis == -2) if axis >= -2 and not y.op.logarithm else None
+
+    def after(source: Value, reads: int = 1) -> Weights | None:
+        inner = _read_weights(rewriter, source, reach - 1, reads)
+        return inner and replace(inner, path=(*inner.path, y))
+
+    if _regroups(y):
+        return after(y.inputs[0])
+    if _swaps(y) and (weights := after(y.inputs[0])):
+        return replace(weights, is_by_columns=not weights.is_by_columns)
+    if (source := _without_nan(rewriter, y)) and (weights := after(source, reads=3)):
+        return replace(weights, zeroes_nan=True)
+    if isinstance(y.op, Where):
+        where_true = _number_in(y.inputs[1]) == 0
+        zero, source = y.inputs[1:] if where_true else y.inputs[:0:-1]
+        if _number_in(zero) == 0 and isinstance(source.op, Softmax) and (weights := after(source)):
+            return replace(weights, cleared=(y.inputs[0], where_true))
     return None
+
+
+def _softmax_axis(softmax: Value) -> int:
+    """Return the axis, counted from the end."""
+    assert isinstance(softmax.op, Softmax)
+    return softmax.op.axis % softmax.rank - softmax.rank
 
 
 def _without_nan(rewriter: Rewriter, y: Value) -> Value | None:
@@ -144,7 +208,7 @@ def _read_scores(rewriter: Rewriter, y: Value, reach: int) -> Scores | None:
     if _is_product_of_inputs(y):
         (queries, query_scale), (keys, key_scale) = _unscaled(y.inputs[0]), _unscaled(y.inputs[1])
         return Scores(queries, _swapped(keys), 1.0, (y,)).scaled(query_scale * key_scale)
-    if not (function_of(y) or isinstance(y.op, Where) or _regroups(y)):
+    if not (function_of(y) or isinstance(y.op, Where) or _regroups(y) or _swaps(y)):
         return None
     for position, x in enumerate(y.inputs):
         if (inner := _read_scores(rewriter, x, reach - 1)) and (scores := _followed_by(inner, y, position)):
@@ -158,6 +222,8 @@ def _followed_by(scores: Scores, y: Value, position: int) -> Scores | None:
     is_bare = not scores.masks and not scores.cap
     if _regroups(y):
         return scores.regrouped(y.inputs[0].shape, y.shape)
+    if _swaps(y):
+        return scores.transposed()
     if isinstance(y.op, Where):
         fill = _number_in(y.inputs[3 - position])
         return None if fill is None else scores.masked(y.inputs[0], Fill(fill, where_true=position == 2))
@@ -167,6 +233,8 @@ def _followed_by(scores: Scores, y: Value, position: int) -> Scores | None:
         return scores.masked(other, Fill())
     if function == "sub" and position == 0:
         return scores.masked(unary("neg", other), Fill())
+    if function == "max" and is_scalar_for(other, y):
+        return scores.clamped(other.item())
     if function == "tanh" and is_bare:
         return replace(scores, cap=1.0)
     if is_bare and (function == "mul" or (function == "div" and position == 0)) and all(map(is_one, other.shape[-1:])):
@@ -205,6 +273,15 @@ def _swapped(x: Value) -> Value:
     if _regroups(x):
         return reshape(_swapped(x.inputs[0]), (*x.shape[:-2], x.shape[-1], x.shape[-2]))
     return transpose(x, (*range(x.rank - 2), x.rank - 1, x.rank - 2))
+
+
+def _swaps(y: Value) -> bool:
+    """Tell whether a value is another with each matrix transposed."""
+    return isinstance(y.op, Transpose) and y.op.axes == (*range(y.rank - 2), y.rank - 1, y.rank - 2)
+
+
+def _as_matrices(x: Value) -> Value:
+    return x if x.rank >= 2 else reshape(x, (1, 1, *x.shape)[-2:])
 
 
 def _regroups(y: Value) -> bool:

@@ -7,6 +7,7 @@ from builder import Net, assert_close, assert_same, compilations, kinds, run_ort
 import micrort
 
 LOWEST = float(np.finfo(np.float32).min)
+MINUS_INFINITY = np.float32(-np.inf)
 
 
 def swapped(net, x):
@@ -65,6 +66,9 @@ ADJUSTMENTS = {
     "kept": lambda net, s, n: net.Where(net.input(condition(net, 2, 1, n, 130)), s, -np.inf),
     "filled": lambda net, s, n: net.Where(net.input(~condition(net, 130)), LOWEST, s / 2.0) + net.input((130,)),
     "capped": lambda net, s, n: net.Tanh(s / 5.0) * 5.0 + net.input((130,)),
+    "clamped": lambda net, s, n: net.Max(s + net.input(np.where(net.random((n, 1), bool), 0, MINUS_INFINITY)), LOWEST),
+    "clamped fill": lambda net, s, n: net.Max(net.Where(net.input(net.random((n, 1), bool)), s, -np.inf), LOWEST),
+    "transposed": lambda net, s, n: swapped(net, swapped(net, s + net.input((130,))) + net.input((n,))),
     "by head": lambda net, s, n: s * net.input((3, 1, 1)),
     "reshaped": lambda net, s, n: net.Reshape(net.Reshape(s, [6, n, 130]) + net.input((6, 1, 130)), [2, 3, n, 130]),
     "widened by its mask": lambda net, s, n: s + net.input((2, 1, 1, 1, 130)),
@@ -163,6 +167,55 @@ def test_weights_that_are_an_output_too_stay_apart():
     q, k, v = operands(net, 5, 6)
     weights = net.Softmax(net.MatMul(q, swapped(net, k)), axis=-1)
     assert kinds(net.check(net.MatMul(weights, v), weights)) == ["matmul", "softmax", "matmul"]
+
+
+def with_values_first(net, q, k, v):
+    """As the attention of YOLO's newer detectors has it."""
+    weights = net.Softmax(net.MatMul(q, swapped(net, k)) * 0.3, axis=-1)
+    return net.MatMul(swapped(net, v), swapped(net, weights))
+
+
+def down_the_columns(net, q, k, v):
+    scores = net.MatMul(k, swapped(net, q)) + net.input((k.shape[-2], 1))
+    return net.MatMul(swapped(net, v), net.Softmax(scores, axis=-2))
+
+
+def by_einsum(net, q, k, v):
+    q, k, v = (net.Transpose(x, perm=[0, 2, 1, 3]) for x in (q, k, v))
+    weights = net.Softmax(net.Einsum(q / 3.0, k, equation="bqhd,bkhd->bhqk"), axis=-1)
+    return net.Einsum(weights, v, equation="bhqk,bkhd->bqhd")
+
+
+def with_softmax_spelled_out(net, q, k, v):
+    scores = net.MatMul(q, swapped(net, k))
+    powers = net.Exp(scores - net.Unsqueeze(net.ReduceMax(scores, [3], keepdims=0), [3]))
+    return net.MatMul(powers / net.ReduceSum(powers, [-1]), v)
+
+
+@pytest.mark.parametrize("declared", [..., ("N", 3, None, None)], ids=["fixed", "free"])
+@pytest.mark.parametrize("spell", [with_values_first, down_the_columns, by_einsum, with_softmax_spelled_out])
+def test_other_spellings(spell, declared):
+    net = Net()
+    spell(net, *(net.input((2, 3, *sizes), declared=declared) for sizes in [(19, 12), (130, 12), (130, 10)]))
+    check_fused(net, ["copy"])
+
+
+@pytest.mark.parametrize("where_true", [False, True])
+@pytest.mark.parametrize(("fill", "is_fused"), [(-np.inf, True), (LOWEST, True), (-3.0, False)])
+def test_a_mask_that_is_applied_to_the_weights_too(fill, is_fused, where_true):
+    """As in Conformers and DeBERTa, which so give zeros for a row that is wholly masked."""
+    net = Net()
+    q, k, v = operands(net, 7, 130)
+    mask = net.random((2, 1, 7, 130), bool)
+    mask[1, 0, 2] = where_true
+    mask = net.input(mask)
+
+    def filled(x, number):
+        return net.Where(mask, number, x) if where_true else net.Where(mask, x, number)
+
+    net.MatMul(filled(net.Softmax(filled(net.MatMul(q, swapped(net, k)), fill), axis=-1), 0.0), v)
+    assert ("attention" in kinds(net.check())) == is_fused
+    assert not net.run()[1, :, 2].any()
 
 
 def test_another_axis_is_not_attention():
