@@ -50,3 +50,9 @@ def test_image_normalization_of_a_constant_is_zero(operator, channels_last):
     groups = {"num_groups": 4} if operator == "GroupNormalization" else {}
     y = net.node(operator, source, np.ones(20, np.float32), np.zeros(20, np.float32), epsilon=1e-12, **groups)
     exactly(net, y, np.zeros(x.shape))
+
+
+def test_a_long_strided_mean_is_accurate():
+    net = Net()
+    x = 3 + net.random((1, 100_000, 8)) / 100
+    np.testing.assert_allclose(net.run(net.ReduceMean(net.input(x), [1])), x.mean(1, np.float64, keepdims=True), 2e-6)

@@ -1,4 +1,7 @@
-"""Recognises layer normalisation that an exporter has spelled out, as all did before opset 17."""
+"""Recognises layer normalisation that an exporter has spelled out, as all did before opset 17.
+
+Along the time axis of a convolution's result it is instance normalisation, which leaves that result channels-last.
+"""
 
 from __future__ import annotations
 
@@ -13,9 +16,9 @@ from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import apply
 from micrort.ir.pattern import Absent, Apply, Constant, Match, Unshared, match
 from micrort.ir.rewrite import Rewriter
-from micrort.ops.math.elementwise import Binary, function_of, mul
+from micrort.ops.math.elementwise import Binary, function_of, mul, sub
 from micrort.ops.math.reduce import Reduce
-from micrort.ops.nn.normalization import LayerNorm
+from micrort.ops.nn.normalization import LayerNorm, moments
 from micrort.ops.tensor.views import transpose
 
 x, deviation = variable("x"), variable("deviation")
@@ -48,14 +51,25 @@ def _axes_of(mean: Value) -> tuple[int, ...]:
 
 def _normalise(rewriter: Rewriter, y: Value, found: Match) -> None:
     source, axes = found["deviation"], _axes_of(found["variance"])
-    if len(axes) != 1 or source.known_shape is None:
+    if source.known_shape is None:
         return
     op, absorbed = LayerNorm(found.numbers["epsilon"], centered=False), found.parts
     if (centered := match(CENTERED, source, rewriter)) and _axes_of(centered["mean"]) == axes:
         op, source, absorbed = replace(op, centered=True), centered["x"], (source, *absorbed)
-    order = [*(axis for axis in range(source.rank) if axis not in axes), *axes]
-    norm = apply(op, transpose(source, order), constant(1, FLOAT32), ABSENT)
-    rewriter.replace(y, transpose(norm, list(map(order.index, range(source.rank)))), absorbing=absorbed)
+    if op.centered and axes == tuple(range(2, source.rank)) and _is_an_image(source):
+        mean, inverse_deviation = moments(source, range(2, source.rank), op.epsilon)
+        rewriter.replace(y, mul(sub(source, mean), inverse_deviation), absorbing=absorbed)
+    elif len(axes) == 1:
+        order = [*(axis for axis in range(source.rank) if axis not in axes), *axes]
+        norm = apply(op, transpose(source, order), constant(1, FLOAT32), ABSENT)
+        rewriter.replace(y, transpose(norm, list(map(order.index, range(source.rank)))), absorbing=absorbed)
+
+
+def _is_an_image(value: Value) -> bool:
+    """Tell whether a value has its axes from a convolution or a pool, and so will lie channels-last."""
+    while value.op is not None and value.op.keeps_axes and not value.op.reads_image:
+        value = value.inputs[0]
+    return value.op is not None and value.op.reads_image
 
 
 def _absorb(rewriter: Rewriter, y: Value, found: Match) -> None:

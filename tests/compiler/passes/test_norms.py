@@ -1,5 +1,5 @@
 import pytest
-from builder import Net
+from builder import Net, methods
 
 from .test_activations import work
 
@@ -36,3 +36,11 @@ def test_terms_that_are_not_its_scale_and_bias_stay_outside():
     x = net.input((6, 6, 6))
     norms = [spelled_out(net, x, [-1], [-1]) for _ in range(3)]
     net.check((norms[0] + net.random(6)) * net.random(6), norms[1] * net.random((6, 1)), norms[2] * net.input((6,)))
+
+
+@pytest.mark.parametrize(("shape", "axes"), [((2, 3, 700), [2]), ((2, 3, 6, 7), [2, 3])])
+def test_along_a_convolution_s_pixels_it_stays_channels_last(shape, axes):
+    net = Net()
+    y = spelled_out(net, net.Tanh(net.conv(net.input(shape), 20)), axes, axes)
+    plan = net.check(net.ReduceMax(net.conv(y, 8), axes))
+    assert "layout" not in methods(plan) and "layer_norm" not in work(plan)

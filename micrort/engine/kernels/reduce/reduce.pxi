@@ -21,6 +21,7 @@ cdef enum:
     FIRST_LANE = -3
 
     MAX_TURNED_SLICE = 6  # elements; such short slices are transposed, so that vectors can run across them
+    SUMMED_RUN = 256      # elements of a strided slice that are summed apart, so that a long sum stays accurate
     ABREAST_VECS = 16     # dense slices that fill fewer vectors are taken LANES at a time
 
 
@@ -132,16 +133,22 @@ cdef inline void totals_across(int function, const float* x, Py_ssize_t stride, 
     """Reduce slices that lie side by side. For SQUARED_DEVIATION, `y` starts with their centres."""
     cdef vec totals[4]
     cdef vec centers[4]
-    cdef Py_ssize_t i
+    cdef bint is_sum = join_of(function) == F_ADD
+    cdef Py_ssize_t first = 0, stop, i
     cdef int v
     for v in range(vecs):
-        totals[v] = vsplat(neutral(function))
         centers[v] = vload(y + v * LANES) if function == SQUARED_DEVIATION else vsplat(0)
-    for i in range(length):
+        vstore(y + v * LANES, vsplat(neutral(function)))
+    while first < length:
+        stop = min(first + SUMMED_RUN, length) if is_sum else length
         for v in range(vecs):
-            totals[v] = take_in(function, totals[v], load_some(x + i * stride + v * LANES, lanes), centers[v])
-    for v in range(vecs):
-        vstore(y + v * LANES, totals[v])
+            totals[v] = vsplat(neutral(function))
+        for i in range(first, stop):
+            for v in range(vecs):
+                totals[v] = take_in(function, totals[v], load_some(x + i * stride + v * LANES, lanes), centers[v])
+        for v in range(vecs):
+            vstore(y + v * LANES, vadd(vload(y + v * LANES), totals[v]) if is_sum else totals[v])
+        first = stop
 
 
 cdef outlined reduce_across(int function, const float* x, Py_ssize_t stride, Py_ssize_t length, float* y,
