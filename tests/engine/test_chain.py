@@ -116,3 +116,13 @@ def test_what_passes_within_a_chain_takes_no_room_in_the_arena():
     plan = net.load().plan
     assert chained(plan)
     assert plan.arena_bytes < 224 * 112 * 96 * 4 / 2
+
+
+@pytest.mark.slow
+def test_a_long_signal_s_elementwise_steps_join_its_chain():
+    net = Net()
+    y = net.input((2, 16, 35_001))
+    for dilation in (1, 3):
+        y = net.conv(net.LeakyRelu(y), 16, 3, pads=[dilation] * 2, dilations=[dilation]) + y
+    steps = net.check(net.Tanh(y) * net.random((16, 1)) * y, divided=True).steps
+    assert any(step.kind == "map" and step.chain is not None for step in steps)

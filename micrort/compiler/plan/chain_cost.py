@@ -18,7 +18,8 @@ CACHED_BYTES = 32 << 10  # a smaller tensor stays in cache anyway
 CYCLES_PER_BYTE_SAVED = 0.12
 CYCLES_PER_BARRIER = 5000  # that threads save by not meeting after a step
 CYCLES_PER_CALL = 1200
-CYCLES_PER_ROW = 300  # in a chain, an elementwise step can't merge its rows
+CYCLES_PER_ROW = 300  # in a chain, an elementwise step can't merge the rows of an image
+LONG_SIGNAL_BYTES = 4 << 20  # a shorter signal gains less from a ring than its convolutions lose by bands
 CYCLES_PER_WEIGHT_BYTE = 0.04
 MACS_PER_CYCLE = 14
 RESULTS_PER_CYCLE = 4
@@ -52,7 +53,8 @@ class StepCost(NamedTuple):
         uncached_bytes = typical(y.buffer.nbytes) - CACHED_BYTES
         rereads_weights = isinstance(step, ConvStep) and not isinstance(step, DepthwiseStep)
         weights = step.operands["weights"] if rereads_weights else None
-        works_by_rows = isinstance(step, ConvStep | FrameStep | PoolStep | ResizeStep)
+        is_long_signal = y.rank == 3 and uncached_bytes > LONG_SIGNAL_BYTES
+        works_by_rows = is_long_signal or isinstance(step, ConvStep | FrameStep | PoolStep | ResizeStep)
         return cls(
             samples,
             rows,
