@@ -17,7 +17,7 @@ POWERS = function("exp", function("sub", x, Apply(Reduce, x, Absent(), function=
 
 
 def recognise_softmax(rewriter: Rewriter) -> None:
-    """Find exp(x − max x) over its sum, along one axis. Without the maximum it may overflow, and is another function."""
+    """Find exp(x − max x) over its sum, along one axis. Without the maximum it would overflow instead."""
     for y in rewriter.values(Binary):
         shares = match(SHARES, y, rewriter) if function_of(y) == "div" else None
         if not shares or not (found := match(POWERS, shares["powers"], rewriter)):
