@@ -9,6 +9,20 @@ from libc.stdint cimport int32_t
 from micrort.engine.simd.simd cimport *
 
 
+cdef outlined store_gemv_sums(const Product* p, const float* sums, Py_ssize_t first, Py_ssize_t stop) noexcept nogil:
+    """Finish these pixels, from a vector of sums for each of their channels."""
+    cdef Py_ssize_t pixel, n
+    cdef float total
+    for pixel in range(first, stop):
+        for n in range(p.channels):
+            total = vsum(vload(sums)) + (p.bias[n] if p.bias else 0)
+            if p.residual:
+                total += p.residual[pixel * p.residual_stride + n]
+            total = p.low if total < p.low else total
+            p.y[pixel * p.y_stride + n] = p.high if total > p.high else total
+            sums += LANES
+
+
 cdef inline void gemv_tile(const Product* p, Py_ssize_t taps, Py_ssize_t first, int rows, int outputs) noexcept nogil:
     """Compute so many pixels, repeating the last where they run out. Here `depth` counts the channels of one tap."""
     cdef vec acc[MAX_TILE_ROWS][MAX_GEMV_OUTPUTS]
@@ -16,8 +30,8 @@ cdef inline void gemv_tile(const Product* p, Py_ssize_t taps, Py_ssize_t first, 
     cdef const float* x[MAX_TILE_ROWS]
     cdef const float* w = p.w
     cdef Py_ssize_t padded = round_up(p.depth, PANEL), w_stride = taps * padded, depth = p.depth, tap, c, at
+    cdef float sums[ACCUMULATORS * LANES]
     cdef vec pixel
-    cdef float total
     cdef int r, n
     for r in range(rows):
         at = min(first + r, p.pixels - 1)
@@ -41,13 +55,9 @@ cdef inline void gemv_tile(const Product* p, Py_ssize_t taps, Py_ssize_t first, 
                     acc[r][n] = vfma(pixel, vload(w + n * w_stride + c), acc[r][n])
         w += padded
     for r in range(rows):
-        at = min(first + r, p.pixels - 1)
         for n in range(outputs):
-            total = vsum(acc[r][n]) + (p.bias[n] if p.bias else 0)
-            if p.residual:
-                total += p.residual[at * p.residual_stride + n]
-            total = p.low if total < p.low else total
-            p.y[at * p.y_stride + n] = p.high if total > p.high else total
+            vstore(sums + (r * outputs + n) * LANES, acc[r][n])
+    store_gemv_sums(p, sums, first, min(first + rows, p.pixels))
 
 
 cdef inline void gemv_tiles(const Product* p, Py_ssize_t taps, int outputs) noexcept nogil:

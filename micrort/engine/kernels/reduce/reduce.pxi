@@ -181,9 +181,10 @@ cdef inline vec joined_lanes(int function, vec* totals) noexcept nogil:
     cdef int turn, half, i
     for turn in range(1, 5):
         half = LANES >> turn
-        for i in range(half):
-            low, high = vzip_low(totals[i], totals[i + half]), vzip_high(totals[i], totals[i + half])
-            totals[i] = low if function == FIRST_LANE else binary(function, low, high)
+        for i in range(LANES // 2):  # Only with a constant bound do the totals stay in registers.
+            if i < half:
+                low, high = vzip_low(totals[i], totals[i + half]), vzip_high(totals[i], totals[i + half])
+                totals[i] = low if function == FIRST_LANE else binary(function, low, high)
     return totals[0]
 
 
