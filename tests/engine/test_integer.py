@@ -90,6 +90,19 @@ def test_depthwise_as_networks_use_it(data, count, stride, height, width, last_z
     net.check(y, expected={y.name: requantized(sums, scale[0], zero)})
 
 
+@given(st.data(), st.sampled_from([32, 40, 64, 65, 96, 144]), st.integers(1, 3), st.integers(1, 2), sides, sides)
+def test_depthwise_with_three_columns(data, count, rows, stride, height, width):
+    net, pads = Net(), data.draw(st.lists(st.integers(0, 3), min_size=4, max_size=4))
+    x = codes(net, (data.draw(batches), count, height + 4, width + 2), np.uint8)
+    w = codes(net, (count, 1, rows, 3), np.int8, data.draw(st.sampled_from(["any", "extreme"])))
+    zero, scale = codes(net, (), np.uint8), net.rng.uniform(0.002, 0.008, count).astype(np.float32)
+    bias, dilation = net.rng.integers(-9999, 9999, count, np.int32), data.draw(st.integers(1, 2))
+    attributes = {"group": count, "strides": [stride] * 2, "pads": pads, "dilations": [dilation, 1]}
+    y = net.QLinearConv(net.input(x), 1.0, zero, w, scale, np.zeros(count, np.int8), 1.0, zero, bias, **attributes)
+    sums = exact_sums(x, zero, w, 0, **attributes) + bias[:, None, None]
+    net.check(y, expected={y.name: requantized(sums, scale[:, None, None], zero)})
+
+
 @given(st.data(), channels, sides, st.booleans(), st.booleans())
 def test_residual_sums(data, count, length, clips, has_gaps):
     net = Net(seed=data.draw(st.integers(0, 99)))

@@ -3,7 +3,6 @@
 
 include "kernels/hot.pyx"
 include "kernels/quantized/quad_depthwise.pxi"
-include "kernels/quantized/byte_pool.pxi"
 
 
 cdef extern from * nogil:
@@ -25,10 +24,10 @@ cdef int prepare_dot "prepare_dot"(void* address) noexcept nogil:
         return False
     elif is_kind(job.step.kind, K_DYNAMIC_MATMUL):
         job.kernel = multiply_dynamic
+    elif is_kind(job.step.kind, K_DEPTHWISE) and PACKS_BYTES and suits_sliding_depthwise(job):
+        prepare_sliding_depthwise(job)
     elif is_kind(job.step.kind, K_DEPTHWISE) and PACKS_BYTES and suits_quad_depthwise(job):
         prepare_quad_depthwise(job)
-    elif is_kind(job.step.kind, K_POOL) and PACKS_BYTES and suits_byte_pool(job):
-        job.kernel = pool_bytes
     return True
 
 

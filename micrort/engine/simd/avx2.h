@@ -76,6 +76,45 @@ INLINE void istore_byte_pair(uint8_t *p, ivec a, ivec b) {
     _mm_storeu_si128((__m128i *)p, _mm_shuffle_epi32(bytes, _MM_SHUFFLE(3, 1, 2, 0)));
 }
 
+#define PACKS_BYTES 1
+#define imax_bytes _mm256_max_epu8
+#define ixor _mm256_xor_si256
+#define first_quads(n) _mm256_cmpgt_epi32(isplat(n), _mm256_setr_epi32(0, 4, 8, 12, 16, 20, 24, 28))
+
+/* Masks go no finer than four bytes. */
+static __attribute__((noinline, unused)) void store_odd_bytes(void *p, ivec a, int n) { memcpy(p, &a, n); }
+static __attribute__((noinline, unused)) ivec load_odd_bytes(const char *p, int n) { ivec a = {0}; memcpy(&a, p, n); return a; }
+
+INLINE ivec iload_some_bytes(const char *p, int n) {
+    return n == 32 ? iload(p) : n % 4 == 0 ? _mm256_maskload_epi32((const int *)p, first_quads(n)) : load_odd_bytes(p, n);
+}
+
+INLINE void istore_some_bytes(void *p, ivec a, int n) {
+    if (n == 32) istore(p, a);
+    else if (n == 16) _mm_storeu_si128(p, _mm256_castsi256_si128(a));
+    else if (n == 8) _mm_storel_epi64(p, _mm256_castsi256_si128(a));
+    else if (n % 4 == 0) _mm256_maskstore_epi32(p, first_quads(n), a);
+    else store_odd_bytes(p, a, n);
+}
+
+INLINE ivec ipack_dealt(const ivec *a, int vecs, ivec zero, ivec low) {
+    ivec first = _mm256_adds_epi16(_mm256_packs_epi32(a[0], a[vecs > 1]), zero);
+    ivec second = vecs > 2 ? _mm256_adds_epi16(_mm256_packs_epi32(a[2], a[vecs - 1]), zero) : first;
+    return _mm256_max_epu8(_mm256_packus_epi16(first, second), low);
+}
+
+INLINE void istore_packed(uint8_t *p, const ivec *a, int vecs, int n, ivec zero, ivec low) {
+    const ivec gathered = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
+    istore_some_bytes(p, _mm256_permutevar8x32_epi32(ipack_dealt(a, vecs, zero, low), gathered), n);
+}
+
+INLINE void iunpack_dealt(ivec a, ivec b, ivec c, ivec d, ivec *quads) {
+    ivec ab = _mm256_unpacklo_epi8(a, b), cd = _mm256_unpacklo_epi8(c, d);
+    quads[0] = _mm256_unpacklo_epi16(ab, cd), quads[1] = _mm256_unpackhi_epi16(ab, cd);
+    ab = _mm256_unpackhi_epi8(a, b), cd = _mm256_unpackhi_epi8(c, d);
+    quads[2] = _mm256_unpacklo_epi16(ab, cd), quads[3] = _mm256_unpackhi_epi16(ab, cd);
+}
+
 /* The even and the odd bytes as 16-bit numbers. Each is split once for a whole tile. */
 INLINE ivec dot_in_words(ivec sums, ivec quad, ivec w) {
     ivec even = _mm256_madd_epi16(_mm256_and_si256(quad, _mm256_set1_epi16(0xFF)), _mm256_srai_epi16(_mm256_slli_epi16(w, 8), 8));

@@ -24,6 +24,12 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #ifndef PACKS_BYTES
 #define PACKS_BYTES 0
 #define istore_packed(p, a, vecs, n, zero, low)
+#define ipack_dealt(a, vecs, zero, low) (zero)
+#define iunpack_dealt(a, b, c, d, quads)
+#define iload_some_bytes(p, n) isplat(0)
+#define istore_some_bytes(p, a, n)
+#define imax_bytes iadd
+#define ixor iadd
 #endif
 
 #ifndef HAS_AMX
@@ -34,11 +40,8 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define QUICK_DOTS 0
 #endif
 
-#if !(PACKS_BYTES && QUICK_DOTS)
-#define interleave_bytes(rows, y, n)
-#define iload_some_bytes(p, n) isplat(0)
-#define istore_some_bytes(p, a, n)
-#define imax_bytes iadd
+#ifndef dealt
+#define dealt(a) (a)
 #endif
 
 #ifndef QUICK_PAIRS

@@ -99,11 +99,15 @@ cdef extern from "simd/simd.h" nogil:
 
     # The first `count` lanes of up to four ivecs, plus each int16 of `zero`, clipped to each byte of `low` … 255.
     void istore_packed(uint8_t*, const ivec*, int vecs, int count, ivec zero, ivec low)
-    # The rest need QUICK_DOTS too, and take 1 to 4 LANES bytes.
-    void interleave_bytes(const char** rows, int32_t*, int count)  # four rows, as quads; it stores whole ivecs
-    ivec iload_some_bytes(const char*, int count)                  # as they are, with zeros after them
+    ivec iload_some_bytes(const char*, int count)  # 1 to 4 LANES of them as they are, with zeros after them
     void istore_some_bytes(char*, ivec, int count)
     ivec imax_bytes(ivec, ivec)
+    ivec ixor(ivec, ivec)
+
+    # Packing and unpacking are quickest within each 16 bytes, which deals channels out to four ivecs, four at a time.
+    void iunpack_dealt(ivec, ivec, ivec, ivec, ivec* quads)       # four rows of bytes, as a quad for each channel
+    ivec ipack_dealt(const ivec*, int vecs, ivec zero, ivec low)  # as istore_packed, from that order
+    ivec dealt(ivec)  # bytes in such an order that their quads come out in order. Only with QUICK_DOTS too
 
     # Pairs: an ivec as twice LANES of int16. Only a set that has QUICK_PAIRS defines these.
     enum:

@@ -84,11 +84,26 @@ typedef uint32_t unsigned_lanes __attribute__((vector_size(64)));
 #define dealt(a) _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), a)
 #define PACKS_BYTES 1
 #define first_bytes(n) (~0ull >> (64 - (n)))
+#define iload_some_bytes(p, n) _mm512_maskz_loadu_epi8(first_bytes(n), p)
+#define istore_some_bytes(p, a, n) _mm512_mask_storeu_epi8(p, first_bytes(n), a)
+#define imax_bytes _mm512_max_epu8
+#define ixor(a, b) ((a) ^ (b))
 
-INLINE void istore_packed(uint8_t *p, const ivec *a, int vecs, int n, ivec zero, ivec low) {
+INLINE void iunpack_dealt(ivec a, ivec b, ivec c, ivec d, ivec *quads) {
+    ivec ab = _mm512_unpacklo_epi8(a, b), cd = _mm512_unpacklo_epi8(c, d);
+    quads[0] = _mm512_unpacklo_epi16(ab, cd), quads[1] = _mm512_unpackhi_epi16(ab, cd);
+    ab = _mm512_unpackhi_epi8(a, b), cd = _mm512_unpackhi_epi8(c, d);
+    quads[2] = _mm512_unpacklo_epi16(ab, cd), quads[3] = _mm512_unpackhi_epi16(ab, cd);
+}
+
+INLINE ivec ipack_dealt(const ivec *a, int vecs, ivec zero, ivec low) {
     ivec first = _mm512_adds_epi16(_mm512_packs_epi32(a[0], a[vecs > 1]), zero);
     ivec second = vecs > 2 ? _mm512_adds_epi16(_mm512_packs_epi32(a[2], a[vecs - 1]), zero) : first;
-    ivec bytes = dealt(_mm512_max_epu8(_mm512_packus_epi16(first, second), low));
+    return _mm512_max_epu8(_mm512_packus_epi16(first, second), low);
+}
+
+INLINE void istore_packed(uint8_t *p, const ivec *a, int vecs, int n, ivec zero, ivec low) {
+    ivec bytes = dealt(ipack_dealt(a, vecs, zero, low));
     if (vecs == 1) _mm_mask_storeu_epi8(p, first_bytes(n), _mm512_castsi512_si128(bytes));
     else if (vecs == 2) _mm256_mask_storeu_epi8(p, first_bytes(n), _mm512_castsi512_si256(bytes));
     else _mm512_mask_storeu_epi8(p, first_bytes(n), bytes);

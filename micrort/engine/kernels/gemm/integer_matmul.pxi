@@ -16,6 +16,7 @@ cdef enum:
     PANEL_VECS = PANEL // LANES
     STRIP_VECS = SATURATES * PANEL_VECS + (1 - SATURATES) * TILE_VECS  # where quads are sorted, by one panel's weights
     MAX_BUFFERED_SUMS = AMX_PIXELS * TILE_VECS * LANES  # of the widest strip
+    PARTIAL_SUMS = 4      # of a single pixel, which hide the dot product's latency
     MIN_PAIRED_QUADS = 8  # fewer don't repay adding up the two halves of each sum
 
 
@@ -51,6 +52,26 @@ cdef inline void add_quads(const IntegerStrip* s, ivec (*acc)[TILE_VECS], const 
         if rows > 1 and vecs > 1:
             prefetch(ahead)
         w, ahead = w + QUAD_BYTES, ahead + ahead_step
+
+
+cdef inline void add_quads_of_one(const IntegerStrip* s, ivec* sums, const uint8_t* x, const int8_t* w,
+                                  int vecs) noexcept nogil:
+    """Add the products for a single pixel and one or two vectors. More streams of weights would come slower."""
+    cdef ivec parts[PARTIAL_SUMS][TILE_VECS]
+    cdef Py_ssize_t k = 0
+    cdef int i, v
+    for v in range(vecs):
+        for i in range(PARTIAL_SUMS):
+            parts[i][v] = isplat(0) if i else sums[v]
+    while k + PARTIAL_SUMS <= s.quads:
+        for i in range(PARTIAL_SUMS):
+            add_quad(parts + i, &x, (k + i) * QUAD, w + (k + i) * QUAD_BYTES, s.panel_stride, 1, vecs, False)
+        k += PARTIAL_SUMS
+    while k < s.quads:
+        add_quad(parts, &x, k * QUAD, w + k * QUAD_BYTES, s.panel_stride, 1, vecs, False)
+        k += 1
+    for v in range(vecs):
+        sums[v] = iadd(iadd(parts[0][v], parts[1][v]), iadd(parts[2][v], parts[3][v]))
 
 
 cdef inline void add_quad_pairs(const IntegerStrip* s, ivec (*acc)[TILE_VECS], const uint8_t** x,
@@ -90,6 +111,10 @@ cdef inline void integer_tile(const IntegerStrip* s, Py_ssize_t first, char* y, 
     if SATURATES:
         add_sorted_quads(s, acc, x, Span(0, s.small_quads), rows, vecs, True)
         add_sorted_quads(s, acc, x, Span(s.small_quads, s.quads), rows, vecs, False)
+    elif PACKS_BYTES and rows == 1 and not pixels.taps:
+        add_quads_of_one(s, acc[0], x[0], s.w, min(vecs, 2))
+        if vecs > 2:
+            add_quads_of_one(s, acc[0] + 2, x[0], s.w + 2 * s.panel_stride, vecs - 2)
     elif WIDE and vecs == 1 and s.has_pairs:
         add_quad_pairs(s, acc, x, rows)
     else:

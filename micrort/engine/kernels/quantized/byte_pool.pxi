@@ -1,69 +1,63 @@
-# The maximum of quantized values over a window, on whole vectors of bytes. pool.pxi would widen them to floats.
+# The maximum of quantized values over a small window, on whole vectors of bytes. pool.pxi would widen them to floats.
 
 # needs core: elements, jobs, limits, steps
 # needs kernels/support: operands, windows
-
-from libc.string cimport memset
+# needs kernels/reduce: pool
 
 from micrort.engine.simd.simd cimport *
 
 
 cdef enum:
-    MAX_BYTE_POOL_WIDTH = 64
+    MAX_BYTE_POOL_SIDE = 9  # beyond which pooling down and then across is less work
 
 
-cdef inline void take_greatest(const char* x, Py_ssize_t apart, Py_ssize_t taps, char* y,
-                               Py_ssize_t count) noexcept nogil:
-    """Store the greatest of runs of `count` bytes that lie so far apart, or zeros if there are none."""
-    cdef Py_ssize_t i = 0, tap
-    cdef ivec greatest
-    cdef int bytes
-    while i < count:
-        bytes, greatest = min(count - i, QUAD * LANES), isplat(0)
-        for tap in range(taps):
-            greatest = imax_bytes(greatest, iload_some_bytes(x + tap * apart + i, bytes))
-        istore_some_bytes(y + i, greatest, bytes)
-        i += bytes
+cdef inline ivec greatest_bytes(const char** rows, Py_ssize_t height, Py_ssize_t start, Py_ssize_t apart,
+                                Py_ssize_t width, int count) noexcept nogil:
+    """Return the greatest of so many channels over a window, or zeros if that is empty."""
+    cdef ivec greatest = isplat(0)
+    cdef Py_ssize_t ky, kx
+    for ky in range(height):
+        for kx in range(width):
+            greatest = imax_bytes(greatest, iload_some_bytes(rows[ky] + start + kx * apart, count))
+    return greatest
 
 
-cdef void merge_byte_row(const Job* job, const Task* task, Py_ssize_t row) noexcept nogil:
-    """Raise the row in scratch to that of X, wherever that is greater."""
-    cdef Py_ssize_t count = task.columns.stop - task.columns.start, pixels = size_of(job, X, 2), pixel, i
-    cdef const char* x = pixel_of(job, task, X, row, 0, task.columns.start)
-    cdef char* y = task.scratch
-    cdef int bytes
-    if count == stride_of(job, X, 2):
-        count, pixels = count * pixels, 1
-    for pixel in range(pixels):
-        i = 0
-        while i < count:
-            bytes = min(count - i, QUAD * LANES)
-            istore_some_bytes(y + i, imax_bytes(iload_some_bytes(y + i, bytes), iload_some_bytes(x + i, bytes)), bytes)
-            i += bytes
-        x, y = x + stride_of(job, X, 2), y + count
+cdef void pool_byte_row(const Job* job, const Task* task, const char** rows, Py_ssize_t height, char* y) noexcept nogil:
+    cdef const Window* window = &job.step.options.pool.window
+    cdef Py_ssize_t apart = window.dilation[1] * stride_of(job, X, 2), column, left, start, c
+    cdef Span kx
+    cdef int count
+    for column in range(size_of(job, Y, 2)):
+        left, c = column * window.stride[1] - window.before[1], task.columns.start
+        kx = taps_inside(window, 1, left, size_of(job, X, 2))
+        start = left * stride_of(job, X, 2) + kx.start * apart
+        while c < task.columns.stop:
+            count = min(task.columns.stop - c, QUAD * LANES)
+            istore_some_bytes(y + c, greatest_bytes(rows, height, start + c, apart, kx.stop - kx.start, count), count)
+            c += count
+        y += stride_of(job, Y, 2)
 
 
 cdef void pool_bytes(const Job* job, const Task* task) noexcept nogil:
     cdef const Window* window = &job.step.options.pool.window
-    cdef Py_ssize_t channels = task.columns.stop - task.columns.start, width = size_of(job, X, 2)
-    cdef Py_ssize_t row, column, top, left, tap
-    cdef Span taps
-    cdef char* y
+    cdef const char* rows[MAX_BYTE_POOL_SIDE]
+    cdef Py_ssize_t row, top, tap
+    cdef Span ky
     for row in range(task.rows.start, task.rows.stop):
         top = row * window.stride[0] - window.before[0]
-        taps = taps_inside(window, 0, top, size_of(job, X, 1))
-        memset(task.scratch, 0, width * channels)
-        for tap in range(taps.start, taps.stop):
-            merge_byte_row(job, task, top + tap * window.dilation[0])
-        y = pixel_of(job, task, Y, row, 0, task.columns.start)
-        for column in range(size_of(job, Y, 2)):
-            left = column * window.stride[1] - window.before[1]
-            taps = taps_inside(window, 1, left, width)
-            take_greatest(task.scratch + (left + taps.start * window.dilation[1]) * channels,
-                          window.dilation[1] * channels, taps.stop - taps.start, y + column * stride_of(job, Y, 2),
-                          channels)
+        ky = taps_inside(window, 0, top, size_of(job, X, 1))
+        for tap in range(ky.start, ky.stop):
+            rows[tap - ky.start] = pixel_of(job, task, X, top + tap * window.dilation[0], 0, 0)
+        pool_byte_row(job, task, rows, ky.stop - ky.start, pixel_of(job, task, Y, row, 0, 0))
 
 
 cdef inline bint suits_byte_pool(const Job* job) noexcept nogil:
-    """Return whether a pool is a maximum of bytes, whose window is small enough that it needn't stop part way."""
-    return type_of(job, Y) == T_UINT8 and job.step.options.pool.window.size[1] <= MAX_BYTE_POOL_WIDTH
+    cdef const Window* window = &job.step.options.pool.window
+    return (type_of(job, Y) == T_UINT8
+            and max(window.size[0], window.size[1]) <= MAX_BYTE_POOL_SIDE
+            and (CHEAP_MASKS or size_of(job, Y, 3) % QUAD == 0))
+
+
+cdef void prepare_byte_pool(Job* job) noexcept nogil:
+    prepare_pool(job)
+    job.kernel, job.cycles, job.scratch_bytes = pool_bytes, job.cycles / 3, 0

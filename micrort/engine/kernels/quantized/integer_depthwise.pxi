@@ -1,11 +1,12 @@
-# Quantized depthwise convolution. A depthwise product has no run of inputs for a dot product instruction to take,
-# so the float32 kernel does it, exactly, on a few rows and channels at a time that are widened in scratch.
+# Quantized depthwise convolution, for any window on any CPU. The float32 kernel does it, exactly, on a few rows and
+# channels at a time that are widened in scratch.
 
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: convert, copy
 # needs kernels/gemm: requantize
 # needs kernels/conv: depthwise, geometry
+# needs kernels/quantized: sliding_depthwise
 
 from libc.stdint cimport int32_t, uint8_t
 
@@ -89,6 +90,9 @@ cdef void prepare_integer_depthwise(Job* job) noexcept nogil:
     cdef Py_ssize_t grain = max(PANEL, 2 * LANES)
     cdef Py_ssize_t most = max(L1_BYTES * 3 // 4 // channel_bytes // grain * grain, grain)
     prepare_depthwise(job)
-    job.kernel, job.cycles = integer_depthwise, 1.5 * job.cycles
+    job.kernel = job.fallback = integer_depthwise
+    job.cycles *= 1.5
     job.block_columns = round_up(even_share(size_of(job, Y, 3), most), 2 * LANES if WIDE else LANES)
     job.scratch_bytes = channel_bytes * job.block_columns
+    if PACKS_BYTES and suits_sliding_depthwise(job):
+        prepare_sliding_depthwise(job)

@@ -3,8 +3,10 @@
 # needs core: jobs, sizes, steps
 # needs kernels/support: operands, walk
 
-from libc.stdint cimport uint8_t, uint64_t
+from libc.stdint cimport int32_t, uint8_t, uint64_t
 from libc.string cimport memcpy
+
+from micrort.engine.simd.simd cimport *
 
 
 cdef void lookup_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
@@ -18,21 +20,29 @@ cdef void lookup_plane(const Job* job, const Task* task, const Plane* plane) noe
             y[column * y_stride] = table[x[column * x_stride]]
 
 
-cdef void shift_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
-    """Convert between int8 and uint8, eight at a time, as a signed model does for its every input and output."""
-    cdef Py_ssize_t columns = plane.columns, row, column
+cdef inline void shift_bytes(const char* x, char* y, Py_ssize_t count) noexcept nogil:
+    """Flip the top bits of at least eight bytes. The last vector or word overlaps its neighbour."""
+    cdef Py_ssize_t i, at
     cdef uint64_t eight
+    if PACKS_BYTES and count >= <Py_ssize_t>sizeof(ivec):
+        for i in range(ceil_div(count, sizeof(ivec))):
+            at = min(i * <Py_ssize_t>sizeof(ivec), count - <Py_ssize_t>sizeof(ivec))
+            istore(<int32_t*>(y + at), ixor(iload(<const int32_t*>(x + at)), isplat(<int32_t>0x80808080U)))
+        return
+    for i in range(ceil_div(count, 8)):
+        memcpy(&eight, x + min(8 * i, count - 8), 8)
+        eight ^= 0x8080808080808080ULL
+        memcpy(y + min(8 * i, count - 8), &eight, 8)
+
+
+cdef void shift_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    """Convert between int8 and uint8, as a signed model does for its every input and output."""
+    cdef Py_ssize_t columns = plane.columns, row
     if plane.across[X] != 1 or plane.across[Y] != 1 or columns < 8:
         lookup_plane(job, task, plane)
         return
-    cdef const char* x = plane.data[X]
-    cdef char* y = plane.data[Y]
     for row in range(plane.rows):
-        for column in range(ceil_div(columns, 8)):
-            memcpy(&eight, x + min(8 * column, columns - 8), 8)
-            eight ^= 0x8080808080808080ULL
-            memcpy(y + min(8 * column, columns - 8), &eight, 8)
-        x, y = x + plane.down[X], y + plane.down[Y]
+        shift_bytes(plane.data[X] + row * plane.down[X], plane.data[Y] + row * plane.down[Y], columns)
 
 
 cdef bint only_shifts(const Job* job) noexcept nogil:

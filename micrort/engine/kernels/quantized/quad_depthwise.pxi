@@ -8,8 +8,8 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: copy
-# needs kernels/elementwise: functions
 # needs kernels/gemm: requantize
+# needs kernels/quantized: sliding_depthwise
 
 from libc.stdint cimport int32_t, uint8_t
 from libc.string cimport memset
@@ -18,7 +18,6 @@ from micrort.engine.simd.simd cimport *
 
 
 cdef enum:
-    QUAD_BLOCK = QUAD * LANES  # channels
     MAX_ROW_STACKS = 2
 
 
@@ -49,41 +48,46 @@ cdef inline Py_ssize_t row_stack_stride(const Job* job, Py_ssize_t width) noexce
     return round_up(stack_pixels(job) * width, LANES) + QUAD_BLOCK
 
 
-cdef bint pack_quad_parameters(const Job* job, const Task* task, const QuadBlock* block) noexcept nogil:
-    """Pack a block's parameters, and return whether its weights fit a byte each.
-
-    With their zero points taken off, they may not.
-    """
-    cdef const ConvOptions* options = &job.step.options.conv
-    cdef Py_ssize_t height = options.window.size[0], taps = options.window.size[1], v, c, stack, kx, ky, i
+cdef void pack_quad_parameters(const Job* job, const Task* task, const QuadBlock* block) noexcept nogil:
+    cdef const Window* window = &job.step.options.conv.window
+    cdef Py_ssize_t height = window.size[0], taps = window.size[1], v, c, stack, kx, ky, i
     cdef const float* w = weights_of(job, task)
     cdef int32_t* parameters
-    cdef vec reach = vsplat(0), total, weight
+    cdef vec weight
     cdef ivec quad
     for v in range(ceil_div(block.width, LANES)):
-        c, parameters, total = block.channels.start + v * LANES, block.parameters + v * LANES, vsplat(0)
+        c, parameters = block.channels.start + v * LANES, block.parameters + v * LANES
         for stack in range(row_stacks(job)):
             for kx in range(taps):
                 quad = isplat(0)
                 for ky in range(min(QUAD * stack + QUAD, height) - 1, QUAD * stack - 1, -1):
                     weight = load_some(w + (ky * taps + kx) * size_of(job, Y, 3) + c, block.channels.stop - c)
-                    total, reach = vadd(total, weight), vmax(reach, vabs(vadd(weight, vsplat(0.5))))
-                    weight = vselect(vless(weight, vsplat(0)), vadd(weight, vsplat(256)), weight)
-                    quad = iadd(imul(quad, isplat(256)), ifrom_floats(weight))
+                    quad = iadd(imul(quad, isplat(256)), iand(ifrom_floats(weight), isplat(255)))
                 istore(parameters + (2 + stack * taps + kx) * QUAD_BLOCK, quad)
-        quad = imul(ifrom_floats(total), isplat(INPUT_OFFSET - options.requantization.x_zero))
-        istore(parameters, iadd(quad, channel_values(job, task, BIAS_ROW, c)))
+        istore(parameters, starting_sums(job, task, c))
         vstore(<float*>parameters + QUAD_BLOCK, scales_of(job, task, c))
     for i in range(1, block.fold):
         copy_grid(Grid(<char*>block.parameters, QUAD_BLOCK, 1),
                   Grid(<char*>(block.parameters + i * block.width), QUAD_BLOCK, 1), quad_parameters(job), block.width)
-    return vsum(truth(vless(vsplat(128), reach))) == 0
 
 
 cdef inline void fill_quads(int32_t* y, const int32_t* stop, ivec quads) noexcept nogil:
     while y < stop:
         istore(y, quads)
         y += LANES
+
+
+cdef inline void interleave_bytes(const char** rows, int32_t* y, int count) noexcept nogil:
+    """Store so many bytes of four rows as quads, in whole vectors."""
+    cdef ivec bytes[QUAD]
+    cdef ivec quads[QUAD]
+    cdef int v
+    for v in range(QUAD):
+        bytes[v] = dealt(iload_some_bytes(rows[v], count))
+    iunpack_dealt(bytes[0], bytes[1], bytes[2], bytes[3], quads)
+    for v in range(QUAD):
+        if v == 0 or v * LANES < count:
+            istore(y + v * LANES, quads[v])
 
 
 cdef inline void interleave_rows(const Job* job, const Task* task, const QuadBlock* block, Py_ssize_t top,
@@ -178,7 +182,8 @@ cdef void quad_depthwise(const Job* job, const Task* task) noexcept nogil:
         block.fold = QUAD_BLOCK // block.width if block.width == stride_of(job, Y, 2) and window.stride[1] == 1 else 1
         block.stack_stride = row_stack_stride(job, block.width)
         memset(task.scratch, job.step.options.conv.requantization.x_zero, QUAD_BLOCK)
-        if pack_quad_parameters(job, task, &block):
+        if weights_fit_bytes(job, task, block.channels):
+            pack_quad_parameters(job, task, &block)
             quad_depthwise_rows(job, task, &block)
         else:
             part.columns = block.channels
@@ -200,5 +205,5 @@ cdef void prepare_quad_depthwise(Job* job) noexcept nogil:
     """Give this kernel to a job that is prepared as an integer depthwise."""
     cdef Py_ssize_t stacks = row_stacks(job) * row_stack_stride(job, min(size_of(job, Y, 3), QUAD_BLOCK))
     cdef Py_ssize_t scratch_bytes = QUAD_BLOCK + (quad_parameters(job) * QUAD_BLOCK + stacks) * sizeof(int32_t)
-    job.kernel, job.fallback, job.columns.grain = quad_depthwise, job.kernel, QUAD_BLOCK
+    job.kernel, job.columns.grain = quad_depthwise, QUAD_BLOCK
     job.scratch_bytes = max(job.scratch_bytes, scratch_bytes)

@@ -1,0 +1,175 @@
+# Quantized depthwise convolution with a window of three columns, from bytes to bytes without leaving the registers.
+#
+# A quad is one channel of a column of the window. Each column of X is unpacked once, and added to the sums of the two
+# or three pixels whose windows hold it. Channels stay in the order that unpacking deals them in, which packing undoes.
+
+# needs core: elements, jobs, limits, steps
+# needs kernels/support: operands
+# needs kernels/gemm: requantize
+
+from libc.stdint cimport int32_t, uint8_t
+from libc.string cimport memcpy
+
+from micrort.engine.simd.simd cimport *
+
+
+cdef enum:
+    QUAD_BLOCK = QUAD * LANES  # channels, whose bytes fill a vector
+    SIDE = 3
+
+
+cdef struct SlidingBlock:
+    # The parameters of a block of channels, in dealt order.
+    ivec weights[SIDE][QUAD]  # for each column
+    ivec start[QUAD]
+    vec scale[QUAD]
+
+
+cdef struct SlidingRows:
+    # The rows of X under the window. One that is padding has a step of zero.
+    const char* x[SIDE]
+    Py_ssize_t steps[SIDE]
+    Py_ssize_t column, width
+    ivec padding
+
+
+cdef bint weights_fit_bytes(const Job* job, const Task* task, Span channels) noexcept nogil:
+    """Return whether these channels have no zero points. With those taken off, weights may need nine bits."""
+    cdef vec total = vsplat(0)
+    cdef Py_ssize_t c = channels.start
+    while c < channels.stop:
+        total, c = vadd(total, vabs(vfrom_ints(channel_values(job, task, WEIGHT_ZEROS_ROW, c)))), c + LANES
+    return vsum(total) == 0
+
+
+cdef inline void deal_channels(const void* x, void* y) noexcept nogil:
+    """Copy a number of four bytes for each channel of a block, into dealt order."""
+    cdef int hands = LANES // 4, i
+    for i in range(LANES):
+        memcpy(<int32_t*>y + 4 * (i % QUAD * hands + i // QUAD), <const int32_t*>x + 4 * i, 4 * sizeof(int32_t))
+
+
+cdef inline ivec signed_bytes(const float* w) noexcept nogil:
+    """Return a block's whole numbers as int8."""
+    cdef ivec whole[QUAD]
+    cdef ivec shifted
+    cdef int v
+    for v in range(QUAD):
+        whole[v] = ifrom_floats(vload(w + v * LANES))
+    istore_packed(<uint8_t*>&shifted, whole, QUAD, QUAD_BLOCK, isplat(0x800080), isplat(0))
+    return ixor(shifted, isplat(<int32_t>0x80808080U))
+
+
+cdef void pack_sliding_block(const Job* job, const Task* task, Py_ssize_t c, SlidingBlock* block) noexcept nogil:
+    cdef const float* w = weights_of(job, task) + c
+    cdef ivec taps[SIDE]
+    cdef ivec start[QUAD]
+    cdef int v, ky, kx
+    for v in range(QUAD):
+        start[v] = starting_sums(job, task, c + v * LANES)
+    deal_channels(start, block.start)
+    deal_channels(<const float*>task.data[EPILOGUE] + c, block.scale)
+    for kx in range(SIDE):
+        for ky in range(SIDE):
+            taps[ky] = isplat(0)
+            if ky < job.step.options.conv.window.size[0]:
+                taps[ky] = signed_bytes(w + (ky * SIDE + kx) * size_of(job, Y, 3))
+        iunpack_dealt(taps[0], taps[1], taps[2], isplat(0), block.weights[kx])
+
+
+cdef inline void take_column(SlidingRows* rows, ivec* quads) noexcept nogil:
+    cdef ivec bytes[SIDE]
+    cdef int i
+    if <size_t>rows.column < <size_t>rows.width:
+        for i in range(SIDE):
+            bytes[i] = iload(<const int32_t*>rows.x[i])
+            rows.x[i] += rows.steps[i]
+        iunpack_dealt(bytes[0], bytes[1], bytes[2], bytes[2], quads)
+    else:
+        for i in range(QUAD):
+            quads[i] = rows.padding
+    rows.column += 1
+
+
+cdef inline void add_column(ivec* sums, const ivec* before, const ivec* quads, const ivec* weights) noexcept nogil:
+    cdef int v
+    for v in range(QUAD):
+        sums[v] = idot(before[v], quads[v], weights[v])
+
+
+cdef inline void slide_bytes(const Job* job, const SlidingBlock* block, const Bounds* bounds, SlidingRows* rows,
+                             char* y, int stride) noexcept nogil:
+    """Compute one row. Pass a constant stride."""
+    cdef Py_ssize_t y_stride = stride_of(job, Y, 2), pixel
+    cdef ivec quads[QUAD]
+    cdef ivec one[QUAD]  # These are the sums over one column, over two, and over all three.
+    cdef ivec two[QUAD]
+    cdef ivec whole[QUAD]
+    cdef int v
+    take_column(rows, quads)
+    add_column(one, block.start, quads, block.weights[0])
+    if stride == 1:
+        take_column(rows, quads)
+        add_column(two, one, quads, block.weights[1])
+        add_column(one, block.start, quads, block.weights[0])
+    for pixel in range(size_of(job, Y, 2)):
+        if stride == 2:
+            take_column(rows, quads)
+            add_column(two, one, quads, block.weights[1])
+        take_column(rows, quads)
+        add_column(whole, two, quads, block.weights[2])
+        if stride == 1:
+            add_column(two, one, quads, block.weights[1])
+        add_column(one, block.start, quads, block.weights[0])
+        for v in range(QUAD):
+            whole[v] = ifrom_floats(vmin(bounds.high, vmul(vfrom_ints(whole[v]), block.scale[v])))
+        istore(<int32_t*>(y + pixel * y_stride), ipack_dealt(whole, QUAD, bounds.zero_words, bounds.low_bytes))
+
+
+cdef void slide_block(const Job* job, const Task* task, Py_ssize_t c, const SlidingBlock* packed) noexcept nogil:
+    cdef const Window* window = &job.step.options.conv.window
+    cdef SlidingBlock block = packed[0]  # No store can change a copy, so it may stay in registers.
+    cdef Bounds bounds = bounds_of(&job.step.options.conv.requantization)
+    cdef ivec padding = isplat(<int32_t>(job.step.options.conv.requantization.x_zero * 0x1010101U))
+    cdef Py_ssize_t first = max(-window.before[1], 0) * stride_of(job, X, 2) + c, row, source
+    cdef SlidingRows rows
+    cdef char* y
+    cdef int i
+    rows.width, rows.padding = size_of(job, X, 2), padding
+    for row in range(task.rows.start, task.rows.stop):
+        for i in range(SIDE):
+            source = row * window.stride[0] - window.before[0] + <Py_ssize_t>i * window.dilation[0]
+            rows.x[i], rows.steps[i] = <const char*>&padding, 0
+            if i < window.size[0] and 0 <= source < size_of(job, X, 1):
+                rows.x[i], rows.steps[i] = task.data[X] + row_offset(job, task, X, source) + first, stride_of(job, X, 2)
+        rows.column, y = -window.before[1], task.data[Y] + row_offset(job, task, Y, row) + c
+        if window.stride[1] == 1: slide_bytes(job, &block, &bounds, &rows, y, 1)
+        else: slide_bytes(job, &block, &bounds, &rows, y, 2)
+
+
+cdef void sliding_depthwise(const Job* job, const Task* task) noexcept nogil:
+    """Compute the task's channels in whole blocks, of which the last overlaps its neighbour."""
+    cdef Py_ssize_t c = task.columns.start
+    cdef SlidingBlock block
+    if task.columns.stop - c < QUAD_BLOCK or not weights_fit_bytes(job, task, task.columns):
+        job.fallback(job, task)
+        return
+    while c < task.columns.stop:
+        c = min(c, task.columns.stop - QUAD_BLOCK)
+        pack_sliding_block(job, task, c, &block)
+        slide_block(job, task, c, &block)
+        c += QUAD_BLOCK
+
+
+cdef bint suits_sliding_depthwise(const Job* job) noexcept nogil:
+    cdef const Window* window = &job.step.options.conv.window
+    return (type_of(job, Y) == T_UINT8
+            and size_of(job, Y, 3) >= QUAD_BLOCK
+            and window.size[0] <= SIDE == window.size[1]
+            and window.stride[1] <= 2
+            and window.dilation[1] == 1)
+
+
+cdef void prepare_sliding_depthwise(Job* job) noexcept nogil:
+    """Give this kernel to a job that is prepared as an integer depthwise."""
+    job.kernel, job.columns.grain = sliding_depthwise, QUAD_BLOCK
