@@ -45,9 +45,9 @@ test-lowest: .venv/has-test
 		--no-compile --constraint constraints.txt --editable '.[test]'
 	cd build/lowest && .venv/bin/python $(PYTEST) -m "not slow" $(TESTS)
 
-# The sets that differ from a plainer one only in integer steps, and the tests of those steps.
-TEST_NEWER_SETS = cd build/emulated && MICRORT_TEST_SETS=amx,avxvnni $(CURDIR)/$(PYTHON) $(PYTEST) \
-	tests/engine/test_integer.py tests/compiler/passes/test_dynamic.py
+# The sets that differ from a plainer one only in products of integers or bfloat16, and the tests of those.
+TEST_NEWER_SETS = cd build/emulated && MICRORT_TEST_SETS=amx,avx512bf16,avxvnni $(CURDIR)/$(PYTHON) $(PYTEST) \
+	tests/engine/test_integer.py tests/engine/test_bfloat16.py tests/compiler/passes/test_dynamic.py
 
 # On an x86 CPU that has AVX-512 and VNNI, but lacks AMX or AVX-VNNI.
 test-amx: .venv/has-test

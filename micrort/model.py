@@ -208,6 +208,7 @@ def load(
     frames: Mapping[str, Frame] | None = None,
     boxes: Boxes | None = None,
     weights: Literal["float16", "bfloat16"] | None = None,
+    arithmetic: Literal["bfloat16"] | None = None,
     backend: Literal["native", "reference"] = "native",
     max_memory: int | None = None,
     mmap: bool = False,
@@ -223,6 +224,8 @@ def load(
     frames: makes inputs, by name, take a camera's frames in place of the pictures that the file describes.
     boxes: makes a detector give boxes, scores and classes in place of its own outputs.
     weights: "float16" or "bfloat16" holds float32 weights in half the memory. The arithmetic stays float32.
+    arithmetic: "bfloat16" lets convolutions and matrix products round what they multiply, where that is quicker on
+        this CPU. A saved file keeps it.
     backend: "reference" computes with NumPy on the unoptimised graph, accumulating in float64.
     max_memory: bytes for the weights and one context; by default what the machine or its cgroup has.
     mmap: maps a .mrt file in place of reading it, so that processes share its weights. Nothing may write into the
@@ -237,6 +240,8 @@ def load(
         raise InputError(f'layout must be "nhwc" or None, not {layout!r}')
     if weights not in (None, "float16", "bfloat16"):
         raise InputError(f'weights must be "float16", "bfloat16" or None, not {weights!r}')
+    if arithmetic not in (None, "bfloat16"):
+        raise InputError(f'arithmetic must be "bfloat16" or None, not {arithmetic!r}')
     if backend not in ("native", "reference"):
         raise InputError(f'backend must be "native" or "reference", not {backend!r}')
     if outputs is not None and not _is_list_of_names(outputs):
@@ -256,7 +261,7 @@ def load(
         file = mrt.find(source, mmap, max_memory)
     if file is not None:
         planning: dict[str, Any] = {"constants": constants, "layout": layout, "outputs": outputs, "weights": weights}
-        planning |= {"frames": frames, "boxes": boxes, "backend": backend != "native"}
+        planning |= {"frames": frames, "boxes": boxes, "arithmetic": arithmetic, "backend": backend != "native"}
         return _load_compiled(source, file, shapes or {}, planning, settings, sources)
     if mmap and os.path.exists(source):
         raise InputError(f"mmap=True takes a .mrt file, which {os.fsdecode(source)} is not; Model.save makes one")
@@ -264,7 +269,7 @@ def load(
     with budget(max_memory), recording() as sources:
         graph, description = _read_onnx(source, shapes or {}, constants or {}, layout, outputs, frames or {}, boxes)
         del source  # A parsed file holds all the weights, which compiling would keep alive.
-        contents = _compile(graph, description, weights) if backend == "native" else ReferenceGraph(graph)
+        contents = _compile(graph, description, weights, arithmetic) if backend == "native" else ReferenceGraph(graph)
     model = Model(contents, description, settings, sources)
     del graph, contents
     engine.release_free_memory()
@@ -303,11 +308,11 @@ def _read_onnx(
     return bound.graph, Description(with_frames(inputs.values(), metadata), listed, metadata, imported.header)
 
 
-def _compile(graph: Graph, description: Description, weights: str | None) -> Contents:
-    from micrort.compiler import compile_graph
+def _compile(graph: Graph, description: Description, weights: str | None, arithmetic: str | None) -> Contents:
+    from micrort.compiler import Precision, compile_graph
 
     shapes = {info.name: info.shape for info in description.inputs}
-    return compile_graph(graph, shapes, dtype_named(weights or "float32"))
+    return compile_graph(graph, shapes, Precision(dtype_named(weights or "float32"), arithmetic == "bfloat16"))
 
 
 def _is_list_of_names(names: Any) -> bool:

@@ -34,7 +34,9 @@ from micrort.runtime.executable import Executable
 
 # MICRORT_TEST_SETS, a list with commas, leaves out the sets that another run has tested.
 KERNEL_SETS = os.environ.get("MICRORT_TEST_SETS", ",".join(engine.kernel_sets())).split(",")
-INTEGER_SETS = {"amx", "avxvnni"}  # which run all but quantized steps as another set does
+if "avx512bf16" in KERNEL_SETS and "avx512" in KERNEL_SETS:
+    KERNEL_SETS.remove("avx512")  # It is the same code, but for steps that allow bfloat16.
+INTEGER_SETS = {"avx512bf16", "avx512", "avxvnni"}  # which run float32 steps as another set does
 OPERATORS = set(READERS)  # as (domain, name)
 RUNNABLE_TYPES = set(RUNNABLE)  # by NumPy's names
 TOLERANCE = 2e-5  # of the largest expected magnitude
@@ -241,7 +243,7 @@ def check(
     expected = expected or micrort.load(proto, backend="reference", **options).run(feeds)
     loaded = model = None
     for name in sets:
-        if name in INTEGER_SETS and loaded and not _is_quantized(proto):
+        if name in INTEGER_SETS and loaded and not (_is_quantized(proto) or options.get("arithmetic")):
             continue
         with kernel_set(name), cores(MANY_CORES):
             for number, count in enumerate(threads):

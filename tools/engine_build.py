@@ -37,7 +37,7 @@ DIRECTIVES = {
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 # By the start of the compiler's target triple. port/all_sets.h lists the same sets, with what each needs of the CPU.
-# It also lists amx, which is a second entry to the unit of avx512.
+# It also lists amx and avx512bf16, which are further entries to the unit of avx512.
 KERNEL_SETS = {
     "x86_64": {"avx512": [*AVX512, "-mavx512vnni"], "avx512bw": AVX512, "avxvnni": AVX2, "avx2": AVX2, "generic": []},
     "aarch64": {"neondot": ["-march=armv8.2-a+dotprod"], "neon": []},
@@ -167,7 +167,7 @@ class Compiler:
 
     @cached_property
     def has_old_assembler(self) -> bool:
-        """Whether the amx and avxvnni sets must be left out of a build for x86."""
+        """Whether the amx, avx512bf16 and avxvnni sets must be left out of a build for x86."""
         return self.machine == "x86_64" and not self.accepts("-c", NEWER_X86)
 
     @cached_property
@@ -236,7 +236,8 @@ def source_of(kernel_set: str) -> str:
 def emulated_sets() -> list[str]:
     """Return the units that a build for tests compiles with stand-ins for some instructions.
 
-    MICRORT_EMULATE=1 replaces AMX and AVX-VNNI. MICRORT_SIMDE, SIMDe's include folder, replaces AVX-512 too.
+    MICRORT_EMULATE=1 replaces AMX, AVX512-BF16 and AVX-VNNI. MICRORT_SIMDE, which names SIMDe's include folder,
+    replaces the rest of AVX-512 too.
     """
     if os.environ.get("MICRORT_SIMDE"):
         return ["avx512", "avx512bw", "avxvnni"]

@@ -3,8 +3,10 @@
 
     python tools/precision.py resnet18 resnet18_int8
 
-Each folder holds model.onnx and input.npz. The first is the float32 model, which is also run with 16-bit weights,
-and any others are its quantized versions. With labelled.npz (arrays x and y) there is an accuracy too.
+Each folder holds model.onnx and input.npz. The first is the float32 model, which is also run with 16-bit weights and
+arithmetic, and any others are its quantized versions.
+
+With labelled.npz (arrays x and y) there is an accuracy too.
 """
 
 from __future__ import annotations
@@ -20,6 +22,7 @@ import micrort
 
 ROUNDS = 7
 ROUND_SECONDS = 0.2
+FLOAT_OPTIONS = [{}, {"weights": "float16"}, {"weights": "bfloat16"}, {"arithmetic": "bfloat16"}]
 
 
 def real_result(model: micrort.Model, feeds: dict[str, np.ndarray]) -> np.ndarray:
@@ -47,18 +50,19 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", nargs="+", type=Path)
     folders = parser.parse_args().folders
-    forms = [(folders[0], weights) for weights in (None, "float16", "bfloat16")] + [(f, None) for f in folders[1:]]
+    forms = [(folders[0], options) for options in FLOAT_OPTIONS] + [(folder, {}) for folder in folders[1:]]
     runs = [
-        (micrort.load(folder / "model.onnx", threads=1, weights=weights), dict(np.load(folder / "input.npz")))
-        for folder, weights in forms
+        (micrort.load(folder / "model.onnx", threads=1, **options), dict(np.load(folder / "input.npz")))
+        for folder, options in forms
     ]
     seconds = np.min([[median_seconds(*run) for run in runs] for _ in range(ROUNDS)], 0)
     exact = real_result(*runs[0])
     print("| Model | ms | Speed | Weights, MB | Arena, MB | Distance | Accuracy |\n|---|" + "--:|" * 6)
-    for (folder, weights), (model, feeds), own in zip(forms, runs, seconds):
+    for (folder, options), (model, feeds), own in zip(forms, runs, seconds):
         distance = np.abs(real_result(model, feeds) - exact).max() / np.abs(exact).max()
+        words = "".join(f", {dtype} {option}" for option, dtype in options.items())
         print(
-            f"| `{folder.name}`{f', {weights} weights' if weights else ''} | {own * 1e3:.3g} | {seconds[0] / own:.2f}× "
+            f"| `{folder.name}`{words} | {own * 1e3:.3g} | {seconds[0] / own:.2f}× "
             f"| {model.plan.weight_bytes / 1e6:.3g} | {model.plan.arena_bytes / 1e6:.2g} "
             f"| {f'{distance:.0e}' if distance else ''} | {accuracy(model, folder)} |"
         )

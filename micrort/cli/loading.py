@@ -35,6 +35,7 @@ class Recipe:
     layout: Literal["nhwc"] | None = None
     outputs: list[str] | None = None
     weights: Literal["float16", "bfloat16"] | None = None
+    arithmetic: Literal["bfloat16"] | None = None
     backend: Literal["native", "reference"] = "native"
     frames: dict[str, micrort.Frame] = field(default_factory=dict)
     boxes: micrort.Boxes | None = None
@@ -51,6 +52,7 @@ class Recipe:
             frames=self.frames,
             boxes=self.boxes,
             weights=self.weights,
+            arithmetic=self.arithmetic,
             backend=self.backend,
         )
 
@@ -89,16 +91,19 @@ def add_model_options(parser: argparse.ArgumentParser, without: Collection[str] 
     add("--layout", choices=["nhwc"], help="images go in and come out channels-last")
     add("--outputs", metavar="NAME,...", type=options.names, action="extend", help="these tensors, inner ones too")
     add("--weights", choices=["float16", "bfloat16"], help="hold float32 weights in half the memory")
+    add("--arithmetic", choices=["bfloat16"], help="multiply in 16 bits, where the CPU can")
     add("--threads", metavar="N", type=options.positive_integer, help="threads to run on (default: every core)")
 
 
 def recipe_from(args: argparse.Namespace, file: ModelFile) -> Recipe:
     """Turn the model options into a recipe, checking the names and values in them against the model's inputs."""
-    for option in ("constant", "layout", "outputs", "weights"):
+    for option in ("constant", "layout", "outputs", "weights", "arithmetic"):
         if getattr(args, option):
             file.require_onnx(f"its {option} can't be chosen")
     outputs = args.outputs and list(dict.fromkeys(args.outputs))
-    recipe = Recipe(file, args.threads, layout=args.layout, outputs=outputs, weights=args.weights)
+    recipe = Recipe(
+        file, args.threads, layout=args.layout, outputs=outputs, weights=args.weights, arithmetic=args.arithmetic
+    )
     if not args.shape and not args.constant:
         return recipe
 

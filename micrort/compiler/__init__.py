@@ -1,6 +1,7 @@
 """Graph → Plan: the analyses, the passes, lowering, chains and the arena."""
 
 from micrort.compiler.analysis.signature import describe_signature
+from micrort.compiler.passes.weights import Precision
 from micrort.compiler.pipeline import Compiler, canonicalise, compile_graph
 
-__all__ = ["Compiler", "canonicalise", "compile_graph", "describe_signature"]
+__all__ = ["Compiler", "Precision", "canonicalise", "compile_graph", "describe_signature"]

@@ -12,6 +12,7 @@ from micrort.compiler.analysis.dependence import find_shape_inputs
 from micrort.compiler.passes import Pass, for_a_model, for_a_plan
 from micrort.compiler.passes.composites import decompose_composites
 from micrort.compiler.passes.float64 import has_float64, spell_in_float64
+from micrort.compiler.passes.weights import Precision
 from micrort.compiler.plan.plan import Plan, is_undecided, make_plan, make_schedule
 from micrort.compiler.plan.template import make_template
 from micrort.compiler.symbols import Axis, SymbolicInputs, exact_inputs, symbolic_inputs
@@ -66,11 +67,11 @@ class Block:
     weights: Array  # in which its owner has gathered its constants
 
     def __init__(
-        self, graph: Graph, input_shapes: Mapping[str, DeclaredShape], weight_type: DType, is_in_flow: bool = False
+        self, graph: Graph, input_shapes: Mapping[str, DeclaredShape], precision: Precision, is_in_flow: bool = False
     ) -> None:
         """Take a canonical graph over. It is rewritten in place, so that each weight is freed once it is packed."""
-        self.graph, self.input_shapes, self._weight_type = graph, dict(input_shapes), weight_type
-        run_passes(graph, for_a_model(weight_type))
+        self.graph, self.input_shapes, self._precision = graph, dict(input_shapes), precision
+        run_passes(graph, for_a_model(precision))
         # By name, each with a node whose shape it decides.
         self.shape_inputs = {name: node.origin for name, node in find_shape_inputs(graph).items()} if is_in_flow else {}
         self._may_be_empty = _only_joined(graph) if is_in_flow else set()
@@ -119,7 +120,7 @@ class Block:
             trace.node = node.origin
             raise Undecided
         trace.node = None
-        run_passes(graph, for_a_plan(self._weight_type))
+        run_passes(graph, for_a_plan(self._precision))
         schedule = make_schedule(graph, self.weights, trace)
         template = make_template(graph, schedule, trace, inputs)
         outputs = graph.outputs.values()
@@ -144,7 +145,7 @@ class Block:
         return graph
 
     def _plan(self, graph: Graph) -> Plan:
-        run_passes(graph, for_a_plan(self._weight_type))
+        run_passes(graph, for_a_plan(self._precision))
         return make_plan(graph, self.weights)
 
 

@@ -9,11 +9,10 @@ from micrort.compiler.analysis.dependence import needs_a_flow
 from micrort.compiler.analysis.support import unsupported
 from micrort.compiler.block import Block, decompose
 from micrort.compiler.coverage import Search
-from micrort.compiler.passes.weights import gather_weights
+from micrort.compiler.passes.weights import FULL_PRECISION, Precision, gather_weights
 from micrort.compiler.plan.plan import Plan
 from micrort.errors import InputError, refusal
 from micrort.ir.dim import DeclaredShape, Shape, ShapeError, Undecided
-from micrort.ir.dtypes import FLOAT32, DType
 from micrort.ir.graph import Graph
 from micrort.ir.trace import Trace
 from micrort.runtime.contents import Contents, OnePlan
@@ -28,13 +27,13 @@ def canonicalise(graph: Graph) -> None:
         raise refusal(problems)
 
 
-def compile_graph(graph: Graph, input_shapes: Mapping[str, DeclaredShape], weight_type: DType) -> Contents:
+def compile_graph(graph: Graph, input_shapes: Mapping[str, DeclaredShape], precision: Precision) -> Contents:
     """Take a canonical graph over, and compile as much of it as can be before its inputs are known."""
     if needs_a_flow(graph):
         from micrort.compiler.flow.compiler import FlowCompiler
 
-        return FlowCompiler(graph, input_shapes, weight_type).flow()
-    compiler = Compiler(graph, input_shapes, weight_type)
+        return FlowCompiler(graph, input_shapes, precision).flow()
+    compiler = Compiler(graph, input_shapes, precision)
     return OnePlan(compiler.static_plan()) if compiler.is_static else compiler
 
 
@@ -42,9 +41,12 @@ class Compiler(Block):
     """A model that is one block, and whose sizes all follow from the shapes of its inputs."""
 
     def __init__(
-        self, graph: Graph, input_shapes: Mapping[str, DeclaredShape] | None = None, weight_type: DType = FLOAT32
+        self,
+        graph: Graph,
+        input_shapes: Mapping[str, DeclaredShape] | None = None,
+        precision: Precision = FULL_PRECISION,
     ) -> None:
-        super().__init__(graph, input_shapes or dict.fromkeys(graph.inputs), weight_type)
+        super().__init__(graph, input_shapes or dict.fromkeys(graph.inputs), precision)
         self.weights = gather_weights(graph)
 
     def plan_for(self, shapes: Mapping[str, Shape]) -> Plan:

@@ -15,6 +15,7 @@
 int PREPARER_OF(MICRORT_SET)(void *job) { return prepare_dot(job); }
 
 #if BUILDS_AMX && WIDE
+int PREPARER_OF(avx512bf16)(void *job) { return prepare_avx512bf16(job); }
 int PREPARER_OF(amx)(void *job) { return prepare_amx(job); }
 #endif
 #endif

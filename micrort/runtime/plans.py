@@ -13,7 +13,8 @@ from micrort.ir.dtypes import Array
 from micrort.runtime.info import Allocation, StepInfo
 from micrort.runtime.records import Records
 
-Outline = Sequence[tuple[int, int | None]]  # from the engine: each step's kind, and the number of its chain
+# From the engine: each step's kind, the number of its chain, and its arithmetic.
+Outline = Sequence[tuple[int, int | None, str | None]]
 
 # The fields of StepInfo that only the planner knows, each with an example of its type.
 NOTED: dict[str, Any] = {"method": "", "name": "", "operators": ("",), "shape": (0,), "macs": 0, "bytes": 0}
@@ -55,12 +56,12 @@ def read_notes(section: Array, outline: Outline | None = None) -> list[StepInfo]
     except (ValueError, RecursionError):
         notes = []
     notes = notes if isinstance(notes, list) else []
-    kinds = [("", None)] * len(notes) if outline is None else [(KIND_NAMES[kind], chain) for kind, chain in outline]
+    kinds = [(0, None, None)] * len(notes) if outline is None else outline
     if len(notes) != len(kinds):
         notes = [None] * len(kinds)
     return [
-        StepInfo(kind, **{field: _noted(note, field) for field in NOTED}, chain=chain)
-        for (kind, chain), note in zip(kinds, notes)
+        StepInfo(KIND_NAMES.get(kind, ""), **_noted_fields(note), chain=chain, arithmetic=arithmetic)
+        for (kind, chain, arithmetic), note in zip(kinds, notes)
     ]
 
 
@@ -73,6 +74,10 @@ def encode_notes(steps: Sequence[StepInfo]) -> Array:
 
 def _plain(value: Any) -> Any:
     return value.decode(errors="replace") if isinstance(value, bytes) else int(value)
+
+
+def _noted_fields(note: Any) -> dict[str, Any]:
+    return {field: _noted(note, field) for field in NOTED}
 
 
 def _noted(note: Any, field: str) -> Any:

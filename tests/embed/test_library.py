@@ -47,7 +47,7 @@ def interface_model(file):
 
 def cpu_has(isa):
     """Whether Linux lists an AVX-512 set's instructions. An extension that emulates them offers the set anyway."""
-    needed = {"avx512f", "avx512dq", "avx512bw", "avx512vl", *["avx512_vnni"] * (isa == "avx512")}
+    needed = {"avx512f", "avx512dq", "avx512bw", "avx512vl", *["avx512_vnni"] * (isa != "avx512bw")}
     return needed <= set(Path("/proc/cpuinfo").read_text().split())
 
 

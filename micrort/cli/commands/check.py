@@ -69,7 +69,7 @@ def run(args: argparse.Namespace) -> Status:
     model_file.require_onnx("it has no graph to check against")
     samples = Samples(args, model_file)
     outline = model_file.outline
-    tolerance = args.tolerance or _default_tolerance(outline, args.weights)
+    tolerance = args.tolerance or _default_tolerance(outline, args.weights, args.arithmetic)
     local = not _is_quantized(outline)  # A quantized value is off by whole steps, however small it is.
     oracle = _oracle(args.against, samples.recipe)
 
@@ -105,9 +105,9 @@ def run(args: argparse.Namespace) -> Status:
     return status
 
 
-def _default_tolerance(outline: Outline, weights: str | None) -> float:
-    """Return the tolerance for the coarsest type that the model or --weights has."""
-    types = {"float32", weights, *outline.weight_types}
+def _default_tolerance(outline: Outline, weights: str | None, arithmetic: str | None) -> float:
+    """Return the tolerance for the coarsest type that the model, --weights or --arithmetic has."""
+    types = {"float32", weights, arithmetic, *outline.weight_types}
     types.update(declared.type for declared in outline.inputs + outline.outputs)
     if _is_quantized(outline):
         types.add("8-bit")

@@ -57,7 +57,16 @@ class ModelReport:
             ("MACs", count_text(self.plan.macs)),
             ("weights", bytes_text(self.plan.weight_bytes)),
             ("arena", bytes_text(self.plan.arena_bytes)),
+            *_arithmetic_rows(self.plan),
         ]
+
+
+def _arithmetic_rows(plan: micrort.PlanInfo) -> list[tuple[str, str]]:
+    """Say how far a plan that allows bfloat16 uses it."""
+    used = [step.arithmetic for step in plan.steps if step.arithmetic]
+    if count := used.count("bfloat16"):
+        return [("arithmetic", f"bfloat16 in {count} of {len(used)} products")]
+    return [("arithmetic", f"float32; no product takes bfloat16 with the {micrort.isa()} kernels")] if used else []
 
 
 def report_model(path: str, model: micrort.Model) -> ModelReport:

@@ -9,10 +9,10 @@ from micrort.compiler.analysis.support import unsupported
 from micrort.compiler.block import Block, decompose
 from micrort.compiler.flow.partition import BlockGraph, partition
 from micrort.compiler.flow.simulation import Simulation
-from micrort.compiler.passes.weights import gather_weights
+from micrort.compiler.passes.weights import Precision, gather_weights
 from micrort.errors import MicrortError, ModelError, refusal
 from micrort.ir.dim import DeclaredShape, ShapeError, is_free
-from micrort.ir.dtypes import Array, DType
+from micrort.ir.dtypes import Array
 from micrort.ir.graph import Graph, Value
 from micrort.runtime.contents import Flow
 from micrort.runtime.records import FREE_SIZE, Port
@@ -22,7 +22,7 @@ from micrort.runtime.templates import Template
 class FlowCompiler:
     """Makes a template for a block whenever none fits what the block is given."""
 
-    def __init__(self, graph: Graph, input_shapes: Mapping[str, DeclaredShape], weight_type: DType) -> None:
+    def __init__(self, graph: Graph, input_shapes: Mapping[str, DeclaredShape], precision: Precision) -> None:
         """Take a canonical graph over, and use it up."""
         self._input_shapes = dict(input_shapes)
         self._inputs, self._outputs = _ports(graph.inputs), _ports(graph.outputs)
@@ -32,7 +32,7 @@ class FlowCompiler:
         graph.sort()
         self._is_conditional = [part.is_conditional for part in parts]
         _canonicalise(parts)
-        self._blocks = [Block(part.graph, names.shapes(part.graph), weight_type, is_in_flow=True) for part in parts]
+        self._blocks = [Block(part.graph, names.shapes(part.graph), precision, is_in_flow=True) for part in parts]
         self._weights = gather_weights(*(part.graph for part in parts))
         for block in self._blocks:
             block.weights = self._weights

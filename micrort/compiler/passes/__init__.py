@@ -24,14 +24,13 @@ from micrort.compiler.passes.phases import keep_phases_defined
 from micrort.compiler.passes.qdq import fuse_qdq
 from micrort.compiler.passes.softmax import recognise_softmax
 from micrort.compiler.passes.tied_weights import share_tied_weights
-from micrort.compiler.passes.weights import pack_weights
+from micrort.compiler.passes.weights import Precision, pack_weights
 from micrort.compiler.passes.windows import (
     drop_idle_taps,
     filter_by_frames,
     recognise_dilation,
     upsample_by_pixel_shuffle,
 )
-from micrort.ir.dtypes import DType
 from micrort.ir.rewrite import Rewriter
 
 Pass = Callable[[Rewriter], None]
@@ -62,9 +61,9 @@ FUSIONS: list[Pass] = [
 WITH_ALL_SHAPES: list[Pass] = [rejoin_splits, extend_concats, fuse_elementwise]
 
 
-def for_a_model(weight_type: DType) -> list[Pass]:
-    return [*RECOGNITIONS, *FUSIONS, partial(pack_weights, weight_type=weight_type)]
+def for_a_model(precision: Precision) -> list[Pass]:
+    return [*RECOGNITIONS, *FUSIONS, partial(pack_weights, precision=precision)]
 
 
-def for_a_plan(weight_type: DType) -> list[Pass]:
-    return [*FUSIONS, partial(pack_weights, weight_type=weight_type), *WITH_ALL_SHAPES]
+def for_a_plan(precision: Precision) -> list[Pass]:
+    return [*FUSIONS, partial(pack_weights, precision=precision), *WITH_ALL_SHAPES]

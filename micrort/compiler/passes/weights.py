@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
+from typing import NamedTuple
 
 import numpy as np
 
@@ -25,11 +26,21 @@ MIN_SHARED_BYTES = 1 << 16
 SAMPLED_ELEMENTS = 16
 
 
+class Precision(NamedTuple):
+    """What the user allows float32 convolutions and matrix products to lose."""
+
+    weight_type: DType = FLOAT32
+    allows_bfloat16: bool = False  # as they multiply
+
+
+FULL_PRECISION = Precision()
+
+
 @staging()
-def pack_weights(rewriter: Rewriter, weight_type: DType) -> None:
+def pack_weights(rewriter: Rewriter, precision: Precision) -> None:
     """Weights that several nodes share are packed once for each way of reading them."""
     shared: dict[Value, dict[ConvOrGemm, Value]] = {}
-    total = 0
+    weight_type, total = precision.weight_type, 0
     for y in rewriter.values(ConvOrGemm, QuantizedConvOrGemm):
         op, (x, w, *others) = y.op, y.inputs
         inner = op.inner if isinstance(op, QuantizedConvOrGemm) else op
@@ -41,6 +52,7 @@ def pack_weights(rewriter: Rewriter, weight_type: DType) -> None:
             result = op.packed(*y.inputs)
         else:
             op = replace(inner, layout=inner.layout_for(y, w, weight_type), unpacked=w.shape)
+            op = replace(op, allows_bfloat16=precision.allows_bfloat16)
             if is_last_use and w not in shared:
                 packed = _held_in(weight_type, op.pack(w), op.layout)
             else:

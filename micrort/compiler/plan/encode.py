@@ -210,6 +210,7 @@ def _conv_options(step: ConvStep) -> Fields:
         "residual_last": step.residual_last,
         "requantization": step.requantization._asdict(),
         "block": step.block,
+        "allows_bfloat16": step.allows_bfloat16,
     }
 
 

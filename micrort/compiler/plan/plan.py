@@ -47,7 +47,7 @@ class Plan:
     records: Records
 
     def describe(self, outline: Outline) -> list[StepInfo]:
-        return [describe_step(step, chain) for step, (_, chain) in zip(self.schedule.steps, outline, strict=True)]
+        return [describe_step(step, *own[1:]) for step, own in zip(self.schedule.steps, outline, strict=True)]
 
     def origins(self, step_number: int) -> tuple[Origin, ...]:
         return self.schedule.steps[step_number].origins
@@ -104,11 +104,13 @@ def allocations_of(items: Sequence[Step | Chain]) -> tuple[Allocation, ...]:
     return tuple(allocations)
 
 
-def describe_step(step: Step, chain: int | None) -> StepInfo:
+def describe_step(step: Step, chain: int | None, arithmetic: str | None = None) -> StepInfo:
     name = step.origins[0].name if step.origins else ""
     operators = tuple(origin.operator for origin in step.origins)
     moved = sum(map(_distinct_bytes, step.operands.values()))
-    return StepInfo(step.kind, _method(step), name, operators, step.y.shape, step.macs, moved, chain)
+    return StepInfo(
+        step.kind, _method(step), name, operators, step.y.shape, step.macs, moved, chain, arithmetic=arithmetic
+    )
 
 
 def _method(step: Step) -> str:

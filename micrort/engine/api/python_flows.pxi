@@ -33,15 +33,24 @@ cdef struct Observer:
     Py_ssize_t fault, faulty_step
 
 
+cdef arithmetic_of(const Job* job):
+    """Return the type in which a job multiplies, or None unless its step leaves a choice."""
+    if job.step.kind not in (K_CONV, K_MATMUL) or not job.step.options.conv.allows_bfloat16:
+        return None
+    return "bfloat16" if job.multiply_rounded else "float32"
+
+
 cdef list outline_of(const Schedule* schedule):
-    """Return the kind of each step but the chain steps, with the number of its chain or None."""
+    """Return the kind of each step but the chain steps, with the number of its chain or None, and its arithmetic."""
+    cdef const Job* job
     cdef Py_ssize_t chain = -1, i
     steps = []
     for i in range(schedule.count):
-        if schedule.jobs[i].step.kind == K_CHAIN:
+        job = &schedule.jobs[i]
+        if job.step.kind == K_CHAIN:
             chain += 1
         else:
-            steps.append((schedule.jobs[i].step.kind, chain if schedule.jobs[i].chained else None))
+            steps.append((job.step.kind, chain if job.chained else None, arithmetic_of(job)))
     return steps
 
 

@@ -184,6 +184,7 @@ cdef struct ConvOptions:
     int32_t residual_last
     Requantization requantization
     int32_t block  # of L_BYTES and L_NIBBLES: so much of K has one scale. It is whole words
+    int32_t allows_bfloat16  # X and W may be rounded to it as they are multiplied, where the engine finds that quicker
 
 
 cdef struct PoolOptions:

@@ -1,5 +1,5 @@
-# The sets that add a dot-product instruction to a plainer set. Only integer products gain from it, so all else is
-# left to that set.
+# The sets that add a dot-product instruction to a plainer set. Only products of integers or bfloat16 gain from it, so
+# all else is left to that set.
 
 include "kernels/hot.pyx"
 include "kernels/quantized/quad_depthwise.pxi"
@@ -31,11 +31,22 @@ cdef int prepare_dot "prepare_dot"(void* address) noexcept nogil:
     return True
 
 
+cdef int prepare_avx512bf16 "prepare_avx512bf16"(void* address) noexcept nogil:
+    """Prepare a job for the avx512bf16 set, which is this one with leave to use bfloat16 where a step allows."""
+    cdef Job* job = <Job*>address
+    if job.step.kind in (K_CONV, K_MATMUL) and job.step.options.conv.allows_bfloat16:
+        if repays_rounding(job) and not suits_winograd_1d(job):
+            job.multiply_rounded = multiply_rounded
+    return prepare_dot(job)
+
+
 cdef int prepare_amx "prepare_amx"(void* address) noexcept nogil:
-    """Prepare a job for the amx set, which is this one with leave to use AMX where that pays."""
+    """Prepare a job for the amx set, which is avx512bf16 with leave to use AMX where that pays."""
     cdef Job* job = <Job*>address
     if job.step.kind in (K_CONV, K_MATMUL) and job.step.options.conv.layout == L_QUADS:
         job.amx_quads = amx_quads_for(job)
+    elif job.step.kind in (K_CONV, K_MATMUL):
+        job.amx_quads = AMX_ROWS  # Only a product in bfloat16 heeds it.
     elif is_kind(job.step.kind, K_DYNAMIC_MATMUL) and size_of(job, X, 1) >= MIN_AMX_QUADS * QUAD:
         job.amx_quads = AMX_ROWS
-    return prepare_dot(job)
+    return prepare_avx512bf16(job)

@@ -28,6 +28,7 @@ include "kernels/gemm/requantize.pxi"
 include "kernels/gemm/quads.pxi"
 include "kernels/gemm/amx.pxi"
 include "kernels/gemm/integer_matmul.pxi"
+include "kernels/gemm/bfloat16.pxi"
 include "kernels/gemm/recurrent.pxi"
 
 include "kernels/conv/geometry.pxi"

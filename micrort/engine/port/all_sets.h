@@ -25,23 +25,27 @@ static inline int x86_has(unsigned leaf7_ebx, unsigned leaf7_ecx, unsigned saved
 
 #ifdef MICRORT_EMULATES_NEWER
 #define cpu_has_avx_vnni cpu_has_avx2
-#define may_use_amx() cpu_has_avx512(bit_AVX512VNNI)
+#define cpu_has_avx512_bf16() cpu_has_avx512(bit_AVX512VNNI)
+#define may_use_amx cpu_has_avx512_bf16
 #else
-static inline int cpu_has_avx_vnni(void) {
+static inline int x86_has_newer(unsigned leaf7_1_eax) {
     unsigned a, b, c, d;
-    return __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & 1 << 4 && cpu_has_avx2();
+    return __get_cpuid_count(7, 1, &a, &b, &c, &d) && a & leaf7_1_eax;
 }
+
+#define cpu_has_avx_vnni() (x86_has_newer(1 << 4) && cpu_has_avx2())
+#define cpu_has_avx512_bf16() (x86_has_newer(1 << 5) && cpu_has_avx512(bit_AVX512VNNI))
 
 /* Linux gives a process the registers only on request. It refuses before 5.16, and while a thread has a signal stack
  * that is too small to hold them. */
 static inline int may_use_amx(void) {
 #ifdef __linux__
-    const unsigned tiles_and_int8 = 3 << 24, shapes_and_registers = 3 << 17;
+    const unsigned tiles_and_types = 3 << 24 | 1 << 22, shapes_and_registers = 3 << 17;
     const long arch_prctl = 158, request_permission = 0x1023, tile_data = 18;
     unsigned a, b, c, d;
     long error;
-    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || (d & tiles_and_int8) != tiles_and_int8) return 0;
-    if (!x86_has(0, 0, shapes_and_registers) || !cpu_has_avx512(bit_AVX512VNNI)) return 0;
+    if (!__get_cpuid_count(7, 0, &a, &b, &c, &d) || (d & tiles_and_types) != tiles_and_types) return 0;
+    if (!x86_has(0, 0, shapes_and_registers) || !cpu_has_avx512_bf16()) return 0;
     __asm__ volatile("syscall" : "=a"(error) : "0"(arch_prctl), "D"(request_permission), "S"(tile_data) : "rcx", "r11", "memory");
     return !error;
 #else
@@ -56,9 +60,10 @@ static inline int may_use_amx(void) {
 #define NEWER(entry) entry
 #endif
 
-/* Best first. The build compiles hot.pyx or dot.pyx once for each, but amx comes out of the unit of avx512. */
+/* Best first. The build compiles hot.pyx or dot.pyx once for each, but the first two come out of the unit of avx512. */
 #define KERNEL_SETS(set) \
-    NEWER(set(amx, may_use_amx())) set(avx512, cpu_has_avx512(bit_AVX512VNNI)) set(avx512bw, cpu_has_avx512(0)) \
+    NEWER(set(amx, may_use_amx())) NEWER(set(avx512bf16, cpu_has_avx512_bf16())) \
+    set(avx512, cpu_has_avx512(bit_AVX512VNNI)) set(avx512bw, cpu_has_avx512(0)) \
     NEWER(set(avxvnni, cpu_has_avx_vnni())) set(avx2, cpu_has_avx2()) set(generic, 1)
 
 #elif defined(__aarch64__)

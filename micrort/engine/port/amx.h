@@ -39,6 +39,7 @@ typedef struct {
 #define amx_store(from, p, stride) \
     __asm__ volatile("tilestored %%tmm%c2, (%0,%1)" : : "r"(p), "r"((ptrdiff_t)(stride)), "i"(from) : "memory")
 #define amx_dot(sums, x, w) __asm__ volatile("tdpbusd %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(sums), "i"(x), "i"(w))
+#define amx_dot_bfloat16(sums, x, w) __asm__ volatile("tdpbf16ps %%tmm%c2, %%tmm%c1, %%tmm%c0" : : "i"(sums), "i"(x), "i"(w))
 #endif
 
 #define amx_load_or_stream(to, p, stride, streams) do { if (streams) amx_stream(to, p, stride); else amx_load(to, p, stride); } while (0)
@@ -66,6 +67,7 @@ static inline void return_amx(AmxLoan *loan) {
 #define amx_load_or_stream(to, p, stride, streams) (void)0
 #define amx_store(from, p, stride) (void)0
 #define amx_dot(sums, x, w) (void)0
+#define amx_dot_bfloat16(sums, x, w) (void)0
 #define borrow_amx(loan, quads) (void)0
 #define return_amx(loan) (void)0
 #endif

@@ -23,3 +23,4 @@ cdef extern from "port/amx.h" nogil:
     void amx_load_or_stream(int to, const void*, Py_ssize_t stride, bint streams)  # what is streamed leaves L1 first
     void amx_store(int source, void*, Py_ssize_t stride)
     void amx_dot(int sums, int pixels, int weights)
+    void amx_dot_bfloat16(int sums, int pixels, int weights)  # for which a quad is a pair of those

@@ -36,6 +36,12 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define HAS_AMX 0
 #endif
 
+#if !HAS_AMX
+#define vdot_bfloat16(sums, a, b) (sums)
+#define vstore_bfloat16(p, a)
+#define ipair_bfloat16(a, b) isplat(0)
+#endif
+
 #ifndef QUICK_DOTS
 #define QUICK_DOTS 0
 #endif

@@ -109,6 +109,11 @@ cdef extern from "simd/simd.h" nogil:
     ivec ipack_dealt(const ivec*, int vecs, ivec zero, ivec low)  # as istore_packed, from that order
     ivec dealt(ivec)  # bytes in such an order that their quads come out in order. Only with QUICK_DOTS too
 
+    # Only a set that HAS_AMX defines these, and only a job with `multiply_rounded` may use them.
+    void vstore_bfloat16(uint16_t*, vec)
+    ivec ipair_bfloat16(vec, vec)            # each lane holds one of each, with the first in its low half
+    vec vdot_bfloat16(vec sums, ivec, ivec)  # adds to each lane the two products of its pairs
+
     # Pairs: an ivec as twice LANES of int16. Only a set that has QUICK_PAIRS defines these.
     enum:
         QUICK_PAIRS    # whether pdot does as many products a cycle as idot_small

@@ -60,6 +60,7 @@ def emit_convolution(
     layout: str,
     epilogue: Epilogue,
     block: int = 0,
+    allows_bfloat16: bool = False,
 ) -> None:
     """Emit a convolution of NHWC images, as the kind of step that reads weights in this layout.
 
@@ -92,6 +93,7 @@ def emit_convolution(
         macs=y.size * math.prod(window.size) * (x.shape[3] // groups),
         band=window.band(WINOGRAD_SIDES.get(layout, 1)),
         block=block,
+        allows_bfloat16=allows_bfloat16 and not is_depthwise,
         method=" ".join(filter(None, words)),
     )
     b.emit(step)

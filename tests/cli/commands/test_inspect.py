@@ -8,7 +8,7 @@ from itertools import combinations
 from pathlib import Path
 
 import pytest
-from builder import Net
+from builder import KERNEL_SETS, Net, kernel_set
 
 import micrort
 
@@ -59,6 +59,16 @@ def test_json_is_the_plan(cli):
     assert record["plan"]["macs"] == 16 * 16 * (8 * 27 + 8 * 8 + 5 * 8)
     assert (record["plan"]["arena_bytes"], record["plan"]["weight_bytes"]) == (plan.arena_bytes, plan.weight_bytes)
     assert [tuple(step["operators"]) for step in record["plan"]["steps"]] == [step.operators for step in plan.steps]
+
+
+@pytest.mark.parametrize("isa", KERNEL_SETS)
+def test_it_says_which_arithmetic_is_used(cli, isa):
+    net = Net()
+    net.conv(net.conv(net.input((1, 3, 8, 8)), 16), 32)
+    cli("compile", saved(net), "-o", "model.mrt", "--arithmetic", "bfloat16")
+    said = "bfloat16 in 1 of 2 products" if isa in ("amx", "avx512bf16") else f"float32; .* the {isa} kernels"
+    with kernel_set(isa):
+        assert re.search(f"arithmetic +{said}\n", cli("inspect", "model.mrt").out)
 
 
 def test_an_unsupported_model(cli):

@@ -6,7 +6,7 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: copy
-# needs kernels/gemm: amx, few_channels, gemv, integer_matmul, matmul, narrow, strided, tiles
+# needs kernels/gemm: amx, bfloat16, few_channels, gemv, integer_matmul, matmul, narrow, strided, tiles
 # needs kernels/conv: epilogue, geometry
 
 from libc.stdint cimport int32_t, uint32_t
@@ -89,6 +89,8 @@ cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels*
         keep_window_rows(&p, rows_of_taps(job, pixels.row), job.step.options.conv.window.size[0])
     if is_layout(layout, L_GEMV):
         multiply_gemv(&p, &job.step.options.conv.window)
+    elif WIDE and job.multiply_rounded:
+        job.multiply_rounded(job, task, &p)
     elif has_few_channels(job):
         multiply_few_channels(&p)
     else:
@@ -238,6 +240,8 @@ cdef Py_ssize_t product_scratch_bytes(const Job* job) noexcept nogil:
     """Return the scratch that the product needs. The two tables follow it, and then the patch."""
     if is_integer(job):
         return round_up(integer_scratch_bytes(job, job.depth, job.block_rows * job.block_columns), ALIGNMENT)
+    if WIDE and job.multiply_rounded:
+        return rounded_scratch_bytes(job)
     if job.step.options.conv.layout in (L_STRIDED, L_BYTES, L_NIBBLES):  # It may hold a few whole pixels instead.
         return max(WIDENED_FLOATS, 2 * MAX_NARROW_PIXELS * round_up(job.depth, PANEL)) * sizeof(float)
     return 0 if type_of(job, W) == T_FLOAT32 else WIDENED_FLOATS * sizeof(float)
@@ -290,7 +294,8 @@ cdef Py_ssize_t block_pixels(const Job* job) noexcept nogil:
     cdef const Window* window = &job.step.options.conv.window
     cdef Py_ssize_t inputs = size_of(job, X, 3) * min(conv_taps(job), window.stride[0] * window.stride[1] + 1)
     cdef Py_ssize_t pixel_bytes = (inputs + size_of(job, Y, 3)) * item_size(type_of(job, X))
-    if job.step.options.conv.layout in (L_STRIDED, L_BYTES, L_NIBBLES):  # Each block expands the weights again.
+    if job.multiply_rounded or job.step.options.conv.layout in (L_STRIDED, L_BYTES, L_NIBBLES):
+        # Each block converts the weights again.
         return within(L2_BYTES // pixel_bytes, 2 * MIN_L2_BLOCK_PIXELS, MAX_BLOCK_PIXELS) // BLOCK_GRAIN * BLOCK_GRAIN
     if HAS_AMX and job.amx_quads:
         return AMX_BLOCK_PIXELS
@@ -325,6 +330,17 @@ cdef inline int amx_quads_for(const Job* job) noexcept nogil:
     if not is_pointwise(job) and window.stride[0] > 1:
         pixels = min(size_of(job, Y, 2), AMX_ROWS)
     return step if step * pixels >= MIN_AMX_FILL else 0
+
+
+cdef inline bint repays_rounding(const Job* job) noexcept nogil:
+    """Return whether bfloat16.pxi can take a convolution, and should be quicker. The step decides, and not the task."""
+    cdef const ConvOptions* options = &job.step.options.conv
+    return (options.layout == L_PANELS
+            and stride_of(job, X, 3) == 1
+            and group_inputs(job) >= PANEL
+            and conv_depth(job) <= MAX_ROUNDED_DEPTH
+            and size_of(job, Y, 1) * size_of(job, Y, 2) >= MIN_ROUNDED_PIXELS
+            and size_of(job, Y, 3) // options.groups >= MIN_ROUNDED_OUTPUTS)
 
 
 cdef void prepare_conv(Job* job) noexcept nogil:
