@@ -38,7 +38,7 @@ def with_boxes(recipe: Recipe, args: argparse.Namespace) -> Recipe:
 
 
 def add_frame_options(parser: argparse.ArgumentParser) -> None:
-    about = f"The model takes frames, and gets (pixel / 255 - mean) / std. The formats are {', '.join(FORMATS)}."
+    about = f"The model gets (pixel / 255 - mean) / std.\nThe formats are {', '.join(FORMATS)}."
     group = parser.add_argument_group("frames", about)
     add = group.add_argument
     about = "of the camera's frames; without a size, any will do"

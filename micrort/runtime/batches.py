@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Collection, Sequence
 
 from micrort.ir.dim import DeclaredDim, Shape
+from micrort.runtime.frames import FRAME_WIDTH
 from micrort.runtime.signature import TensorInfo, has_free_sizes
 
 BATCH_NAMES = ("n", "b", "batch", "batch_size", "batchsize")
@@ -33,4 +34,6 @@ def _batch_axes(shape: Sequence[DeclaredDim], batch_names: Collection[object] = 
     names = {axis: size for axis, size in enumerate(shape) if isinstance(size, str)}
     if named := [axis for axis, name in names.items() if name.lower() in BATCH_NAMES or name in batch_names]:
         return named
+    if FRAME_WIDTH in names.values():  # A frame has no batch.
+        return []
     return [0] if len(shape) > 1 and not isinstance(shape[0], int) else []

@@ -7,6 +7,7 @@ from micrort.ir.dim import DeclaredShape, Shape
 from micrort.ir.frames import FORMATS
 
 FRAME_KEY = "micrort.frame."  # In the metadata, this and an input's name give its format.
+FRAME_WIDTH = "frame_width"  # the name of that dimension, where it is free
 
 
 def check_frame_shape(name: str, format: str, declared: DeclaredShape, shape: Shape) -> None:

@@ -21,6 +21,7 @@ from micrort.ops.tensor.views import transpose
 from micrort.ops.vision.frames import ReadFrame
 from micrort.runtime.contexts import Contexts
 from micrort.runtime.executable import Executable
+from micrort.runtime.frames import FRAME_WIDTH
 from micrort.runtime.pictures import PictureSlot, is_integer, normalises, picture_slot, to_values
 from micrort.runtime.signature import TensorInfo, check_names, describe
 from micrort.transforms.binding import Bound, with_output_shapes
@@ -70,7 +71,7 @@ def _frame_shape(frame: Frame) -> DeclaredShape:
     pixels = frame.pixels
     if frame.size:
         return pixels.shape_of((frame.size[1], frame.size[0]))
-    return "frame_rows" if pixels.has_chroma_rows else "frame_height", "frame_width", *pixels.pixel_shape
+    return "frame_rows" if pixels.has_chroma_rows else "frame_height", FRAME_WIDTH, *pixels.pixel_shape
 
 
 def _slot_for(frame: Frame, info: TensorInfo) -> PictureSlot:

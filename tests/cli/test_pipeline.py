@@ -58,6 +58,12 @@ def test_a_compiled_detector_finds_the_same(cli, infer, frame):
     assert infer("spots.mrt", "x.png", *left_open).out == infer("spots.onnx", "x.png", *DETECT).out
 
 
+def test_a_frames_height_is_no_batch(cli):
+    assert cli("compile", identity([1, 3, 4, 4]), "-o", "x.mrt", "--frame", "bgr").status == 0
+    assert "--shape x=SIZE,SIZE,3" in cli("inspect", "x.mrt").err
+    assert "frame bgr stretch" in cli("inspect", "x.mrt", "--shape", "20,30,3").out
+
+
 def test_compile_saves_every_option_of_a_frame(cli, infer, refusal):
     model = identity([1, 3, "H", "W"])
     options = "--size 8x6 --resize letterbox --fill 7 --mean 0.1,0.2,0.3 --std 2 --bgr --matrix bt709 --full-range"
