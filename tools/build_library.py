@@ -1,6 +1,7 @@
 """Builds libmicrort, static and shared, with its header, pkg-config file and CMake config.
 
-CC, CFLAGS, LDFLAGS, OPENMP=0, SHARED=0 and FAST_GENERIC=1 are taken from the environment. It needs Cython.
+CC, CFLAGS, LDFLAGS, OPENMP=0, SHARED=0, FAST_GENERIC=1 and MICRORT_COMPACT=1 are taken from the environment.
+It needs Cython.
 """
 
 from __future__ import annotations
@@ -11,6 +12,7 @@ import re
 import shlex
 import shutil
 import subprocess
+from dataclasses import replace
 from dataclasses import replace
 from pathlib import Path
 
@@ -66,6 +68,8 @@ def build(prefix: Path, objects: Path | None = None) -> None:
     compact_sets = ["generic"] if target.startswith("x86_64") and os.environ.get("FAST_GENERIC") != "1" else []
     compiler = compiler_for((objects or prefix / "objects").resolve() / target, SMALL, compact_sets)
     compiler = replace(compiler, compact_level="-Os")
+    if os.environ.get("MICRORT_COMPACT") == "1":
+        compiler = replace(compiler, compact_sets=list(compiler.kernel_sets))
     lib, include = prefix / "lib", prefix / "include"
     for folder in (lib, include):
         folder.mkdir(parents=True, exist_ok=True)
