@@ -13,7 +13,6 @@ import shlex
 import shutil
 import subprocess
 from dataclasses import replace
-from dataclasses import replace
 from pathlib import Path
 
 from engine_build import ENGINE, ROOT, Compiler, version
