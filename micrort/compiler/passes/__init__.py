@@ -24,6 +24,7 @@ from micrort.compiler.passes.phases import keep_phases_defined
 from micrort.compiler.passes.qdq import fuse_qdq
 from micrort.compiler.passes.softmax import recognise_softmax
 from micrort.compiler.passes.tied_weights import share_tied_weights
+from micrort.compiler.passes.transposed_convolutions import convolve_phases
 from micrort.compiler.passes.weights import Precision, pack_weights
 from micrort.compiler.passes.windows import (
     drop_idle_taps,
@@ -48,6 +49,7 @@ FUSIONS: list[Pass] = [
     filter_by_frames,
     fuse_dynamic_epilogues,
     spell_placeholders,
+    convolve_phases,
     fuse_qdq,
     convert_frame_tables,
     look_up_one_hot_rows,

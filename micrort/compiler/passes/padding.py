@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from dataclasses import replace
 
+from micrort.ir.graph import Value
 from micrort.ir.limits import MAX_WINDOW
 from micrort.ir.op import apply
 from micrort.ir.pattern import Any, Apply, Constant, match
@@ -11,6 +12,7 @@ from micrort.ir.rewrite import Rewriter
 from micrort.ir.window import Pads
 from micrort.ops.nn.conv import Conv
 from micrort.ops.nn.pool import Pool
+from micrort.ops.quantized.bytewise import Dequantize
 from micrort.ops.tensor.pad import Pad
 
 PADDED = Apply(Pad, Any("x"), Constant("fill"), mode="constant")
@@ -23,6 +25,16 @@ def fuse_padding(rewriter: Rewriter) -> None:
             assert isinstance(y.op, Conv | Pool) and isinstance(padded.op, Pad)
             if op := _with_padding(y.op, padded.op.pads):
                 rewriter.replace(y, apply(op, found["x"], *others))
+
+
+def without_integer_pad(op: Conv, x: Value) -> tuple[Conv, Value]:
+    """If a convolution's input is dequantized from a Pad with the zero point, move that into its window."""
+    if isinstance(x.op, Dequantize) and isinstance(pad := (padded := x.inputs[0]).op, Pad) and pad.mode == "constant":
+        source, fill = padded.inputs
+        is_zero = fill.data is not None and fill.item() == x.op.quant.zero_point[0]
+        if is_zero and isinstance(wider := _with_padding(op, pad.pads), Conv):
+            return wider, apply(x.op, source)
+    return op, x
 
 
 def _with_padding(op: Conv | Pool, pads: Pads) -> Conv | Pool | None:

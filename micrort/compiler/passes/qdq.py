@@ -2,20 +2,22 @@
 
 Every form of such a model is read as float operators between Dequantize and Quantize. Going forward, a Dequantize
 sinks past whatever only picks elements, until a convolution or a mean takes its integers. Each Quantize then looks
-back for what can make its integers directly: a convolution, or a table. What is left runs in float.
+back for what can make its integers directly: a convolution, a table, a pool or a resize. What is left runs in float.
 """
 
 from __future__ import annotations
 
 from collections.abc import Sequence
+from dataclasses import replace
 from weakref import WeakKeyDictionary
 
 import numpy as np
 
 from micrort.compiler.passes.epilogues import per_channel
 from micrort.compiler.passes.integer_sums import IntegerSums, integer_sums_of, integers_behind
+from micrort.compiler.passes.padding import without_integer_pad
 from micrort.ir.dtypes import FLOAT32, UINT8
-from micrort.ir.graph import Value, constant, origins_of, set_origins
+from micrort.ir.graph import Value, constant, origins_of, set_origins, sorted_nodes
 from micrort.ir.op import apply
 from micrort.ir.rewrite import Rewriter
 from micrort.ops.math.elementwise import Cast, Unary, function_of, is_scalar_for
@@ -23,6 +25,7 @@ from micrort.ops.math.reduce import Reduce
 from micrort.ops.nn.conv import Conv
 from micrort.ops.nn.matmul import MatMul
 from micrort.ops.nn.pool import Pool
+from micrort.ops.nn.resize import Resample
 from micrort.ops.quantized.bytewise import (
     ALL_BYTES,
     Dequantize,
@@ -34,6 +37,7 @@ from micrort.ops.quantized.bytewise import (
     shifted_to,
 )
 from micrort.ops.quantized.layers import QuantizedMean
+from micrort.ops.tensor.pad import pad
 
 MAX_LOOK_BACK = 8  # in operators
 
@@ -68,7 +72,9 @@ class _Fusion:
 
     def _sums_of(self, y: Value) -> IntegerSums | None:
         """Read a value as an integer convolution or matrix product, perhaps with a bias added."""
-        if isinstance(y.op, Conv | MatMul):
+        if isinstance(y.op, Conv):
+            return integer_sums_of(*without_integer_pad(y.op, y.inputs[0]), *y.inputs[1:])
+        if isinstance(y.op, MatMul):
             return integer_sums_of(y.op, *y.inputs)
         for x, bias in (y.inputs, y.inputs[::-1]) if function_of(y) == "add" else ():
             if (sums := self._sums.get(x)) and not self._is_shared(x):
@@ -84,12 +90,20 @@ class _Fusion:
         if self._is_shared(x) or not reach:
             return None
         if x.producer is None or not (count := selected_inputs(x)):
-            return self._requantized(target, x)
+            return self._requantized(target, x) or _blended(target, x) or self._unclipped(target, x, reach)
         better = [self._quantized(target, source, reach - 1) for source in x.inputs[:count]]
         if not any(better):
             return None
         selected = [result or apply(target, source) for result, source in zip(better, x.inputs)]
         return _standing_for([x], apply(x.producer.op, *selected, *x.inputs[count:]))
+
+    def _unclipped(self, target: Quantize, x: Value, reach: int) -> Value | None:
+        """Look back past a clip that leaves all the 256 values to be reached, and so changes none."""
+        if not (isinstance(x.op, Unary) and x.op.function == "clip"):
+            return None
+        if target.compute(np.array([x.op.alpha, x.op.beta])).tolist() != [0, 255]:
+            return None
+        return self._quantized(target, x.inputs[0], reach - 1)
 
     def _requantized(self, target: Quantize, x: Value) -> Value | None:
         clips: list[Value] = []
@@ -117,7 +131,7 @@ def _sunk(y: Value) -> Value | None:
     if not (count := selected_inputs(y)) or y.op is None or (conversion := y.inputs[0].op) is None:
         return None
     first = y.inputs[0]
-    if isinstance(y.op, Pool):
+    if isinstance(y.op, Pool | Resample):  # whose steps take no int8
         if not isinstance(conversion, Cast | Dequantize) or not is_8_bit((x := first.inputs[0]).dtype):
             return None
         return apply(conversion, shifted_to(apply(y.op, shifted_to(x, UINT8)), x.dtype))
@@ -156,26 +170,47 @@ def _mean_of_integers(y: Value) -> Value | None:
         return None
     if op == Reduce("mean", tuple(range(2, x.rank))) and not y.inputs[1]:
         return apply(x.op, apply(QuantizedMean(None), *x.inputs)) if x.inputs[0].dtype == UINT8 else None
-    if isinstance(op, Pool) and not op.count_padding and x.inputs[0].dtype == UINT8:
-        return apply(x.op, apply(QuantizedMean(op.window), *x.inputs))
+    if not isinstance(op, Pool) or not (source := integers_behind(x)):
+        return None
+    window = op.window
+    if op.count_padding and window.padding != "VALID":  # Then the padding must be there, as zero points.
+        if isinstance(window.padding, str) or window.ceil_mode:
+            return None
+        source = pad(source, ((0, 0), (0, 0), *window.padding), constant(x.op.quant.zero_point[0], UINT8))
+        window = replace(window, padding="VALID")
+    return apply(x.op, apply(QuantizedMean(window), source))
+
+
+def _blended(target: Quantize, y: Value) -> Value | None:
+    """Round a window's mean or an interpolation in its own step, if the result has the scale of its input."""
+    unchanged = Dequantize(target.quant)
+    if y.op == unchanged and isinstance(mean := y.inputs[0].op, QuantizedMean) and mean.window:
+        return _standing_for([y], apply(replace(mean, to=UINT8), *y.inputs[0].inputs))
+    if isinstance(y.op, Resample) and y.op.is_one_step(x := y.inputs[0]) and x.op == unchanged:
+        return (source := integers_behind(x)) and _standing_for([y], apply(y.op, source))
     return None
 
 
 def _looked_up(target: Quantize, y: Value) -> Value | None:
     """Put a table in place of all between a Dequantize and the Quantize, if each element goes its own way."""
-    path = [y]
-    while function_of(path[0]) and len(path) <= MAX_LOOK_BACK:
-        varying = {source for source in path[0].inputs if source.data is None}
-        if len(varying) != 1:
-            return None
-        (x,) = varying
-        if not all(other is x or is_scalar_for(other, x) for other in path[0].inputs):
-            return None
-        path.insert(0, x)
-    if not (source := integers_behind(path[0])):
+    parts = _functions_behind(y)
+    leaves = {x for part in parts for x in part.inputs if x.data is None and x not in parts} if parts else {y}
+    if len(leaves) != 1 or not (source := integers_behind(x := leaves.pop())):
         return None
-    table, previous = constant(ALL_BYTES), source
-    for step in path:
-        assert step.op is not None
-        table, previous = apply(step.op, *(table if other is previous else other for other in step.inputs)), step
-    return _standing_for(path[1:], apply(Lookup(apply(target, table).array.tobytes()), source))
+    if not all(is_scalar_for(other, x) for part in parts for other in part.inputs if other.data is not None):
+        return None
+    tables = {source: constant(ALL_BYTES)}
+    for node in sorted_nodes([y], [source.producer]):
+        tables[node.output] = apply(node.op, *(tables.get(other, other) for other in node.inputs))
+    lookup = Lookup(apply(target, tables[y]).array.tobytes())
+    return _standing_for([part for part in tables if part in parts], apply(lookup, source))
+
+
+def _functions_behind(y: Value) -> set[Value]:
+    """Collect the nearest few elementwise functions that a value is made by, its own included."""
+    parts, stack = set[Value](), [y]
+    while stack and len(parts) < MAX_LOOK_BACK:
+        if function_of(part := stack.pop()) and part not in parts:
+            parts.add(part)
+            stack += part.inputs
+    return parts

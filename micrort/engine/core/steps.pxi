@@ -330,7 +330,7 @@ cdef union Options:
     # K_COPY has none, nor has K_LOOKUP, where Y = TABLE[X] for bytes, and TABLE holds 256 of them in a row but is
     # given as its first, broadcast to the shape of Y. Nor has K_RESIZE: Y and X are NHWC, and along each axis an
     # output is the sum of the inputs that [outputs, taps] tables of indices and weights name. Without weights it
-    # copies one input.
+    # copies one input. Both are float32, or both uint8, and then the sum is rounded and clipped.
     #
     # Nor has K_NONZERO, whose X is bool [n]. Y is int64 [1], and gets the count of the true. Or EXTENTS is the int64
     # shape that X stands for, and Y [axes, count] gets their coordinates. Nor has K_SORT, whose X is [n, columns]. Y is

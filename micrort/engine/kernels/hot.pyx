@@ -45,6 +45,7 @@ include "kernels/quantized/add.pxi"
 include "kernels/quantized/byte_pool.pxi"
 include "kernels/quantized/dynamic.pxi"
 include "kernels/quantized/lookup.pxi"
+include "kernels/quantized/vector_lookup.pxi"
 include "kernels/quantized/integer_winograd.pxi"
 include "kernels/quantized/sliding_depthwise.pxi"
 include "kernels/quantized/integer_depthwise.pxi"
@@ -81,7 +82,7 @@ cdef int prepare_hot "prepare_hot"(void* address) noexcept nogil:
     elif is_kind(kind, K_RANGE): prepare_range(job)
     elif is_kind(kind, K_DYNAMIC_MATMUL): prepare_dynamic_matmul(job)
     elif is_kind(kind, K_MAP): prepare_any_map(job)
-    elif is_kind(kind, K_LOOKUP): prepare_lookup(job)
+    elif is_kind(kind, K_LOOKUP): prepare_any_lookup(job)
     elif is_kind(kind, K_SUPPRESS): prepare_suppress(job)
     elif is_kind(kind, K_FFT): prepare_fft(job)
     elif is_kind(kind, K_GRID_SAMPLE): prepare_grid_sample(job)

@@ -121,6 +121,10 @@ INLINE ivec dot_in_words(ivec sums, ivec quad, ivec w) {
     return iadd(iadd(sums, even), _mm256_madd_epi16(_mm256_srli_epi16(quad, 8), _mm256_srai_epi16(w, 8)));
 }
 
+INLINE ivec ilook_up(const uint8_t *differences, ivec x) {
+    return looked_up(256, differences, x, _mm256_broadcastsi128_si256, _mm256_blendv_epi8);
+}
+
 #ifndef QUICK_DOTS /* avxvnni.h has products of its own. */
 enum { INTEGER_ACCUMULATORS = 8, SATURATES = 1 };
 

@@ -50,6 +50,11 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define dealt(a) (a)
 #endif
 
+#ifndef QUICK_TABLES
+#define QUICK_TABLES 0
+#define ilook_up(differences, x) (x)
+#endif
+
 #ifndef QUICK_PAIRS
 #define QUICK_PAIRS 0
 #define pload_bytes(p) isplat(0)

@@ -125,3 +125,10 @@ cdef extern from "simd/simd.h" nogil:
     ivec pdot(ivec sums, ivec, ivec)            # adds to each lane its two products
     ivec isub(ivec, ivec)
     ivec iquarter(ivec)
+
+    # Only a set that has QUICK_TABLES defines this.
+    enum:
+        QUICK_TABLES   # whether it is quicker than looking bytes up one by one
+
+    # Each byte's entry in a table of 256. In each half of that, every entry is XORed with the one 16 before it.
+    ivec ilook_up(const uint8_t* differences, ivec)

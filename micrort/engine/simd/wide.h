@@ -108,3 +108,8 @@ INLINE void istore_packed(uint8_t *p, const ivec *a, int vecs, int n, ivec zero,
     else if (vecs == 2) _mm256_mask_storeu_epi8(p, first_bytes(n), _mm512_castsi512_si256(bytes));
     else _mm512_mask_storeu_epi8(p, first_bytes(n), bytes);
 }
+
+#define by_top_bits(low, high, x) _mm512_mask_blend_epi8(_mm512_movepi8_mask(x), low, high)
+INLINE ivec ilook_up(const uint8_t *differences, ivec x) {
+    return looked_up(512, differences, x, _mm512_broadcast_i32x4, by_top_bits);
+}

@@ -142,7 +142,7 @@ cdef void check_pool(Check* c) noexcept nogil:
     knows_options(c, options.function in (F_MAX, F_ADD) and is_flag(options.count_padding))
     check_window(c, &options.window)
     if type_at(c, X) == T_UINT8:
-        images(c, T_UINT8 if options.function == F_MAX else T_FLOAT32, T_UINT8, DENSE)
+        images(c, T_UINT8 if options.function == F_MAX or type_at(c, Y) == T_UINT8 else T_FLOAT32, T_UINT8, DENSE)
         limit_widened(c, size(c, X, 2) + size(c, Y, 2))
     else:
         images(c, T_FLOAT32, T_FLOAT32, DENSE)
@@ -154,7 +154,11 @@ cdef void check_resize(Check* c) noexcept nogil:
     cdef double taps
     cdef int slot
     takes(c, "resize", 0)
-    images(c, T_FLOAT32, T_FLOAT32, DENSE)
+    if type_at(c, X) == T_UINT8:
+        images(c, T_UINT8, T_UINT8, DENSE)
+        limit_widened(c, size(c, X, 2) + size(c, Y, 2))
+    else:
+        images(c, T_FLOAT32, T_FLOAT32, DENSE)
     need(c, size(c, X, 3) == size(c, Y, 3), "changes the number of channels")
     for slot in range(ROW_INDICES, COLUMN_WEIGHTS + 1):
         table = &c.step.operands[slot]

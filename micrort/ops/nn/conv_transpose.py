@@ -44,6 +44,13 @@ class ConvTranspose(Convolving):
     extra: Shape  # outputs added at the end of each axis
     wanted: Shape = ()  # the output's size, if that decides the padding
 
+    @property
+    def has_integer_phases(self) -> bool:
+        """Whether, once quantized, it can be an integer convolution and a pixel shuffle."""
+        window = self.window
+        is_square = window.dilations == (1, 1) and window.strides[0] == window.strides[1]
+        return is_square and self.groups == 1 and not self.wanted
+
     def cuts(self, sizes: Shape) -> list[tuple[int, int]]:
         """Return, for each axis, how much of the full result is cut before, and how much remains."""
         wanted = self.wanted or [None] * len(sizes)
@@ -158,7 +165,8 @@ def conv_transpose(
     if window.rank == 3:
         return _by_phases_of_depth(x, w, bias, window, groups, extra, wanted)
     op = ConvTranspose(window, groups, extra, wanted)
-    if _suits_phases_as_channels(op, w):
+    is_left_to_a_pass = w.dequantized_from and op.has_integer_phases
+    if _suits_phases_as_channels(op, w) and not is_left_to_a_pass:
         return _by_phases_as_channels(op, x, w, bias)
     return apply(op, x, w, bias, ABSENT)
 

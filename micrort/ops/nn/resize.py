@@ -52,7 +52,7 @@ Stretches = Mapping[int, Stretch | FreeStretch]
 
 @dataclass(frozen=True, eq=False)
 class Resample(Op):
-    """Resizes by a table for each axis that changes."""
+    """Resizes by a table for each axis that changes. It takes floats, or uint8 values, which it rounds."""
 
     rule: Interpolation
     stretches: Stretches
@@ -71,12 +71,16 @@ class Resample(Op):
             count_folded(y.size // y.shape[axis] * indices.size)
             taken = np.moveaxis(y, axis, -1)[..., indices]
             y = np.moveaxis(taken[..., 0] if weights is None else (taken * weights).sum(-1), -1, axis)
-        return y
+        return y if is_floating(x.dtype) else np.rint(y).clip(0, np.iinfo(x.dtype).max)
+
+    def is_one_step(self, x: Value) -> bool:
+        """Tell whether it resizes an image, so that nothing is stored between one axis and the next."""
+        is_long = any(isinstance(own, Stretch) and own.outputs >= LONG_AXIS for own in self.stretches.values())
+        return x.rank == 4 and min(self.stretches) >= 2 and not is_long
 
     def lower(self, b: Builder, y: Value, x: Value) -> None:
         source = b.view(x)
-        is_long = any(isinstance(own, Stretch) and own.outputs >= LONG_AXIS for own in self.stretches.values())
-        if x.rank != 4 or min(self.stretches) < 2 or is_long:
+        if not self.is_one_step(x):
             self._axis_by_axis(b, y, source)
             return
         tables = {axis: self._table(stretch) for axis, stretch in self.stretches.items()}
@@ -87,7 +91,7 @@ class Resample(Op):
         # Vectors would be mostly empty across so few channels, so each plane is an image of its own.
         target = b.output(y, row_major(4))
         planes = x.shape[0] * x.shape[1]
-        result = target if target.reshape((planes, *y.shape[2:])) else b.temporary(y.shape)
+        result = target if target.reshape((planes, *y.shape[2:])) else b.temporary(y.shape, y.dtype)
         y_planes = result.reshaped((planes, *y.shape[2:], 1))
         x_planes = b.reshaped(source, (planes, *x.shape[2:], 1))
         emit_resize(b, tidy(y_planes), tidy(x_planes), rows, columns)
@@ -103,7 +107,7 @@ class Resample(Op):
             shape = with_size(x.shape, axis, stretch.outputs)
             outer, inner = math.prod(shape[:axis]), math.prod(shape[axis + 1 :])
             is_last = axis == list(self.stretches)[-1]
-            result = target if is_last and target.reshape((y.size,)) else b.temporary(shape)
+            result = target if is_last and target.reshape((y.size,)) else b.temporary(shape, y.dtype)
             source = b.dense_along(b.reshaped(x, (1, outer, stretch.size, inner)), 3)
             self._along_columns(b, result.reshaped((1, outer, stretch.outputs, inner)), source, stretch)
             x = result

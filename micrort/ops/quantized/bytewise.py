@@ -22,6 +22,8 @@ from micrort.ops.lowering.steps import Activation, Band, LookupStep
 from micrort.ops.lowering.views import order_for
 from micrort.ops.math.elementwise import Elementwise
 from micrort.ops.nn.pool import Pool
+from micrort.ops.nn.resize import Resample
+from micrort.ops.tensor.indexing import Gather
 from micrort.ops.tensor.movement import Concat, PixelShuffle
 from micrort.ops.tensor.pad import Pad
 from micrort.ops.tensor.reshaping import Reshaping
@@ -126,5 +128,8 @@ def selected_inputs(value: Value) -> int:
     op = value.op
     if isinstance(op, Concat | Pad):
         return len(value.inputs)
-    is_maximum = isinstance(op, Pool) and op.function == "max"
-    return int(is_maximum or isinstance(op, Reshaping | Transpose | AxisSlice | Slice | Expand | PixelShuffle))
+    if isinstance(op, Pool):
+        return int(op.function == "max")
+    if isinstance(op, Resample):
+        return int(op.rule.mode == "nearest")
+    return int(isinstance(op, Reshaping | Transpose | AxisSlice | Slice | Expand | PixelShuffle | Gather))

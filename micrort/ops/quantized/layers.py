@@ -103,9 +103,10 @@ class QuantizedConvOrGemm(Op):
 
 @frozen
 class QuantizedMean(Op):
-    """The mean of uint8 values, as float32: over a window that counts no padding, or else over the whole image."""
+    """The mean of uint8 values: over a window that counts no padding, or else over the whole image."""
 
     window: Window | None
+    to: DType = FLOAT32  # or, with a window, uint8
 
     keeps_axes = reads_image = True
 
@@ -113,7 +114,7 @@ class QuantizedMean(Op):
         return Pool("mean", self.window or Window(sizes, (1,) * len(sizes), (1,) * len(sizes)))
 
     def dtype(self, *inputs: Value) -> DType:
-        return FLOAT32
+        return self.to
 
     def infer(self, x: Value) -> Shape:
         return Pool("mean", self.window).infer(x) if self.window else (*x.shape[:2], *[1] * (x.rank - 2))
@@ -124,7 +125,8 @@ class QuantizedMean(Op):
         return reduce_over("mean", cast(x, FLOAT32), range(2, x.rank))
 
     def compute(self, x: Array) -> Any:
-        return self._pool(x.shape[2:]).compute(x)
+        means = self._pool(x.shape[2:]).compute(x)
+        return means if self.to == FLOAT32 else np.rint(means)
 
     def lower(self, b: Builder, y: Value, x: Value) -> None:
         self._pool(x.shape[2:]).lower(b, y, x)

@@ -146,3 +146,80 @@ def test_inputs_and_outputs_tell_their_scales():
     model = net.load(net.Flatten(coded(net, y + net.Cast(plain, to=1), 4.0, np.int8(9))), y)
     codings = [(info.scale, info.zero_point) for info in (*model.inputs, *model.outputs)]
     assert codings == [(0.5, -3), (None, None), (None, None), (4.0, 9), (None, None)]
+
+
+@pytest.mark.parametrize("zero", [ZERO, np.int8(-8)])
+@pytest.mark.parametrize("channels", [1, 3, 24])
+@pytest.mark.parametrize("scales", [(2, 2), (1, 4), (0.5, 1)])
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_a_resize_takes_and_gives_bytes(mode, scales, channels, zero):
+    net = Net()
+    x = real(net, net.input((2, channels, 6, 5), zero.dtype), zero=zero)
+    y = net.Resize(x, None, np.float32([1, 1, *scales]), mode=mode)
+    steps = [step for step in work(net.check(coded(net, y, 0.125, zero))) if step != "lookup"]
+    assert steps == ["resize nearest" if mode == "nearest" else "resize weighted"]
+
+
+def test_a_cubic_resize_of_bytes_is_clipped():
+    net = Net()
+    y = net.Resize(real(net), None, [1.0, 1, 1, 2], mode="cubic", coordinate_transformation_mode="asymmetric")
+    assert work(net.check(coded(net, y, 0.125))) == ["resize weighted"]
+
+
+@pytest.mark.parametrize("mode", ["nearest", "linear"])
+def test_a_resize_of_more_than_an_image_is_rounded_only_once(mode):
+    net = Net()
+    y = net.Resize(real(net), None, [1.0, 2, 1, 2], mode=mode)
+    assert ("map" in work(net.check(coded(net, y, 0.125)))) == (mode == "linear")
+
+
+@pytest.mark.parametrize("attributes", [{}, {"pads": [1, 0, 0, 1]}, {"pads": [1] * 4, "count_include_pad": 1}])
+def test_an_average_pool_takes_and_gives_bytes(attributes):
+    net = Net()
+    y = net.AveragePool(real(net), kernel_shape=[2, 2], **attributes)
+    assert work(net.check(coded(net, y, 0.125))) == ["pool 2x2 mean"]
+
+
+@pytest.mark.parametrize("free", [False, True])
+@pytest.mark.parametrize("outputs", [3, 16])
+@pytest.mark.parametrize(
+    ("kernel", "stride", "attributes"),
+    [
+        ((2, 2), 2, {}),
+        ((4, 4), 2, {"pads": [1] * 4}),
+        ((3, 5), 2, {"pads": [1, 3, 0, 2], "output_padding": [1, 0]}),
+        ((3, 3), 2, {"auto_pad": "SAME_UPPER"}),
+        ((1, 2), 3, {"output_padding": [2, 2]}),
+        ((3, 2), 1, {"pads": [1, 0, 2, 0]}),
+    ],
+)
+def test_a_transposed_convolution_is_an_integer_step(kernel, stride, attributes, outputs, free):
+    net = Net()
+    x = real(net, net.input(IMAGE, np.uint8, declared=("N", 8, "H", "W") if free else IMAGE))
+    bias = net.DequantizeLinear(net.rng.integers(-99, 99, outputs, np.int32), 2.0**-5)
+    y = net.ConvTranspose(x, weights(net, 8, outputs, *kernel, axis=1), bias, strides=[stride] * 2, **attributes)
+    (step,) = work(net.check(coded(net, net.Relu(y), zero=np.uint8(0)), threads=(1,)))
+    assert step.endswith("int8")
+
+
+def test_a_pad_of_integers_joins_the_convolution():
+    net = Net()
+    padded = coded(net, net.Pad(real(net), [0, 0, 1, 2, 0, 0, 0, 1]), 0.125)
+    plan = net.check(coded(net, net.Conv(real(net, padded), weights(net, 4, 8, 3, 3))))
+    assert "pad" not in methods(plan)
+
+
+def test_a_function_that_reads_its_input_twice_becomes_a_table():
+    net = Net()
+    x = real(net)
+    assert work(net.check(coded(net, x * net.Clip(x + 3, 0.0, 6.0) / 6, 0.07))) == ["lookup"]
+
+
+@pytest.mark.parametrize("channels", [7, 16, 40, 64, 100])
+@pytest.mark.parametrize("kind", ["lookup", "map"])
+def test_tables_and_sums_on_part_of_each_pixel(kind, channels):
+    net = Net()
+    pixels = net.input((1, 9, 7, 2 * channels + 3), np.uint8)
+    x, z = (real(net, net.Slice(pixels, [start], [start + channels], [3])) for start in (0, channels))
+    y = net.Abs(x) * 1.5 - 2 if kind == "lookup" else net.Relu(x + z)
+    assert work(net.check(coded(net, y))) == [kind]

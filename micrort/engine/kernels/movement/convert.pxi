@@ -128,6 +128,8 @@ cdef void widen_other_bytes(Grid x, int type, float* y, Py_ssize_t rows, Py_ssiz
 
 
 cdef outlined widen_block(Grid x, int type, float* y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    if x.across == 1 and x.down == columns:
+        rows, columns = 1, rows * columns
     cdef bint dense = x.across == 1 and columns >= LANES
     if type == T_FLOAT32: copy_grid(x, Grid(<char*>y, columns, 1), rows, columns)
     elif type == T_UINT8: widen_bytes(x, 0, y, columns, rows, columns)
@@ -153,6 +155,15 @@ cdef outlined floats_to_bytes(const float* x, Grid y, Py_ssize_t rows, Py_ssize_
             target[i * y.across] = <uint8_t>x[i]
             i += 1
         x += columns
+
+
+cdef outlined round_to_bytes(float* x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    """Store floats as the nearest bytes, with ties to even. This overwrites them."""
+    cdef Py_ssize_t count = rows * columns, i = 0
+    while i < count:
+        store_some(x + i, vround(vmin(vmax(load_some(x + i, count - i), vsplat(0)), vsplat(255))), count - i)
+        i += LANES
+    floats_to_bytes(x, y, rows, columns)
 
 
 cdef inline vec whole_part(vec x) noexcept nogil:

@@ -33,34 +33,44 @@ cdef inline Activation clip_of(const MapOptions* program) noexcept nogil:
     return program.instructions[3].operation if program.count == 5 else Activation(F_CLIP, -INFINITY, INFINITY)
 
 
+cdef inline vec scaled_sum(const char* a, const char* b, Activation first, Activation second,
+                           float scale) noexcept nogil:
+    return vdiv(vadd(dequantized(a, first), dequantized(b, second)), vsplat(scale))
+
+
 cdef void quantized_add_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    """A row's last vector may overlap the one before. It is read first, since Y may be one of the operands."""
+    if plane.columns < LANES:
+        map_plane(job, task, plane)
+        return
     cdef const MapOptions* program = &job.step.options.map
     cdef Activation first = program.instructions[0].operation, second = program.instructions[1].operation
     cdef Activation last = program.instructions[program.count - 1].operation, clip = clip_of(program)
     cdef int32_t low = quantized(clip.alpha, last), high = quantized(clip.beta, last)
     cdef Requantization requantization = Requantization(0, <int32_t>last.beta, low, high, False)
     cdef Bounds bounds = bounds_of(&requantization)
-    cdef Py_ssize_t whole = plane.columns - plane.columns % (4 * LANES), row, i
-    cdef Plane rest = plane[0]
+    cdef Py_ssize_t columns = plane.columns, row, i
     cdef const char* a
     cdef const char* b
     cdef uint8_t* y
     cdef vec totals[4]
+    cdef vec ending
     cdef int v
     for row in range(plane.rows):
         a, b = plane.data[1] + row * plane.down[1], plane.data[2] + row * plane.down[2]
         y, i = <uint8_t*>plane.data[Y] + row * plane.down[Y], 0
-        while i < whole:
+        ending = scaled_sum(a + columns - LANES, b + columns - LANES, first, second, last.alpha)
+        while i + 4 * LANES <= columns:
             for v in range(4):
-                totals[v] = vadd(dequantized(a + i + v * LANES, first), dequantized(b + i + v * LANES, second))
-                totals[v] = vdiv(totals[v], vsplat(last.alpha))
+                totals[v] = scaled_sum(a + i + v * LANES, b + i + v * LANES, first, second, last.alpha)
             store_rounded(y + i, totals, &bounds, 4, 4 * LANES)
             i += 4 * LANES
-    if whole < plane.columns:
-        rest.columns -= whole
-        for v in range(3):
-            rest.data[v] += whole
-        map_plane(job, task, &rest)
+        while i + LANES < columns:
+            totals[0] = scaled_sum(a + i, b + i, first, second, last.alpha)
+            store_rounded(y + i, totals, &bounds, 1, LANES)
+            i += LANES
+        if i < columns:
+            store_rounded(y + columns - LANES, &ending, &bounds, 1, LANES)
 
 
 cdef void quantized_add(const Job* job, const Task* task) noexcept nogil:

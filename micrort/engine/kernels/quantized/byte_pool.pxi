@@ -54,6 +54,7 @@ cdef void pool_bytes(const Job* job, const Task* task) noexcept nogil:
 cdef inline bint suits_byte_pool(const Job* job) noexcept nogil:
     cdef const Window* window = &job.step.options.pool.window
     return (type_of(job, Y) == T_UINT8
+            and job.step.options.pool.function == F_MAX
             and max(window.size[0], window.size[1]) <= MAX_BYTE_POOL_SIDE
             and (CHEAP_MASKS or size_of(job, Y, 3) % QUAD == 0))
 

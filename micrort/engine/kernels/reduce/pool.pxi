@@ -204,7 +204,10 @@ cdef void pool(const Job* job, const Task* task) noexcept nogil:
             pool_row(job, task, row, <float*>y.data, y.down)
         else:
             pool_row(job, task, row, results, channels)
-            floats_to_bytes(results, y, size_of(job, Y, 2), channels)
+            if job.step.options.pool.function == F_ADD:
+                round_to_bytes(results, y, size_of(job, Y, 2), channels)
+            else:
+                floats_to_bytes(results, y, size_of(job, Y, 2), channels)
 
 
 cdef Span pool_reach(const Job* job, Span rows) noexcept nogil:
