@@ -53,6 +53,7 @@ _SESSION_NAMES = (
 if TYPE_CHECKING:
     from micrort import backend as backend
     from micrort import nn as nn
+    from micrort.quantizer import quantize as quantize
     from micrort.session import *  # noqa: F403
 else:
 
@@ -60,9 +61,11 @@ else:
         """What not everyone needs is imported on its first use."""
         if name in _SUBMODULES:
             return importlib.import_module(f"{__name__}.{name}")
+        if name == "quantize":
+            return importlib.import_module(f"{__name__}.quantizer").quantize
         if name in _SESSION_NAMES:
             return getattr(importlib.import_module(f"{__name__}.session"), name)
         raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
 
     def __dir__():
-        return [*__all__, *_SESSION_NAMES, *_SUBMODULES]
+        return [*__all__, "quantize", *_SESSION_NAMES, *_SUBMODULES]

@@ -14,13 +14,13 @@ from collections.abc import Sequence
 
 import micrort
 from micrort import engine
-from micrort.cli.commands import bench, check, compile, export, infer, inspect
+from micrort.cli.commands import bench, check, compile, export, infer, inspect, quantize
 from micrort.cli.errors import CommandError, Status, explain
 from micrort.cli.output import terminal
 from micrort.host.interrupts import run_interruptibly
 from micrort.host.sources import recording
 
-COMMANDS = (infer, inspect, bench, check, compile, export)
+COMMANDS = (infer, inspect, bench, check, compile, export, quantize)
 
 EPILOG = """\
 examples:
@@ -30,6 +30,7 @@ examples:
   micrort check models/digits.onnx models/samples
   micrort compile models/digits.onnx -o digits.mrt
   micrort export models/digits.onnx -o digits
+  micrort quantize models/digits.onnx models/samples -o digits_int8.onnx
   micrort COMMAND --help
 
 exit status:

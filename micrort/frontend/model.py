@@ -45,7 +45,17 @@ def read_model(source: Source, outputs: Sequence[str] | None = None) -> Imported
         return _read_model(file.model, file.folder, outputs)
 
 
-def _read_model(model: Message, folder: Path | None, outputs: Sequence[str] | None) -> ImportedModel:
+@budget()
+def read_inner_tensors(model: Message) -> dict[str, Tensor]:
+    """Return each tensor that the outputs need, by name. The model holds all its data, and is known to load."""
+    scope, _ = _main_scope(model, None)
+    for info in model.graph.output:
+        scope.lookup(info.name)
+    return scope.tensors
+
+
+def _main_scope(model: Message, folder: Path | None) -> tuple[Scope, dict[str, Value]]:
+    """Return the names of the main graph, and its inputs."""
     proto = model.graph
     context = Context(folder, {function_key(function, function.name): function for function in model.functions})
     scope = Scope(context, opsets_of(model))
@@ -55,7 +65,12 @@ def _read_model(model: Message, folder: Path | None, outputs: Sequence[str] | No
     inputs = {info.name: _input(info, context) for info in proto.input if info.name not in given}
     scope.tensors.update({name: Tensor.of(value) for name, value in inputs.items()})
     scope.define(proto.node[:], initializers)
+    return scope, inputs
 
+
+def _read_model(model: Message, folder: Path | None, outputs: Sequence[str] | None) -> ImportedModel:
+    scope, inputs = _main_scope(model, folder)
+    proto, context = model.graph, scope.context
     for name in outputs or ():
         if not scope.knows(name):
             raise InputError(f'the model has no tensor "{name}"; its outputs are {[v.name for v in proto.output]}')

@@ -42,12 +42,12 @@ def flush() -> None:
 
 
 @contextmanager
-def progress(done: int, total: int) -> Iterator[None]:
+def progress(done: int, total: int, stage: str = "") -> Iterator[None]:
     """Show a bar on standard error while the block runs, and wipe it so that results start on a clean line."""
     if total < 2 or not _is_terminal(sys.stderr):
         yield
         return
-    count = f"{done}/{total}"
+    count = f"{done}/{total} {stage}".rstrip()
     width = max(0, min(30, shutil.get_terminal_size().columns - len(count) - 4))
     bar = "#" * (width * done // total)
     try:
