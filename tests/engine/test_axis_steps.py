@@ -126,3 +126,13 @@ def test_many_short_slices(length):
     x = net.input(elements)
     net.check(*(net.node(f"Reduce{name}", x, [1]) for name in ("Sum", "Mean", "Prod", "Max", "Min")))
     assert net.run(net.ReduceMean(x, [1]))[5] == np.float32(0.1)
+
+
+@pytest.mark.parametrize("largest", [0, 1])
+@pytest.mark.parametrize("dtype", [np.float32, np.int32])
+def test_many_results_of_a_long_slice_whatever_a_sample_suggests(dtype, largest):
+    net = Net()
+    x = net.rng.integers(0, 900, (5, 2000)).astype(dtype)
+    x[1, ::8], x[2, ::8], x[3] = 1000, -1, 7
+    x[4, 5::300] = np.nan if dtype == np.float32 else 0
+    net.check(*net.TopK(net.input(x), [200], largest=largest, outputs=2), tolerance=0, threads=(1, 2))

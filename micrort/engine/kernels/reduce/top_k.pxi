@@ -18,6 +18,7 @@ cdef enum:
     SINK_CYCLES = 20        # and more for each result
     MIN_RADIX_SORT = 200    # results, from which the heap is not what puts them in order
     MAX_SPARSENESS = 16     # elements for each result, beyond which that would not repay reading them again
+    SAMPLE_STEP = 8         # between the elements from which a bar for many results is guessed
     SKIPPED_VECS = 4        # that are compared with the root at once
     RANKED_SLICES = 64      # that go abreast to find the best of each
     RANKED_DEPTH = 32       # the elements of each that scratch holds at a time
@@ -113,10 +114,32 @@ cdef outlined sort_by_digits(Ranked* entries, Py_ssize_t count) noexcept nogil:
         memcpy(entries, source, count * sizeof(Ranked))
 
 
+cdef inline bint guesses_bar(Py_ssize_t length, Py_ssize_t k) noexcept nogil:
+    return k >= MIN_RADIX_SORT and length // SAMPLE_STEP >= k
+
+
+cdef bint rank_above_guess(const Ranking* r, Ranked* entries, Py_ssize_t k) noexcept nogil:
+    """Guess from a sample a bar that 1.5 k elements beat, and sort those. Return whether from k to 2 k did."""
+    cdef Ranking sample = Ranking(r.x, r.stride * SAMPLE_STEP, r.length // SAMPLE_STEP, r.type, r.sign)
+    cdef Py_ssize_t i = 0, count = 0
+    fill_heap(&sample, entries, 3 * k // (2 * SAMPLE_STEP), False)
+    cdef Ranked bar = entries[0]
+    while i < r.length and count <= 2 * k:
+        entries[count] = entry_at(r, i)
+        count += entries[count].key > bar.key
+        i = next_contender(r, i + 1, bar.position * SAMPLE_STEP) if r.type == T_FLOAT32 else i + 1
+    if not k <= count <= 2 * k:
+        return False
+    sort_by_digits(entries, count)
+    return True
+
+
 cdef outlined rank_slice(const Ranking* r, Ranked* heap, Py_ssize_t k) noexcept nogil:
     """Leave the best in the heap, in order."""
     cdef Py_ssize_t i
     cdef Ranked entry
+    if guesses_bar(r.length, k) and rank_above_guess(r, heap, k):
+        return
     fill_heap(r, heap, k, False)
     if k >= MIN_RADIX_SORT and r.length // k < MAX_SPARSENESS:
         fill_heap(r, heap, k, True)
@@ -218,3 +241,5 @@ cdef void prepare_top_k(Job* job) noexcept nogil:
     else:
         job.columns.grain = 1
         job.scratch_bytes = 2 * axis_length(job, Y) * sizeof(Ranked)
+        if guesses_bar(axis_length(job, X), axis_length(job, Y)):
+            job.scratch_bytes *= 2
