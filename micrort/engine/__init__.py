@@ -50,6 +50,7 @@ checksum_of = _native.checksum_of
 check_flow = _native.check_flow
 kernels_needed = _native.kernels_needed
 memory_needed = _native.memory_needed
+lean_memory_needed = _native.lean_memory_needed
 split_file = _native.split_file
 decode_ports = _native.decode_ports
 decode_metadata = _native.decode_metadata

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from itertools import chain
 
 import numpy as np
 
@@ -14,6 +13,7 @@ from micrort.export.library import engine_files, filled
 from micrort.export.ports import Parameter, parameters
 from micrort.formats import mrt
 from micrort.host.memory import aligned_copy, allocate
+from micrort.ir.dim import round_up
 from micrort.ir.dtypes import Array
 from micrort.runtime.records import decode_ports
 
@@ -25,14 +25,10 @@ class ExportedModel:
     def __init__(self, file: Array, name: str, threads: int) -> None:
         """`file` is a .mrt file whose inputs have fixed shapes, and `name` an identifier."""
         self.name, self.threads = name, threads
-        plan, tables, weights, ports, _, _, templates, flow = engine.split_file(file)
+        plan, _, self._weights, ports, _, _, templates, flow = engine.split_file(file)
         self.has_flow = flow.size > 0
-        steps = {b"FLOW": flow, b"TMPL": templates} if self.has_flow else {b"PLAN": plan, b"TABL": tables}
-        sections = {b"PORT": ports, **steps, b"WGHT": weights}
-        self.file = aligned_copy(
-            np.concatenate(mrt.pieces([mrt.Section(tag, True, own) for tag, own in sections.items()]))
-        )
-        self._kinds, self._layouts = engine.kernels_needed(plan, templates if self.has_flow else templates[:0])
+        self.file = self.lean_file = _stripped(file)
+        self._kernels = engine.kernels_needed(plan, templates if self.has_flow else templates[:0])
         inputs, outputs = decode_ports(ports, self.has_flow)
         self.inputs, self.outputs = parameters(name, inputs, True), parameters(name, outputs, False)
         if not all(own.is_fixed for own in self.inputs):
@@ -42,9 +38,26 @@ class ExportedModel:
         self._model_bytes, self._least_context_bytes = needs[-1]  # The last set is the plainest.
         self._context_bytes = max(context for _, context in needs) + threads * SCRATCH_ALLOWANCE
 
+    def offer_lean_plan(self, file: Array) -> None:
+        """Take the same model as it is planned for the least memory, if that does save some in a lean build."""
+        lean = _stripped(file)
+        has_same_weights = np.array_equal(engine.split_file(lean)[2], self._weights)
+        if has_same_weights and sum(self._lean_needs(lean)) < self.lean_ram:
+            self.lean_file = lean
+
+    def _lean_needs(self, file: Array) -> tuple[int, int]:
+        if self.has_flow:
+            return self._model_bytes, self._least_context_bytes
+        return engine.lean_memory_needed(file, engine.kernel_sets()[-1].encode(), allocate)
+
+    @property
+    def lean_ram(self) -> int:
+        """The static block on a microcontroller."""
+        return sum(self._lean_needs(self.lean_file))
+
     @property
     def least_ram(self) -> int:
-        """The static block on a microcontroller, or any other CPU with the plainest kernels."""
+        """The static block on any other CPU with the plainest kernels."""
         return self._model_bytes + self._least_context_bytes
 
     @property
@@ -66,7 +79,7 @@ class ExportedModel:
             f"{name}.h": [self._header()],
             f"{name}_options.h": [self._options()],
             f"{name}.c": [self._source()],
-            f"{name}_data.c": chain([self._filled("data.c")], literal_lines(self.file.data), [";\n"]),
+            f"{name}_data.c": self._data(),
             f"{name}_kernels.c": [self._filled("kernels.c", source="kernels.c")],
             f"{name}_dot_kernels.c": [self._filled("kernels.c", source="dot_kernels.c")],
             "main.c": [self._main()],
@@ -77,21 +90,41 @@ class ExportedModel:
 
     def _filled(self, template: str, **fields: object) -> str:
         listed = ", ".join([*(own.declaration for own in self._buffers), "micrort_error *error"])
-        common = {"name": self.name, "NAME": self.name.upper(), "parameters": listed, "file_bytes": self.file.size}
+        common = {"name": self.name, "NAME": self.name.upper(), "parameters": listed}
         return filled(template, **common, **fields)
+
+    def _data(self) -> Iterator[str]:
+        yield self._filled("data.c")
+        shared = self.file
+        if self.lean_file is not self.file:  # They end in the same weights.
+            weight_bytes = round_up(self._weights.size, engine.ALIGNMENT)
+            for condition, file in (("#if MICRORT_LEAN\n", self.lean_file), ("#else\n", self.file)):
+                yield condition
+                yield from literal_lines(file[: file.size - weight_bytes].data)
+            yield "#endif\n"
+            shared = self.file[self.file.size - weight_bytes :]
+        yield from literal_lines(shared.data)
+        yield ";\n"
 
     def _header(self) -> str:
         definitions = "\n\n".join("\n".join(own.definitions()) for own in self.inputs + self.outputs)
         return self._filled("model.h", definitions=definitions, result=self._filled("result.h") * self.has_flow)
 
     def _options(self) -> str:
+        kinds, layouts, are_basic = self._kernels
         return self._filled(
-            "options.h", kinds=hex(self._kinds), layouts=hex(self._layouts), trusted=int(not self.has_flow)
+            "options.h", kinds=hex(kinds), layouts=hex(layouts), basic=int(are_basic), trusted=int(not self.has_flow)
         )
 
     def _source(self) -> str:
+        lean_model_bytes, lean_context_bytes = self._lean_needs(self.lean_file)
         return self._filled(
             "model.c",
+            file_bytes=self.file.size,
+            lean_file_bytes=self.lean_file.size,
+            lean_model_bytes=lean_model_bytes,
+            lean_context_bytes=lean_context_bytes,
+            lean_threads=self.threads if self.has_flow else 1,
             threads=self.threads,
             model_bytes=self._model_bytes,
             least_context_bytes=self._least_context_bytes,
@@ -124,3 +157,11 @@ class ExportedModel:
                 yield f"fwrite({own.identifier}, 1, {own.bytes}, stdout);"
             else:
                 yield f"if (!{self.name}_result({index}, &info, &data)) fwrite(data, 1, info.bytes, stdout);"
+
+
+def _stripped(file: Array) -> Array:
+    """Return a file with only the sections that running it takes. The weights come last."""
+    plan, tables, weights, ports, _, _, templates, flow = engine.split_file(file)
+    steps = {b"FLOW": flow, b"TMPL": templates} if flow.size else {b"PLAN": plan, b"TABL": tables}
+    sections = {b"PORT": ports, **steps, b"WGHT": weights}
+    return aligned_copy(np.concatenate(mrt.pieces([mrt.Section(tag, True, own) for tag, own in sections.items()])))

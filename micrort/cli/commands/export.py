@@ -10,17 +10,21 @@ from pathlib import Path
 from micrort.cli import options
 from micrort.cli.errors import CommandError, Status
 from micrort.cli.inputs.preprocess import preprocessing_from
-from micrort.cli.loading import add_model_options, ask_for_shapes, recipe_from, with_batch_of_one
+from micrort.cli.loading import Recipe, add_model_options, ask_for_shapes, recipe_from, with_batch_of_one
 from micrort.cli.model_file import ModelFile
 from micrort.cli.output import saving, terminal
 from micrort.cli.output.tables import bytes_text
 from micrort.cli.pipeline import add_box_options, add_frame_options, with_boxes, with_frames
+from micrort.compiler.plan.chains import lean_planning
 from micrort.export.c_text import model_identifier
 from micrort.export.folder import Files, write_folder
 from micrort.export.library import library_files
 from micrort.export.model import EXAMPLES, ExportedModel
 from micrort.formats import mrt
 from micrort.host.threads import MAX_THREADS
+from micrort.ir.dtypes import Array
+
+MAX_LEAN_FILE_BYTES = 8 << 20  # A larger model is for no microcontroller, so it is not planned again for one.
 
 EPILOG = """\
 examples:
@@ -61,13 +65,15 @@ def run(args: argparse.Namespace) -> Status:
 
     model = _exported(args)
     _write(folder, model.files())
-    sizes = {"flash_bytes": model.file.size, "ram_bytes": model.least_ram, "wide_ram_bytes": model.ram}
+    ram = {"ram_bytes": model.least_ram, "wide_ram_bytes": model.ram, "lean_ram_bytes": model.lean_ram}
+    sizes = {"flash_bytes": model.file.size, **ram}
     if args.json:
         print(json.dumps({"folder": str(folder), "name": model.name, **sizes, "port_bytes": model.port_bytes}))
         return Status.OK
     print(f"{terminal.printable(str(folder))}: {model.name}.h declares {model.name}_run")
     print(f"flash: {bytes_text(model.file.size)}, and the code of its kernels")
-    print(f"RAM:   {bytes_text(model.least_ram)}, or {bytes_text(model.ram)} with AVX or on 64-bit Arm")
+    wide, lean = bytes_text(model.ram), bytes_text(model.lean_ram)
+    print(f"RAM:   {bytes_text(model.least_ram)}, or {wide} with AVX or on 64-bit Arm, or {lean} on a Cortex-M")
     print(f"       and {bytes_text(model.port_bytes)} of your own for the inputs and outputs")
     return Status.OK
 
@@ -77,14 +83,23 @@ def _exported(args: argparse.Namespace) -> ExportedModel:
     if args.name not in (None, name):
         raise CommandError(f"--name {args.name} can't name C files and functions; try --name {name}")
     recipe = with_frames(recipe_from(args, ModelFile(args.model)), args, preprocessing_from(args))
-    model = with_batch_of_one(with_boxes(recipe, args)).load(last=True)
+    recipe = with_batch_of_one(with_boxes(recipe, args))
+    exported = ExportedModel(_compiled(recipe), name, min(args.threads or 1, MAX_THREADS))
+    if exported.file.size <= MAX_LEAN_FILE_BYTES and not (exported.has_flow or recipe.file.is_compiled):
+        with lean_planning():
+            exported.offer_lean_plan(_compiled(recipe))
+    return exported
+
+
+def _compiled(recipe: Recipe) -> Array:
+    model = recipe.load(last=True)
     if advice := ask_for_shapes(model.inputs):
         raise CommandError(f"an exported model has fixed input sizes.\n{advice}")
     with tempfile.TemporaryDirectory() as scratch:
         model.save(path := Path(scratch, "model.mrt"))
         file = mrt.find(path)
     assert file is not None
-    return ExportedModel(file, name, min(args.threads or 1, MAX_THREADS))
+    return file
 
 
 def _write(folder: Path, files: Files) -> None:

@@ -93,11 +93,16 @@ class ChainCost:
             self._needs[x.buffer] = (max(known[0], need[0]), max(known[1], need[1])) if known else need
             stride = extent = 1  # Only the first input is read through a window.
 
+    @property
+    def least_ring_bytes(self) -> float:
+        """The bytes of the rings for a band of one row."""
+        return self._bytes_per_row + self._halo_bytes
+
     def gain(self) -> float:
         last = self._costs[0]
         band_height = max((self._budget - self._halo_bytes) / self._bytes_per_row, 1)
         further_bands = last.samples * max(last.rows / band_height - 1, 0)
-        working_bytes = self._bytes_per_row + self._halo_bytes + self._weight_bytes
+        working_bytes = self.least_ring_bytes + self._weight_bytes
         spill = min(max(working_bytes / RING_BYTES, 1), MAX_SPILL)
         cycles_per_band = len(self._costs) * CYCLES_PER_CALL + self._weight_bytes * CYCLES_PER_WEIGHT_BYTE * spill
         return self._saved_cycles / spill - further_bands * cycles_per_band

@@ -6,12 +6,28 @@ runs may be chains, and `chain_cost.py` what each would gain. The best set of ru
 
 from __future__ import annotations
 
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
 from functools import cache
 from typing import NamedTuple
 
 from micrort.compiler.plan.chain_cost import ChainCost, StepCost
 from micrort.compiler.plan.chain_rules import links_back_from, possible_rings
+from micrort.compiler.plan.lean_chains import leanest_starts
 from micrort.ops.lowering.steps import Chain, Step
+
+_is_lean = ContextVar("is_lean", default=False)
+
+
+@contextmanager
+def lean_planning() -> Iterator[None]:
+    """Have the plans that are made meanwhile take the least memory, and not the least time."""
+    token = _is_lean.set(True)
+    try:
+        yield
+    finally:
+        _is_lean.reset(token)
 
 
 class Choice(NamedTuple):
@@ -23,6 +39,18 @@ class Choice(NamedTuple):
 
 def form_chains(steps: list[Step]) -> list[Step | Chain]:
     """Return the same steps, with the runs that pay as chains."""
+    starts = leanest_starts(steps) if _is_lean.get() else _quickest_starts(steps)
+    items: list[Step | Chain] = []
+    stop = len(steps)
+    while stop:
+        start = starts[stop - 1]
+        items.append(_chain(steps[start:stop]) if stop - start > 1 else steps[start])
+        stop = start
+    return items[::-1]
+
+
+def _quickest_starts(steps: list[Step]) -> list[int]:
+    """Return, for each step, where the best run that ends with it starts."""
     rings = possible_rings(steps)
     cost_of = cache(StepCost.of)
     best = [Choice(0.0, 0)]
@@ -33,14 +61,7 @@ def form_chains(steps: list[Step]) -> list[Step | Chain]:
             if link.may_start:
                 choices.append(Choice(best[link.position].gain + cost.gain(), link.position))
         best.append(max(choices))
-
-    items: list[Step | Chain] = []
-    stop = len(steps)
-    while stop:
-        start = best[stop].last_start
-        items.append(_chain(steps[start:stop]) if stop - start > 1 else steps[start])
-        stop = start
-    return items[::-1]
+    return [choice.last_start for choice in best[1:]]
 
 
 def _chain(steps: list[Step]) -> Chain:

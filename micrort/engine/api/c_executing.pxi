@@ -2,11 +2,12 @@
 
 # needs core: run, sizes, team
 # needs validator: file, problems
-# needs api: c_basics, c_ports
+# needs api: c_basics, c_ports, stepwise
 
 from libc.stdint cimport uintptr_t
 
 from micrort.engine.port.platform cimport *
+from micrort.engine.port.sets cimport *
 
 
 cdef bint refuse_overlap(const Context* context, size_t index, Problem* problem) noexcept nogil:
@@ -54,7 +55,10 @@ cdef void lent_worker(void* run, size_t index) noexcept nogil:
 
 
 cdef bint execute_for_c(const Context* context, Run* run, Problem* problem) noexcept nogil:
-    if context.options.dispatch and run.schedule.threads > 1:
+    if IS_STEPWISE:
+        if not execute_stepwise(run, &context.model.sections, context.model.prepare, problem):
+            return False
+    elif context.options.dispatch and run.schedule.threads > 1:
         context.options.dispatch(context.options.user, lent_worker, run, run.schedule.threads)
         if not atomic_read(&run.finished.value) and not run.stopped:
             return misuse(problem, "the dispatch function returned without calling the worker")

@@ -2,7 +2,7 @@
 
 # needs core: flows, jobs, limits
 # needs validator: file, flow, problems, template
-# needs api: c_basics, load
+# needs api: c_basics, load, stepwise
 
 from libc.math cimport INFINITY
 from libc.stdint cimport uintptr_t
@@ -18,6 +18,9 @@ cdef bint read_file(Bytes file, bint check_weights, Sections* sections, Py_ssize
         return misuse(problem, "the file must start at a multiple of MICRORT_ALIGNMENT, and not at NULL")
     if not read_sections(file, check_weights, sections, problem):
         return False
+    if IS_STEPWISE:
+        steps[0] = longest_item(sections.plan, problem)
+        return not problem.status
     return not sections.plan.data or count_steps(sections.plan, steps, problem)
 
 
@@ -85,7 +88,9 @@ cdef Model* open_model(Bytes file, const micrort_open_options* options, Bytes me
     if has_flow(model):
         return model if open_flow(model, problem) else NULL
     model.has_free_sizes = sections.templates.size > 0
-    if sections.plan.data:
+    if IS_STEPWISE:
+        measure_items(&sections, prepare, &model.schedule, problem)
+    elif sections.plan.data:
         take_plan(&sections, model.max_tensor_bytes, prepare, &model.schedule, problem)
     else:
         check_ports(sections.ports, True, problem)

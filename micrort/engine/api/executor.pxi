@@ -28,6 +28,7 @@ include "validator/template.pxi"
 include "validator/flow.pxi"
 
 include "api/load.pxi"
+include "api/stepwise.pxi"
 include "api/sampling.pxi"
 include "api/specialise.pxi"
 include "api/variables.pxi"

@@ -9,6 +9,8 @@
 from libc.stdint cimport int64_t
 from libc.string cimport memset
 
+from micrort.engine.port.sets cimport *
+
 
 cdef enum:
     TRIAL_BANDS = 4  # by which a height is judged, since the later ones need about the same
@@ -87,7 +89,7 @@ cdef inline double sample_bytes(const Tensor* tensor) noexcept nogil:
 cdef void prepare_chain(Job* chain) noexcept nogil:
     """Prepare a chain whose steps are prepared.
 
-    Bands are as high as the cache allows, since each costs a call per step.
+    Bands are as high as the cache allows, since each costs a call per step. A lean build takes the lowest.
     """
     cdef int steps = chain.step.options.chain.steps, i
     cdef Py_ssize_t scratch_bytes = 0, band, higher
@@ -104,7 +106,7 @@ cdef void prepare_chain(Job* chain) noexcept nogil:
         else:
             budget = max(budget, budget_for_rings(sample_bytes(result), item_size(result.type)))
     band = chain.rows.grain
-    while band < chain.rows.extent:
+    while band < chain.rows.extent and not is_lean(chain):
         higher = band + round_up(band // 4 + 1, chain.rows.grain)
         if place_rings(chain, higher, min(TRIAL_BANDS * <int64_t>higher, chain.rows.extent)) > budget:
             break

@@ -38,6 +38,7 @@ cdef struct Job:
     Step step
     const char* tables
     bint chained
+    bint measures_lean  # It is prepared as a lean build would prepare it, to find the memory for that, and never run.
 
     # Set by the kernel's `prepare`.
     Kernel kernel

@@ -29,6 +29,7 @@ include "kernels/gemm/quads.pxi"
 include "kernels/gemm/amx.pxi"
 include "kernels/gemm/integer_matmul.pxi"
 include "kernels/gemm/bfloat16.pxi"
+include "kernels/gemm/lean_matmul.pxi"
 include "kernels/gemm/recurrent.pxi"
 
 include "kernels/conv/geometry.pxi"
@@ -44,6 +45,7 @@ include "kernels/conv/thin_depthwise.pxi"
 include "kernels/quantized/add.pxi"
 include "kernels/quantized/byte_pool.pxi"
 include "kernels/quantized/dynamic.pxi"
+include "kernels/quantized/lean_depthwise.pxi"
 include "kernels/quantized/lookup.pxi"
 include "kernels/quantized/vector_lookup.pxi"
 include "kernels/quantized/integer_winograd.pxi"
@@ -73,6 +75,7 @@ cdef int prepare_hot "prepare_hot"(void* address) noexcept nogil:
     cdef Job* job = <Job*>address
     cdef int64_t kind = K_CONV if job.step.kind == K_MATMUL else job.step.kind
     if is_kind(kind, K_CONV): prepare_any_conv(job)
+    elif is_kind(kind, K_DEPTHWISE) and multiplies_integers(job) and is_lean(job): prepare_lean_depthwise(job)
     elif is_kind(kind, K_DEPTHWISE) and multiplies_integers(job): prepare_integer_depthwise(job)
     elif is_kind(kind, K_DEPTHWISE) and LANES >= 8 and suits_thin_depthwise(job): prepare_thin_depthwise(job)
     elif is_kind(kind, K_DEPTHWISE): prepare_depthwise(job)

@@ -4,11 +4,15 @@
  *     MICRORT_PREFIX     starts the names of the sets' entry points, so that several engines can be linked together
  *     MICRORT_KINDS      has a bit for each kind of step whose kernels are wanted
  *     MICRORT_LAYOUTS    likewise for each layout of weights
+ *     MICRORT_BASIC_FUNCTIONS  is 1 if no elementwise function is wanted but arithmetic, clipping and quantization
  *     MICRORT_TRUSTED    is 1 if the only file is a constant of the program, whose steps need no checking
+ *     MICRORT_LEAN       is 1 to take the least memory, as on a microcontroller. That is the default on a Cortex-M
  */
 #pragma once
 #include <stddef.h>
 #include <string.h>
+
+#include "lean.h"
 
 #ifdef MICRORT_ALL_SETS
 #include "all_sets.h"
@@ -22,6 +26,9 @@
 #ifndef MICRORT_TRUSTED
 #define MICRORT_TRUSTED 0
 #endif
+#ifndef MICRORT_BASIC_FUNCTIONS
+#define MICRORT_BASIC_FUNCTIONS 0
+#endif
 #ifndef MICRORT_KINDS
 #define MICRORT_KINDS (~0ull)
 #endif
@@ -34,6 +41,9 @@
 #define has_only_layout(wanted) (MICRORT_LAYOUTS == 1ull << (wanted))
 #define is_kind(kind, wanted) (MICRORT_KINDS >> (wanted) & 1 && (kind) == (wanted))
 #define is_layout(layout, wanted) (has_layout(wanted) && (layout) == (wanted))
+
+#define is_lean(job) (MICRORT_LEAN || (job)->measures_lean)
+#define IS_STEPWISE (MICRORT_LEAN && MICRORT_TRUSTED)
 
 #define JOINED(prefix, set) prefix##_prepare_##set
 #define EXPANDED(prefix, set) JOINED(prefix, set)

@@ -4,6 +4,11 @@ from libc.stdint cimport int64_t
 cdef extern from "port/sets.h" nogil:
     enum:
         MICRORT_TRUSTED
+        MICRORT_BASIC_FUNCTIONS
+        MICRORT_LEAN
+        IS_STEPWISE  # see api/stepwise.pxi
+
+    bint is_lean(const void* job)  # whether to prepare it for the least memory
 
     # A build for one model has only the kernels that it needs. These are false for the others.
     bint has_layout(int wanted)

@@ -20,6 +20,14 @@
 #define TARGET_DOT_SET neondot
 #endif
 
+#elif defined(__ARM_FEATURE_MVE) && __ARM_FEATURE_MVE & 2
+#define TARGET_SET helium
+#define TARGET_HAS_LEAST_SCRATCH
+
+#elif defined(__ARM_FEATURE_SIMD32) && __ARM_ARCH_PROFILE == 'M'
+#define TARGET_SET dsp
+#define TARGET_HAS_LEAST_SCRATCH
+
 #elif defined(__wasm_simd128__)
 #define TARGET_SET simd128
 #define TARGET_HAS_LEAST_SCRATCH

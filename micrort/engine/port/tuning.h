@@ -5,7 +5,14 @@
  */
 #pragma once
 
-#if !defined(MICRORT_ALL_SETS) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
+#include "lean.h"
+
+/* A lean build whose layers are all 8-bit spends its time in the few functions that are marked QUICK. */
+#if MICRORT_LEAN && defined(MICRORT_LAYOUTS) && MICRORT_LAYOUTS == 1 << 4 /* L_QUADS */
+#if defined(__OPTIMIZE__) && !defined(__clang__)
+#pragma GCC optimize("Os")
+#endif
+#elif !defined(MICRORT_ALL_SETS) && defined(__OPTIMIZE__) && !defined(__OPTIMIZE_SIZE__)
 #define MICRORT_UNROLLS
 #ifdef __clang__
 #pragma clang diagnostic ignored "-Wpass-failed" /* A few of the loops have no constant count. */

@@ -1,4 +1,5 @@
 /* The model's .mrt file. */
 #pragma GCC diagnostic ignored "-Woverlength-strings"
+#include "micrort/port/lean.h"
 
-_Alignas(64) const char ${name}_file[$file_bytes + 1] =
+_Alignas(64) const char ${name}_file[] =

@@ -6,8 +6,16 @@
 
 #include "${name}.h"
 
+#if MICRORT_LEAN
+enum { FILE_BYTES = $lean_file_bytes, MODEL_BYTES = $lean_model_bytes, THREADS = $lean_threads };
+#else
+enum { FILE_BYTES = $file_bytes, MODEL_BYTES = $model_bytes, THREADS = $threads };
+#endif
+
 #ifndef ${NAME}_CONTEXT_BYTES
-#ifdef TARGET_HAS_LEAST_SCRATCH
+#if MICRORT_LEAN
+#define ${NAME}_CONTEXT_BYTES $lean_context_bytes
+#elif defined TARGET_HAS_LEAST_SCRATCH
 #define ${NAME}_CONTEXT_BYTES $least_context_bytes
 #else
 #define ${NAME}_CONTEXT_BYTES $context_bytes
@@ -17,16 +25,16 @@
 extern const char ${name}_file[];
 
 static struct {
-    char model[$model_bytes];
+    char model[MODEL_BYTES];
     char context[${NAME}_CONTEXT_BYTES];
 } memory;
 static micrort_context *context;
 
 static micrort_status prepare(micrort_error *error) {
     const micrort_open_options options = {.size = sizeof options, .flags = MICRORT_SKIP_WEIGHT_CHECKSUM};
-    const micrort_context_options threads = {.size = sizeof threads, .threads = $threads};
+    const micrort_context_options threads = {.size = sizeof threads, .threads = THREADS};
     micrort_model *model;
-    micrort_status status = micrort_open(${name}_file, $file_bytes, &options, memory.model, sizeof memory.model, &model, error);
+    micrort_status status = micrort_open(${name}_file, FILE_BYTES, &options, memory.model, sizeof memory.model, &model, error);
     return status ? status : micrort_make_context(model, &threads, memory.context, sizeof memory.context, &context, error);
 }
 

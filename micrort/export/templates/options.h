@@ -2,6 +2,7 @@
 #define MICRORT_PREFIX $name
 #define MICRORT_KINDS ${kinds}ull
 #define MICRORT_LAYOUTS ${layouts}ull
+#define MICRORT_BASIC_FUNCTIONS $basic
 #define MICRORT_TRUSTED $trusted
 
 #ifndef _OPENMP

@@ -6,7 +6,7 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: copy
-# needs kernels/gemm: amx, bfloat16, few_channels, gemv, integer_matmul, matmul, narrow, strided, tiles
+# needs kernels/gemm: amx, bfloat16, few_channels, gemv, integer_matmul, lean_matmul, matmul, narrow, strided, tiles
 # needs kernels/conv: epilogue, geometry
 
 from libc.stdint cimport int32_t, uint32_t
@@ -111,7 +111,9 @@ cdef void convolve_pixels(const Job* job, const Task* task, Pixels* pixels) noex
         panel = group * ceil_div(outputs, PANEL) + (channels.start - group * outputs) // PANEL
         if group:
             pixels.x = x + group * group_inputs(job) * pixels.channel_stride * item_size(type_of(job, X))
-        if QUICK_DOTS or multiplies_integers(job):  # dot.pyx takes no floats, and this leaves their tiles out
+        if MICRORT_LEAN and multiplies_integers(job):
+            multiply_lean(job, task, pixels, panel, channels)
+        elif QUICK_DOTS or multiplies_integers(job):  # dot.pyx takes no floats, and this leaves their tiles out
             multiply_integers(job, task, pixels, job.depth, panel, channels)
         else:
             multiply_floats(job, task, pixels, panel, channels)
@@ -238,6 +240,8 @@ cdef inline bint readable_in_place(const Job* job, Span rows, Span columns) noex
 
 cdef Py_ssize_t product_scratch_bytes(const Job* job) noexcept nogil:
     """Return the scratch that the product needs. The two tables follow it, and then the patch."""
+    if is_integer(job) and is_lean(job):
+        return lean_scratch_bytes(job.depth)
     if is_integer(job):
         return round_up(integer_scratch_bytes(job, job.depth, job.block_rows * job.block_columns), ALIGNMENT)
     if WIDE and job.multiply_rounded:

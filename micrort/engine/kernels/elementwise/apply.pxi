@@ -4,6 +4,7 @@
 # needs kernels/support: lanes
 # needs kernels/elementwise: elementary, functions
 
+from micrort.engine.port.sets cimport *
 from micrort.engine.simd.simd cimport *
 
 
@@ -58,6 +59,17 @@ cdef void apply(const Activation* f, const Rows* rows) noexcept nogil:
     if f.function == F_IDENTITY: over_rows(F_IDENTITY, f, rows)
     elif f.function == F_CLIP: over_rows(F_CLIP, f, rows)
     elif f.function == F_LEAKY_RELU: over_rows(F_LEAKY_RELU, f, rows)
+    elif f.function == F_AFFINE: over_rows(F_AFFINE, f, rows)
+    elif f.function == F_DEQUANTIZE: over_rows(F_DEQUANTIZE, f, rows)
+    elif f.function == F_QUANTIZE: over_rows(F_QUANTIZE, f, rows)
+    elif f.function == F_ADD: over_rows(F_ADD, f, rows)
+    elif f.function == F_SUB: over_rows(F_SUB, f, rows)
+    elif f.function == F_MUL: over_rows(F_MUL, f, rows)
+    elif f.function == F_DIV: over_rows(F_DIV, f, rows)
+    elif f.function == F_MIN: over_rows(F_MIN, f, rows)
+    elif f.function == F_MAX: over_rows(F_MAX, f, rows)
+    elif f.function == F_PRELU: over_rows(F_PRELU, f, rows)
+    elif MICRORT_BASIC_FUNCTIONS: pass
     elif f.function == F_SIGMOID: over_rows(F_SIGMOID, f, rows)
     elif f.function == F_HARD_SIGMOID: over_rows(F_HARD_SIGMOID, f, rows)
     elif f.function == F_SWISH: over_rows(F_SWISH, f, rows)
@@ -68,9 +80,6 @@ cdef void apply(const Activation* f, const Rows* rows) noexcept nogil:
     elif f.function == F_MISH: over_rows(F_MISH, f, rows)
     elif f.function == F_ELU: over_rows(F_ELU, f, rows)
     elif f.function == F_SOFTSIGN: over_rows(F_SOFTSIGN, f, rows)
-    elif f.function == F_AFFINE: over_rows(F_AFFINE, f, rows)
-    elif f.function == F_DEQUANTIZE: over_rows(F_DEQUANTIZE, f, rows)
-    elif f.function == F_QUANTIZE: over_rows(F_QUANTIZE, f, rows)
     elif f.function == F_ABS: over_rows(F_ABS, f, rows)
     elif f.function == F_NEG: over_rows(F_NEG, f, rows)
     elif f.function == F_SIGN: over_rows(F_SIGN, f, rows)
@@ -80,13 +89,6 @@ cdef void apply(const Activation* f, const Rows* rows) noexcept nogil:
     elif f.function == F_FLOOR: over_rows(F_FLOOR, f, rows)
     elif f.function == F_CEIL: over_rows(F_CEIL, f, rows)
     elif f.function == F_ROUND: over_rows(F_ROUND, f, rows)
-    elif f.function == F_ADD: over_rows(F_ADD, f, rows)
-    elif f.function == F_SUB: over_rows(F_SUB, f, rows)
-    elif f.function == F_MUL: over_rows(F_MUL, f, rows)
-    elif f.function == F_DIV: over_rows(F_DIV, f, rows)
-    elif f.function == F_MIN: over_rows(F_MIN, f, rows)
-    elif f.function == F_MAX: over_rows(F_MAX, f, rows)
-    elif f.function == F_PRELU: over_rows(F_PRELU, f, rows)
     elif f.function == F_EQUAL: over_rows(F_EQUAL, f, rows)
     elif f.function == F_LESS: over_rows(F_LESS, f, rows)
     elif f.function == F_LESS_EQUAL: over_rows(F_LESS_EQUAL, f, rows)

@@ -8,9 +8,12 @@
 
 from libc.string cimport memset
 
+from micrort.engine.port.sets cimport *
+
 
 cdef enum:
-    REGISTER_BYTES = 2048
+    LEAN_REGISTER_BYTES = 256
+    REGISTER_BYTES = MICRORT_LEAN * LEAN_REGISTER_BYTES + (1 - MICRORT_LEAN) * 2048
 
 
 cdef struct Held:
@@ -67,6 +70,7 @@ cdef outlined run_blocks(const Job* job, const Task* task, const Plane* plane, M
 
 
 cdef inline void prepare_blocks(Job* job, Py_ssize_t register_width) noexcept nogil:
-    job.block_columns = REGISTER_BYTES // register_width
-    job.scratch_bytes = (MAX_OPERANDS + job.step.options.map.count) * REGISTER_BYTES
+    cdef Py_ssize_t register_bytes = LEAN_REGISTER_BYTES if is_lean(job) else REGISTER_BYTES
+    job.block_columns = register_bytes // register_width
+    job.scratch_bytes = (MAX_OPERANDS + job.step.options.map.count) * register_bytes
     prepare_walk(job, 0)
