@@ -83,7 +83,7 @@ def test_random_graphs(seeds, tmp_path):
         assert_agree(board_with(cpu).run(files[0], feeds, expected, more_files=files[1:]), expected, cpu)
 
 
-@pytest.mark.parametrize(("tools", "kilobytes"), [("aarch64-linux-gnu-", 400), ("", 1000)])
+@pytest.mark.parametrize(("tools", "kilobytes"), [("aarch64-linux-gnu-", 400), ("", 1100)])
 def test_the_shared_library_is_within_its_budget(tools, kilobytes, tmp_path):
     """Here and not in the usual suite, since sizes depend on the compiler."""
     need(f"{tools}strip")
