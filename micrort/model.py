@@ -215,8 +215,8 @@ def load(
 ) -> Model:
     """Load an ONNX model or a .mrt file, from a path, bytes or an `onnx.ModelProto`.
 
-    threads: by default OMP_NUM_THREADS, else the cores that affinity and the cgroup's quota allow. Never more
-        than affinity allows are used.
+    threads: by default OMP_NUM_THREADS, else the fast physical cores that affinity and the cgroup's quota allow.
+        Never more than affinity allows are used.
     shapes: fixes free dimensions: a shape by an input's name, or a size by a dimension's.
     constants: fixes the values of inputs, which are then inputs no more.
     layout: "nhwc" makes the images that go in and come out channels-last, which saves transposing them.

@@ -92,7 +92,7 @@ def add_model_options(parser: argparse.ArgumentParser, without: Collection[str] 
     add("--outputs", metavar="NAME,...", type=options.names, action="extend", help="these tensors, inner ones too")
     add("--weights", choices=["float16", "bfloat16"], help="hold float32 weights in half the memory")
     add("--arithmetic", choices=["bfloat16"], help="multiply in 16 bits, where the CPU can")
-    add("--threads", metavar="N", type=options.positive_integer, help="threads to run on (default: every core)")
+    add("--threads", metavar="N", type=options.positive_integer, help="threads to run on (default: each fast core)")
 
 
 def recipe_from(args: argparse.Namespace, file: ModelFile) -> Recipe:

@@ -4,13 +4,14 @@ from __future__ import annotations
 
 import math
 import os
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from numbers import Integral
 from pathlib import Path
 
 from micrort import engine
 from micrort.errors import InputError
 from micrort.host.cgroups import cgroup_folders, read_words
+from micrort.host.topology import fast_core_count
 
 MAX_THREADS = 256
 
@@ -26,12 +27,21 @@ def thread_count(requested: int | None) -> int:
 
 def reachable_cores() -> int:
     """Count the cores that the process may run on. More threads would only wait for one another."""
-    cores = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
-    return engine.bound_cores() or cores
+    return engine.bound_cores() or len(_allowed_cpus())
 
 
 def available_cores() -> int:
-    return max(1, min([reachable_cores(), *map(math.ceil, cpu_quotas())]))
+    """Count the cores that are worth a thread, as far as affinity and the quotas allow."""
+    cpus = _all_cpus() if engine.bound_cores() else _allowed_cpus()  # OpenMP has then pinned this thread to one.
+    return max(1, min([reachable_cores(), fast_core_count(frozenset(cpus)), *map(math.ceil, cpu_quotas())]))
+
+
+def _allowed_cpus() -> Collection[int]:
+    return os.sched_getaffinity(0) if hasattr(os, "sched_getaffinity") else _all_cpus()
+
+
+def _all_cpus() -> range:
+    return range(os.cpu_count() or 1)
 
 
 def cpu_quotas(root: Path = Path("/")) -> Iterator[float]:

@@ -14,6 +14,7 @@ from onnx import TensorProto, helper
 from other_shapes import check_shapes
 
 import micrort
+from micrort.compiler.passes import windows
 from micrort.ops.nn.interpolation import ROUNDS_UP, TRANSFORMS
 from micrort.runtime.free_sizes import MAX_TEMPLATES
 
@@ -64,7 +65,8 @@ def test_a_shape_that_the_model_cannot_take_names_the_input_and_the_node(case):
 
 @pytest.mark.quick_cases(2)
 @each_model
-def test_a_plan_describes_the_shape_at_hand(case):
+def test_a_plan_describes_the_shape_at_hand(case, monkeypatch):
+    monkeypatch.setattr(windows, "are_numbers", lambda sizes: False)  # or fixed shapes would drop idle taps
     model = micrort.load(case.proto)
     for feeds in map(case.feeds, case.taken):
         model.run(feeds)

@@ -21,6 +21,7 @@ def test_the_default_follows_openmp_then_the_cores(monkeypatch, setting, count):
 def test_cores_are_limited_by_affinity_and_quota(monkeypatch, quotas, count):
     monkeypatch.setattr(threads.os, "sched_getaffinity", lambda _: range(8), raising=False)
     monkeypatch.setattr(threads, "cpu_quotas", lambda: quotas)
+    monkeypatch.setattr(threads, "fast_core_count", len)
     assert threads.available_cores() == count
 
 
