@@ -6,8 +6,9 @@
 ZOO has a folder for each model, with model.onnx. Both tools calibrate on the same samples, and both results run on
 ONNX Runtime with its optimisations off, on other samples. Those are random crops of the photos, lines of random text,
 or the two halves of the model's labelled.npz (arrays x and y), which also gives an accuracy. The error is the root mean
-square of the differences from the float model over that of its values, in the output where that is largest.
-It exits with 1 if micrort's is anywhere the greater, or if it loses more than a point of accuracy.
+square of the differences from the float model over that of its values, in the output where that is largest. A few
+samples can decide it, so the median of the samples' own errors stands beside it.
+It exits with 1 if micrort's error is anywhere the greater, or if it loses more than a point of accuracy.
 """
 
 from __future__ import annotations
@@ -143,6 +144,10 @@ def error_of(results: list[np.ndarray], expected: list[np.ndarray]) -> float:
     return max(np.linalg.norm(a - b) / np.linalg.norm(b) for a, b in zip(results, expected))
 
 
+def median_error_of(results: list[np.ndarray], expected: list[np.ndarray]) -> float:
+    return np.median([error_of(own, exact) for own, exact in zip(zip(*results), zip(*expected))])
+
+
 def compare(folder: Path, args: argparse.Namespace) -> bool:
     """Print a model's row, and tell whether micrort has done well enough."""
     path, labels = folder / "model.onnx", None
@@ -163,6 +168,8 @@ def compare(folder: Path, args: argparse.Namespace) -> bool:
         exact, *accuracies = (np.mean(own[0].argmax(-1).ravel() == labels) for own in (expected, *results))
         cells = [f"{cell}; accuracy {exact:.0%} → {accuracy:.0%}" for cell, accuracy in zip(cells, accuracies)]
         is_accurate = round(exact - accuracies[0], 6) <= MAX_ACCURACY_LOSS
+    medians = [100 * median_error_of(own, expected) for own in results]
+    cells += [f"{np.format_float_positional(median, 2, fractional=False, trim='-')}%" for median in medians]
     print(f"| `{folder.name}` | {' | '.join(cells)} |", flush=True)
     return is_accurate and errors[0] == min(errors)
 
@@ -178,7 +185,7 @@ def main() -> int:
         parser.error(f"it is not known what inputs {min(unknown)} takes")
     onnxruntime.set_default_logger_severity(3)
     logging.getLogger().addFilter(lambda record: record.levelno >= logging.ERROR)  # ONNX Runtime's advice goes there.
-    print("| Model | micrort | ONNX Runtime |\n|---|--:|--:|")
+    print("| Model | Error | ONNX Runtime's | Median | ONNX Runtime's |\n|---|--:|--:|--:|--:|")
     verdicts = [compare(args.zoo / name, args) for name in args.models or MODELS]
     return 0 if all(verdicts) else 1
 
