@@ -112,11 +112,12 @@ def test_integer_layers_give_the_same_bits(cpu, tmp_path, capsys):
     assert "#define MICRORT_LAYOUTS 0x10ull" in (tmp_path / "out" / "net_options.h").read_text()  # None is in floats.
 
 
-def test_float_layers_on_helium(tmp_path, capsys):
+@pytest.mark.parametrize("cpu", ["m4", "m55"])
+def test_float_layers(cpu, tmp_path, capsys):
     net = Net()
     y = net.MaxPool(net.Relu(net.conv(net.input((1, 3, 9, 9)), 7, 2)), kernel_shape=[2, 2])
     net.Softmax(net.Clip(y, 0.1, 2.0), axis=1)
-    measured(net.proto(), net.feeds, "m55", tmp_path, capsys, assert_close)
+    measured(net.proto(), net.feeds, cpu, tmp_path, capsys, assert_close)
 
 
 def test_the_spotter_hears_a_tone_that_its_model_knows(tmp_path):

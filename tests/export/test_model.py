@@ -68,11 +68,13 @@ def test_cmake_builds_it_for_several_threads(tmp_path, capsys):
 
 
 @pytest.mark.slow
-def test_the_library_runs_any_file(tmp_path):
+@pytest.mark.parametrize("is_lean", [0, 1])
+def test_the_library_runs_any_file(is_lean, tmp_path):
     need("cmake")
     folder = tmp_path / "out"
     assert main(["export", "--library", "-o", str(folder)]) == 0
-    output_of("cmake", "-S", folder, "-B", tmp_path / "lib", "-DCMAKE_BUILD_TYPE=MinSizeRel")
+    options = ["-DCMAKE_BUILD_TYPE=MinSizeRel", f"-DCMAKE_C_FLAGS=-DMICRORT_LEAN={is_lean}"]
+    output_of("cmake", "-S", folder, "-B", tmp_path / "lib", *options)
     output_of("cmake", "--build", tmp_path / "lib")
     library = Library(tmp_path, ("cc", f"-I{folder}"), ("-lm",))
     for name in samples.NAMES:

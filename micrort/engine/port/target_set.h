@@ -28,6 +28,10 @@
 #define TARGET_SET dsp
 #define TARGET_HAS_LEAST_SCRATCH
 
+#elif MICRORT_LEAN
+#define TARGET_SET scalar
+#define TARGET_HAS_LEAST_SCRATCH
+
 #elif defined(__wasm_simd128__)
 #define TARGET_SET simd128
 #define TARGET_HAS_LEAST_SCRATCH

@@ -1,7 +1,7 @@
 /* A Cortex-M with the DSP extension, which takes a register as two int16: the M4, M7 and M33. */
 #include <arm_acle.h>
 
-#include "generic.h"
+#include "scalar.h"
 #include "scalar_sums.h"
 
 #define HAS_LEAN_OPERATIONS

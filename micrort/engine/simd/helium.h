@@ -46,14 +46,12 @@ INLINE Sums add_four_products(Sums s, const uint8_t *x, int32_t zero, const int1
     return vaddq_s32(s, vmulq_s32(vsubq_n_s32((int32x4_t)vldrbq_u32(x), zero), vldrhq_s32(w)));
 }
 
-typedef struct { float32x4_t low, high; int32_t zero; } Clip;
+typedef struct { float low, high; int32_t zero; } Clip;
 
-INLINE Clip make_clip(int32_t zero, int32_t low, int32_t high) {
-    return (Clip){vdupq_n_f32(low - zero), vdupq_n_f32(high - zero), zero};
-}
+INLINE Clip make_clip(int32_t zero, int32_t low, int32_t high) { return (Clip){low - zero, high - zero, zero}; }
 
 INLINE void requantize_four(uint8_t *y, const int32_t *sums, const float *scales, Clip clip) {
     float32x4_t values = vmulq_f32(vcvtq_f32_s32(vldrwq_s32(sums)), vldrwq_f32(scales));
-    values = vminnmq_f32(vmaxnmq_f32(values, clip.low), clip.high);
+    values = vminnmq_f32(vmaxnmq_f32(values, vdupq_n_f32(clip.low)), vdupq_n_f32(clip.high));
     vstrbq_u32(y, (uint32x4_t)vaddq_n_s32(vcvtnq_s32_f32(values), clip.zero));
 }
