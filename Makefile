@@ -88,7 +88,7 @@ setup: .venv/has-images
 # micrort in place, with that extra and Pillow. Only what has changed is compiled again.
 .venv/has-%: .venv/pyvenv.cfg pyproject.toml $(ENGINE)
 	@echo "Installing micrort[$*]. Compiling the engine takes about a minute."
-	$(INSTALL) 'setuptools>=77' 'Cython>=3.1' numpy
+	$(INSTALL) 'setuptools>=77' 'Cython>=3.3' numpy
 	$(FOR_HOST) $(INSTALL) --no-build-isolation --editable '.[$*]'
 	touch $@ .venv/has-images
 
