@@ -79,7 +79,7 @@ cdef int prepare_hot "prepare_hot"(void* address) noexcept nogil:
     elif is_kind(kind, K_DEPTHWISE) and multiplies_integers(job): prepare_integer_depthwise(job)
     elif is_kind(kind, K_DEPTHWISE) and LANES >= 8 and suits_thin_depthwise(job): prepare_thin_depthwise(job)
     elif is_kind(kind, K_DEPTHWISE): prepare_depthwise(job)
-    elif is_kind(kind, K_POOL) and PACKS_BYTES and suits_byte_pool(job): prepare_byte_pool(job)
+    elif is_kind(kind, K_POOL) and PACKS_BYTES and not is_lean(job) and suits_byte_pool(job): prepare_byte_pool(job)
     elif is_kind(kind, K_RECURRENT): prepare_recurrent(job)
     elif is_kind(kind, K_ATTENTION): prepare_attention(job)
     elif is_kind(kind, K_RANGE): prepare_range(job)
