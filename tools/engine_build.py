@@ -41,9 +41,10 @@ AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 KERNEL_SETS = {
     "x86_64": {"avx512": [*AVX512, "-mavx512vnni"], "avx512bw": AVX512, "avxvnni": AVX2, "avx2": AVX2, "generic": []},
     "aarch64": {"neondot": ["-march=armv8.2-a+dotprod"], "neon": []},
+    "armhf": {"neon32": ["-march=armv7-a", "-mfpu=neon-vfpv4"], "generic": []},
 }
 # The sets that are built from dot.pyx, and the plainer one that does the rest of each one's work.
-DOT_SETS = {"avx512": "avx512bw", "avxvnni": "avx2", "neondot": "neon"}
+DOT_SETS = {"avx512": "avx512bw", "avxvnni": "avx2", "neondot": "neon", "neon32": "generic"}
 # The instructions of amx and avxvnni, which binutils knows from 2.36 and Clang from 12.
 NEWER_X86 = 'int main(void) { __asm__("tdpbusd %tmm2, %tmm1, %tmm0; {vex} vpdpbusd %ymm2, %ymm1, %ymm0"); }'
 
@@ -162,7 +163,10 @@ class Compiler:
 
     @cached_property
     def machine(self) -> str:
-        name = self.ask("-dumpmachine").split("-")[0]
+        triple = self.ask("-dumpmachine").strip()
+        if re.fullmatch("arm.*-linux-.*hf", triple):
+            return "armhf"
+        name = triple.split("-")[0]
         return "aarch64" if name == "arm64" else name
 
     @cached_property

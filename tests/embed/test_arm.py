@@ -12,6 +12,7 @@ from random_graphs import assert_agree, graph_of
 import micrort
 
 from . import samples
+from .integer_layers import layer_of
 from .programs import HERE, ROOT, build, need, output_of
 from .test_flows import KEPT_FLOWS
 from .test_free_sizes import KEPT, samples_of
@@ -23,7 +24,7 @@ pytestmark = pytest.mark.skipif(not os.environ.get("MICRORT_TEST_ARM"), reason="
 BOARDS = {
     "cortex-a72": ("aarch64-linux-gnu", "qemu-aarch64", "neon"),
     "max": ("aarch64-linux-gnu", "qemu-aarch64", "neondot"),
-    "cortex-a7": ("arm-linux-gnueabihf", "qemu-arm", "generic"),
+    "cortex-a7": ("arm-linux-gnueabihf", "qemu-arm", "neon32"),
 }
 GRAPHS = range(int(os.environ.get("ARM_GRAPHS", "200")))
 
@@ -79,8 +80,26 @@ def test_random_graphs(seeds, tmp_path):
         feeds |= {f"{name} of {seed}": x for name, x in inputs.items()}
         outputs = micrort.load(proto, backend="reference").run(inputs)
         expected |= {f"{name} of {seed}": y for name, y in outputs.items()}
-    for cpu in BOARDS if seeds.start < 200 else ["cortex-a72", "max"]:  # The generic set is also tried natively.
+    for cpu in BOARDS:
         assert_agree(board_with(cpu).run(files[0], feeds, expected, more_files=files[1:]), expected, cpu)
+
+
+@cache
+def integer_layers(folder):
+    """Return the layers' files, their feeds, and their results on this machine."""
+    files, feeds, expected = [folder / f"layer-{seed}.mrt" for seed in range(150)], {}, {}
+    for seed, file in enumerate(files):
+        proto, inputs = layer_of(seed)
+        (model := micrort.load(proto)).save(file)
+        feeds |= {f"{name} of {seed}": x for name, x in inputs.items()}
+        expected |= {f"{name} of {seed}": y for name, y in model.run(inputs).items()}
+    return files, feeds, expected
+
+
+@pytest.mark.parametrize("threads", [1, 3])
+def test_integer_layers_give_the_same_bits_as_here(board, threads, tmp_path_factory):
+    files, feeds, expected = integer_layers(tmp_path_factory.getbasetemp())
+    assert_same(board.run(files[0], feeds, expected, threads=threads, mode="lent", more_files=files[1:]), expected)
 
 
 @pytest.mark.parametrize(("tools", "kilobytes"), [("aarch64-linux-gnu-", 400), ("", 1100)])

@@ -1,5 +1,5 @@
 # The sets that add a dot-product instruction to a plainer set. Only products of integers or bfloat16 gain from it, so
-# all else is left to that set.
+# all else is left to that set. A set that ALWAYS_FLUSHES likewise leaves it all but sums of products.
 
 include "kernels/hot.pyx"
 include "kernels/quantized/quad_depthwise.pxi"
@@ -16,8 +16,24 @@ cdef extern from * nogil:
     int prepare_plain(void* job)
 
 
+cdef inline int prepare_flushing(Job* job) noexcept nogil:
+    cdef int64_t kind = K_CONV if job.step.kind == K_MATMUL else job.step.kind
+    if kind in (K_CONV, K_DEPTHWISE) and keeps_denormals(job): return prepare_plain(job)
+    elif is_kind(kind, K_CONV): prepare_any_conv(job)
+    elif is_kind(kind, K_DEPTHWISE) and multiplies_integers(job): prepare_any_integer_depthwise(job)
+    elif is_kind(kind, K_DEPTHWISE): prepare_depthwise(job)
+    elif is_kind(kind, K_RECURRENT): prepare_recurrent(job)
+    elif is_kind(kind, K_ATTENTION): prepare_attention(job)
+    elif is_kind(kind, K_DYNAMIC_MATMUL): prepare_dynamic_matmul(job)
+    else: return prepare_plain(job)
+    job.flushes = kind != K_DYNAMIC_MATMUL
+    return job.kernel != NULL
+
+
 cdef int prepare_dot "prepare_dot"(void* address) noexcept nogil:
     cdef Job* job = <Job*>address
+    if ALWAYS_FLUSHES:
+        return prepare_flushing(job)
     if job.step.kind in (K_CONV, K_MATMUL) and is_layout(job.step.options.conv.layout, L_QUADS):
         prepare_conv(job)
     elif not prepare_plain(job):
@@ -26,7 +42,7 @@ cdef int prepare_dot "prepare_dot"(void* address) noexcept nogil:
         job.kernel = multiply_dynamic
     elif is_kind(job.step.kind, K_DEPTHWISE) and PACKS_BYTES and suits_sliding_depthwise(job):
         prepare_sliding_depthwise(job)
-    elif is_kind(job.step.kind, K_DEPTHWISE) and PACKS_BYTES and suits_quad_depthwise(job):
+    elif is_kind(job.step.kind, K_DEPTHWISE) and PACKS_BYTES and not ARM_BYTES and suits_quad_depthwise(job):
         prepare_quad_depthwise(job)
     return True
 

@@ -27,6 +27,7 @@ include "kernels/gemm/attention.pxi"
 include "kernels/gemm/requantize.pxi"
 include "kernels/gemm/quads.pxi"
 include "kernels/gemm/amx.pxi"
+include "kernels/gemm/lane_matmul.pxi"
 include "kernels/gemm/integer_matmul.pxi"
 include "kernels/gemm/bfloat16.pxi"
 include "kernels/gemm/lean_matmul.pxi"
@@ -51,6 +52,7 @@ include "kernels/quantized/vector_lookup.pxi"
 include "kernels/quantized/integer_winograd.pxi"
 include "kernels/quantized/sliding_depthwise.pxi"
 include "kernels/quantized/integer_depthwise.pxi"
+include "kernels/quantized/staged_depthwise.pxi"
 
 
 cdef extern from *:
@@ -68,6 +70,12 @@ cdef inline void prepare_any_conv(Job* job) noexcept nogil:
     else: prepare_conv(job)
 
 
+cdef inline void prepare_any_integer_depthwise(Job* job) noexcept nogil:
+    prepare_integer_depthwise(job)
+    if ARM_BYTES and suits_staged_depthwise(job):
+        prepare_staged_depthwise(job)
+
+
 cdef int prepare_hot "prepare_hot"(void* address) noexcept nogil:
     """Give the job its kernel, if that is one of these."""
     if QUICK_DOTS:  # dot.pyx never comes here, and this spares the compiler all that it doesn't use.
@@ -76,7 +84,7 @@ cdef int prepare_hot "prepare_hot"(void* address) noexcept nogil:
     cdef int64_t kind = K_CONV if job.step.kind == K_MATMUL else job.step.kind
     if is_kind(kind, K_CONV): prepare_any_conv(job)
     elif is_kind(kind, K_DEPTHWISE) and multiplies_integers(job) and is_lean(job): prepare_lean_depthwise(job)
-    elif is_kind(kind, K_DEPTHWISE) and multiplies_integers(job): prepare_integer_depthwise(job)
+    elif is_kind(kind, K_DEPTHWISE) and multiplies_integers(job): prepare_any_integer_depthwise(job)
     elif is_kind(kind, K_DEPTHWISE) and LANES >= 8 and suits_thin_depthwise(job): prepare_thin_depthwise(job)
     elif is_kind(kind, K_DEPTHWISE): prepare_depthwise(job)
     elif is_kind(kind, K_POOL) and PACKS_BYTES and not is_lean(job) and suits_byte_pool(job): prepare_byte_pool(job)

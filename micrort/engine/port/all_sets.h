@@ -79,6 +79,12 @@ static inline int may_use_amx(void) {
 
 #define KERNEL_SETS(set) set(neondot, cpu_has_dot_product()) set(neon, 1)
 
+#elif defined(__arm__) && defined(__linux__) && defined(__ARM_PCS_VFP) && !defined(__ANDROID__)
+#include <sys/auxv.h>
+
+#define NEON_AND_VFPV4 (1 << 12 | 1 << 16)
+#define KERNEL_SETS(set) set(neon32, (getauxval(AT_HWCAP) & NEON_AND_VFPV4) == NEON_AND_VFPV4) set(generic, 1)
+
 #else
 #include "target_set.h"
 #endif

@@ -32,6 +32,10 @@
 #define TARGET_SET scalar
 #define TARGET_HAS_LEAST_SCRATCH
 
+#elif defined(__ARM_NEON) && defined(__ARM_FEATURE_FMA) && !defined(MICRORT_ALL_SETS)
+#define TARGET_SET generic
+#define TARGET_DOT_SET neon32
+
 #elif defined(__wasm_simd128__)
 #define TARGET_SET simd128
 #define TARGET_HAS_LEAST_SCRATCH

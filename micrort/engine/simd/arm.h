@@ -1,4 +1,4 @@
-/* What the aarch64 sets share: thirty-two registers of four floats. simd.pxd says what each name means. */
+/* What the NEON sets share: registers of four floats. simd.pxd says what each name means. */
 #include <arm_neon.h>
 #include <string.h>
 
@@ -6,6 +6,7 @@ typedef float32x4_t vec;
 typedef uint32x4_t mask;
 typedef int32x4_t ivec;
 enum { LANES = 4, TILE_VECS = 4, MAX_TILE_VECS = 4, CHEAP_MASKS = 0 };
+#define STEPS_PER_PASS 1 /* With two, GCC moves and spills the sums of a full tile. */
 
 #define vload vld1q_f32
 #define vstore vst1q_f32
@@ -33,6 +34,10 @@ INLINE vec vfma(vec a, vec b, vec c) { return vfmaq_f32(c, a, b); }
 /* Neither FMIN nor FMINNM treats NaN as the kernels expect. */
 INLINE vec vmin(vec a, vec b) { return vselect(vless(a, b), a, b); }
 INLINE vec vmax(vec a, vec b) { return vselect(vless(b, a), a, b); }
+
+/* FMAX and FMIN pass NaN on, so a bound that is NaN is first made infinite. */
+#define vat_least(a, low) vmaxq_f32(a, vmaxnmq_f32(low, vsplat(-__builtin_inff())))
+#define vat_most(a, high) vminq_f32(a, vminnmq_f32(high, vsplat(__builtin_inff())))
 
 INLINE vec vload_part(const float *p, int n) {
     if (n & 4) return vload(p);
@@ -63,10 +68,9 @@ INLINE vec vload_every_other(const float *p) {
 #define ifrom_floats vcvtnq_s32_f32
 #define vfrom_ints vcvtq_f32_s32
 #define iload_weights(p) vreinterpretq_s32_s8(vld1q_s8(p))
-#define idot_small idot
-#define are_small(p) 1
 
-INLINE uint32_t load_4_bytes(const void *p) { uint32_t bytes; memcpy(&bytes, p, 4); return bytes; }
+#include "arm_bytes.h"
+
 INLINE uint8x8_t narrowed(ivec a, ivec b) { return vmovn_u16(vuzp1q_u16((uint16x8_t)a, (uint16x8_t)b)); }
 
 INLINE ivec iload_bytes(const uint8_t *p) {
@@ -85,9 +89,5 @@ INLINE void zip_three_bytes(const char *x, ptrdiff_t stride, char *y) {
     uint8x16x3_t planes = {{vld1q_u8(bytes), vld1q_u8(bytes + stride), vld1q_u8(bytes + 2 * stride)}};
     vst3q_u8((uint8_t *)y, planes);
 }
-
-/* Arm multiplies signed bytes by signed bytes. */
-enum { INPUT_OFFSET = 128, SATURATES = 0 };
-INLINE ivec iload_quad(const uint8_t *p) { return (ivec)veorq_u8((uint8x16_t)vdupq_n_u32(load_4_bytes(p)), vdupq_n_u8(128)); }
 
 #include "four_lanes.h"

@@ -32,6 +32,49 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define ixor iadd
 #endif
 
+#ifndef ALWAYS_FLUSHES
+#define ALWAYS_FLUSHES 0
+#endif
+
+#ifndef STEPS_PER_PASS
+#define STEPS_PER_PASS 2
+#endif
+
+#ifndef vat_least
+#define vat_least(a, low) vmax(low, a)
+#define vat_most(a, high) vmin(high, a)
+#endif
+
+#ifdef ARM_BYTES
+#define istore_packed(p, a, vecs, n, zero, low)
+#define ipack_dealt(a, vecs, zero, low) (zero)
+#define iload_quad(p) isplat(0)
+#define idot_small idot
+#define are_small(p) 1
+#ifndef idot
+#define idot(sums, quad, w) (sums)
+#endif
+#else
+#define ARM_BYTES 0
+#define isplat_byte isplat
+#define iround_to_bytes(a, vecs, zero, low, high) (zero)
+#define iload_as_int8(p, vecs) isplat(0)
+#define vload_bytes_less(p, zero, y)
+#define isplat_lane(a, lane) (a)
+#define iadd_word_pairs iadd
+#define iadd_neighbours iadd
+#define pmul_sub_bytes pmul_add_bytes
+#define isum_quads iadd
+#define pmul_bytes(a, b, half) (a)
+#define pmul_add_bytes(words, a, b, half) (words)
+#define iadd_words(sums, words, half) (sums)
+#define are_both_least(a, b) 0
+#endif
+
+#ifndef idot_lane
+#define idot_lane(sums, quads, lane, w) (sums)
+#endif
+
 #ifndef HAS_AMX
 #define HAS_AMX 0
 #endif

@@ -14,7 +14,9 @@ cdef extern from "simd/simd.h" nogil:
         ACCUMULATORS   # registers that a tile may fill with sums
         TILE_VECS      # the usual width of a matrix tile: whole panels
         MAX_TILE_VECS  # the widest, taken when it finishes the row
+        STEPS_PER_PASS  # of the depth, in the loop of a full matrix tile
         CHEAP_MASKS    # whether a partial load or store costs no more than a whole one
+        ALWAYS_FLUSHES  # whether vectors always take denormals for zero. Such a set is built from dot.pyx
         SQUARE         # the side of transpose_square
 
     vec vload(const float*)
@@ -33,6 +35,8 @@ cdef extern from "simd/simd.h" nogil:
     vec vfma(vec, vec, vec)  # a * b + c
     vec vmin(vec, vec)       # a if a < b else b: the second, if either is NaN
     vec vmax(vec, vec)       # a if a > b else b
+    vec vat_least(vec, vec low)  # these two pass NaN on, and ignore a bound that is NaN
+    vec vat_most(vec, vec high)
     vec vabs(vec)
     vec vsqrt(vec)
     vec vround(vec)          # half to even
@@ -108,6 +112,29 @@ cdef extern from "simd/simd.h" nogil:
     void iunpack_dealt(ivec, ivec, ivec, ivec, ivec* quads)       # four rows of bytes, as a quad for each channel
     ivec ipack_dealt(const ivec*, int vecs, ivec zero, ivec low)  # as istore_packed, from that order
     ivec dealt(ivec)  # bytes in such an order that their quads come out in order. Only with QUICK_DOTS too
+
+    # Only a set that has ARM_BYTES defines these. It PACKS_BYTES and deals them in order, but lacks istore_packed,
+    # ipack_dealt and iload_quad, and has idot only with QUICK_DOTS.
+    enum:
+        ARM_BYTES      # whether it multiplies signed bytes by lane, and widens and narrows them as it computes
+
+    ivec isplat_byte(uint8_t)
+    # Up to four vecs, rounded half to even, plus each int32 of `zero`, and clipped to each byte of `low` and `high`.
+    ivec iround_to_bytes(const vec*, int vecs, ivec zero, ivec low, ivec high)
+    ivec iload_as_int8(const float*, int vecs)            # two or four vectors of whole numbers
+    void vload_bytes_less(const char*, float zero, vec*)  # four vectors of them, less a whole number
+
+    ivec isplat_lane(ivec, int lane)
+    ivec idot_lane(ivec sums, ivec quads, int lane, ivec weights)  # with the quad in that lane. Only with QUICK_DOTS
+    ivec isum_quads(ivec sums, ivec weights)  # adds to each lane its four bytes
+    ivec iadd_neighbours(ivec, ivec)          # a[0] + a[1], a[2] + a[3], and then the same of b
+
+    ivec pmul_bytes(ivec, ivec, int half)     # the products of the first or second half of their bytes, as int16
+    ivec pmul_add_bytes(ivec words, ivec, ivec, int half)
+    ivec pmul_sub_bytes(ivec words, ivec, ivec, int half)
+    ivec iadd_words(ivec sums, ivec words, int half)
+    ivec iadd_word_pairs(ivec sums, ivec words)  # adds to each lane its two words
+    bint are_both_least(ivec, ivec)           # whether some byte is -128 in both
 
     # Only a set that HAS_AMX defines these, and only a job with `multiply_rounded` may use them.
     void vstore_bfloat16(uint16_t*, vec)

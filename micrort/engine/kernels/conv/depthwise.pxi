@@ -79,10 +79,10 @@ cdef inline void slide_tile(const DepthwiseRow* s, Py_ssize_t first, int pixels,
         y = s.y + first * y_stride + c
         if s.low != -INFINITY:
             for i in range(pixels):
-                acc[i] = vmax(vsplat(s.low), acc[i])
+                acc[i] = vat_least(acc[i], vsplat(s.low))
         if s.high != INFINITY:
             for i in range(pixels):
-                acc[i] = vmin(vsplat(s.high), acc[i])
+                acc[i] = vat_most(acc[i], vsplat(s.high))
         for i in range(pixels):
             if CHEAP_MASKS:
                 vstore_part(y, acc[i], lanes)

@@ -10,7 +10,7 @@ cdef enum:
 
 
 cdef inline vec vclip(vec x, vec low, vec high) noexcept nogil:
-    return vmin(high, vmax(low, x))
+    return vat_most(vat_least(x, low), high)
 
 
 cdef inline vec exp_near_zero(vec r) noexcept nogil:

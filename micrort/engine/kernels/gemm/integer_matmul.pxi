@@ -5,7 +5,7 @@
 
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: operands
-# needs kernels/gemm: amx, quads, requantize, tiles
+# needs kernels/gemm: amx, lane_matmul, quads, requantize, tiles
 
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
 
@@ -166,7 +166,9 @@ cdef inline void integer_tiles(const IntegerStrip* s, Span pixels, int vecs) noe
 
 cdef void integer_strip(const IntegerStrip* s, Span pixels, int vecs) noexcept nogil:
     cdef Py_ssize_t pixel
-    if HAS_AMX and s.amx_quads and fills_amx(s.pixels):
+    if ARM_BYTES:
+        lane_strip(s, pixels, vecs)
+    elif HAS_AMX and s.amx_quads and fills_amx(s.pixels):
         amx_strip(s, pixels, vecs)
     elif vecs == TILE_VECS and STRIP_VECS < TILE_VECS:  # Too few pixels to sort for, so they go singly.
         for pixel in range(pixels.start, pixels.stop):
@@ -193,6 +195,8 @@ cdef void list_quads(IntegerStrip* s, bint sorts) noexcept nogil:
         places[small] = places[large - 1] = QuadPlace(taps[k] if taps else k * QUAD, k * QUAD_BYTES)
         small, large = small + is_small, large - (not is_small)
     s.small_quads = small if sorts else 0
+    if ARM_BYTES:
+        s.run = quads_in_run(taps, s.quads)
 
 
 cdef void sum_windows(const Job* job, const Task* task, IntegerStrip* s, int32_t* sums) noexcept nogil:
@@ -253,6 +257,12 @@ cdef void multiply_integers(const Job* job, const Task* task, const Pixels* pixe
     s.has_pairs = quads >= MIN_PAIRED_QUADS and size_of(job, X, 3) % (2 * QUAD * job.step.options.conv.groups) == 0
     if window_sums:
         sum_windows(job, task, &s, window_sums)
+    elif ARM_BYTES and type_of(job, Y) == T_UINT8:
+        s.w, s.requantizes = <const int8_t*>weights_of(job, task) + panel * s.panel_stride, True
+        s.y, s.y_stride = pixel_of(job, task, Y, pixels.row, pixels.column, c), stride_of(job, Y, 2)
+        c += (channels.stop - c) // PANEL * PANEL
+        list_quads(&s, False)
+        lane_panels(job, task, &s, Span(channels.start, c))
     while c < channels.stop:
         vecs = ceil_div(channels.stop - c, LANES)
         vecs = TILE_VECS if vecs >= TILE_VECS and not sorts else min(vecs, STRIP_VECS)

@@ -19,7 +19,7 @@ from micrort.engine.simd.simd cimport *
 cdef enum:
     VECTOR_VECS = 8     # the tile of a single pixel, wide enough to hide the FMA's latency
     DEPTH_BLOCK = 256   # this much of a panel stays in L1 while the pixels pass
-    UNROLLED = 2
+    UNROLLED = STEPS_PER_PASS
     MAX_WORD_WEIGHTS = 8
     WIDENED_FLOATS = DEPTH_BLOCK * PANEL
 
@@ -94,11 +94,11 @@ cdef inline void store_tile(const Product* p, Py_ssize_t first, vec (*acc)[VECTO
     if p.low != -INFINITY:
         for r in range(rows):
             for v in range(vecs):
-                acc[r][v] = vmax(vsplat(p.low), acc[r][v])
+                acc[r][v] = vat_least(acc[r][v], vsplat(p.low))
     if p.high != INFINITY:
         for r in range(rows):
             for v in range(vecs):
-                acc[r][v] = vmin(vsplat(p.high), acc[r][v])
+                acc[r][v] = vat_most(acc[r][v], vsplat(p.high))
     cdef Py_ssize_t y_stride = p.y_stride
     cdef float* y = p.y + first * y_stride
     for r in range(rows):
@@ -139,7 +139,7 @@ cdef inline void tile(const Product* p, Py_ssize_t first, const char* ahead, Py_
         if rows > 1 and vecs > 1 and vecs * LANES >= PANEL:
             prefetch(ahead)
         k, taps, w, ahead = k + UNROLLED, taps + UNROLLED * gathered, w + UNROLLED * PANEL, ahead + ahead_step
-    while w < stop:
+    while w < stop and (UNROLLED > 1 or rows != tile_rows(vecs)):
         add_products(acc, x, taps[0] if gathered else k, w, panel_stride, rows, vecs)
         if 1 < rows < tile_rows(vecs):
             prefetch(ahead)
@@ -187,8 +187,42 @@ cdef inline void tiles_of_width(const Product* p, int vecs, bint gathered) noexc
     elif MAX_TILE_VECS > 3: tiles_down(p, 4, gathered)
 
 
+cdef struct PanelSums:
+    # Of one pixel, on Arm. They have names because GCC stores an array of them in every pass.
+    vec a, b, c, d
+
+
+cdef inline PanelSums starting_panel(const float* start) noexcept nogil:
+    return PanelSums(load_or_zero(start, 0, LANES), load_or_zero(start, LANES, LANES),
+                     load_or_zero(start, 2 * LANES, LANES), load_or_zero(start, 3 * LANES, LANES))
+
+
+cdef inline PanelSums add_to_panel(PanelSums sums, vec x, const float* w) noexcept nogil:
+    return PanelSums(vfma(x, vload(w), sums.a), vfma(x, vload(w + LANES), sums.b),
+                     vfma(x, vload(w + 2 * LANES), sums.c), vfma(x, vload(w + 3 * LANES), sums.d))
+
+
+cdef outlined two_panels(const Product* p) noexcept nogil:
+    """Compute the tile of a single pixel, and store it as two rows of a panel each."""
+    cdef const float* start = p.y if p.resume else p.bias
+    cdef PanelSums first = starting_panel(start), second = starting_panel(moved(start, PANEL))
+    cdef vec acc[2][VECTOR_VECS]
+    cdef Product halves
+    cdef Py_ssize_t k
+    for k in range(p.depth):
+        first = add_to_panel(first, vsplat(p.x[k]), p.w + k * PANEL)
+        second = add_to_panel(second, vsplat(p.x[k]), p.w + p.panel_stride + k * PANEL)
+    acc[0][0], acc[0][1], acc[0][2], acc[0][3] = first.a, first.b, first.c, first.d
+    acc[1][0], acc[1][1], acc[1][2], acc[1][3] = second.a, second.b, second.c, second.d
+    halves.y, halves.residual, halves.low, halves.high = p.y, p.residual, p.low, p.high
+    halves.y_stride = halves.residual_stride = PANEL
+    store_tile(&halves, 0, acc, LANES, 2, TILE_VECS)
+
+
 cdef void strip(const Product* p, int vecs) noexcept nogil:
-    if vecs == VECTOR_VECS:
+    if vecs == VECTOR_VECS and ARM_BYTES:
+        two_panels(p)
+    elif vecs == VECTOR_VECS:
         tile(p, 0, NULL, 0, LANES, 1, VECTOR_VECS, False)
     elif p.tap_offsets:
         tiles_of_width(p, vecs, True)

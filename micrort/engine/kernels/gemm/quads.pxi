@@ -27,6 +27,7 @@ cdef struct IntegerStrip:
     Py_ssize_t panel_stride
     QuadPlace* places
     Py_ssize_t quads, small_quads
+    Py_ssize_t run         # so many quads at a time lie side by side in x. Only lane_matmul.pxi asks
     char* y                # quantized values, or else the sums themselves
     Py_ssize_t y_stride
     int channels

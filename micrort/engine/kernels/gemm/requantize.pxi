@@ -21,6 +21,7 @@ cdef struct Bounds:
     vec low, high
     ivec zero
     ivec zero_words, low_bytes  # for istore_packed
+    ivec high_bytes             # for iround_to_bytes, with the last
 
 
 cdef inline Bounds bounds_of(const Requantization* requantization) noexcept nogil:
@@ -31,6 +32,8 @@ cdef inline Bounds bounds_of(const Requantization* requantization) noexcept nogi
     if PACKS_BYTES:
         bounds.zero_words = isplat(requantization.y_zero * 0x10001)
         bounds.low_bytes = isplat(<uint32_t>min(requantization.low, requantization.high) * 0x1010101U)
+    if ARM_BYTES:
+        bounds.high_bytes = isplat_byte(requantization.high)
     return bounds
 
 
@@ -42,6 +45,10 @@ cdef inline void store_rounded(uint8_t* y, const vec* values, const Bounds* boun
     """Round, clip and store at most four vectors. Pass a constant `vecs`. `count` may fall short if PACKS_BYTES."""
     cdef ivec rounded[4]
     cdef int v
+    if ARM_BYTES:
+        rounded[0] = iround_to_bytes(values, vecs, bounds.zero, bounds.low_bytes, bounds.high_bytes)
+        istore_some_bytes(<char*>y, rounded[0], count)
+        return
     if PACKS_BYTES:
         for v in range(vecs):
             rounded[v] = ifrom_floats(vmin(bounds.high, values[v]))
@@ -77,6 +84,23 @@ cdef inline ivec starting_sums(const Job* job, const Task* task, Py_ssize_t c) n
 
 cdef inline vec scales_of(const Job* job, const Task* task, Py_ssize_t c) noexcept nogil:
     return load_or_zero(<const float*>task.data[EPILOGUE], c, size_of(job, Y, 3) - c)
+
+
+cdef inline void load_starting_sums(const Job* job, const Task* task, Py_ssize_t c, ivec* y, int vecs) noexcept nogil:
+    """Load starting_sums for vectors that are known to be whole."""
+    cdef const int32_t* bias = <const int32_t*>task.data[BIAS] + c
+    cdef const int32_t* weight_sums = bias + WEIGHT_SUMS_ROW * size_of(job, Y, 3)
+    cdef ivec offset = isplat(INPUT_OFFSET - job.step.options.conv.requantization.x_zero)
+    cdef int v
+    for v in range(vecs):
+        y[v] = iadd(iload(bias + v * LANES), imul(iload(weight_sums + v * LANES), offset))
+
+
+cdef inline void load_scales(const Task* task, Py_ssize_t c, vec* y, int vecs) noexcept nogil:
+    cdef const float* scales = <const float*>task.data[EPILOGUE] + c
+    cdef int v
+    for v in range(vecs):
+        y[v] = vload(scales + v * LANES)
 
 
 cdef void store_sums(const Job* job, const Task* task, const int32_t* sums, Py_ssize_t stride, char* y,

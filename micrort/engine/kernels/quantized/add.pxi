@@ -38,6 +38,20 @@ cdef inline vec scaled_sum(const char* a, const char* b, Activation first, Activ
     return vdiv(vadd(dequantized(a, first), dequantized(b, second)), vsplat(scale))
 
 
+cdef inline void sum_without_dividing(const char* a, const char* b, Activation first, Activation second, float divisor,
+                                      vec* totals) noexcept nogil:
+    """Give four vectors of quotients. A product with the reciprocal, corrected by its remainder, has the same bits."""
+    cdef vec reciprocal = vsplat(<float>1 / divisor), total, guess
+    cdef vec others[4]
+    cdef int v
+    vload_bytes_less(a, first.beta, totals)
+    vload_bytes_less(b, second.beta, others)
+    for v in range(4):
+        total = vadd(vmul(totals[v], vsplat(first.alpha)), vmul(others[v], vsplat(second.alpha)))
+        guess = vmul(total, reciprocal)
+        totals[v] = vfma(vfma(guess, vsplat(-divisor), total), reciprocal, guess)
+
+
 cdef void quantized_add_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
     """A row's last vector may overlap the one before. It is read first, since Y may be one of the operands."""
     if plane.columns < LANES:
@@ -61,7 +75,9 @@ cdef void quantized_add_plane(const Job* job, const Task* task, const Plane* pla
         y, i = <uint8_t*>plane.data[Y] + row * plane.down[Y], 0
         ending = scaled_sum(a + columns - LANES, b + columns - LANES, first, second, last.alpha)
         while i + 4 * LANES <= columns:
-            for v in range(4):
+            if ARM_BYTES:
+                sum_without_dividing(a + i, b + i, first, second, last.alpha, totals)
+            for v in range(0 if ARM_BYTES else 4):
                 totals[v] = scaled_sum(a + i + v * LANES, b + i + v * LANES, first, second, last.alpha)
             store_rounded(y + i, totals, &bounds, 4, 4 * LANES)
             i += 4 * LANES
@@ -80,6 +96,8 @@ cdef void quantized_add(const Job* job, const Task* task) noexcept nogil:
 cdef inline bint is_ordinary(Activation f) noexcept nogil:
     """Return whether no sum can be NaN, and quantizing keeps their order. The clip may then come last."""
     cdef float scale = f.alpha, zero_point = f.beta
+    if ARM_BYTES and not 1e-15 < scale < 1e15:  # or a quotient might overflow, or its remainder underflow
+        return False
     return 0 < scale < 1e30 and 0 <= zero_point <= 255 and zero_point == <int>zero_point
 
 

@@ -94,5 +94,5 @@ cdef void prepare_integer_depthwise(Job* job) noexcept nogil:
     job.cycles *= 1.5
     job.block_columns = round_up(even_share(size_of(job, Y, 3), most), 2 * LANES if WIDE else LANES)
     job.scratch_bytes = channel_bytes * job.block_columns
-    if PACKS_BYTES and suits_sliding_depthwise(job):
+    if PACKS_BYTES and not ARM_BYTES and suits_sliding_depthwise(job):
         prepare_sliding_depthwise(job)

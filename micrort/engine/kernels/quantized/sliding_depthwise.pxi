@@ -54,6 +54,8 @@ cdef inline ivec signed_bytes(const float* w) noexcept nogil:
     cdef ivec whole[QUAD]
     cdef ivec shifted
     cdef int v
+    if ARM_BYTES:
+        return iload_as_int8(w, QUAD)
     for v in range(QUAD):
         whole[v] = ifrom_floats(vload(w + v * LANES))
     istore_packed(<uint8_t*>&shifted, whole, QUAD, QUAD_BLOCK, isplat(0x800080), isplat(0))
@@ -83,11 +85,13 @@ cdef inline void take_column(SlidingRows* rows, ivec* quads) noexcept nogil:
     if <size_t>rows.column < <size_t>rows.width:
         for i in range(SIDE):
             bytes[i] = iload(<const int32_t*>rows.x[i])
+            if INPUT_OFFSET:
+                bytes[i] = ixor(bytes[i], isplat_byte(INPUT_OFFSET))
             rows.x[i] += rows.steps[i]
         iunpack_dealt(bytes[0], bytes[1], bytes[2], bytes[2], quads)
     else:
         for i in range(QUAD):
-            quads[i] = rows.padding
+            quads[i] = ixor(rows.padding, isplat_byte(INPUT_OFFSET)) if INPUT_OFFSET else rows.padding
     rows.column += 1
 
 
@@ -121,6 +125,9 @@ cdef inline void slide_bytes(const Job* job, const SlidingBlock* block, const Bo
         if stride == 1:
             add_column(two, one, quads, block.weights[1])
         add_column(one, block.start, quads, block.weights[0])
+        if ARM_BYTES:
+            store_requantized(<uint8_t*>y + pixel * y_stride, whole, block.scale, bounds, QUAD, QUAD_BLOCK)
+            continue
         for v in range(QUAD):
             whole[v] = ifrom_floats(vmin(bounds.high, vmul(vfrom_ints(whole[v]), block.scale[v])))
         istore(<int32_t*>(y + pixel * y_stride), ipack_dealt(whole, QUAD, bounds.zero_words, bounds.low_bytes))
