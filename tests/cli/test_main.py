@@ -114,7 +114,7 @@ def test_options_cannot_be_shortened(cli, arguments):
 @pytest.mark.slow
 def test_the_json_has_the_keys_that_the_manual_gives(cli):
     totals = {"step_count", "arena_bytes", "weight_bytes", "macs"}
-    step = {"kind", "method", "name", "operators", "shape", "macs", "bytes", "chain", "block", "runs"}
+    step = {"kind", "method", "name", "operators", "shape", "macs", "bytes", "chain", "block", "arithmetic"}
     inspected, timed, checked, compiled = (
         cli(*arguments, classifier(), "--json").records[0]
         for arguments in (["inspect"], ["bench", "--runs=1", "--profile"], ["check"], ["compile", "-o", "model.mrt"])
@@ -123,7 +123,7 @@ def test_the_json_has_the_keys_that_the_manual_gives(cli):
     assert set(inspected["inputs"][0]) == {"name", "dtype", "shape", "scale", "zero_point"}
     assert (set(inspected["plan"]), set(inspected["plan"]["steps"][0])) == ({*totals, "steps", "blocks"}, step)
     assert set(timed) == {"model", "isa", "threads", *totals, "micrort", "steps", "blocks"}
-    assert set(timed["steps"][0]) == {*step, "seconds"}
+    assert set(timed["steps"][0]) == {*step, "seconds", "runs"}
     assert set(timed["micrort"]) == {"version", "runs", "seconds", "peak_bytes"}
     assert set(timed["micrort"]["seconds"]) == {"load", "first", "min", "median", "p90", "p99", "max"}
     assert set(checked) == {"input", "against", "tolerance", "passed", "distances", "departure"}

@@ -74,7 +74,7 @@ def test_it_takes_only_a_few_functions_from_the_system_and_shows_only_its_own(op
     need("nm", "readelf")
     lib = build(openmp=openmp).prefix / "lib"
     allowed = r"mem(cmp|cpy|move|set)|str(cmp|len)"
-    allowed += r"|(a?(cos|sin|tan)h?|ceil|erfc?|exp|expm1|floor|fmod|log|log1p|pow|l?rint|sqrt|trunc)f?"
+    allowed += r"|(a?(cos|sin|tan)h?|ceil|erfc?|exp|expm1|floor|fmod|log|log1p|pow|l?rint|sincos|sqrt|trunc)f?"
     allowed += r"|clock_gettime|sched_yield|getauxval|_GLOBAL_OFFSET_TABLE_|__stack_chk_\w+|__\w+_chk|__aarch64_\w+"
     allowed += r"|micrort_prepare_\w+"
     allowed += r"|GOMP_\w+|omp_\w+|__kmpc_\w+" * openmp

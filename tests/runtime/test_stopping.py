@@ -62,7 +62,7 @@ def spectrogram(net, length):
 
 
 def warp(net, length):
-    grid = net.input((1, length, 1000, 2), declared=(1, "L", 1000, 2))
+    grid = net.input((1, length, 8000, 2), declared=(1, "L", 8000, 2))
     return net.GridSample(net.input((1, 1, 64, 64)), grid, mode="cubic", padding_mode="reflection")
 
 
@@ -129,14 +129,14 @@ def test_handlers_run_within_a_long_recurrence_and_can_stop_it(threads):
     """Its result is copied out at the end, so the proof is that handlers run more often than steps begin."""
     net, out = long_model(lstm)
     contexts, calls = Contexts(), []
-    with mock.patch("micrort.runtime.runners.Contexts", return_value=contexts):
+    with mock.patch("micrort.model.Contexts", return_value=contexts):
         model = net.load(threads=threads)
-    expected = model.run(net.feeds)
+    expected, step_count = model.run(net.feeds), len(model.plan.steps)
 
     def handler():
         if not contexts.idle:  # so the run has begun
             calls.append(None)
-            if len(calls) == len(model.plan.steps) + 2:
+            if len(calls) == step_count + 2:
                 raise KeyboardInterrupt
 
     with signalled(handler):

@@ -86,6 +86,20 @@ def read_loop(call: Call, trips: Value = ABSENT, going: Value = ABSENT, *first: 
     return _repeat(trips, going, call.inputs[2:], read_turn, graph.node_count)
 
 
+@reads("SequenceMap")
+def read_sequence_map(call: Call, sequence: Value, *others: Value) -> Sequence[Tensor]:
+    graph, length = call.require("body", Subgraph), len(items_of(sequence))
+    need_all(*others)
+    if any(_length(tensor) not in (None, length) for tensor in call.inputs):
+        raise ModelError("its sequences have different lengths")
+    if not length:
+        raise UnsupportedError("an empty sequence")
+    columns = [_parts(tensor) if is_sequence(tensor.value) else [tensor.value] * length for tensor in call.inputs]
+    types = [tensor.declared for tensor in call.inputs]
+    turns = [graph.read(list(map(Tensor, values, types)), call.output_count) for values in zip(*columns)]
+    return [sequence_of([item.value for item in items], items[0].declared) for items in zip(*turns)]
+
+
 @reads("Scan", since=8)
 def read_scan(call: Call, *inputs: Value) -> Sequence[Tensor]:
     """`sequence_lens`, which only opset 8 has, is not supported."""
