@@ -11,7 +11,7 @@ import numpy as np
 from micrort.ir.dtypes import Array, is_floating
 from micrort.model import Model
 from micrort.quantizer.network import Network
-from micrort.quantizer.nodes import reads_of
+from micrort.quantizer.nodes import needed_nodes, reads_of
 from micrort.quantizer.samples import Sample
 
 # Whose results jump, or change their order or number, on the smallest change of their input.
@@ -46,7 +46,12 @@ def _squares(actual: Array, expected: Array) -> tuple[float, float]:
 
 
 def tensors_to_judge_by(network: Network) -> list[str]:
-    """Return the outputs that depend on a layer, but for one that follows a discontinuity, the tensors before that."""
+    """Return the outputs that depend on a layer, but for one that follows a discontinuity, the tensors before that.
+
+    A Softmax after the last layers counts as one, since it hides all errors but those of the rare close calls.
+    """
+    inner = needed_nodes(network.nodes, [unit.layer.input for unit in network.units if unit.layer])
+    before_layers = {name for node in inner for name in node.output}
     smooth = {name for unit in network.units if unit.layer for name in unit.outputs}
     rough, judged = set[str](), []
     for node in network.nodes:
@@ -54,7 +59,8 @@ def tensors_to_judge_by(network: Network) -> list[str]:
             continue
         reads = reads_of(node)
         smooth_reads = [name for name in reads if name in smooth]
-        if not rough.isdisjoint(reads) or (smooth_reads and node.op_type in DISCONTINUOUS):
+        jumps = node.op_type in DISCONTINUOUS or (node.op_type == "Softmax" and node.output[0] not in before_layers)
+        if not rough.isdisjoint(reads) or (smooth_reads and jumps):
             judged += smooth_reads
             rough.update(node.output)
             smooth.difference_update(node.output)

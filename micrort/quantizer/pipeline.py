@@ -15,6 +15,7 @@ from micrort.formats import mrt
 from micrort.frontend import Source, parse
 from micrort.model import Model, load
 from micrort.quantizer.biases import bias_corrections
+from micrort.quantizer.budget import count_products, layers_to_spare
 from micrort.quantizer.calibration import best_ranges, equalize_channels, usual_samples
 from micrort.quantizer.distances import distances, tensors_to_judge_by
 from micrort.quantizer.network import Network, Unit
@@ -26,7 +27,6 @@ from micrort.quantizer.scales import shared_scales
 from micrort.quantizer.source import cannot_upgrade, is_old, standalone, upgrade
 from micrort.quantizer.writer import write
 
-RUINOUS_DISTANCE = 0.1  # from which on a layer stays float, if it causes that alone
 SAMPLES_FOR_THE_MODEL = 32  # on which its biases are corrected and its distances measured
 SAMPLES_FOR_A_LAYER = 8
 MAX_UPGRADE_DISTANCE = 1e-4
@@ -42,8 +42,9 @@ def quantize(source: Source, samples: Iterable[Mapping[str, Any]], *, keep_float
     samples: real inputs, each a dict as `Model.run` takes. They are read once, one at a time, and up to 256 are used.
     keep_float: the nodes that are to stay float, by their names, their outputs' names or their operators.
 
-    A layer that would ruin the result stays float too. The logger "micrort.quantize" warns of each such layer, and at
-    level INFO gives each output's distance from the float model, and the layers that cost most.
+    A layer that would ruin the result stays float too. The logger "micrort.quantize" warns of each such layer. At
+    level INFO it gives each output's distance from the float model, the layers that cost most, and the small ones that
+    stay float because all together would cost too much.
     """
     model, report = quantize_and_measure(source, samples, keep_float)
     _log(report)
@@ -77,7 +78,7 @@ def quantize_and_measure(
 
         few = usual[:SAMPLES_FOR_THE_MODEL]
         costs = _layer_costs(network, set(kept), ranges, few, progress)
-        kept.update({unit: "ruinous" for unit, cost in costs.items() if cost >= RUINOUS_DISTANCE})
+        kept.update(layers_to_spare(costs, count_products(network, few[0])))
         units = integer_units(network, kept)
         scales = shared_scales(network, units, ranges)
         result = write(network, units, scales, bias_corrections(network, units, scales, few))
@@ -126,7 +127,9 @@ def _log(report: Report) -> None:
         logger.info("output %r is %.2f%% from the float model's", name, 100 * distance)
     for rank, layer in enumerate(own for own in report.layers if own.distance is not None):
         arguments = layer.operator, layer.name, 100 * (layer.distance or 0)
-        if layer.stays_float:
+        if layer.stays_float == "ruinous":
             logger.warning("%s %r stays float, since it alone would cost %.0f%%", *arguments)
+        elif layer.stays_float:
+            logger.info("%s %r stays float, since it would cost %.2f%% and is little work", *arguments)
         elif rank < LOGGED_LAYERS:
             logger.info("%s %r alone costs %.2f%%", *arguments)

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from typing import Literal, Protocol, TypeVar
 
 Item = TypeVar("Item")
-Reason = Literal["asked", "small", "ruinous"]  # for which a layer stays float
+Reason = Literal["asked", "small", "ruinous", "sensitive"]  # for which a layer stays float
 
 
 class Progress(Protocol):

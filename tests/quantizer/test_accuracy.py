@@ -8,7 +8,7 @@ import pytest
 from builder import Net
 
 import micrort
-from micrort.quantizer import pipeline
+from micrort.quantizer import budget, pipeline
 
 from .situations import IMAGE, error_of, quantized, samples_for
 
@@ -83,7 +83,7 @@ def test_weak_channels_are_amplified(reader):
     else:
         y = net.Conv(y, net.weights(8, 1, 3, 3) / gains, group=8)
     samples = [net.feeds, *samples_for(net)]  # so that nothing is clipped
-    with mock.patch.object(pipeline, "RUINOUS_DISTANCE", np.inf):
+    with mock.patch.object(pipeline, "layers_to_spare", return_value={}):
         equalized = quantized(net, y, samples=samples, within=0.1)
         with mock.patch.object(pipeline, "equalize_channels"):
             assert quantized(net, y, samples=samples, within=1).error > 2 * equalized.error
@@ -135,6 +135,46 @@ def test_a_layer_that_would_ruin_the_result_stays_float(caplog):
         micrort.quantize(net.proto(y), samples_for(net))
     assert [record.levelname for record in caplog.records] == ["INFO", "WARNING", "INFO", "INFO"]
     assert "Conv 'ruinous' stays float" in caplog.text
+
+
+def test_a_small_layer_with_most_of_the_error_stays_float(caplog):
+    net = Net()
+    y = net.Concat(x := net.input(IMAGE), x + 40, axis=1)  # whose second half widens the range, and is ignored
+    w = np.concatenate([net.weights(8, 4, 1, 1), np.zeros((8, 4, 1, 1), np.float32)], 1)
+    y = net.Conv(net.Conv(y, w, name="sensitive"), net.weights(32, 8, 3, 3))
+    result = quantized(net, y)
+    worst, other = result.report.layers
+    assert (worst.name, worst.stays_float, other.stays_float) == ("sensitive", "sensitive", None)
+    with mock.patch.object(budget, "MAX_FLOAT_SHARE", 0):
+        assert quantized(net, y, within=0.1).error > 2 * result.error
+    with caplog.at_level(logging.INFO, "micrort.quantize"):
+        micrort.quantize(net.proto(y), samples_for(net))
+    assert "Conv 'sensitive' stays float" in caplog.text
+    assert {record.levelname for record in caplog.records} == {"INFO"}
+
+
+@pytest.mark.parametrize(
+    ("costs", "products", "spared"),
+    [
+        pytest.param([0.02, 0.01, 0.01], [1, 1, 98], {}, id="tolerable"),
+        pytest.param([0.05, 0.02, 0.01], [1, 1, 98], {0: "sensitive"}, id="until tolerable"),
+        pytest.param([0.06, 0.05, 0.01], [8, 3, 89], {1: "sensitive"}, id="most for its work"),
+        pytest.param([0.09, 0.04, 0.01], [11, 9, 80], {}, id="too large, or too little of the error"),
+        pytest.param([0.5, 0.05, 0.01], [20, 1, 79], {0: "ruinous"}, id="a ruinous one spends the budget"),
+        pytest.param([0.01] * 50, [1] * 50, {}, id="all alike"),
+        pytest.param([0.01], [0], {}, id="empty tensors"),
+    ],
+)
+def test_which_layers_are_spared(costs, products, spared):
+    assert budget.layers_to_spare(dict(enumerate(costs)), dict(enumerate(products))) == spared
+
+
+def test_layers_are_judged_before_a_last_softmax():
+    net = Net()
+    logits = net.Flatten(net.conv(net.Relu(net.conv(net.input(IMAGE), 8)), 8)) * 100
+    samples = samples_for(net)
+    after, before = (quantized(net, y, samples=samples, within=2).report for y in (net.Softmax(logits), logits))
+    assert after.layers == before.layers
 
 
 def test_layers_are_judged_before_a_ranking():

@@ -44,6 +44,7 @@ REASONS = {
     "asked": "stays float, as asked",
     "small": "stays float, being too small to gain",
     "ruinous": "stays float, or it would ruin the result",
+    "sensitive": "stays float, being much of the error and little of the work",
 }
 
 Item = TypeVar("Item")
