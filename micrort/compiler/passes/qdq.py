@@ -183,11 +183,12 @@ def _mean_of_integers(y: Value) -> Value | None:
 
 def _blended(target: Quantize, y: Value) -> Value | None:
     """Round a window's mean or an interpolation in its own step, if the result has the scale of its input."""
-    unchanged = Dequantize(target.quant)
+    unchanged, zero_point = Dequantize(target.quant), int(target.quant.zero_point[0])
     if y.op == unchanged and isinstance(mean := y.inputs[0].op, QuantizedMean) and mean.window:
-        return _standing_for([y], apply(replace(mean, to=UINT8), *y.inputs[0].inputs))
+        return _standing_for([y], apply(replace(mean, to=UINT8, zero_point=zero_point), *y.inputs[0].inputs))
     if isinstance(y.op, Resample) and y.op.is_one_step(x := y.inputs[0]) and x.op == unchanged:
-        return (source := integers_behind(x)) and _standing_for([y], apply(y.op, source))
+        resample = replace(y.op, zero_point=zero_point)
+        return (source := integers_behind(x)) and _standing_for([y], apply(resample, source))
     return None
 
 

@@ -45,6 +45,7 @@ from micrort.ops.lowering.steps import (
     RandomStep,
     RecurrentStep,
     ReduceStep,
+    ResizeStep,
     RoiAlignStep,
     Step,
     SuppressStep,
@@ -169,7 +170,10 @@ def _options(step: Step) -> Fields:
             return {"conv": _conv_options(step)}
         case PoolStep():
             window, function = step.window._asdict(), FUNCTION_NUMBERS[step.function]
-            return {"pool": {"window": window, "function": function, "count_padding": step.count_padding}}
+            rounding = {"count_padding": step.count_padding, "zero_point": step.zero_point}
+            return {"pool": {"window": window, "function": function, **rounding}}
+        case ResizeStep():
+            return {"resize": {"zero_point": step.zero_point}}
         case MapStep():
             unused = [NO_INSTRUCTION] * (MAX_INSTRUCTIONS - len(step.program))
             return {"map": {"count": len(step.program), "instructions": [*map(_instruction, step.program), *unused]}}

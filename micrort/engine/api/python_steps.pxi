@@ -30,6 +30,7 @@ def encode_step(kind, operands, options, arena_bytes):
         if member == "chain": step.options.chain = fields
         elif member == "conv": step.options.conv = fields
         elif member == "pool": step.options.pool = fields
+        elif member == "resize": step.options.resize = fields
         elif member == "map": step.options.map = fields
         elif member == "axis": step.options.axis = fields
         elif member == "index": step.options.index = fields

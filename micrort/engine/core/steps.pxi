@@ -192,6 +192,11 @@ cdef struct PoolOptions:
     Window window
     int32_t function
     int32_t count_padding
+    int32_t zero_point  # from which a uint8 mean's ties go to even
+
+
+cdef struct ResizeOptions:
+    int32_t zero_point  # likewise
 
 
 cdef struct Instruction:
@@ -328,7 +333,7 @@ cdef struct FrameOptions:
 
 cdef union Options:
     # K_COPY has none, nor has K_LOOKUP, where Y = TABLE[X] for bytes, and TABLE holds 256 of them in a row but is
-    # given as its first, broadcast to the shape of Y. Nor has K_RESIZE: Y and X are NHWC, and along each axis an
+    # given as its first, broadcast to the shape of Y. For K_RESIZE, Y and X are NHWC, and along each axis an
     # output is the sum of the inputs that [outputs, taps] tables of indices and weights name. Without weights it
     # copies one input. Both are float32, or both uint8, and then the sum is rounded and clipped.
     #
@@ -338,6 +343,7 @@ cdef union Options:
     ChainOptions chain
     ConvOptions conv
     PoolOptions pool
+    ResizeOptions resize
     MapOptions map
     AxisOptions axis
     IndexOptions index

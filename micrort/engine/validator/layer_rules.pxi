@@ -140,6 +140,7 @@ cdef void check_pool(Check* c) noexcept nogil:
     cdef const PoolOptions* options = &c.step.options.pool
     takes(c, "pool", sizeof(PoolOptions))
     knows_options(c, options.function in (F_MAX, F_ADD) and is_flag(options.count_padding))
+    knows_options(c, 0 <= options.zero_point <= 255)
     check_window(c, &options.window)
     if type_at(c, X) == T_UINT8:
         images(c, T_UINT8 if options.function == F_MAX or type_at(c, Y) == T_UINT8 else T_FLOAT32, T_UINT8, DENSE)
@@ -153,7 +154,8 @@ cdef void check_resize(Check* c) noexcept nogil:
     cdef const Tensor* table
     cdef double taps
     cdef int slot
-    takes(c, "resize", 0)
+    takes(c, "resize", sizeof(ResizeOptions))
+    knows_options(c, 0 <= c.step.options.resize.zero_point <= 255)
     if type_at(c, X) == T_UINT8:
         images(c, T_UINT8, T_UINT8, DENSE)
         limit_widened(c, size(c, X, 2) + size(c, Y, 2))

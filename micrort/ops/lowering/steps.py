@@ -186,6 +186,7 @@ class PoolStep(Step):
     window: ResolvedWindow
     function: str
     count_padding: bool
+    zero_point: int
 
 
 @by_keywords
@@ -198,6 +199,7 @@ class ResizeStep(Step):
     row_weights: View | None
     column_indices: View
     column_weights: View | None
+    zero_point: int
 
 
 @by_keywords

@@ -65,7 +65,7 @@ class Pool(Op):
         counts = sum(windows(np.ones((1, 1, *x.shape[2:])), self.count_padding, 0))
         return sum(windows(widened(x), 0, 0)) / np.maximum(counts, 1)
 
-    def lower(self, b: Builder, y: Value, x: Value) -> None:
+    def lower(self, b: Builder, y: Value, x: Value, zero_point: int = 0) -> None:
         window = ResolvedWindow.of(self.window, x.shape[2:])
         window = window.as_2d(0) if x.rank == 3 else window
         if self._takes_columns_as_channels(b.view(x)):
@@ -79,6 +79,7 @@ class Pool(Op):
             window=window,
             function="max" if self.function == "max" else "add",
             count_padding=self.count_padding,
+            zero_point=zero_point,
             band=window.band(),
             method="{}x{} {}".format(*("n" if is_symbolic(size) else size for size in window.size), self.function),
         )

@@ -56,6 +56,7 @@ class Resample(Op):
 
     rule: Interpolation
     stretches: Stretches
+    zero_point: int = 0  # of uint8 values, from which ties go to even
 
     keeps_axes = True
 
@@ -71,7 +72,11 @@ class Resample(Op):
             count_folded(y.size // y.shape[axis] * indices.size)
             taken = np.moveaxis(y, axis, -1)[..., indices]
             y = np.moveaxis(taken[..., 0] if weights is None else (taken * weights).sum(-1), -1, axis)
-        return y if is_floating(x.dtype) else np.rint(y).clip(0, np.iinfo(x.dtype).max)
+        return (
+            y
+            if is_floating(x.dtype)
+            else (np.rint(y - self.zero_point) + self.zero_point).clip(0, np.iinfo(x.dtype).max)
+        )
 
     def is_one_step(self, x: Value) -> bool:
         """Tell whether it resizes an image, so that nothing is stored between one axis and the next."""
@@ -86,7 +91,7 @@ class Resample(Op):
         tables = {axis: self._table(stretch) for axis, stretch in self.stretches.items()}
         rows, columns = tables.get(2), tables.get(3)
         if source.is_dense_along(1) and generic(x.shape[1]) >= MAX_PLANAR_CHANNELS:
-            emit_resize(b, as_image(b.output(y, channels_last(4))), as_image(source), rows, columns)
+            emit_resize(b, as_image(b.output(y, channels_last(4))), as_image(source), rows, columns, self.zero_point)
             return
         # Vectors would be mostly empty across so few channels, so each plane is an image of its own.
         target = b.output(y, row_major(4))
@@ -94,7 +99,7 @@ class Resample(Op):
         result = target if target.reshape((planes, *y.shape[2:])) else b.temporary(y.shape, y.dtype)
         y_planes = result.reshaped((planes, *y.shape[2:], 1))
         x_planes = b.reshaped(source, (planes, *x.shape[2:], 1))
-        emit_resize(b, tidy(y_planes), tidy(x_planes), rows, columns)
+        emit_resize(b, tidy(y_planes), tidy(x_planes), rows, columns, self.zero_point)
         b.copy(target, result)
 
     def _table(self, stretch: Stretch | FreeStretch) -> Table | Sampling:
@@ -150,7 +155,9 @@ def _as_rows(x: View, start: int, width: int, advance: int, count: int) -> View:
     return tidy(x.laid((x.shape[1], count, width, x.shape[3]), strides, start * between_pixels))
 
 
-def emit_resize(b: Builder, y: View, x: View, rows: Table | Sampling | None, columns: Table | Sampling | None) -> None:
+def emit_resize(
+    b: Builder, y: View, x: View, rows: Table | Sampling | None, columns: Table | Sampling | None, zero_point: int = 0
+) -> None:
     """Emit a resize of NHWC images. An axis without a table stays as it is."""
     goes_downwards = not isinstance(rows, Table) or bool((np.diff(rows.indices, axis=0) >= 0).all())
     down, across = _tables(b, rows, x.shape[1]), _tables(b, columns, x.shape[2])
@@ -161,6 +168,7 @@ def emit_resize(b: Builder, y: View, x: View, rows: Table | Sampling | None, col
         row_weights=down.weights,
         column_indices=across.indices,
         column_weights=across.weights,
+        zero_point=zero_point,
         band=Band(typical(x.shape[1]) / max(typical(y.shape[1]), 1), down.indices.shape[1]) if goes_downwards else None,
         method="weighted" if down.weights or across.weights else "nearest",
     )

@@ -107,6 +107,7 @@ class QuantizedMean(Op):
 
     window: Window | None
     to: DType = FLOAT32  # or, with a window, uint8
+    zero_point: int = 0  # from which its ties then go to even
 
     keeps_axes = reads_image = True
 
@@ -126,10 +127,10 @@ class QuantizedMean(Op):
 
     def compute(self, x: Array) -> Any:
         means = self._pool(x.shape[2:]).compute(x)
-        return means if self.to == FLOAT32 else np.rint(means)
+        return means if self.to == FLOAT32 else np.rint(means - self.zero_point) + self.zero_point
 
     def lower(self, b: Builder, y: Value, x: Value) -> None:
-        self._pool(x.shape[2:]).lower(b, y, x)
+        self._pool(x.shape[2:]).lower(b, y, x, self.zero_point)
 
 
 def centered(w: Value, zeros: Value) -> Value:

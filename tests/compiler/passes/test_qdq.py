@@ -160,6 +160,20 @@ def test_a_resize_takes_and_gives_bytes(mode, scales, channels, zero):
     assert steps == ["resize nearest" if mode == "nearest" else "resize weighted"]
 
 
+@pytest.mark.parametrize("zero", [np.uint8(2), np.uint8(3), np.int8(-3)])
+@pytest.mark.parametrize("operator", ["Resize", "AveragePool"])
+def test_ties_go_to_even_before_the_zero_point_is_added(operator, zero):
+    net = Net()
+    x = real(net, net.input((np.int8([[[[0, 1, 1, 2, -1, 0]]]]) + zero).astype(zero.dtype)), zero=zero)
+    if operator == "Resize":
+        y = net.Resize(x, None, np.float32([1, 1, 1, 0.5]), mode="linear")
+    else:
+        y = net.AveragePool(x, kernel_shape=[1, 2], strides=[1, 2])
+    model = net.load(coded(net, y, 0.125, zero))
+    assert (model(*net.feeds.values()) - zero).ravel().tolist() == [0, 2, 0]
+    assert "map" not in work(model.plan)
+
+
 def test_a_cubic_resize_of_bytes_is_clipped():
     net = Net()
     y = net.Resize(real(net), None, [1.0, 1, 1, 2], mode="cubic", coordinate_transformation_mode="asymmetric")

@@ -157,11 +157,13 @@ cdef outlined floats_to_bytes(const float* x, Grid y, Py_ssize_t rows, Py_ssize_
         x += columns
 
 
-cdef outlined round_to_bytes(float* x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
-    """Store floats as the nearest bytes, with ties to even. This overwrites them."""
+cdef outlined round_to_bytes(float* x, float zero, Grid y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    """Store floats as the nearest bytes. A tie goes to an even distance from `zero`. This overwrites them."""
     cdef Py_ssize_t count = rows * columns, i = 0
+    cdef vec rounded
     while i < count:
-        store_some(x + i, vround(vmin(vmax(load_some(x + i, count - i), vsplat(0)), vsplat(255))), count - i)
+        rounded = vadd(vround(vsub(load_some(x + i, count - i), vsplat(zero))), vsplat(zero))
+        store_some(x + i, vmin(vmax(rounded, vsplat(0)), vsplat(255)), count - i)
         i += LANES
     floats_to_bytes(x, y, rows, columns)
 

@@ -129,7 +129,7 @@ cdef void resize(const Job* job, const Task* task) noexcept nogil:
             else:
                 blend(so_far, so_far_weight, current, weights[row * taps + tap], y, y_stride, width, channels)
         if is_bytes:
-            round_to_bytes(y, resized_row(job, task, row), width, channels)
+            round_to_bytes(y, job.step.options.resize.zero_point, resized_row(job, task, row), width, channels)
 
 
 cdef void pick_bytes(const Job* job, const Task* task) noexcept nogil:

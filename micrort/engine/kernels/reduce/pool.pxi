@@ -205,7 +205,7 @@ cdef void pool(const Job* job, const Task* task) noexcept nogil:
         else:
             pool_row(job, task, row, results, channels)
             if job.step.options.pool.function == F_ADD:
-                round_to_bytes(results, y, size_of(job, Y, 2), channels)
+                round_to_bytes(results, job.step.options.pool.zero_point, y, size_of(job, Y, 2), channels)
             else:
                 floats_to_bytes(results, y, size_of(job, Y, 2), channels)
 
