@@ -51,7 +51,7 @@ def _many_cores():
         yield
 
 
-# Tests whose expected values come from a package that gets them wrong, up to that version.
+# Tests whose expected values come from a package that gets them wrong or lacks them, up to that version.
 FAULTS_OF_ORACLES = {
     "test_normalization.py::test_anywhere[lp]": ("onnxruntime", "1.23.2"),
     "test_pool.py::test_anywhere[AveragePool-options4-3]": ("onnxruntime", "1.23.2"),
@@ -62,6 +62,17 @@ FAULTS_OF_ORACLES = {
     "test_schemas.py::test_each_version_with_everything_given[CastLike-24]": ("onnx", "1.19.0"),
     "test_schemas.py::test_each_version_with_everything_given[GlobalLpPool-22]": ("onnxruntime", "1.23.2"),
     "test_schemas.py::test_each_version_with_everything_given[LpNormalization-22]": ("onnxruntime", "1.23.2"),
+    "test_attention_operators.py::test_group_query_attention": ("onnxruntime", "1.23.2"),
+    "test_attention_operators.py::test_a_padded_prompt_without_a_past": ("onnxruntime", "1.23.2"),
+    "test_attention_operators.py::test_the_scores_of_group_query_attention[1]": ("onnxruntime", "1.23.2"),
+    "test_attention_operators.py::test_padded_chunks": ("onnxruntime", "1.23.2"),
+    "test_attention_operators.py::test_a_cache_that_evicts": ("onnxruntime", "1.23.2"),
+    "test_narrow_weights.py::test_matmul_n_bits[2-16-none-shape0]": ("onnxruntime", "1.23.2"),
+    "test_narrow_weights.py::test_matmul_n_bits[2-16-none-shape1]": ("onnxruntime", "1.23.2"),
+    "test_placement.py::test_reverse_sequence": ("onnxruntime", "1.23.2"),
+    "test_sampling.py::test_deform_conv_anywhere": ("onnxruntime", "1.23.2"),
+    "test_schemas.py::test_each_version_with_everything_given[Attention-23]": ("onnxruntime", "1.23.2"),
+    "test_schemas.py::test_each_version_with_everything_given[Attention-24]": ("onnxruntime", "1.23.2"),
 }
 
 
@@ -75,7 +86,8 @@ def pytest_collection_modifyitems(config, items):
 
 def _expect_faults_of_oracles(items):
     for item in items:
-        if fault := FAULTS_OF_ORACLES.get(f"{item.path.name}::{item.name}"):
+        case, function = (f"{item.path.name}::{name}" for name in (item.name, item.originalname))
+        if fault := FAULTS_OF_ORACLES.get(case, FAULTS_OF_ORACLES.get(function)):
             package, latest = fault
             if Version(version(package)) <= Version(latest):
                 item.add_marker(pytest.mark.xfail(reason=f"{package} {version(package)} has no right answer for this"))

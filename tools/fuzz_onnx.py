@@ -93,11 +93,11 @@ def seed_models(only: str = "") -> Seeds:
     sys.path.append(str(TESTS))
     from frontend import graphs
     from ops.pitfalls import PITFALLS
-    from ops.samples import SAMPLES, sample, versions
+    from ops.samples import IN_THIS_ONNX, sample, versions
 
     seeds = {name: make()[0] for name, make in PITFALLS.items()}
     seeds |= {name: graphs.parse(text) for name, text in (("If", graphs.BRANCHING), ("functions", graphs.CALLING))}
-    for name in SAMPLES:
+    for name in IN_THIS_ONNX:
         for opset, schema in (versions(name)[0], versions(name)[-1]):
             seeds[f"{name}-{opset}"] = sample(schema, opset).proto()
     return {name: model for name, model in seeds.items() if re.search(only, name)}

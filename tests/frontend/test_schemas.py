@@ -6,7 +6,7 @@ from unittest import mock
 import onnx
 import pytest
 from builder import OPERATORS, assert_close, run_ort
-from ops.samples import SAMPLES, sample, types_of, versions
+from ops.samples import IN_THIS_ONNX, SAMPLES, sample, types_of, versions
 from ops.situations import run_evaluator
 
 VERSIONS = [pytest.param(*version, id=f"{name}-{version[0]}") for name in SAMPLES for version in versions(name)]
@@ -87,7 +87,7 @@ def test_each_default_is_that_of_its_version(opset, schema):
 
 
 @pytest.mark.quick_cases(20)
-@pytest.mark.parametrize("operator", [name for name in SAMPLES if name != "Constant"])
+@pytest.mark.parametrize("operator", [name for name in IN_THIS_ONNX if name != "Constant"])
 def test_each_type_runs_natively(operator):
     opset, schema = versions(operator)[-1]
     for dtype in types_of(schema.inputs[0]):

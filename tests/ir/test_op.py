@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 import pytest
 from builder import Net
-from ops.samples import SAMPLES, sample, versions
+from ops.samples import IN_THIS_ONNX, sample, versions
 
 from micrort import compiler, frontend
 from micrort.ir.op import Op
@@ -35,7 +35,7 @@ def test_every_operator_is_a_frozen_dataclass_with_no_callable_field():
         assert not any(could_be_callable(annotations[field.name]) for field in dataclasses.fields(kind)), kind
 
 
-@pytest.mark.parametrize("operator", SAMPLES)
+@pytest.mark.parametrize("operator", IN_THIS_ONNX)
 def test_an_operator_that_waits_for_its_shapes_is_data_and_pickles(operator):
     opset, schema = versions(operator)[-1]
     proto = sample(schema, opset).proto()

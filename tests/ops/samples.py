@@ -281,6 +281,9 @@ def versions(operator):
     return list(schemas.values())
 
 
+IN_THIS_ONNX = list(filter(versions, SAMPLES))
+
+
 def types_of(parameter):
     return [dtype for name, dtype in TYPES.items() if f"tensor({name})" in parameter.types]
 

@@ -3,12 +3,12 @@
 import pytest
 
 import micrort
-from ops.samples import IMAGE, SAMPLES, sample, versions
+from ops.samples import IMAGE, IN_THIS_ONNX, SAMPLES, sample, versions
 
 # Their samples tie other inputs to a batch of two.
 TIED = {"Reshape", "GatherND", "GridSample", "DeformConv", "RoiAlign"}
 BATCHED = [
-    name for name, values in SAMPLES.items() if name not in TIED and any(value is IMAGE for value in values.values())
+    name for name in IN_THIS_ONNX if name not in TIED and any(value is IMAGE for value in SAMPLES[name].values())
 ]
 
 

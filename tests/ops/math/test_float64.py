@@ -6,7 +6,7 @@ from builder import Net, assert_close, kinds, run_ort
 from onnx import TensorProto
 
 from micrort import UnsupportedError, load
-from ops.samples import SAMPLES, sample, versions
+from ops.samples import IN_THIS_ONNX, sample, versions
 from ops.situations import cases, check_anywhere
 
 PRECISE = 1e-13
@@ -21,7 +21,7 @@ def takes_float64(operator):
 
 
 @pytest.mark.quick_cases(40)
-@pytest.mark.parametrize("operator", list(filter(takes_float64, SAMPLES)))
+@pytest.mark.parametrize("operator", list(filter(takes_float64, IN_THIS_ONNX)))
 def test_each_operator_is_precise_or_refused(operator):
     opset, schema = versions(operator)[-1]
     net = sample(schema, opset, "float64")
