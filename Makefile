@@ -41,7 +41,7 @@ LOWEST_PYTHON ?= python$(shell $(PYTHON) tools/lowest_versions.py --python)
 test-lowest: .venv/has-test
 	$(LOWEST_PYTHON) -m venv build/lowest/.venv
 	$(PYTHON) tools/lowest_versions.py > build/lowest/constraints.txt
-	$(call COPY,lowest) && MICRORT_COMPACT=1 .venv/bin/pip install --quiet --disable-pip-version-check \
+	$(call COPY,lowest) && .venv/bin/pip install --quiet --disable-pip-version-check \
 		--no-compile --constraint constraints.txt --editable '.[test]'
 	cd build/lowest && .venv/bin/python $(PYTEST) -m "not slow" $(TESTS)
 

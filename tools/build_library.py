@@ -18,8 +18,6 @@ from pathlib import Path
 from engine_build import ENGINE, ROOT, Compiler, version
 
 SONAME = "libmicrort.so.0"
-# Nothing unwinds through the engine.
-SMALL = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]
 
 
 def compiler_for(objects: Path, flags: list[str], compact_sets: list[str]) -> Compiler:
@@ -65,7 +63,7 @@ def build(prefix: Path, objects: Path | None = None) -> None:
     target = Compiler(shlex.split(os.environ.get("CC") or "cc"), [], prefix).ask("-dumpmachine").strip()
     # Few x86 CPUs lack AVX2, and their set at full size would add a third to the library.
     compact_sets = ["generic"] if target.startswith("x86_64") and os.environ.get("FAST_GENERIC") != "1" else []
-    compiler = compiler_for((objects or prefix / "objects").resolve() / target, SMALL, compact_sets)
+    compiler = compiler_for((objects or prefix / "objects").resolve() / target, [], compact_sets)
     compiler = replace(compiler, compact_level="-Os")
     if os.environ.get("MICRORT_COMPACT") == "1":
         compiler = replace(compiler, compact_sets=list(compiler.kernel_sets))

@@ -132,7 +132,8 @@ def main() -> None:
         box.run("cc", *sorted(box.folder.glob("exported/*.c")), "-fsyntax-only")
         try_out(box, f"{wheel.name} ({size:,} bytes)", has_openmp=True)
 
-        box.install(f"git+{repository(box, sdist).as_uri()}", CC="clang", OPENMP="0", PIP_NO_CACHE_DIR="1")
+        by_clang = {"CC": "clang", "OPENMP": "0", "MICRORT_COMPACT": "1", "PIP_NO_CACHE_DIR": "1"}
+        box.install(f"git+{repository(box, sdist).as_uri()}", **by_clang)
         try_out(box, "git+file, by clang", has_openmp=False)
         if args.keep:
             args.keep.mkdir(parents=True, exist_ok=True)

@@ -61,6 +61,7 @@ COMMON = [
     f"-I{ENGINE}",
 ]
 COLD = ["-Os"]
+NO_UNWINDING = ["-fno-asynchronous-unwind-tables", "-fno-unwind-tables"]  # Nothing unwinds through the plain C.
 # Sums stay in registers only where a tile is inlined and unrolled for constant sizes.
 HOT = ["-O3", "-DMICRORT_UNROLLS"]
 HOT_GCC = [
@@ -215,7 +216,7 @@ class Compiler:
 
     def compile_library(self, *flags: str) -> list[Path]:
         write_plain_c()
-        return self._with_kernels(ENGINE / "micrort.c", flags, PLAIN_C["library"])
+        return self._with_kernels(ENGINE / "micrort.c", [*NO_UNWINDING, *flags], PLAIN_C["library"])
 
     def _with_kernels(self, source: Path, flags: Sequence[str], *included: Path) -> list[Path]:
         """Return the objects of a source that includes the executor, and of the hot kernels for each set."""
@@ -230,7 +231,7 @@ class Compiler:
         unrolled = [*HOT, *(HOT_CLANG if self.is_clang else HOT_GCC)]
         tuning = [self.compact_level] if name in self.compact_sets else unrolled
         plain = [f"-DMICRORT_PLAIN_SET={DOT_SETS[name]}"] if name in DOT_SETS else []
-        return [*tuning, *self.kernel_sets[name], f"-DMICRORT_SET={name}", *plain]
+        return [*tuning, *NO_UNWINDING, *self.kernel_sets[name], f"-DMICRORT_SET={name}", *plain]
 
 
 def source_of(kernel_set: str) -> str:
