@@ -5,7 +5,7 @@ from typing import Any
 
 from micrort.ir.dtypes import Array, DType
 from micrort.runtime.contexts import Contexts
-from micrort.runtime.records import Port, Records
+from micrort.runtime.records import Records
 
 OPENMP: bool
 FILE_VERSION: int
@@ -101,8 +101,8 @@ class Program:
     def __init__(
         self,
         records: Records,
-        inputs: Sequence[Port],
-        outputs: Sequence[Port],
+        names: tuple[str, ...],
+        dtypes: tuple[DType, ...],
         threads: int,
         isa: str,
         contexts: Contexts,

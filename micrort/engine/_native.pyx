@@ -134,7 +134,7 @@ cdef struct PortShape:
 cdef class Program:
     """A plan that the engine has taken. It is immutable, and any number of threads may run it at once.
 
-    `records` is a records.Records, and `inputs` and `outputs` are its ports as (name, shape, dtype, …).
+    `records` is a records.Records, and `names` and `dtypes` are those of its ports.
     `contexts` lends memory: see contexts.py.
     """
 
@@ -150,7 +150,7 @@ cdef class Program:
     cdef Generator generator
     cdef readonly Py_ssize_t context_bytes, single_context_bytes
 
-    def __init__(self, records, inputs, outputs, threads, isa, contexts, double max_tensor_bytes):
+    def __init__(self, records, tuple names, tuple dtypes, threads, isa, contexts, double max_tensor_bytes):
         cdef JobPreparer prepare = <JobPreparer><size_t>PREPARERS[isa]
         cdef Problem problem
         self.records, self.contexts, self.idle, self.generator = records, contexts, contexts.idle, contexts.generator
@@ -164,7 +164,8 @@ cdef class Program:
             raise StepTooLarge(step_number(&self.schedule, problem.step), problem.message[:problem.length].decode())
         if problem.status:
             raise_error(&problem)
-        self.describe_ports(inputs, outputs)
+        self.names, self.dtypes = names, dtypes
+        self.describe_ports()
         self.single_context_bytes = context_bytes(&self.schedule)
         divide_jobs(&self.schedule, threads)
         self.context_bytes = context_bytes(&self.schedule)
@@ -174,18 +175,19 @@ cdef class Program:
         PyMem_Free(self.ports)
         PyMem_Free(self.sizes)
 
-    cdef describe_ports(self, inputs, outputs):
-        cdef Py_ssize_t used = 0, i
-        ports = [*inputs, *outputs]
-        self.input_count, self.port_count = len(inputs), len(ports)
-        self.names, self.dtypes = tuple([port[0] for port in ports]), tuple([port[2] for port in ports])
-        self.ports = <PortShape*>allocate(len(ports), sizeof(PortShape))
-        self.sizes = <cnp.npy_intp*>allocate(sum([len(port[1]) for port in ports]), sizeof(cnp.npy_intp))
-        for i, port in enumerate(ports):
-            self.ports[i] = PortShape(len(port[1]), self.sizes + used)
-            for size in port[1]:
-                self.sizes[used] = size
-                used += 1
+    cdef describe_ports(self):
+        cdef Bytes ports = self.sections.ports
+        cdef Py_ssize_t used = 0, i, axis
+        self.input_count, self.port_count = input_count(ports), port_count(ports)
+        for i in range(self.port_count):
+            used += port_at(ports, i).rank
+        self.ports = <PortShape*>allocate(self.port_count, sizeof(PortShape))
+        self.sizes, used = <cnp.npy_intp*>allocate(used, sizeof(cnp.npy_intp)), 0
+        for i in range(self.port_count):
+            self.ports[i] = PortShape(port_at(ports, i).rank, self.sizes + used)
+            for axis in range(self.ports[i].rank):
+                self.sizes[used + axis] = port_shape(ports, i)[axis]
+            used += self.ports[i].rank
 
     @property
     def threads(self):

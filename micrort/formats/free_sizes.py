@@ -70,6 +70,7 @@ def _declared(shape: list[Any] | None) -> DeclaredShape:
 def read_templates(section: Array, infos: Sequence[TensorInfo]) -> tuple[Template, ...]:
     """Return the templates, each of which must be for these inputs and outputs."""
     templates = tuple(split(section))
-    if any(template.signature != [(info.name, info.dtype) for info in infos] for template in templates):
+    expected = [(info.name, info.dtype) for info in infos]
+    if any(list(zip(own.signature.names, own.signature.dtypes)) != expected for own in templates):
         raise ModelError("the file is damaged: a template is for other inputs or outputs")
     return templates

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
+from functools import cached_property
 
 import numpy as np
 
 from micrort import engine
-from micrort.errors import InputError, LimitError, Origin
+from micrort.errors import InputError, LimitError, ModelError, Origin
 from micrort.host.memory import check_memory, machine_memory
 from micrort.host.threads import reachable_cores
 from micrort.ir.dtypes import Array
@@ -15,8 +16,9 @@ from micrort.runtime.contexts import Contexts
 from micrort.runtime.info import PlanInfo, StepInfo
 from micrort.runtime.plans import AnyPlan, SavedPlan, encode_notes
 from micrort.runtime.profiling import timed
-from micrort.runtime.records import decode_ports
+from micrort.runtime.records import Port, Signature, decode_ports, signature_of
 from micrort.runtime.signature import check_target_shape
+from micrort.runtime.templates import SpecialisedPlan
 
 DIVISIONS = ("Div", "Mod")
 
@@ -25,17 +27,22 @@ class Executable:
     def __init__(self, plan: AnyPlan, threads: int, contexts: Contexts) -> None:
         self.plan = plan
         records = plan.records
-        self.inputs, self.outputs = decode_ports(records.ports)
+        names, dtypes, count = _signature(plan)
+        self._input_names = names[:count]
         self.weight_bytes = records.weights.nbytes + records.tables.nbytes
         threads = min(threads, reachable_cores())
         memory = max(machine_memory(), contexts.max_memory or 0)
         try:
-            self.program = engine.Program(records, self.inputs, self.outputs, threads, engine.isa(), contexts, memory)
+            self.program = engine.Program(records, names, dtypes, threads, engine.isa(), contexts, memory)
         except engine.StepTooLarge as error:
             step_number, reason = error.args
             origins = plan.origins(step_number)
             raise LimitError(reason).at(origins[0] if origins else None) from None
         check_memory(self.weight_bytes, self.program.context_bytes, contexts.max_memory)
+
+    @cached_property
+    def _outputs(self) -> list[Port]:
+        return decode_ports(self.plan.records.ports)[1]
 
     def saved(self) -> SavedPlan:
         if isinstance(self.plan, SavedPlan):
@@ -46,13 +53,14 @@ class Executable:
         self, feeds: Mapping[str, Array], out: Mapping[str, Array], clocks: list[tuple[int, int]] | None = None
     ) -> dict[str, Array]:
         """Run on feeds that have been checked. The engine fills those arrays of `out` that it safely can."""
-        inputs = {port.name: feeds[port.name] for port in self.inputs}
+        inputs = {name: feeds[name] for name in self._input_names}
         try:
             results = self.program.run(inputs, self._fillable(out, inputs), clocks, is_checked=True)
         except engine.BadInput as error:
             step_number, fault = error.args
             raise blame(self._steps()[step_number], self.plan.origins(step_number), fault) from None
-        assert results is not None
+        if results is None:
+            raise ModelError("the file is damaged: a template makes a plan for other inputs or outputs")
         return results
 
     def summary(self) -> PlanInfo:
@@ -67,7 +75,7 @@ class Executable:
 
     def _fillable(self, out: Mapping[str, Array], inputs: Mapping[str, Array]) -> dict[str, Array]:
         fillable = {}
-        for port in self.outputs if out else ():
+        for port in self._outputs if out else ():
             if (array := out.get(port.name)) is not None:
                 check_target_shape(port.name, array, port.shape)
                 if _is_plain(array) and not any(np.may_share_memory(array, x) for x in inputs.values()):
@@ -92,6 +100,10 @@ def blame(step: StepInfo, origins: Sequence[Origin] | None, fault: str) -> Input
     error = InputError(f"{culprit} {fault}")
     error.node = first
     return error
+
+
+def _signature(plan: AnyPlan) -> Signature:
+    return plan.template.signature if isinstance(plan, SpecialisedPlan) else signature_of(plan.records.ports)
 
 
 def _is_plain(array: Array) -> bool:

@@ -6,7 +6,6 @@ from abc import abstractmethod
 from collections.abc import Mapping, Sequence
 
 from micrort import engine
-from micrort.errors import ModelError
 from micrort.host.memory import check_memory
 from micrort.ir.dim import Shape
 from micrort.ir.dtypes import Array
@@ -94,12 +93,7 @@ class FromTemplates(FreeSizes):
             self.latest = Executable(contents.default, threads, contexts)
 
     def _make(self, shapes: Mapping[str, Shape]) -> Executable:
-        plan = self._contents.specialise(shapes)
-        executable = Executable(plan, self._threads, self._contexts)
-        ports = [(port.name, port.dtype) for port in (*executable.inputs, *executable.outputs)]
-        if ports != plan.template.signature or [port.shape for port in executable.inputs] != list(shapes.values()):
-            raise ModelError("the file is damaged: a template makes a plan for other inputs or outputs")
-        return executable
+        return Executable(self._contents.specialise(shapes), self._threads, self._contexts)
 
     def contents(self) -> Contents:
         return self._contents

@@ -32,6 +32,14 @@ class Port(NamedTuple):
     zero_point: int | None = None
 
 
+class Signature(NamedTuple):
+    """What all the plans of a template have in common: their ports, but for the shapes."""
+
+    names: tuple[str, ...]
+    dtypes: tuple[DType, ...]
+    input_count: int
+
+
 FREE_SIZE = -1
 PORT_HEADER = struct.Struct("<II")
 PORT_RECORD = struct.Struct("<IIiIIid")
@@ -52,6 +60,12 @@ def decode_ports(section: Array, may_be_free: bool = False) -> tuple[list[Port],
 
     inputs, outputs = engine.decode_ports(section, may_be_free)
     return [port(*fields) for fields in inputs], [port(*fields) for fields in outputs]
+
+
+def signature_of(section: Array) -> Signature:
+    inputs, outputs = decode_ports(section)
+    ports = inputs + outputs
+    return Signature(tuple(port.name for port in ports), tuple(port.dtype for port in ports), len(inputs))
 
 
 def shape_offsets(section: Array) -> list[int]:

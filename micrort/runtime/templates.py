@@ -15,7 +15,7 @@ from micrort.ir.dim import Shape
 from micrort.ir.dtypes import Array
 from micrort.runtime.info import Allocation, StepInfo
 from micrort.runtime.plans import Outline, SavedPlan, encode_notes, read_notes
-from micrort.runtime.records import Records, decode_ports
+from micrort.runtime.records import Records, signature_of
 
 TABLES_PER_MEMORY = 8  # Tables are filled before the engine weighs the tensors, which are larger.
 
@@ -41,7 +41,7 @@ class Template:
         self.block, self.ports, self.notes = self._native.parts()
         self.has_blanks = self._native.blank_count > 0
         self.origins, self.allocations = origins, allocations
-        self.signature = [(port.name, port.dtype) for side in decode_ports(self.ports) for port in side]
+        self.signature = signature_of(self.ports)
 
     def __reduce__(self) -> tuple[Any, ...]:
         return _unpickled, (self.block, self.origins, self.allocations)

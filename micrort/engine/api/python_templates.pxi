@@ -6,6 +6,20 @@
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free
 from libc.stdint cimport int64_t
+from libc.string cimport memcmp
+
+
+cdef enum:
+    SMALL_TABLES = 65536  # bytes, which aren't worth aligning to cache lines
+
+
+cdef new_block(cnp.npy_intp size):
+    return cnp.PyArray_EMPTY(1, &size, cnp.NPY_UINT8, 0)
+
+
+cdef inline bint has_same_records(Bytes ports, Bytes checked) noexcept nogil:
+    """Tell whether two sections of ports agree in all but their shapes and names."""
+    return not memcmp(ports.data, checked.data, <const char*>port_at(checked, port_count(checked)) - checked.data)
 
 
 cdef class CheckedTemplate:
@@ -69,8 +83,12 @@ cdef class CheckedTemplate:
         cdef Py_ssize_t table_bytes = table_bytes_for(&self.template, values, max_bytes, &problem)
         if problem.status:
             raise_error(&problem)
-        plan, tables, ports = map(allocate_block, (self.template.plan.size, table_bytes, self.template.ports.size))
+        plan, ports = new_block(self.template.plan.size), new_block(self.template.ports.size)
+        tables = allocate_block(table_bytes) if table_bytes > SMALL_TABLES else new_block(table_bytes)
         sections.plan, sections.tables, sections.ports = bytes_of(plan), bytes_of(tables), bytes_of(ports)
-        if not fill_blanks(&self.template, values, &sections, &problem):
+        if fill_blanks(&self.template, values, &sections, &problem) and not has_same_records(sections.ports,
+                                                                                             self.template.ports):
+            damaged(&problem, "a template makes a plan for other inputs or outputs")
+        if problem.status:
             raise_error(&problem)
         return plan, tables, ports

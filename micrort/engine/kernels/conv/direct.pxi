@@ -347,6 +347,12 @@ cdef inline bint repays_rounding(const Job* job) noexcept nogil:
             and size_of(job, Y, 3) // options.groups >= MIN_ROUNDED_OUTPUTS)
 
 
+cdef void join_single_pixels(Tensor* image) noexcept nogil:
+    """Space rows of one pixel evenly. A template with a free batch leaves them the stride of a larger one."""
+    if image.shape[2] == 1 and image.space != S_RING:
+        image.strides[2] = image.strides[1]
+
+
 cdef void prepare_conv(Job* job) noexcept nogil:
     cdef const ConvOptions* options = &job.step.options.conv
     cdef const Window* window = &options.window
@@ -357,6 +363,7 @@ cdef void prepare_conv(Job* job) noexcept nogil:
     job.cycles += weight_bytes(job) / 6.0  # From beyond L2. Shared out, they may fit the cores' own caches.
     job.columns_first = weight_count(job) > 2.0 * size_of(job, X, 1) * size_of(job, X, 2) * size_of(job, X, 3)
     if is_pointwise(job):
+        join_single_pixels(&job.step.operands[X])
         job.kernel, job.block_rows, job.block_columns = pointwise, 1, pixels
         job.scratch_bytes = product_scratch_bytes(job)
         return
