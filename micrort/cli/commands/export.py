@@ -15,7 +15,6 @@ from micrort.cli.model_file import ModelFile
 from micrort.cli.output import saving, terminal
 from micrort.cli.output.tables import bytes_text
 from micrort.cli.pipeline import add_box_options, add_frame_options, with_boxes, with_frames
-from micrort.compiler.plan.chains import lean_planning
 from micrort.export.c_text import model_identifier
 from micrort.export.folder import Files, write_folder
 from micrort.export.library import library_files
@@ -79,6 +78,8 @@ def run(args: argparse.Namespace) -> Status:
 
 
 def _exported(args: argparse.Namespace) -> ExportedModel:
+    from micrort.compiler.plan.chains import lean_planning  # only now, or every command would import the compiler
+
     name = model_identifier(Path(args.model).stem if args.name is None else args.name)
     if args.name not in (None, name):
         raise CommandError(f"--name {args.name} can't name C files and functions; try --name {name}")
