@@ -28,10 +28,10 @@ def run(*command: object) -> None:
     subprocess.run(list(map(str, command)), check=True)
 
 
-def archive(compiler: Compiler, lib: Path) -> None:
+def archive(compiler: Compiler, objects: list[Path], lib: Path) -> None:
     static = lib / "libmicrort.a"
     static.unlink(missing_ok=True)
-    run(compiler.ask("-print-prog-name=ar").strip(), "rcsD", static, *compiler.compile_library())
+    run(compiler.ask("-print-prog-name=ar").strip(), "rcsD", static, *objects)
 
 
 def link(compiler: Compiler, objects: list[Path], target: Path, options: str) -> None:
@@ -39,8 +39,8 @@ def link(compiler: Compiler, objects: list[Path], target: Path, options: str) ->
     run(*compiler.command, "-shared", f"-Wl,{options}", *extra, *objects, *compiler.openmp_flags, "-lm", "-o", target)
 
 
-def link_elf(compiler: Compiler, lib: Path) -> None:
-    link(compiler, compiler.compile_library(), lib / SONAME, f"-soname,{SONAME},-z,defs,--gc-sections,--as-needed")
+def link_elf(compiler: Compiler, objects: list[Path], lib: Path) -> None:
+    link(compiler, objects, lib / SONAME, f"-soname,{SONAME},-z,defs,--gc-sections,--as-needed")
     (lib / "libmicrort.so").unlink(missing_ok=True)
     (lib / "libmicrort.so").symlink_to(SONAME)
 
@@ -70,9 +70,13 @@ def build(prefix: Path, objects: Path | None = None) -> None:
     lib, include = prefix / "lib", prefix / "include"
     for folder in (lib, include):
         folder.mkdir(parents=True, exist_ok=True)
-    archive(compiler, lib)
+    compiled = compiler.compile_library()
+    archive(compiler, compiled, lib)
     if os.environ.get("SHARED") != "0":
-        (link_dll if re.search("mingw|windows", target) else link_elf)(compiler, lib)
+        if re.search("mingw|windows", target):
+            link_dll(compiler, lib)
+        else:
+            link_elf(compiler, compiled, lib)
     shutil.copyfile(ENGINE / "micrort.h", include / "micrort.h")
     describe(compiler, lib)
     threads = "with OpenMP" if compiler.openmp_flags else "without OpenMP"
