@@ -14,8 +14,7 @@ import micrort
 from . import samples
 from .integer_layers import layer_of
 from .programs import HERE, ROOT, build, need, output_of
-from .test_flows import KEPT_FLOWS
-from .test_free_sizes import KEPT, samples_of
+from .test_free_sizes import KEPT, KEPT_FLOWS, samples_of
 from .test_library import DIGITS, interface_model
 
 pytestmark = pytest.mark.skipif(not os.environ.get("MICRORT_TEST_ARM"), reason="set MICRORT_TEST_ARM=1")

@@ -2,30 +2,21 @@
 
 import numpy as np
 import pytest
-from builder import assert_close, assert_same
+from builder import assert_same
 from flow_models import MODELS, each_flow
 from frontend.graphs import parse
 
 import micrort
 
 from .programs import HERE, ROOT, build, need, output_of
-from .test_free_sizes import samples_of
+from .test_free_sizes import KEPT_FLOWS, samples_of
 
-KEPT_FLOWS = sorted((HERE / "flows").glob("*.mrt"))
 SMALL_CONTEXT = 1 << 14
 
 
 def run_in_c(library, file, feeds, like, **options):
     is_free = any(not isinstance(size, int) for info in micrort.load(file).inputs for size in info.shape)
     return library.run(file, feeds, like, largest=feeds.values() if is_free else None, **options)
-
-
-@pytest.mark.parametrize("file", KEPT_FLOWS, ids=lambda file: file.stem)
-def test_a_kept_file_runs(file):
-    model, samples = micrort.load(file), list(samples_of(file))
-    assert len(samples) > 1
-    for feeds, expected in samples:
-        assert_close(model.run(feeds), expected, least_scale=1)
 
 
 @pytest.mark.slow

@@ -12,7 +12,7 @@ import micrort
 
 from .programs import HERE, ROOT, build, need, output_of
 
-KEPT = sorted((HERE / "free").glob("*.mrt"))
+KEPT, KEPT_FLOWS = (sorted((HERE / name).glob("*.mrt")) for name in ("free", "flows"))
 BAD_ARGUMENT, BAD_INPUT = 1, 5
 
 
@@ -23,7 +23,7 @@ def samples_of(file):
             yield [{key[3:]: arrays[key] for key in arrays if key[:2] == number + side} for side in "xy"]
 
 
-@pytest.mark.parametrize("file", KEPT, ids=lambda file: file.stem)
+@pytest.mark.parametrize("file", KEPT + KEPT_FLOWS, ids=lambda file: file.stem)
 def test_a_kept_file_runs(file):
     model, samples = micrort.load(file), list(samples_of(file))
     assert len(samples) > 1

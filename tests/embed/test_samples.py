@@ -9,8 +9,7 @@ from micrort.engine import CELLS, FUNCTION_NUMBERS, KINDS, TYPE_NUMBERS, WEIGHT_
 from . import samples
 from .programs import build, need
 from .surgery import File
-from .test_flows import KEPT_FLOWS
-from .test_free_sizes import samples_of
+from .test_free_sizes import KEPT_FLOWS, samples_of
 
 
 @pytest.mark.parametrize("isa", KERNEL_SETS)

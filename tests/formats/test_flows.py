@@ -5,8 +5,7 @@ import struct
 import numpy as np
 import pytest
 from embed.surgery import Sections
-from embed.test_flows import KEPT_FLOWS
-from embed.test_free_sizes import samples_of
+from embed.test_free_sizes import KEPT_FLOWS, samples_of
 from flow_models import floats
 from frontend.graphs import parse
 
