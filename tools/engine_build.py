@@ -188,7 +188,7 @@ class Compiler:
 
     @cached_property
     def openmp_flags(self) -> list[str]:
-        """Empty if OPENMP=0 or the compiler lacks it, which leaves the engine on one thread."""
+        """Empty if OPENMP=0 or the compiler lacks it. The engine then runs on threads that are lent to it."""
         if os.environ.get("OPENMP") == "0":
             return []
         program = "#include <omp.h>\nint main(void) { return omp_get_max_threads() < 1; }"
