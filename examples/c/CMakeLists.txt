@@ -1,7 +1,7 @@
 # cmake -S examples/c -B build/cmake -DCMAKE_PREFIX_PATH=$PWD/build && cmake --build build/cmake
 cmake_minimum_required(VERSION 3.13)
 project(micrort_examples C)
-find_package(micrort 0.1 CONFIG REQUIRED)
+find_package(micrort 0.2 CONFIG REQUIRED)
 
 add_executable(classify classify.c)
 target_link_libraries(classify PRIVATE micrort::micrort)

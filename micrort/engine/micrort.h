@@ -92,7 +92,7 @@ typedef struct micrort_error {
     char message[256];
 } micrort_error;
 
-/* The library's version, such as "0.1.0". */
+/* The library's version, such as "0.2.0". */
 MICRORT_API const char *micrort_version(void);
 
 /* ---- Models ---- */
