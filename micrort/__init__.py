@@ -1,4 +1,4 @@
-"""micrort: a small, fast CPU runtime for convolutional networks in ONNX.
+"""micrort: a small, fast CPU runtime for ONNX models.
 
 What `dir(micrort)` lists is public, and lasts. The submodules other than `nn` and `backend` are not.
 """

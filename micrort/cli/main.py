@@ -70,7 +70,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 def _dispatch(argv: Sequence[str] | None) -> int:
     parser = argparse.ArgumentParser(
         prog="micrort",
-        description="Run ONNX convolutional networks on the CPU.",
+        description="Run ONNX models on the CPU.",
         epilog=EPILOG,
         formatter_class=argparse.RawDescriptionHelpFormatter,
         allow_abbrev=False,
