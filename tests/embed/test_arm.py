@@ -7,6 +7,8 @@ from functools import cache
 import numpy as np
 import pytest
 from builder import assert_close, assert_same
+from generators.layers import RandomGraph
+from generators.quantized import QuantizedGraph
 from random_graphs import assert_agree, graph_of
 
 import micrort
@@ -73,8 +75,8 @@ def test_the_embedded_model(board, tmp_path):
 def test_random_graphs(seeds, tmp_path):
     files, feeds, expected = [tmp_path / f"{seed}.mrt" for seed in seeds], {}, {}
     for seed, file in zip(seeds, files):
-        graph = graph_of(seed)
-        proto, inputs = graph.net.proto(*graph.outputs), graph.net.feeds
+        graph = graph_of(seed, [RandomGraph, RandomGraph, QuantizedGraph])
+        proto, inputs = graph.proto, graph.net.feeds
         micrort.load(proto, shapes={name: x.shape for name, x in inputs.items()}).save(file)
         feeds |= {f"{name} of {seed}": x for name, x in inputs.items()}
         outputs = micrort.load(proto, backend="reference").run(inputs)

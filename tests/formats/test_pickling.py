@@ -8,7 +8,7 @@ import tracemalloc
 import numpy as np
 import pytest
 from builder import Net, assert_same
-from random_graphs import RandomGraph
+from generators.layers import RandomGraph
 
 import micrort
 
@@ -88,7 +88,7 @@ def test_a_broadcast_constant_stays_small():
 @pytest.mark.parametrize("seed", range(40))
 def test_random_graphs_come_back(seed):
     graph = RandomGraph(seed)
-    proto, feeds = graph.net.proto(*graph.outputs), graph.net.feeds
+    proto, feeds = graph.proto, graph.net.feeds
     for backend in ("native", "reference"):
         model = micrort.load(proto, backend=backend)
         assert_same(again(model).run(feeds), model.run(feeds))

@@ -1,0 +1,1 @@
+"""Models drawn from a seed. `random_graphs.py` checks them."""
