@@ -69,6 +69,15 @@ def test_the_interface_is_as_the_header_says(tmp_path, openmp):
     assert output_of(program, interface_model(tmp_path / "model.mrt")).strip() == micrort.__version__
 
 
+def test_a_program_built_against_the_first_header_runs_with_this_library(tmp_path):
+    """first_header/ has micrort.h as 0.1.0 shipped it. Programs built then ask the loader for libmicrort.so.0."""
+    library, program = build(), tmp_path / "program"
+    lib = library.prefix / "lib"
+    linking = [f"-L{lib}", "-l:libmicrort.so.0", f"-Wl,-rpath,{lib}", "-pthread"]
+    output_of(*library.compiler, f"-I{HERE / 'first_header'}", HERE / "interface.c", *linking, "-o", program)
+    assert output_of(program, interface_model(tmp_path / "model.mrt")).strip() == micrort.__version__
+
+
 @pytest.mark.parametrize("openmp", [True, False])
 def test_it_takes_only_a_few_functions_from_the_system_and_shows_only_its_own(openmp):
     need("nm", "readelf")
