@@ -66,7 +66,9 @@ sanitize: .venv/has-test
 	$(if $(SAMPLES),$(SANITIZED) $(abspath ../shared/bin/check.py) $(SAMPLES))
 
 fuzz: fuzz-mrt .venv/has-test
-	$(PYTHON) tools/fuzz_onnx.py --seconds $(FUZZ_SECONDS)
+	rm -rf build/fuzz-seeds && mkdir -p build/fuzz-seeds
+	$(PYTHON) $(PYTEST) -m "not slow" tests/ops tests/compiler --keep-models build/fuzz-seeds
+	$(PYTHON) tools/fuzz_onnx.py --seconds $(FUZZ_SECONDS) --seeds build/fuzz-seeds/*
 
 lint: .venv/has-test .venv/has-lint build/cython-linted
 	.venv/bin/ruff check .

@@ -9,6 +9,7 @@ import os
 import random
 from collections import defaultdict
 from importlib.metadata import version
+from pathlib import Path
 
 import pytest
 from hypothesis import HealthCheck, is_hypothesis_test, settings
@@ -18,6 +19,8 @@ os.environ["ORT_DISABLE_TELEMETRY"] = "1"
 os.environ["MICRORT_VERIFY_GRAPH"] = "1"
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # Its idle threads spin on the cores that other workers need.
 pytest.register_assert_rewrite("builder")
+
+MAX_SEED_BYTES = 1 << 15
 
 # The same examples every time. `--hypothesis-profile explore` tries many new ones.
 settings.register_profile(
@@ -30,6 +33,10 @@ settings.load_profile("seeded")
 
 def is_quick_run(config):
     return config.getoption("markexpr") == "not slow"
+
+
+def pytest_addoption(parser):
+    parser.addoption("--keep-models", type=Path, metavar="FOLDER", help="save a model of each test, to seed a fuzzer")
 
 
 def pytest_configure(config):
@@ -49,6 +56,20 @@ def _many_cores():
 
     with cores(MANY_CORES):
         yield
+
+
+@pytest.fixture(autouse=True)
+def _keep_models(request, monkeypatch):
+    from builder import Net
+
+    def proto(net, *outputs):
+        if (model := make(net, *outputs)).ByteSize() <= MAX_SEED_BYTES:
+            (folder / f"{request.path.stem}-{request.node.originalname}.onnx").write_bytes(model.SerializeToString())
+        return model
+
+    if folder := request.config.getoption("keep_models"):
+        make = Net.proto
+        monkeypatch.setattr(Net, "proto", proto)
 
 
 # Tests whose expected values come from a package that gets them wrong or lacks them, up to that version.

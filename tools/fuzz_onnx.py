@@ -2,7 +2,8 @@
 """Mutate the tests' own ONNX models, then load and run each mutant.
 
 A mutant must give the reference's shapes and types, or a MicrortError. Anything else is a finding: another exception,
-a warning, a crash or a hang. A mutant depends on its number alone, so `--first N --count 1` replays it.
+a warning, a crash or a hang. A mutant depends on its number alone, so `--first N --count 1` replays it
+from the same seeds.
 """
 
 from __future__ import annotations
@@ -16,12 +17,13 @@ import multiprocessing
 import random
 import re
 import resource
+import signal
 import sys
 import time
 import traceback
 import warnings
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
@@ -35,68 +37,35 @@ from micrort.frontend.reader import READERS
 
 TESTS = Path(__file__).parent.parent / "tests"
 MEMORY_CAP = 4 << 30
-MOST_ELEMENTS = 2**18  # in a mutant's input or output; a larger one is loaded but not run
-MOST_PLAN_BYTES = 2**26
-MOST_MACS = 2**28
+MAX_ELEMENTS = 2**18  # in a mutant's input or output; a larger one is loaded but not run
+MAX_PLAN_BYTES = 2**26
+MAX_MACS = 2**28
+LOOP_SECONDS = 1  # of CPU time, after which a mutant with a loop is stopped
 
-INTEGERS = [
-    *range(-4, 9),
-    15,
-    16,
-    17,
-    33,
-    255,
-    1000,
-    2**16,
-    2**24,
-    2**31 - 1,
-    2**31,
-    -(2**31),
-    2**40,
-    2**63 - 1,
-    -(2**63),
-]
+INTEGERS = [*range(-4, 9), 15, 16, 17, 33, 255, 1000]
+INTEGERS += [2**16, 2**24, 2**31 - 1, 2**31, -(2**31), 2**40, 2**63 - 1, -(2**63)]
 FLOATS = [0.0, -0.0, 0.5, 1.0, -1.0, 3.0, 1e-30, 1e6, 3e38, -3e38, math.inf, -math.inf, math.nan]
-WORDS = [
-    "VALID",
-    "SAME_UPPER",
-    "SAME_LOWER",
-    "linear",
-    "cubic",
-    "nearest",
-    "reflect",
-    "wrap",
-    "edge",
-    "max",
-    "mean",
-    "add",
-    "reverse",
-    "forward",
-    "Relu",
-    "Tanh",
-    "tf_crop_and_resize",
-    "half_pixel",
-    "pytorch_half_pixel",
-    "asymmetric",
-    "not_larger",
-    "not_smaller",
-    "border",
-    "zeros",
-]
+WORDS = ["VALID", "SAME_UPPER", "SAME_LOWER", "linear", "cubic", "nearest", "reflect", "wrap", "edge", "max", "mean"]
+WORDS += ["add", "reverse", "forward", "Relu", "Tanh", "tf_crop_and_resize", "half_pixel", "pytorch_half_pixel"]
+WORDS += ["asymmetric", "not_larger", "not_smaller", "border", "zeros"]
 TYPES = [1, 2, 3, 5, 6, 7, 9, 10, 11, 13, 16]
 
 Model = onnx.ModelProto
 Seeds = dict[str, Model]
 
 
-def seed_models(only: str = "") -> Seeds:
+def seed_models(only: str = "", files: Iterable[Path] = ()) -> Seeds:
     sys.path.append(str(TESTS))
+    import flow_models
+    import free_models
     from frontend import graphs
     from ops.pitfalls import PITFALLS
     from ops.samples import IN_THIS_ONNX, sample, versions
 
     seeds = {name: make()[0] for name, make in PITFALLS.items()}
     seeds |= {name: graphs.parse(text) for name, text in (("If", graphs.BRANCHING), ("functions", graphs.CALLING))}
+    seeds |= {name: case.proto for name, case in (flow_models.MODELS | free_models.MODELS).items()}
+    seeds |= {file.stem: onnx.load(file) for file in sorted(files)}
     for name in IN_THIS_ONNX:
         for opset, schema in (versions(name)[0], versions(name)[-1]):
             seeds[f"{name}-{opset}"] = sample(schema, opset).proto()
@@ -240,7 +209,7 @@ def feeds_for(model: micrort.Model, rng: random.Random) -> dict[str, Any] | None
     for info in model.inputs:
         declared = [None] * rng.randrange(6) if info.shape is None else info.shape
         shape = [size if isinstance(size, int) else rng.choice([0, 1, 2, 2, 4, 6, 7]) for size in declared]
-        if math.prod(size or 1 for size in shape) > MOST_ELEMENTS:
+        if math.prod(size or 1 for size in shape) > MAX_ELEMENTS:
             return None
         values = numbers.integers(-1, 4, shape) if info.dtype.kind in "iub" else numbers.standard_normal(shape)
         feeds[info.name] = np.asarray(values).astype(info.dtype)
@@ -251,14 +220,32 @@ def is_small(model: micrort.Model) -> bool:
     """A mutant may fairly ask for a long run."""
     shapes = [[size for size in info.shape or () if isinstance(size, int)] for info in model.outputs]
     plan = model.plan
-    cheap = plan is None or (plan.arena_bytes < MOST_PLAN_BYTES and plan.macs < MOST_MACS)
-    return cheap and all(math.prod(shape) < MOST_ELEMENTS for shape in shapes)
+    cheap = plan is None or (plan.arena_bytes < MAX_PLAN_BYTES and plan.macs < MAX_MACS)
+    return cheap and all(math.prod(shape) < MAX_ELEMENTS for shape in shapes)
+
+
+class Stopped(BaseException):
+    """A loop may fairly never end."""
+
+
+@contextlib.contextmanager
+def stopping_after(seconds: float) -> Iterator[None]:
+    def stop(*_: Any) -> None:
+        raise Stopped
+
+    signal.signal(signal.SIGVTALRM, stop)
+    signal.setitimer(signal.ITIMER_VIRTUAL, seconds)
+    try:
+        with contextlib.suppress(Stopped):
+            yield
+    finally:
+        signal.setitimer(signal.ITIMER_VIRTUAL, 0)
 
 
 def attempt(data: bytes, number: int) -> str:
-    """How far it got."""
-    stage = "refused"
-    with contextlib.suppress(micrort.MicrortError), warnings.catch_warnings():
+    """Load and run a mutant, and return how far it got."""
+    stage, patience = "refused", LOOP_SECONDS if b"Loop" in data else 0
+    with contextlib.suppress(micrort.MicrortError), warnings.catch_warnings(), stopping_after(patience):
         warnings.simplefilter("error")
         model = micrort.load(data, threads=1)
         stage = "loaded"
@@ -325,12 +312,13 @@ def main() -> int:
     parser.add_argument("--seconds", type=float, default=60, help="stop after this long")
     parser.add_argument("--first", type=int, default=0, help="the number of the first mutant")
     parser.add_argument("--count", type=int, help="stop after this many")
+    parser.add_argument("--seeds", type=Path, nargs="+", default=[], help="more ONNX files to start from")
     parser.add_argument("--only", default="", help="start only from seeds whose names match")
     parser.add_argument("--patience", type=float, default=30, help="seconds after which a mutant counts as a hang")
     parser.add_argument("--save", type=Path, help="a folder for the first mutant of each kind of finding")
     args = parser.parse_args()
 
-    seeds, deadline = seed_models(args.only), time.monotonic() + args.seconds
+    seeds, deadline = seed_models(args.only, args.seeds), time.monotonic() + args.seconds
     if not seeds:
         parser.error(f"no seed matches {args.only!r}")
     numbers = itertools.islice(itertools.count(args.first), args.count)
