@@ -18,7 +18,7 @@ from pathlib import Path
 
 ROOT = Path(__file__).resolve().parent.parent
 MODELS = ROOT / "models"
-MOST_WHEEL_BYTES = 3_000_000
+MAX_WHEEL_BYTES = 3_000_000
 NO_OPENMP = "without OpenMP"
 
 PROBE = """
@@ -126,7 +126,7 @@ def main() -> None:
         box.run("auditwheel", "repair", "--wheel-dir", "repaired", built)
         wheel = box.only("repaired/*.whl")
         size = wheel.stat().st_size
-        require(size <= MOST_WHEEL_BYTES, f"the wheel has {size:,} bytes, over the limit of {MOST_WHEEL_BYTES:,}")
+        require(size <= MAX_WHEEL_BYTES, f"the wheel has {size:,} bytes, over the limit of {MAX_WHEEL_BYTES:,}")
         box.install(str(wheel))
         box.run("micrort", "export", MODELS / "digits.onnx", "-o", "exported")
         box.run("cc", *sorted(box.folder.glob("exported/*.c")), "-fsyntax-only")

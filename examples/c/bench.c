@@ -9,7 +9,7 @@
 
 #include <micrort.h>
 
-enum { FEWEST_RUNS = 3, MOST_RUNS = 1 << 20 };
+enum { FEWEST_RUNS = 3, MAX_RUNS = 1 << 20 };
 
 static void check(int ok, const char *message) {
     if (!ok) fprintf(stderr, "micrort-bench: %s\n", message), exit(1);
@@ -80,8 +80,8 @@ int main(int argc, char **argv) {
     for (size_t i = 0; !micrort_input_info(model, i, &info); i++) inputs[i] = (micrort_input){sample_of(&info), info.bytes};
     for (size_t i = 0; !micrort_output_info(model, i, &info); i++) outputs[i] = (micrort_output){allocate(info.bytes), info.bytes};
 
-    double *times = allocate(MOST_RUNS * sizeof *times);
-    for (double stop = milliseconds() + duration; runs < FEWEST_RUNS || (runs < MOST_RUNS && start < stop); runs++) {
+    double *times = allocate(MAX_RUNS * sizeof *times);
+    for (double stop = milliseconds() + duration; runs < FEWEST_RUNS || (runs < MAX_RUNS && start < stop); runs++) {
         start = milliseconds();
         check(!micrort_run(context, inputs, input_count, outputs, output_count, &error), error.message);
         times[runs] = milliseconds() - start;

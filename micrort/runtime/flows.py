@@ -25,14 +25,14 @@ from micrort.runtime.templates import Template, joined
 MAX_TEMPLATES = 64  # of one block, which then starts afresh
 FIRST_CONTEXT_BYTES = 1 << 16
 
-Templates = tuple[tuple[Template, ...], ...]  # of each block
+BlockTemplates = tuple[tuple[Template, ...], ...]  # of each block
 
 
 class Version(NamedTuple):
     """The templates so far. A run holds on to one, so that others may add to them meanwhile."""
 
     interpreter: engine.Interpreter
-    templates: Templates
+    templates: BlockTemplates
     blocks: list[Array]  # the templates of each, joined
 
 
@@ -164,7 +164,7 @@ class FlowRunner(Runner):
         blocks[block] = joined(templates[block])
         return self._new_version(tuple(templates), blocks)
 
-    def _new_version(self, templates: Templates, blocks: list[Array]) -> Version:
+    def _new_version(self, templates: BlockTemplates, blocks: list[Array]) -> Version:
         memory = max(machine_memory(), self._max_memory or 0)
         parts = self._code, self._ports, blocks, self._flow.weights
         return Version(
