@@ -13,14 +13,17 @@ except KeyboardInterrupt:
 import importlib
 from typing import TYPE_CHECKING
 
-from micrort.engine import isa
-from micrort.errors import InputError, LimitError, MicrortError, ModelError, UnsupportedError
-from micrort.ir.boxes import Boxes
-from micrort.ir.frames import Frame
-from micrort.model import Model, load
-from micrort.runtime.info import BlockInfo, PlanInfo, StepInfo
-from micrort.runtime.signature import TensorInfo
-from micrort.version import __version__
+from micrort.host.collector import collector_paused
+
+with collector_paused():
+    from micrort.engine import isa
+    from micrort.errors import InputError, LimitError, MicrortError, ModelError, UnsupportedError
+    from micrort.ir.boxes import Boxes
+    from micrort.ir.frames import Frame
+    from micrort.model import Model, load
+    from micrort.runtime.info import BlockInfo, PlanInfo, StepInfo
+    from micrort.runtime.signature import TensorInfo
+    from micrort.version import __version__
 
 __all__ = [
     "BlockInfo",

@@ -12,6 +12,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 from micrort import engine
 from micrort.errors import InputError, LimitError, ModelError, UnsupportedError
 from micrort.formats import mrt
+from micrort.host.collector import collector_paused
 from micrort.host.sources import SourceFile, recording
 from micrort.host.threads import thread_count
 from micrort.ir.boxes import BOXES_KEY, Boxes
@@ -266,7 +267,7 @@ def load(
     if mmap and os.path.exists(source):
         raise InputError(f"mmap=True takes a .mrt file, which {os.fsdecode(source)} is not; Model.save makes one")
 
-    with budget(max_memory), recording() as sources:
+    with collector_paused(), budget(max_memory), recording() as sources:
         graph, description = _read_onnx(source, shapes or {}, constants or {}, layout, outputs, frames or {}, boxes)
         del source  # A parsed file holds all the weights, which compiling would keep alive.
         contents = _compile(graph, description, weights, arithmetic) if backend == "native" else ReferenceGraph(graph)

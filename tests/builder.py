@@ -27,7 +27,7 @@ from onnx import helper, numpy_helper
 import micrort
 from micrort import engine
 from micrort.compiler import Compiler
-from micrort.frontend.reader import READERS
+from micrort.frontend.ops import all_readers
 from micrort.ir.dtypes import RUNNABLE
 from micrort.runtime.contexts import Contexts
 from micrort.runtime.executable import Executable
@@ -37,7 +37,7 @@ KERNEL_SETS = os.environ.get("MICRORT_TEST_SETS", ",".join(engine.kernel_sets())
 if "avx512bf16" in KERNEL_SETS and "avx512" in KERNEL_SETS:
     KERNEL_SETS.remove("avx512")  # It is the same code, but for steps that allow bfloat16.
 INTEGER_SETS = {"avx512bf16", "avx512", "avxvnni"}  # which run float32 steps as another set does
-OPERATORS = set(READERS)  # as (domain, name)
+OPERATORS = set(all_readers())  # as (domain, name)
 RUNNABLE_TYPES = set(RUNNABLE)  # by NumPy's names
 TOLERANCE = 2e-5  # of the largest expected magnitude
 MANY_CORES = 256  # so that work is divided among more threads than the machine may have cores

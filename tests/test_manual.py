@@ -14,7 +14,7 @@ import pytest
 import micrort
 from micrort.cli import main
 from micrort.compiler import passes
-from micrort.frontend.reader import READERS
+from micrort.frontend.ops import all_readers
 
 ROOT = Path(__file__).parent.parent
 SESSIONS = [
@@ -93,7 +93,7 @@ sys.exit(failed or not attempted)
 def test_the_operator_and_the_fusion_that_show_how_to_add_one(monkeypatch):
     page = (ROOT / "docs" / "adding-an-operator.md").read_text("utf-8")
     names = {"__name__": __name__}
-    with mock.patch.dict(READERS):
+    with mock.patch.dict(all_readers()):
         for block in re.findall(r"^```python\n(.*?)^```", page, re.M | re.S):
             exec(block, names)
         monkeypatch.setattr(passes, "RECOGNITIONS", [*passes.RECOGNITIONS, names["recognise_softsign"]])

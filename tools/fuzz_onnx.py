@@ -33,7 +33,7 @@ import onnx
 from onnx import AttributeProto, helper, numpy_helper
 
 import micrort
-from micrort.frontend.reader import READERS
+from micrort.frontend.ops import all_readers
 
 TESTS = Path(__file__).parent.parent / "tests"
 MEMORY_CAP = 4 << 30
@@ -186,7 +186,9 @@ class Mutator:
 
     def change_operator(self) -> None:
         node = self.node()
-        node.domain, node.op_type = self.pick([*sorted(READERS), ("", "If"), ("own", "twice"), ("", "LogCumSumExp")])
+        node.domain, node.op_type = self.pick(
+            [*sorted(all_readers()), ("", "If"), ("own", "twice"), ("", "LogCumSumExp")]
+        )
         if self.pick([False, True]):
             del node.attribute[:]
 

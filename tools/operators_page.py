@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from micrort.engine import MAX_STEP_RANK
-from micrort.frontend.reader import READERS
+from micrort.frontend.ops import all_readers
 from micrort.frontend.schemas import NEWEST_OPSET
 from micrort.ir import limits
 from micrort.ir.dtypes import RUNNABLE
@@ -89,7 +89,7 @@ plus {limits.FOLDED_PER_STORED_BYTE} for each byte of weights |
 def sections() -> Iterator[str]:
     """Operators with the same note share a row."""
     titles = {module: title for title, modules in SECTIONS.items() for module in modules}
-    readers = {f"{domain}.{name}".lstrip("."): reader.function for (domain, name), reader in READERS.items()}
+    readers = {f"{domain}.{name}".lstrip("."): reader.function for (domain, name), reader in all_readers().items()}
     tables: dict[str, dict[str, list[str]]] = {title: {} for title in SECTIONS}
     for name, function in sorted(readers.items()):
         module, note = function.__module__.rpartition(".")[2], " ".join((inspect.getdoc(function) or "").split())

@@ -9,16 +9,16 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from micrort.compiler.analysis.dependence import find_shape_inputs
-from micrort.compiler.passes import Pass, for_a_model, for_a_plan
+from micrort.compiler.passes import for_a_model, for_a_plan
 from micrort.compiler.passes.composites import decompose_composites
-from micrort.compiler.passes.float64 import has_float64, spell_in_float64
+from micrort.compiler.passes.on_demand import Pass
 from micrort.compiler.passes.weights import Precision
 from micrort.compiler.plan.plan import Plan, is_undecided, make_plan, make_schedule
-from micrort.compiler.plan.template import make_template
 from micrort.compiler.symbols import Axis, SymbolicInputs, exact_inputs, symbolic_inputs
 from micrort.errors import InputError, UnsupportedError
+from micrort.host.collector import collector_paused
 from micrort.ir.dim import DeclaredShape, Shape, Undecided, is_fixed, typical
-from micrort.ir.dtypes import Array, DType
+from micrort.ir.dtypes import FLOAT64, Array, DType
 from micrort.ir.graph import Graph, Value, constant
 from micrort.ir.limits import MAX_SHAPE_INPUT_SIZE, budget
 from micrort.ir.op import Composite
@@ -48,7 +48,9 @@ def decompose(graph: Graph) -> None:
     if any(isinstance(node.op, Composite) and node.op.stays_whole for node in graph.nodes):
         run_passes(graph, [decompose_composites])
         raise_failures(graph)
-    if has_float64(graph):
+    if any(value.dtype == FLOAT64 for value in graph.reads()):
+        from micrort.compiler.passes.float64 import spell_in_float64
+
         run_passes(graph, [spell_in_float64])
 
 
@@ -88,6 +90,7 @@ class Block:
     def static_template(self) -> Template:
         return self._exact_template({name: value.shape for name, value in self.graph.inputs.items()}, {})
 
+    @collector_paused()
     @budget()
     def exact_plan(self, shapes: Mapping[str, Shape]) -> Plan:
         """Make a plan for these shapes alone."""
@@ -112,9 +115,12 @@ class Block:
     ) -> SymbolicInputs:
         return symbolic_inputs(trace, shapes, self.input_shapes, elements, self._may_be_empty)
 
+    @collector_paused()
     @budget()
     def trace(self, trace: Trace, inputs: SymbolicInputs) -> Traced:
         """Compile with symbolic sizes. If a node needs numbers, raise Undecided and leave that node in the trace."""
+        from micrort.compiler.plan.template import make_template
+
         graph = self._specialised(inputs, trace)
         for node in (node for node in graph.nodes if node.op.is_branch or is_undecided(node)):
             trace.node = node.origin

@@ -8,7 +8,6 @@ from contextlib import contextmanager
 from micrort.compiler.analysis.dependence import needs_a_flow
 from micrort.compiler.analysis.support import unsupported
 from micrort.compiler.block import Block, decompose
-from micrort.compiler.coverage import Search
 from micrort.compiler.passes.weights import FULL_PRECISION, Precision, gather_weights
 from micrort.compiler.plan.plan import Plan
 from micrort.errors import InputError, refusal
@@ -62,6 +61,8 @@ class Compiler(Block):
             return None
 
     def templates_for_all_sizes(self) -> list[Template]:
+        from micrort.compiler.coverage import Search
+
         return Search(self).run()
 
 

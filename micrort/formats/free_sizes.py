@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -43,11 +42,15 @@ def free_ports(templates: Templates, inputs: Sequence[TensorInfo], outputs: Sequ
 
 
 def encode_dimensions(infos: Sequence[TensorInfo]) -> Array:
+    import json
+
     return np.frombuffer(json.dumps([info.shape for info in infos], separators=(",", ":")).encode(), np.uint8)
 
 
 def with_dimensions(section: Array | None, infos: Sequence[TensorInfo]) -> list[TensorInfo]:
     """Give the inputs and outputs their shapes as the model states them, with the names of the free dimensions."""
+    import json
+
     try:
         shapes = json.loads(b"" if section is None else section.tobytes())
     except (ValueError, RecursionError):

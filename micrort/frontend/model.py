@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
 from pathlib import Path
 
 from micrort.errors import InputError, MicrortError, ModelError, Problem, UnsupportedError, refusal
@@ -18,6 +17,7 @@ from micrort.frontend.tensors import element_type
 from micrort.host.staging import staging
 from micrort.ir.dim import DeclaredShape, shape_from
 from micrort.ir.dtypes import FLOAT32
+from micrort.ir.frozen import mutable
 from micrort.ir.graph import Graph, Value
 from micrort.ir.limits import budget, check_tensor
 from micrort.ir.op import failure
@@ -26,7 +26,7 @@ from micrort.ops.math.elementwise import cast
 from micrort.runtime.info import Header
 
 
-@dataclass
+@mutable
 class ImportedModel:
     """A model's graph, with what its file declares beside it."""
 

@@ -4,12 +4,11 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple, TypeVar
 
 from micrort.errors import ModelError, UnsupportedError
 from micrort.ir.dtypes import BOOL, FLOAT32, DType, is_floating, is_half
-from micrort.ir.frozen import frozen
+from micrort.ir.frozen import frozen, mutable
 from micrort.ir.graph import ABSENT, Value, integers
 from micrort.ops.math.elementwise import cast
 
@@ -59,7 +58,7 @@ class Draw(NamedTuple):
     turns: Sequence[Value]  # the counters of all the loops around it
 
 
-@dataclass
+@mutable
 class Call:
     """One node of the file. An attribute that its reader never asks for makes it unsupported."""
 

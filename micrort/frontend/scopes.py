@@ -8,12 +8,11 @@ from __future__ import annotations
 import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from functools import partial
 from pathlib import Path
 from typing import Any
 
-import micrort.frontend.ops  # noqa: F401
 from micrort.errors import LimitError, MicrortError, ModelError, Problem, UnsupportedError
 from micrort.frontend.fields import (
     declared_shape,
@@ -24,12 +23,14 @@ from micrort.frontend.fields import (
     origin_of,
     text_of,
 )
+from micrort.frontend.ops import find_reader
 from micrort.frontend.protos import Message
-from micrort.frontend.reader import NO_TENSOR, READERS, Call, Capture, Draw, Subgraph, Tensor
+from micrort.frontend.reader import NO_TENSOR, Call, Capture, Draw, Subgraph, Tensor
 from micrort.frontend.schemas import NEWEST_OPSET, check_unchanged, standard_body
 from micrort.frontend.sequences import with_each
 from micrort.frontend.tensors import read_tensor
 from micrort.ir.dtypes import FLOAT32
+from micrort.ir.frozen import mutable
 from micrort.ir.graph import Value, constant, set_origins
 from micrort.ir.limits import check_nesting, count_node
 from micrort.ir.op import failure
@@ -39,7 +40,7 @@ ATTRIBUTE_FIELDS = {1: "f", 2: "i", 3: "s", 4: "t", 5: "g", 6: "floats", 7: "int
 WITH_GRAPHS = ("If", "Loop", "Scan", "SequenceMap")
 
 
-@dataclass
+@mutable
 class Context:
     """What all the scopes of one model share."""
 
@@ -49,7 +50,7 @@ class Context:
     draws: Counter[int] = field(default_factory=Counter)  # by the checksum of a random node's first output name
 
 
-@dataclass
+@mutable
 class Scope:
     """The names of one graph, branch or function body, and the tensors that have been translated for them."""
 
@@ -176,7 +177,7 @@ class Scope:
         opset = self.opsets.get(domain, 1 if domain else 0)
         if not opset:
             raise ModelError("the model does not say which opset it uses; the file may be truncated")
-        reader = READERS.get((domain, node.op_type))
+        reader = find_reader(domain, node.op_type)
         if reader is None:
             return self._inline_standard(node, opset, inputs, attributes)
         if not domain and opset > NEWEST_OPSET:

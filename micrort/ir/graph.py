@@ -257,7 +257,7 @@ def sorted_nodes(results: Iterable[Value], known: Iterable[Node | None]) -> list
     return nodes
 
 
-@dataclass
+@dataclass(eq=False, repr=False)
 class Graph:
     inputs: dict[str, Value]
     outputs: dict[str, Value]

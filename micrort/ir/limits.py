@@ -6,12 +6,12 @@ import contextlib
 import math
 from collections.abc import Iterator
 from contextvars import ContextVar
-from dataclasses import dataclass
 
 from micrort.engine import MAX_STEP_RANK
 from micrort.errors import LimitError
 from micrort.host.memory import check_memory, machine_memory
 from micrort.ir.dim import Shape, are_numbers, example, is_fixed, is_free
+from micrort.ir.frozen import mutable
 
 MAX_NODES = 500_000  # counting those that functions and composite operators are spelled out in
 MAX_NESTING = 32  # of branches and functions
@@ -55,7 +55,7 @@ def check_tensor(shape: Shape, itemsize: int) -> None:
         raise LimitError(f"a tensor of shape {shape} has too many long dimensions")
 
 
-@dataclass
+@mutable
 class _Spent:
     max_memory: int | None
     nodes: int = 0

@@ -40,6 +40,11 @@ class Op:
     is_random: ClassVar[bool] = False  # its result is data, even if its inputs are constants
     static_inputs: ClassVar[Sequence[int]] = ()  # those whose elements must be known while planning
 
+    @property
+    def picks_nearest(self) -> bool:
+        """Whether it resizes its first input by only repeating and dropping elements."""
+        return False
+
     def dtype(self, *inputs: Value) -> DType:
         """Return the result's type, which is known even while its shape is not."""
         return inputs[0].dtype

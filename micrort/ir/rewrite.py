@@ -23,7 +23,7 @@ class Rewriter:
         self._graph = graph
         self._uses: dict[Value, dict[Use, None]] = defaultdict(dict)  # as ordered sets
         self._nodes: set[Node] = set()
-        self._op_types: set[type] = set()  # of all the nodes that it has had
+        self.op_types: set[type] = set()  # of all the nodes that it has had
         self._is_sorted = True
         for node in graph.nodes:
             self._add(node)
@@ -47,7 +47,7 @@ class Rewriter:
 
         Nodes that are made meanwhile are not visited.
         """
-        kinds = {kind for kind in self._op_types if issubclass(kind, op_types or object)}
+        kinds = {kind for kind in self.op_types if issubclass(kind, op_types or object)}
         nodes = [node for node in self.graph.nodes if type(node.op) in kinds] if kinds else []
         if not backwards:
             nodes.reverse()
@@ -55,6 +55,10 @@ class Rewriter:
             for value in nodes.pop().outputs:
                 if value in self._uses:
                     yield value
+
+    def read_values(self) -> Iterable[Value]:
+        """Return the values that anything reads, in no order. They last only until the next replacement."""
+        return self._uses.keys()
 
     def uses(self, value: Value) -> int:
         """Count how often a value is read, by nodes or as an output of the graph."""
@@ -104,7 +108,7 @@ class Rewriter:
 
     def _add(self, node: Node) -> None:
         self._nodes.add(node)
-        self._op_types.add(type(node.op))
+        self.op_types.add(type(node.op))
         for position, value in enumerate(node.inputs):
             if value is not ABSENT:
                 self._uses[value][node, position] = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from micrort import engine
@@ -13,6 +12,7 @@ from micrort.host.memory import allocate, check_memory, machine_memory
 from micrort.host.threads import reachable_cores
 from micrort.ir.dim import ShapeError
 from micrort.ir.dtypes import Array, DType, dtype_named
+from micrort.ir.frozen import mutable
 from micrort.runtime.contents import Flow
 from micrort.runtime.executable import blame
 from micrort.runtime.flow_info import BlockPlan, FlowProfile, first_plans, summary
@@ -36,7 +36,7 @@ class Version(NamedTuple):
     blocks: list[Array]  # the templates of each, joined
 
 
-@dataclass
+@mutable
 class Context:
     memory: Array
     version: Version  # to which the plans in that memory belong

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from dataclasses import field
+
+from micrort.ir.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen
 class StepInfo:
     kind: str  # "conv", "depthwise", "pool", "map", "copy", …
     method: str  # such as "3x3 winograd4", or why a copy is made
@@ -25,7 +27,7 @@ class StepInfo:
         return 2e-9 * self.macs / self.seconds if self.seconds else None
 
 
-@dataclass(frozen=True)
+@frozen
 class Allocation:
     """A tensor's place in the arena, from one step to another."""
 
@@ -36,7 +38,7 @@ class Allocation:
     maker: int  # the step that first writes it, which in a chain comes after `first`
 
 
-@dataclass(frozen=True)
+@frozen
 class BlockInfo:
     """A straight line of steps, in a model whose sizes or branches depend on its data."""
 
@@ -44,7 +46,7 @@ class BlockInfo:
     is_planned: bool  # Unless its sizes are fixed, it has steps only once it has run.
 
 
-@dataclass(frozen=True)
+@frozen
 class PlanInfo:
     steps: tuple[StepInfo, ...] = field(repr=False)
     arena_bytes: int  # the whole context of a run on one thread
@@ -55,7 +57,7 @@ class PlanInfo:
     blocks: tuple[BlockInfo, ...] = field(default=(), repr=False, compare=False)
 
 
-@dataclass(frozen=True)
+@frozen
 class Header:
     """What an ONNX file says of itself."""
 

@@ -3,18 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import numpy as np
 
 from micrort.ir.dtypes import Array
 from micrort.ir.frames import WHITE, normalised
+from micrort.ir.frozen import frozen
 from micrort.runtime.signature import TensorInfo
 
 INT8_SHIFT = 128
 
 
-@dataclass(frozen=True)
+@frozen
 class PictureSlot:
     """What an input's shape says about the picture it takes. None is a free dimension."""
 

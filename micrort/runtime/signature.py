@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from numbers import Integral
 from typing import Any
 
@@ -14,10 +14,11 @@ from micrort.errors import InputError, ModelError
 from micrort.ir.dim import DeclaredDim, DeclaredShape, Shape
 from micrort.ir.dtypes import UINT8, Array, DType, is_floating
 from micrort.ir.frames import FORMATS
+from micrort.ir.frozen import frozen
 from micrort.runtime.frames import FRAME_KEY, check_frame_shape
 
 
-@dataclass(frozen=True)
+@frozen
 class TensorInfo:
     """An input or output. A free dimension is its name, or None; the shape is None if even its length is free."""
 

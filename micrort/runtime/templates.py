@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -13,6 +13,7 @@ from micrort.errors import Origin
 from micrort.host.memory import aligned_copy, allocate, machine_memory
 from micrort.ir.dim import Shape
 from micrort.ir.dtypes import Array
+from micrort.ir.frozen import frozen
 from micrort.runtime.info import Allocation, StepInfo
 from micrort.runtime.plans import Outline, SavedPlan, encode_notes, read_notes
 from micrort.runtime.records import Records, signature_of
@@ -80,7 +81,7 @@ def _unpickled(block: Array, *others: Any) -> Template:
     return Template(aligned_copy(block), *others)
 
 
-@dataclass(frozen=True)
+@frozen
 class Specialisation:
     """A template with the registers that some inputs gave it."""
 
@@ -111,7 +112,7 @@ class Specialisation:
         return int(self.registers[register]) if 0 <= register < len(self.registers) else 0
 
 
-@dataclass(frozen=True)
+@frozen
 class SpecialisedPlan(Specialisation):
     records: Records
 

@@ -7,7 +7,7 @@ import os
 import time
 import warnings
 from collections.abc import Mapping, Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, field
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -20,6 +20,7 @@ from micrort.formats import mrt
 from micrort.frontend import Source, parse
 from micrort.frontend.outline import Declaration, overridable_initializers
 from micrort.ir.dtypes import Array
+from micrort.ir.frozen import frozen
 from micrort.model import Model, load
 from micrort.runtime.info import Header
 from micrort.runtime.signature import TensorInfo, check_names
@@ -38,7 +39,7 @@ EXTERNAL_DATA_FOLDER = "session.model_external_initializers_file_folder_path"
 SHRINK_ARENA = "memory.enable_memory_arena_shrinkage"
 
 
-@dataclass(frozen=True)
+@frozen
 class NodeArg:
     """An input or output, as ONNX Runtime describes one."""
 
@@ -47,7 +48,7 @@ class NodeArg:
     shape: list[int | str | None]
 
 
-@dataclass(frozen=True)
+@frozen
 class ModelMetadata(Header):
     """What a model file says of itself."""
 

@@ -3,15 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
-from micrort.compiler.analysis.free_sizes import FreeSizes, Size
-from micrort.ir.dim import DeclaredDim, DeclaredShape, shape_from
+from micrort.ir.dim import DeclaredDim, DeclaredShape, is_fixed, shape_from
 from micrort.ir.graph import Graph, Value, constant, origins_of, set_origins
 from micrort.ir.specialise import specialise
 from micrort.ops.tensor.views import transpose
 from micrort.runtime.signature import TensorInfo, as_array, check_names, check_shape, fix_shapes
 from micrort.transforms.layout import TO_CHANNELS_FIRST, TO_CHANNELS_LAST, find_images
+
+if TYPE_CHECKING:
+    from micrort.compiler.analysis.free_sizes import FreeSizes, Size
 
 
 class Bound(NamedTuple):
@@ -66,6 +68,10 @@ def bind(
 def with_output_shapes(
     graph: Graph, input_shapes: dict[str, DeclaredShape], stated: Mapping[str, DeclaredShape]
 ) -> Bound:
+    if all(is_fixed(y.known_shape) for y in graph.outputs.values()):
+        return Bound(graph, input_shapes, {name: y.shape for name, y in graph.outputs.items()})
+    from micrort.compiler.analysis.free_sizes import FreeSizes
+
     sizes = FreeSizes(graph, input_shapes)
     output_shapes = {name: _output_shape(stated[name], y, sizes) for name, y in graph.outputs.items()}
     return Bound(graph, input_shapes, output_shapes)

@@ -1,6 +1,6 @@
 import copy
 import pickle
-from dataclasses import FrozenInstanceError, dataclass, field, replace
+from dataclasses import FrozenInstanceError, asdict, dataclass, field, replace
 from functools import partial
 
 import pytest
@@ -44,6 +44,10 @@ def test_it_behaves_as_the_librarys(kinds):
     for arguments in ((), (1, "x", ())):
         with pytest.raises(TypeError, match=r"Heir\.__init__"):
             Heir(*arguments)
+    for named in ({"size": 2}, {"colour": 2}):
+        with pytest.raises(TypeError, match=r"Heir\.__init__"):
+            Heir(1, **named)
+    assert Heir.__match_args__ == ("size", "name") and asdict(made) == vars(made)
     with pytest.raises(ValueError, match="checked"):
         Heir(1, hidden=None)
 
@@ -70,4 +74,4 @@ def test_by_keywords():
     heir.method = "copy"
     assert repr(replace(heir, size=3)).endswith("Heir(method='copy', size=3)") and heir != replace(heir)
     with pytest.raises(TypeError, match="positional"):
-        Heir("copy", 2)
+        Heir("copy", size=2)

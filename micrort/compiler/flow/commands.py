@@ -3,10 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 from itertools import count
 
 from micrort.errors import Origin
+from micrort.ir.frozen import mutable
 from micrort.runtime.flow_code import BlockCode, Command, FlowCode
 
 
@@ -18,20 +19,20 @@ class Label:
     """A place among the commands."""
 
 
-@dataclass(eq=False)
+@mutable
 class Run:
     inputs: list[Variable] = field(default_factory=list)
     outputs: list[Variable] = field(default_factory=list)
 
 
-@dataclass(eq=False)
+@mutable
 class Jump:
     to: Label
     unless: Variable | None = None
     origin: Origin | None = None
 
 
-@dataclass(eq=False)
+@mutable
 class Assign:
     target: Variable
     source: Variable

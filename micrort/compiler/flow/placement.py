@@ -11,13 +11,14 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from micrort.compiler.analysis.dependence import Dependence, static_inputs
 from micrort.compiler.flow.commands import Assign, Item, Jump, Label, Run, Variable
 from micrort.ir.branches import Branch, Nesting, find_branches, results_of
 from micrort.ir.dim import is_free
 from micrort.ir.dtypes import INT64
+from micrort.ir.frozen import mutable
 from micrort.ir.graph import Graph, Node, Value, constant, integers, sorted_nodes
 from micrort.ir.op import apply
 from micrort.ops.control.loops import Loop
@@ -26,7 +27,7 @@ from micrort.ops.tensor.movement import concat
 from micrort.ops.tensor.views import Expand
 
 
-@dataclass(eq=False)
+@mutable
 class Place:
     """A block, while its nodes are not known yet."""
 

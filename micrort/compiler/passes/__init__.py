@@ -6,25 +6,24 @@ for each template, when all sizes are known as expressions.
 
 from __future__ import annotations
 
-from collections.abc import Callable
 from functools import partial
 
 from micrort.compiler.passes.activations import recognise_activations
-from micrort.compiler.passes.attention import fuse_attention
 from micrort.compiler.passes.concats import extend_concats, rejoin_splits
-from micrort.compiler.passes.dynamic import fuse_dynamic_epilogues, recognise_dynamic_products, spell_placeholders
 from micrort.compiler.passes.elementwise import fuse_elementwise
 from micrort.compiler.passes.embeddings import look_up_one_hot_rows
 from micrort.compiler.passes.epilogues import fuse_epilogues
-from micrort.compiler.passes.frames import convert_frame_tables
-from micrort.compiler.passes.narrow_weights import keep_weights_narrow
 from micrort.compiler.passes.norms import recognise_layer_norms
+from micrort.compiler.passes.on_demand import (
+    Pass,
+    has,
+    has_bytes,
+    has_dequantized_weights,
+    has_product_of_inputs,
+    on_demand,
+)
 from micrort.compiler.passes.padding import fuse_padding
-from micrort.compiler.passes.phases import keep_phases_defined
-from micrort.compiler.passes.qdq import fuse_qdq
 from micrort.compiler.passes.softmax import recognise_softmax
-from micrort.compiler.passes.tied_weights import share_tied_weights
-from micrort.compiler.passes.transposed_convolutions import convolve_phases
 from micrort.compiler.passes.weights import Precision, pack_weights
 from micrort.compiler.passes.windows import (
     drop_idle_taps,
@@ -32,31 +31,28 @@ from micrort.compiler.passes.windows import (
     recognise_dilation,
     upsample_by_pixel_shuffle,
 )
-from micrort.ir.rewrite import Rewriter
-
-Pass = Callable[[Rewriter], None]
 
 RECOGNITIONS: list[Pass] = [
-    recognise_dynamic_products,
+    on_demand("dynamic.recognise_dynamic_products", has("DynamicSums")),
     recognise_activations,
     recognise_layer_norms,
     recognise_dilation,
 ]
 FUSIONS: list[Pass] = [
-    keep_phases_defined,
+    on_demand("phases.keep_phases_defined", has("Fourier")),
     fuse_padding,
     drop_idle_taps,
     filter_by_frames,
-    fuse_dynamic_epilogues,
-    spell_placeholders,
-    convolve_phases,
-    fuse_qdq,
-    convert_frame_tables,
+    on_demand("dynamic.fuse_dynamic_epilogues", has("DynamicMatMul")),
+    on_demand("dynamic.spell_placeholders", has("Placeholder")),
+    on_demand("transposed_convolutions.convolve_phases", has("ConvTranspose")),
+    on_demand("qdq.fuse_qdq", has_bytes),
+    on_demand("frames.convert_frame_tables", has("ReadFrame")),
     look_up_one_hot_rows,
-    keep_weights_narrow,
-    share_tied_weights,
+    on_demand("narrow_weights.keep_weights_narrow", has_dequantized_weights),
+    on_demand("tied_weights.share_tied_weights", has("Gather")),
     recognise_softmax,
-    fuse_attention,
+    on_demand("attention.fuse_attention", has_product_of_inputs),
     fuse_epilogues,
     upsample_by_pixel_shuffle,
 ]
@@ -64,7 +60,7 @@ WITH_ALL_SHAPES: list[Pass] = [rejoin_splits, extend_concats, fuse_elementwise]
 
 
 def for_a_model(precision: Precision) -> list[Pass]:
-    return [*RECOGNITIONS, *FUSIONS, partial(pack_weights, precision=precision)]
+    return [*RECOGNITIONS, *FUSIONS, partial(pack_weights, precision=precision, will_gather=True)]
 
 
 def for_a_plan(precision: Precision) -> list[Pass]:

@@ -41,8 +41,6 @@ def recognise_dynamic_products(rewriter: Rewriter) -> None:
 
 
 def fuse_dynamic_epilogues(rewriter: Rewriter) -> None:
-    if not any(rewriter.values(DynamicMatMul)):
-        return
     discontinuities = Discontinuities(rewriter)
     for y in rewriter.values(Unary, Binary):
         for position, product in enumerate(y.inputs):

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from micrort.errors import Problem, refusal
 from micrort.ir.dtypes import FLOAT64
-from micrort.ir.graph import Graph, Value
+from micrort.ir.graph import Value
 from micrort.ir.op import apply
 from micrort.ir.rewrite import Rewriter
 from micrort.ops.math.elementwise import Unary
@@ -20,10 +20,6 @@ from micrort.ops.nn.softmax import Softmax
 
 # These are refused at load. The builder refuses any other step that lacks the type, but only once the sizes are known.
 FLOAT32_ONLY = (Recurrence, RoiAlign)
-
-
-def has_float64(graph: Graph) -> bool:
-    return any(value.dtype == FLOAT64 for value in graph.reads())
 
 
 def spell_in_float64(rewriter: Rewriter) -> None:

@@ -43,9 +43,8 @@ MAX_LOOK_BACK = 8  # in operators
 
 
 def fuse_qdq(rewriter: Rewriter) -> None:
-    if any(map(is_8_bit, {value.dtype for value in rewriter.graph.reads()})):
-        with np.errstate(all="ignore"):
-            _Fusion(rewriter).run()
+    with np.errstate(all="ignore"):
+        _Fusion(rewriter).run()
 
 
 class _Fusion:

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from micrort.engine import ALIGNMENT
+from micrort.engine import ALIGNMENT, PANEL
 from micrort.host.memory import allocate
 from micrort.host.staging import staging
 from micrort.ir.dim import is_fixed, round_up
@@ -37,8 +37,11 @@ FULL_PRECISION = Precision()
 
 
 @staging()
-def pack_weights(rewriter: Rewriter, precision: Precision) -> None:
-    """Weights that several nodes share are packed once for each way of reading them."""
+def pack_weights(rewriter: Rewriter, precision: Precision, will_gather: bool = False) -> None:
+    """Weights that several nodes share are packed once for each way of reading them.
+
+    If they will be gathered, they may stay views until then, which saves a copy.
+    """
     shared: dict[Value, dict[ConvOrGemm, Value]] = {}
     weight_type, total = precision.weight_type, 0
     for y in rewriter.values(ConvOrGemm, QuantizedConvOrGemm):
@@ -58,6 +61,8 @@ def pack_weights(rewriter: Rewriter, precision: Precision) -> None:
             else:
                 ways, way = shared.setdefault(w, {}), replace(op, epilogue=ConvOrGemm.epilogue)
                 packed = ways[way] = ways.get(way) or _held_in(weight_type, op.pack(w), op.layout)
+            if not will_gather and packed.data is not None and packed is not w:
+                packed.data = np.ascontiguousarray(packed.data)
             result = apply_like(y, op, x, packed, *others)
         rewriter.replace(y, result)
         if is_last_use and result.inputs and (held := result.inputs[1].data) is not None:
@@ -95,9 +100,17 @@ def gather_weights(*graphs: Graph) -> Array:
     for value, offset in offsets.items():
         distinct = without_repeats(value.array)
         place = block[offset : offset + distinct.nbytes].view(value.dtype).reshape(distinct.shape)
-        place[...] = distinct
+        _copy(place, distinct)
         value.data = place if place.shape == value.shape else np.broadcast_to(place, value.shape)
     return block
+
+
+def _copy(place: Array, source: Array) -> None:
+    """NumPy moves a panel's row twice as fast as one element as it does as sixteen."""
+    if source.shape[-1:] == (PANEL,) and source.strides[-1] == source.itemsize:
+        row = f"V{PANEL * source.itemsize}"
+        place, source = place.view(row), source.view(row)
+    place[...] = source
 
 
 def _earlier_twin(value: Value, placed: dict[Hashable, Value]) -> Value | None:

@@ -28,7 +28,7 @@ MAX_TRIES = 12  # from each starting order
 MAX_PLACEMENTS = 5000  # over those tries, so that a huge graph gets fewer
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Block:
     """The room for a buffer, and for those that take over from it in place."""
 

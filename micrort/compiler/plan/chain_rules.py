@@ -13,7 +13,7 @@ from micrort.ops.lowering.steps import Step
 from micrort.ops.lowering.views import Buffer, View
 
 
-@dataclass(slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Usage:
     """How the steps touch one buffer."""
 

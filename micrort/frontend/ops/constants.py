@@ -14,21 +14,22 @@ from micrort.ir.op import apply
 from micrort.ops.tensor.constants import Range, ShapeOf, SizeOf
 from micrort.ops.tensor.views import Expand
 
+CONSTANT_FORMS: dict[str, Callable[[Call, str], Value]] = {
+    "value": lambda call, name: constant(call.require(name, np.ndarray)),
+    "sparse_value": lambda call, name: constant(call.require(name, np.ndarray)),
+    "value_float": lambda call, name: constant(call.require(name, float), FLOAT32),
+    "value_floats": lambda call, name: constant(call.floats(name), FLOAT32),
+    "value_int": lambda call, name: constant(call.require(name, int), INT64),
+    "value_ints": lambda call, name: integers(call.ints(name)),
+}
+
 
 @reads("Constant")
 def read_constant(call: Call) -> Value:
     """Strings are not supported."""
-    forms: dict[str, Callable[[str], Value]] = {
-        "value": lambda name: constant(call.require(name, np.ndarray)),
-        "sparse_value": lambda name: constant(call.require(name, np.ndarray)),
-        "value_float": lambda name: constant(call.require(name, float), FLOAT32),
-        "value_floats": lambda name: constant(call.floats(name), FLOAT32),
-        "value_int": lambda name: constant(call.require(name, int), INT64),
-        "value_ints": lambda name: integers(call.ints(name)),
-    }
-    for name, read in forms.items():
+    for name, read in CONSTANT_FORMS.items():
         if name in call.unread:
-            return read(name)
+            return read(call, name)
     if not call.unread:
         raise ModelError("it has no value")
     raise UnsupportedError(f'attribute "{next(iter(call.unread))}"')

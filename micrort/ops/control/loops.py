@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from itertools import count
 from typing import NamedTuple
 
@@ -12,7 +11,7 @@ import numpy as np
 from micrort.errors import ModelError
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, axis_of, free, is_free
 from micrort.ir.dtypes import BOOL, INT64, Array, DType
-from micrort.ir.frozen import frozen
+from micrort.ir.frozen import frozen, frozen_by_identity
 from micrort.ir.graph import Graph, Value, constant
 from micrort.ir.limits import check_rank
 from micrort.ir.op import Composite, Failure, Op, apply_all
@@ -31,7 +30,7 @@ class Turn(NamedTuple):
     scanned: Sequence[Value]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_by_identity
 class Loop(Op):
     """Runs its body for as long as a condition holds.
 

@@ -3,13 +3,14 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple
 
 import numpy as np
 
 from micrort.ir.dim import is_one, is_same
 from micrort.ir.dtypes import FLOAT32, UINT8, Array, name_of
+from micrort.ir.frozen import frozen_by_identity
 from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.images import tidy
 from micrort.ops.lowering.steps import Activation, ConvStep, DepthwiseStep, MatMulStep, Requantization, ResolvedWindow
@@ -19,7 +20,7 @@ WINOGRAD_SIDES = {"winograd2": 2, "winograd4": 4}  # of a tile, by the layout of
 NARROW_TITLES = {"bytes": "8-bit weights", "nibbles": "4-bit weights"}
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_by_identity
 class Epilogue:
     """What follows the sums: activation(sums + residual) · scale + shift, or with the residual added last."""
 

@@ -2,17 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 from micrort.engine import MAX_INSTRUCTIONS, MAX_OPERANDS
 from micrort.ir.dtypes import FLOAT64
+from micrort.ir.frozen import frozen_by_identity
 from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.steps import Activation, Band, Float64MapStep, Instruction, IntegerMapStep, MapStep
 from micrort.ops.lowering.views import View
 
 
-@dataclass(frozen=True, eq=False, slots=True)
+@frozen_by_identity
 class Expression:
     """One of the engine's functions, applied to views, numbers and other expressions."""
 

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, ClassVar, NamedTuple
 
 from micrort.errors import Origin
 from micrort.ir.dtypes import Array
-from micrort.ir.frozen import by_keywords
+from micrort.ir.frozen import by_keywords, mutable
 from micrort.ir.window import Window
 from micrort.ops.lowering.views import View
 
@@ -136,7 +136,7 @@ class Step:
         return replace(self, **changed)
 
 
-@dataclass(eq=False)
+@mutable
 class Chain:
     """Steps that the engine carries through together, a band of rows at a time."""
 

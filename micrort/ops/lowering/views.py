@@ -16,7 +16,7 @@ from micrort.ir.dtypes import Array, DType
 Order = tuple[int, ...]  # axes as they lie in memory, outermost first
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False, repr=False, slots=True)
 class Buffer:
     """A run of bytes in one of a plan's spaces."""
 

@@ -5,8 +5,7 @@ from __future__ import annotations
 import math
 import operator
 from collections.abc import Callable
-from fractions import Fraction
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 
@@ -14,6 +13,9 @@ from micrort.ir.dim import ShapeError, Undecided, ceil_div, example, is_same, ma
 from micrort.ir.dtypes import Array, DType
 from micrort.ir.graph import Value
 from micrort.ir.op import MAX_EXACT_FLOAT, MAX_SYMBOLIC_SIZE, whole_numbers
+
+if TYPE_CHECKING:
+    from fractions import Fraction
 
 MAX_DENOMINATOR = 1000
 MAX_PRODUCT = 2**50
@@ -78,6 +80,8 @@ def rounded_ratio(rounding: str, function: str, sizes: Value, factors: Value) ->
         sizes, factors = factors, sizes
     if sizes.symbolic is None or factors.data is None or max(sizes.size, factors.size) > MAX_SYMBOLIC_SIZE:
         raise Undecided
+
+    from fractions import Fraction
 
     def rounded(size: int, factor: float) -> int:
         if not 0 < factor < MAX_EXACT_FLOAT:

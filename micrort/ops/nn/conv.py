@@ -74,7 +74,7 @@ class Convolving(ConvOrGemm):
         operands = ConvOperands(
             as_image(y, flat_axis),
             as_image(x, flat_axis),
-            b.dense_along(w, 1),
+            b.dense_along(b.reshaped(w, (1, w.size)), 1),
             b.optional(bias, 0),
             residual and as_image(residual, flat_axis),
         )

@@ -9,7 +9,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import partial
 from itertools import chain, product
 from typing import NamedTuple
@@ -19,6 +18,7 @@ import numpy as np
 from micrort.errors import ModelError
 from micrort.ir.dim import Shape, ShapeError, Undecided, ceil_div, is_fixed, is_free, maximum
 from micrort.ir.dtypes import Array, DType, widened
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.limits import count_folded, count_work
 from micrort.ir.op import Composite, apply
@@ -37,7 +37,7 @@ from micrort.ops.tensor.views import expand, slice_axis, transpose
 MAX_PHASE_OUTPUTS = 7  # up to which the phases are made together
 
 
-@dataclass(frozen=True)
+@frozen
 class ConvTranspose(Convolving):
     """A transposed convolution of channels-first images, with weights [inputs, outputs of a group, *kernel]."""
 
@@ -109,7 +109,7 @@ class ConvTranspose(Convolving):
                 for axis, axis_taps in enumerate(chosen, 2):
                     step = axis_taps[1] - axis_taps[0] if len(axis_taps) > 1 else 1
                     part = slice_axis(part, axis, axis_taps[0], len(axis_taps), step)
-                rows.append(pack(part, self.layout, self.groups))
+                rows.append(reshape(pack(part, self.layout, self.groups), (1, -1)))
         return concat(rows, 1)
 
     def lower(self, b: Builder, y: Value, x: Value, w: Value, bias: Value, residual: Value) -> None:
@@ -139,7 +139,7 @@ class ConvTranspose(Convolving):
             self.emit(b, part, source, row, bias, added_part, phase_window)
 
 
-@dataclass(frozen=True)
+@frozen
 class AnyConvTranspose(Composite):
     """A transposed convolution in up to three dimensions, whose kernel is that of its weights."""
 
@@ -218,7 +218,7 @@ def _runs_of_phases(size: int, stride: int) -> list[PhaseRun]:
     return [run for run in (PhaseRun(0, longer, fewest + 1), PhaseRun(longer, stride - longer, fewest)) if run.phases]
 
 
-@dataclass(frozen=True)
+@frozen
 class InterleavePhases(Composite):
     """Puts phases that were made as channels in their places. Only this part waits for the size of the input."""
 

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 from functools import partial, reduce
 
 from micrort.ir.dim import Shape, Undecided, agree, broadcast, is_fixed, is_same, maximum
 from micrort.ir.dtypes import Array
-from micrort.ir.frozen import frozen
+from micrort.ir.frozen import by_keywords, frozen
 from micrort.ir.graph import ABSENT, Value, constant, integers
 from micrort.ir.limits import count_work
 from micrort.ir.op import Composite, Op, apply
@@ -29,7 +28,7 @@ from micrort.ops.tensor.reshaping import reshape, unsqueeze
 from micrort.ops.tensor.views import expand, slice_axis, transpose
 
 
-@dataclass(eq=False, kw_only=True)
+@by_keywords
 class ProductScanStep(ScanStep):
     """Running totals of the products of two operands."""
 

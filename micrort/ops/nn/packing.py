@@ -103,7 +103,7 @@ def winograd_layout(outputs: int, inputs: int, window: Window, result_shape: Sha
 
 
 def pack(w: Value, layout: str, groups: int) -> Value:
-    """Pack weights [outputs, inputs of a group, *kernel] as one row of floats."""
+    """Pack weights [outputs, inputs of a group, *kernel] as floats that are read in one row, whatever their shape."""
     outputs, inputs, taps = *w.shape[:2], math.prod(w.shape[2:])
     if layout in WINOGRAD_SIDES:
         packed = constant(winograd_weights(w.array, WINOGRAD_SIDES[layout]))
@@ -113,7 +113,7 @@ def pack(w: Value, layout: str, groups: int) -> Value:
         by_tap = transpose(reshape(w, (outputs, inputs, taps)), (0, 2, 1))
         packed = pad(by_tap, [(0, 0), (0, 0), (0, -inputs % PANEL)])
     elif w.data is not None:
-        packed = constant(_panels_by_tap(w.data.reshape(groups, outputs // groups, inputs, taps)))
+        return constant(_panels_by_tap(w.data.reshape(groups, outputs // groups, inputs, taps)))
     else:
         by_tap = transpose(reshape(w, (groups, outputs // groups, inputs, taps)), (0, 3, 2, 1))
         packed = apply(Panels(), reshape(by_tap, (groups, taps * inputs, outputs // groups)))
@@ -125,6 +125,8 @@ def _panels_by_tap(w: Array) -> Array:
     groups, outputs, inputs, taps = w.shape
     shape = groups, ceil_div(outputs, PANEL), taps, inputs, PANEL
     count_folded(math.prod(shape) * FLOAT32.itemsize)
+    if not outputs % PANEL and 0 not in w.strides:  # The copy is then the one to its place among the model's weights.
+        return w.reshape(groups, -1, PANEL, inputs, taps).transpose(0, 1, 4, 3, 2)
     packed = staged_zeros(shape, FLOAT32)
     by_output = packed.transpose(0, 1, 4, 3, 2)
     whole, rest = divmod(outputs, PANEL)

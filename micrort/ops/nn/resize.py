@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from fractions import Fraction
 
 import numpy as np
@@ -25,7 +24,7 @@ from micrort.ir.dim import (
     with_size,
 )
 from micrort.ir.dtypes import FLOAT32, FLOAT64, Array, is_floating, widened
-from micrort.ir.frozen import frozen
+from micrort.ir.frozen import frozen, frozen_by_identity
 from micrort.ir.graph import Value, constant
 from micrort.ir.limits import check_tensor, count_folded
 from micrort.ir.op import Composite, Op, apply
@@ -50,7 +49,7 @@ MAX_FLOAT32_PRODUCT = 2**22  # below which a float32 has two bits left for a fra
 Stretches = Mapping[int, Stretch | FreeStretch]
 
 
-@dataclass(frozen=True, eq=False)
+@frozen_by_identity
 class Resample(Op):
     """Resizes by a table for each axis that changes. It takes floats, or uint8 values, which it rounds."""
 
@@ -59,6 +58,10 @@ class Resample(Op):
     zero_point: int = 0  # of uint8 values, from which ties go to even
 
     keeps_axes = True
+
+    @property
+    def picks_nearest(self) -> bool:
+        return self.rule.mode == "nearest"
 
     def infer(self, x: Value) -> Shape:
         return tuple(self.stretches[a].outputs if a in self.stretches else size for a, size in enumerate(x.shape))

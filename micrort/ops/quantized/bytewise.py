@@ -22,7 +22,6 @@ from micrort.ops.lowering.steps import Activation, Band, LookupStep
 from micrort.ops.lowering.views import order_for
 from micrort.ops.math.elementwise import Elementwise
 from micrort.ops.nn.pool import Pool
-from micrort.ops.nn.resize import Resample
 from micrort.ops.tensor.indexing import Gather
 from micrort.ops.tensor.movement import Concat, PixelShuffle
 from micrort.ops.tensor.pad import Pad
@@ -130,6 +129,6 @@ def selected_inputs(value: Value) -> int:
         return len(value.inputs)
     if isinstance(op, Pool):
         return int(op.function == "max")
-    if isinstance(op, Resample):
-        return int(op.rule.mode == "nearest")
+    if op is not None and op.picks_nearest:
+        return 1
     return int(isinstance(op, Reshaping | Transpose | AxisSlice | Slice | Expand | PixelShuffle | Gather))

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from typing import NamedTuple, TypeVar
 
 import numpy as np
@@ -13,6 +13,7 @@ from micrort.engine import PANEL
 from micrort.host.staging import staged_zeros
 from micrort.ir.dim import ceil_div, round_up
 from micrort.ir.dtypes import FLOAT32, INT32, UINT8, Array
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.quantization import QuantParams
 from micrort.ops.nn.conv import Conv
@@ -25,7 +26,7 @@ MAX_NIBBLE = 15
 Product = TypeVar("Product", bound=Conv | MatMul)
 
 
-@dataclass(frozen=True, eq=False)
+@frozen
 class BlockedParams(QuantParams):
     """A scale and a zero point for each `block` elements along the axis, and for each index of every other."""
 

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
@@ -11,6 +10,7 @@ from micrort.engine import LEVELS
 from micrort.ir.dim import Shape, ShapeError, is_fixed, is_same
 from micrort.ir.dtypes import FLOAT32, Array, DType
 from micrort.ir.frames import MATRICES, WHITE, Frame, Sides, as_tuple, frame_steps, normalised, shown_sides
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Op
 from micrort.ops.lowering.builder import Builder
@@ -20,7 +20,7 @@ LIMITED_BLACK, LIMITED_LUMAS, LIMITED_CHROMAS = 16, 219, 224  # where YUV of lim
 ROUNDING_BIAS = 1 / 1024  # so that a half rounds up, as in the engine
 
 
-@dataclass(frozen=True)
+@frozen
 class ReadFrame(Op):
     """Resizes a frame to a picture (1, height, width, channels).
 

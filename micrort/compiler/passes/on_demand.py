@@ -1,0 +1,42 @@
+"""Passes that most models have no use for. Importing one, with its operators, takes longer than running it."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from importlib import import_module
+
+from micrort.ir.dtypes import INT8, UINT8
+from micrort.ir.rewrite import Rewriter
+from micrort.ops.nn.matmul import MatMul
+
+Pass = Callable[[Rewriter], None]
+Condition = Callable[[Rewriter], bool]
+
+
+def on_demand(path: str, condition: Condition) -> Pass:
+    """Stand for the pass "module.function", which is imported and run only for a graph that meets the condition."""
+    module, name = path.split(".")
+
+    def rewrite(rewriter: Rewriter) -> None:
+        if condition(rewriter):
+            getattr(import_module(f"{__package__}.{module}"), name)(rewriter)
+
+    rewrite.__name__ = name
+    return rewrite
+
+
+def has(operator: str) -> Condition:
+    """Ask for an operator whose class, or one that it derives from, has this name."""
+    return lambda rewriter: any(base.__name__ == operator for kind in rewriter.op_types for base in kind.__mro__)
+
+
+def has_bytes(rewriter: Rewriter) -> bool:
+    return not {INT8, UINT8}.isdisjoint({value.dtype for value in rewriter.read_values()})
+
+
+def has_dequantized_weights(rewriter: Rewriter) -> bool:
+    return any(value.dequantized_from for value in rewriter.read_values())
+
+
+def has_product_of_inputs(rewriter: Rewriter) -> bool:
+    return any(y.inputs[1].data is None for y in rewriter.values(MatMul))
