@@ -8,6 +8,8 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from typing import NamedTuple
 
+import numpy as np
+
 from micrort.compiler.analysis.dependence import find_shape_inputs
 from micrort.compiler.passes import for_a_model, for_a_plan
 from micrort.compiler.passes.composites import decompose_composites
@@ -31,6 +33,7 @@ from micrort.ops.tensor.movement import Concat
 from micrort.runtime.templates import Template
 
 
+@np.errstate(all="ignore")  # A weight that overflows is infinite, as it would be at run time.
 def run_passes(graph: Graph, passes: Sequence[Pass]) -> None:
     """Rewrite a graph in place. MICRORT_PRINT_GRAPH prints it after each pass, and MICRORT_VERIFY_GRAPH checks it."""
     rewriter = Rewriter(graph)

@@ -105,7 +105,7 @@ class Weights:
 def fuse_attention(rewriter: Rewriter) -> None:
     """It needs all sizes. Until then the products of two inputs wait, so that no other pass takes a part of them."""
     products = [y for y in rewriter.values(MatMul) if _is_product_of_inputs(y)]
-    if products and not all(is_fixed(value.known_shape) for value in rewriter.values()):
+    if products and not _has_all_sizes(rewriter):
         for y in products:
             rewriter.replace(y, apply_like(y, WaitingMatMul(), *y.inputs[:2]))
         return
@@ -114,6 +114,10 @@ def fuse_attention(rewriter: Rewriter) -> None:
             weights = _read_weights(rewriter, y.inputs[position], MAX_LOOK_BACK) if rewriter.uses(y) else None
             if weights and weights.is_by_columns == (position == 1):
                 _fuse(rewriter, y, weights)
+
+
+def _has_all_sizes(rewriter: Rewriter) -> bool:
+    return all(is_fixed(value.known_shape) for value in (*rewriter.graph.inputs.values(), *rewriter.values()))
 
 
 def _is_product_of_inputs(y: Value) -> bool:

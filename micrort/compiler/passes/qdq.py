@@ -43,8 +43,7 @@ MAX_LOOK_BACK = 8  # in operators
 
 
 def fuse_qdq(rewriter: Rewriter) -> None:
-    with np.errstate(all="ignore"):
-        _Fusion(rewriter).run()
+    _Fusion(rewriter).run()
 
 
 class _Fusion:

@@ -124,6 +124,8 @@ def _depend_on_data(*values: Value) -> bool:
 
 
 def _symbolic_count(start: Value, limit: Value, step: Value) -> int:
+    for value in (start, limit, step):
+        value.item()  # which refuses any other number of elements
     first, last, stride = (whole_numbers(value).item() for value in (start, limit, step))
     if not stride:
         raise ShapeError(f"there is no range from {first} to {last} by 0")

@@ -78,7 +78,7 @@ class AxisSlice(Op):
     keeps_axes = is_view = only_moves = True
 
     def infer(self, x: Value) -> Shape:
-        return with_size(x.shape, self.axis, self.count)
+        return with_size(x.shape, axis_of(self.axis, x.rank), self.count)
 
     def simplify(self, x: Value) -> Value | None:
         return x if self.step == 1 and is_same(self.count, x.shape[self.axis]) else None

@@ -83,6 +83,12 @@ def test_scales_and_masks(adjust, queries):
     check_fused(net, ["map"])
 
 
+def test_a_mask_may_be_the_only_input_of_a_free_size():
+    net = Net()
+    attend(net, *operands(net, 19, 130), lambda scores: scores + net.input((130,), declared=("N",)))
+    check_fused(net)
+
+
 def test_heads_are_split_scaled_and_joined_without_a_step():
     net = Net()
     q, k, v = (net.Reshape(net.input((2, 9, 24)), [2, 9, 3, 8]) for _ in range(3))

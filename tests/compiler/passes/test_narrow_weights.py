@@ -140,6 +140,14 @@ def test_matmul_n_bits_with_free_sizes(declared):
         assert_close(model.run(feeds), run_ort(net.proto(), feeds))
 
 
+@pytest.mark.filterwarnings("error")
+def test_a_weight_that_overflows_is_infinite():
+    net = Net(21)
+    terms = net.input(np.ones((1, 16), np.float32)), np.full((2, 1, 8), 0xFF, np.uint8), np.float32([3e38, np.inf])
+    net.MatMulNBits(*terms, K=16, N=2, block_size=16, domain="com.microsoft")
+    assert net.run().tolist() == [[np.inf, np.inf]]
+
+
 def test_matmul_n_bits_names_a_wrong_size():
     net = Net(21)
     terms = net.input((1, 32)), net.random((4, 2, 8), np.uint8), net.random((7,))

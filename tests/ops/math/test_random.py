@@ -121,6 +121,14 @@ def test_multinomial(declared):
     assert (picks == net.run(backend="reference")).mean() > 0.999
 
 
+@pytest.mark.parametrize("shape", [(), (3,), (2, 3, 4)])
+def test_multinomial_refuses_logits_of_another_rank_at_run_time(shape):
+    net = Net()
+    net.Multinomial(net.input(shape, declared=None))
+    with pytest.raises(micrort.InputError, match="Multinomial"):
+        net.run()
+
+
 def test_multinomial_stays_among_its_classes_whatever_the_logits():
     net = Net()
     logits = np.float32([[np.nan, 0, 0], [-np.inf] * 3, [0, np.inf, 0]])

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from builder import Net
 
-from micrort import ModelError
+from micrort import MicrortError, ModelError
 from ops.situations import cases, check_anywhere, check_refused, check_values
 
 
@@ -67,6 +67,13 @@ def test_a_range_of_large_integers_is_counted_exactly():
 )
 def test_wrong_nodes(build, words):
     check_refused(build, ModelError, words)
+
+
+def test_a_range_takes_one_size_as_its_limit():
+    net = Net()
+    net.Range(0, net.Shape(net.input((2, 3), declared=("N", "M"))), 1)
+    with pytest.raises(MicrortError, match="expected a single number"):
+        net.run()
 
 
 def test_parts_must_be_equal_before_opset_18():
