@@ -92,7 +92,7 @@ def check_threads(model, feeds, expected, seed, label):
 def check_frame(graph, seed, with_ort):
     """A pixel that lies between two levels may round either way, so the layers are checked on the native picture."""
     proto, frames, feeds = graph.proto, {"x": graph.frame}, graph.net.feeds | {"x": graph.pixels}
-    showing = graph.net.proto(graph.tensors[0])
+    showing = graph.net.proto(graph.picture)
     with kernel_set(name := graph.pick(KERNEL_SETS)):
         picture = micrort.load(showing, frames=frames).run(feeds)
         exact = micrort.load(showing, frames=frames, backend="reference").run(feeds)

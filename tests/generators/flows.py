@@ -37,7 +37,7 @@ def with_size(y, like, axis, size):
 
 class FlowGraph(RandomGraph):
     net_type = NestingNet
-    forms = ("fixed", "fixed", "free batch", "free")
+    forms = ("fixed", "fixed", "free batch", "free", "some free")
 
     def __init__(self, seed):
         self.depth, self.deciders = 0, {}

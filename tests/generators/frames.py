@@ -9,15 +9,14 @@ from .layers import CHANNELS, RandomGraph
 
 
 class FrameGraph(RandomGraph):
-    """Its input `x` is the picture."""
+    """Its first input, "x", is the picture."""
 
     forms = ("fixed",)
 
     def start(self):
         sides = self.between(4, self.pick([20, 20, 160])), self.between(4, 60)
-        self.tensors.append(x := self.input((1, self.pick([1, 3, 3]), *sides)))
-        if self.chance(0.7):
-            self.tensors.append(self.net.conv(x, self.pick(CHANNELS), self.window(x)["kernel_shape"], pads=[2] * 4))
+        self.picture = x = self.input((1, self.pick([1, 3, 3]), *sides))
+        self.tensors.append(self.stem(x))
         width, height = (2 * self.between(1, 120) for _ in range(2))
         self.frame = micrort.Frame(
             self.pick(list(FORMATS)),
@@ -29,3 +28,8 @@ class FrameGraph(RandomGraph):
             fill=self.pick([0, 114]),
         )
         self.pixels = self.net.random(self.frame.pixels.shape_of((height, width)), np.uint8)
+
+    def stem(self, x):
+        """Only this convolution reads the picture, so that the graph tells which axis has the channels."""
+        window = self.window(x)
+        return self.net.conv(x, self.pick(CHANNELS), window.pop("kernel_shape"), **window)

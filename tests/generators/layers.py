@@ -32,7 +32,7 @@ def layers_of(kind):
 
 class RandomGraph:
     net_type = Net
-    forms = ("fixed", "fixed", "free batch", "free", "unknown rank")
+    forms = ("fixed", "fixed", "free batch", "free", "some free", "unknown rank")
 
     def __init__(self, seed):
         self.dice, self.net = random.Random(seed), self.net_type(seed=seed)
@@ -77,6 +77,7 @@ class RandomGraph:
     def input(self, shape, dtype=np.float32):
         names = [f"size{axis}" for axis in range(len(shape))]
         forms = {"fixed": shape, "free batch": (*names[:1], *shape[1:]), "free": names, "unknown rank": None}
+        forms["some free"] = [name if self.chance(0.25) else size for name, size in zip(names, shape)]
         return self.net.input(shape, dtype, declared=forms[self.form])
 
     def axis(self, x):
