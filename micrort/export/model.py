@@ -8,6 +8,7 @@ import numpy as np
 
 from micrort import engine
 from micrort.errors import UnsupportedError
+from micrort.export import code_size
 from micrort.export.c_text import literal_lines
 from micrort.export.library import engine_files, filled
 from micrort.export.ports import Parameter, parameters
@@ -49,6 +50,11 @@ class ExportedModel:
         if self.has_flow:
             return self._model_bytes, self._least_context_bytes
         return engine.lean_memory_needed(file, engine.kernel_sets()[-1].encode(), allocate)
+
+    @property
+    def lean_code(self) -> code_size.CodeSize:
+        """An estimate of the code on a Cortex-M."""
+        return code_size.estimate(*self._kernels, self.has_flow)
 
     @property
     def lean_ram(self) -> int:

@@ -25,10 +25,12 @@ def toolchain():
 
 
 def measured(proto, feeds, cpu, folder, capsys, compare=assert_same):
-    export(proto, folder / "out", "--name", "net", capsys=capsys)
+    report = export(proto, folder / "out", "--name", "net", capsys=capsys)
     expected = micrort.load(proto).run(feeds)
     figures = cortex_m.measure(folder / "out", cpu, feeds, expected)
     compare(split(figures.outputs, expected), expected)
+    if cpu == "m4":  # for which the estimate is made
+        assert report["code_bytes"] == pytest.approx(figures.flash - report["model_bytes"], rel=0.25)
     return figures
 
 
@@ -118,6 +120,13 @@ def test_float_layers(cpu, tmp_path, capsys):
     y = net.MaxPool(net.Relu(net.conv(net.input((1, 3, 9, 9)), 7, 2)), kernel_shape=[2, 2])
     net.Softmax(net.Clip(y, 0.1, 2.0), axis=1)
     measured(net.proto(), net.feeds, cpu, tmp_path, capsys, assert_close)
+
+
+def test_a_layer_that_stays_float_takes_little_flash(tmp_path, capsys):
+    net = Net()
+    x = net.DequantizeLinear(net.input((1, 8, 6, 6), np.int8), 0.5, ZERO)
+    net.conv(layer(net, x, 8, (1, 1)), 8, 3, group=8)
+    assert measured(net.proto(), net.feeds, "m4", tmp_path, capsys, assert_close).flash < 80e3
 
 
 def test_the_spotter_hears_a_tone_that_its_model_knows(tmp_path):

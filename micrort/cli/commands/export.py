@@ -64,17 +64,34 @@ def run(args: argparse.Namespace) -> Status:
 
     model = _exported(args)
     _write(folder, model.files())
-    ram = {"ram_bytes": model.least_ram, "wide_ram_bytes": model.ram, "lean_ram_bytes": model.lean_ram}
-    sizes = {"flash_bytes": model.file.size, **ram}
     if args.json:
-        print(json.dumps({"folder": str(folder), "name": model.name, **sizes, "port_bytes": model.port_bytes}))
-        return Status.OK
-    print(f"{terminal.printable(str(folder))}: {model.name}.h declares {model.name}_run")
-    print(f"flash: {bytes_text(model.file.size)}, and the code of its kernels")
-    wide, lean = bytes_text(model.ram), bytes_text(model.lean_ram)
-    print(f"RAM:   {bytes_text(model.least_ram)}, or {wide} with AVX or on 64-bit Arm, or {lean} on a Cortex-M")
-    print(f"       and {bytes_text(model.port_bytes)} of your own for the inputs and outputs")
+        print(json.dumps({"folder": str(folder), "name": model.name, **_sizes(model)}))
+    else:
+        print(f"{terminal.printable(str(folder))}: {model.name}.h declares {model.name}_run")
+        _print_sizes(model)
     return Status.OK
+
+
+def _sizes(model: ExportedModel) -> dict[str, int]:
+    return {
+        "flash_bytes": model.lean_file.size + model.lean_code.for_speed,
+        "model_bytes": model.lean_file.size,
+        "code_bytes": model.lean_code.for_speed,
+        "compact_code_bytes": model.lean_code.for_size,
+        "ram_bytes": model.least_ram,
+        "wide_ram_bytes": model.ram,
+        "lean_ram_bytes": model.lean_ram,
+        "port_bytes": model.port_bytes,
+    }
+
+
+def _print_sizes(model: ExportedModel) -> None:
+    size = {key.removesuffix("_bytes"): bytes_text(count) for key, count in _sizes(model).items()}
+    print("flash: about {flash} on a Cortex-M: {model} of model, and an estimated {code} of code".format_map(size))
+    if size["compact_code"] != size["code"]:
+        print("       -Os makes that code about {compact_code}, and several times slower than -O2".format_map(size))
+    print("RAM:   {lean_ram} on a Cortex-M, {wide_ram} with AVX or on 64-bit Arm, and {ram} elsewhere".format_map(size))
+    print("       besides the stack, and {port} of your own for the inputs and outputs".format_map(size))
 
 
 def _exported(args: argparse.Namespace) -> ExportedModel:

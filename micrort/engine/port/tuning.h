@@ -7,8 +7,9 @@
 
 #include "lean.h"
 
-/* A lean build whose layers are all 8-bit spends its time in the few functions that are marked QUICK. */
-#if MICRORT_LEAN && defined(MICRORT_LAYOUTS) && MICRORT_LAYOUTS == 1 << 4 /* L_QUADS */
+/* A lean build of a quantized model spends its time in the few functions that are marked QUICK. Unrolling the layer or
+ * two that stayed float would take more flash than all the rest. */
+#if MICRORT_LEAN && defined(MICRORT_LAYOUTS) && MICRORT_LAYOUTS & 1 << 4 /* L_QUADS */
 #if defined(__OPTIMIZE__) && !defined(__clang__)
 #pragma GCC optimize("Os")
 #endif
