@@ -5,8 +5,10 @@ import subprocess
 import sys
 from pathlib import Path
 
+import numpy as np
 import onnx
 import pytest
+from builder import Net
 from detectors import spot_detector, spots
 
 import micrort
@@ -43,3 +45,23 @@ def test_camera_on_a_video_file(tmp_path):
 def test_dask_batch_on_a_local_cluster():
     rows = csv.DictReader(run_example("dask_batch.py", ROOT / "models" / "samples", "--batch", "3", "--workers", "2"))
     assert [(Path(row["file"]).name, row["digit"]) for row in rows] == [(f"{n}.png", str(n)) for n in range(10)]
+
+
+@pytest.mark.slow
+def test_search_ranks_lines_by_the_words_that_they_share(tmp_path):
+    tokenizers = pytest.importorskip("tokenizers", minversion="1")
+    words = ["?", "red", "green", "blue"]
+    tokenizer = tokenizers.Tokenizer(
+        tokenizers.models.WordLevel({word: n for n, word in enumerate(words)}, unk_token="?")
+    )
+    tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.Whitespace()
+    tokenizer.save(str(tmp_path / "tokenizer.json"))
+    net, names = Net(), ("input_ids", "attention_mask", "token_type_ids")
+    ids, _, _ = (net.input(np.zeros((1, 2), np.int64), name=name, declared=(1, "tokens")) for name in names)
+    (tmp_path / "onnx").mkdir()
+    onnx.save(
+        net.proto(net.Gather(np.eye(4, dtype=np.float32), ids, name="last_hidden_state")), tmp_path / "onnx/model.onnx"
+    )
+    (lines := tmp_path / "lines.txt").write_text("green\nred green\n\nblue red red\nred\n")
+    found = run_example("search.py", lines, "red", "--model", tmp_path)
+    assert found == ["1.00  red", "0.89  blue red red", "0.71  red green"]
