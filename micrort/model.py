@@ -123,6 +123,8 @@ class Model:
 
     def __call__(self, *inputs: Any) -> Any:
         """Run on inputs by position. Returns one array, or a tuple if the model has several outputs."""
+        if len(inputs) == 1 and type(inputs[0]) is dict:
+            raise InputError("model(x) takes the inputs by position; to pass them by name, call model.run(feeds)")
         if len(inputs) != len(self._input_names):
             raise InputError(f"{len(inputs)} inputs were given, but the model takes {quoted(self._input_names)}")
         results = self.run(dict(zip(self._input_names, inputs)))

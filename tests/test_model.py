@@ -124,7 +124,9 @@ def test_wrong_names_and_counts(model, feeds):
         (lambda: model.run({"x": x, "stat": x}), 'no input "stat"; its inputs are "x", "state"'),
         (lambda: model.run(feeds | {"more": x}), 'no input "more"'),
         (lambda: model.run(x), r"call model\(x\)"),
+        (lambda: model.run({}), 'inputs "x", "state" are missing'),
         (lambda: model(x), 'the model takes "x", "state"'),
+        (lambda: model(feeds), r"call model.run\(feeds\)"),
     ]:
         with pytest.raises(InputError, match=message):
             call()

@@ -175,7 +175,8 @@ def _check_feed_names(feeds: Any, names: Sequence[str]) -> None:
         raise InputError(f"run takes a dict of the inputs {quoted(names)}; to pass them by position, call model(x)")
     check_names(feeds, names, "input")
     if missing := [name for name in names if name not in feeds]:
-        raise InputError(f"input {quoted(missing)} is missing; the model takes {quoted(names)}")
+        lack = f"input {quoted(missing)} is missing" if len(missing) == 1 else f"inputs {quoted(missing)} are missing"
+        raise InputError(f"{lack}; the model takes {quoted(names)}")
 
 
 def check_targets(outputs: Sequence[TensorInfo], out: Any) -> None:

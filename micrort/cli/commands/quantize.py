@@ -40,7 +40,6 @@ TIMING_ROUNDS = 5
 ROUND_SECONDS = 0.03
 FAR = 0.1  # a distance that is worth a warning
 REASONS = {
-    None: "",
     "asked": "stays float, as asked",
     "small": "stays float, being too small to gain",
     "ruinous": "stays float, or it would ruin the result",
@@ -168,9 +167,12 @@ def _print_text(target: Path, report: Report, before: Footprint, after: Footprin
     print_table([("distance", f"output, on {report.measured_samples} of the samples"), *rows], "><")
     print()
     shown = [layer for layer in report.layers if layer.stays_float or layer in in_int8[:SHOWN_LAYERS]]
-    print_table([("distance", "costliest layers, each alone", ""), *map(_layer_row, shown)], "><<")
+    rows = [row for layer in shown for row in _layer_rows(layer)]
+    print_table([("distance", "costliest layers, each alone"), *rows], "><")
 
 
-def _layer_row(layer: LayerCost) -> tuple[str, str, str]:
-    distance = "" if layer.distance is None else f"{layer.distance:.2%}"
-    return distance, f"{layer.operator} {layer.name}", REASONS[layer.stays_float]
+def _layer_rows(layer: LayerCost) -> Iterator[tuple[str, str]]:
+    """A name is given whole, for --keep-float. It may fill the line, so a reason goes on the next."""
+    yield "" if layer.distance is None else f"{layer.distance:.2%}", f"{layer.operator} {layer.name}"
+    if layer.stays_float:
+        yield "", f"  {REASONS[layer.stays_float]}"

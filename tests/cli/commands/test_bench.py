@@ -9,7 +9,7 @@ from builder import Net
 
 from micrort.cli.output.tables import bytes_text, seconds_text
 
-from ..tiny_models import classifier, reshaper, save_array, saved
+from ..tiny_models import classifier, reshaper, save_array, saved, sum_and_product
 
 
 def test_json_with_a_profile_and_a_trace(cli):
@@ -73,3 +73,11 @@ def test_without_onnx_runtime(cli, monkeypatch):
 def test_units():
     assert list(map(bytes_text, [0, 999, 1000, 99_960, 999_600])) == ["0 B", "999 B", "1.00 kB", "100 kB", "1.00 MB"]
     assert list(map(seconds_text, [5e-7, 0.0123, 4000.0])) == ["0.50 µs", "12.3 ms", "4000 s"]
+
+
+def test_sizes_that_inputs_share_are_asked_for_once(cli):
+    advice = cli("bench", sum_and_product(["batch", "tokens"])).err
+    assert "Fix them with --shape batch=1 --shape tokens=SIZE\n" in advice
+    assert cli("bench", "model.onnx", "--shape", "tokens=3", "--runs", 1).status == 0
+    unnamed = cli("bench", sum_and_product([2, None])).err
+    assert "--shape a=2,SIZE" in unnamed and "--shape b=2,SIZE" in unnamed
