@@ -11,7 +11,7 @@ FOR_HOST = env -u CC -u CFLAGS -u LDFLAGS -u OPENMP
 COPY = mkdir -p build/$(1)/build build/cython && cp -Rp build/cython build/$(1)/build \
 	&& rm -rf $(addprefix build/$(1)/,$(SOURCES)) && cp -Rp $(SOURCES) build/$(1) \
 	&& cd build/$(1) && rm -f micrort/engine/*.so
-SOURCES = micrort docs examples models tests tools setup.py pyproject.toml README.md LICENSE
+SOURCES = micrort docs examples models tests tools setup.py pyproject.toml $(wildcard *.md) LICENSE
 # Builds the extension in such a copy, with the variables $(2).
 BUILD_COPY = $(call COPY,$(1)) && $(2) $(CURDIR)/$(PYTHON) setup.py --quiet build_ext --inplace
 CYTHON = $(shell find micrort -name '*.pyx' -o -name '*.px[di]')

@@ -19,7 +19,7 @@ from micrort.frontend.ops import all_readers
 ROOT = Path(__file__).parent.parent
 SESSIONS = [
     block
-    for page in ("cli.md", "onnxruntime.md")
+    for page in ("cli.md", "onnxruntime.md", "wrong-results.md")
     for block in re.findall(r"^```console\n(.*?)^```", (ROOT / "docs" / page).read_text("utf-8"), re.M | re.S)
 ]
 
@@ -77,7 +77,7 @@ def test_commands(session, capsys):
 
 
 @pytest.mark.slow
-@pytest.mark.parametrize("page", ["python.md", "frames.md", "onnxruntime.md", "architecture.md"])
+@pytest.mark.parametrize("page", ["python.md", "frames.md", "onnxruntime.md", "wrong-results.md", "architecture.md"])
 def test_python(page):
     script = """
 import doctest, sys
@@ -112,3 +112,22 @@ def test_every_public_name_is_in_the_manual():
     for record in (micrort.TensorInfo, micrort.PlanInfo, micrort.StepInfo, micrort.NodeArg, micrort.ModelMetadata):
         names += [field.name for field in dataclasses.fields(record)]
     assert [name for name in names if not re.search(rf"[`.]{name}\b", manual)] == []
+
+
+def prose(page):
+    return re.sub(r"^```.*?^```", "", page.read_text("utf-8"), flags=re.M | re.S)
+
+
+def anchors(page):
+    headings = re.findall(r"^#+ (.*)", prose(page), re.M)
+    return {re.sub(r"[^\w -]", "", heading.lower()).replace(" ", "-") for heading in headings}
+
+
+def test_every_link_leads_somewhere():
+    pages = [*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), *ROOT.glob("models/*.md")]
+    links = [(page, link) for page in pages for link in re.findall(r"\]\((?!https:)(\S+?)\)", prose(page))]
+    assert len(links) > 100
+    for page, link in links:
+        path, _, anchor = link.partition("#")
+        target = page.parent / path if path else page
+        assert target.exists() and (not anchor or anchor in anchors(target)), f"{page.name}: {link}"

@@ -65,17 +65,21 @@ float64 keeps its precision, but is not fast. Recurrent cells and RoiAlign refus
 LIMITS = f"""\
 ## Limits
 
-A model beyond these gets a `LimitError` before the memory is taken.
+A model beyond these gets a `LimitError` before the memory is taken. The command line has one more limit, on the
+[size of a picture](cli.md#inputs).
 
 | What | Limit |
 |---|---|
+| The weights and one run's memory | [`max_memory`](python.md#loading) |
+| The outputs and inner tensors of a run | The memory of the machine or its cgroup |
+| One step's scratch memory | 2 GiB |
 | Nodes, with those that functions and composite operators are spelled out in | {limits.MAX_NODES:,} |
 | Nesting of branches and functions | {limits.MAX_NESTING} |
 | Dimensions of a tensor | {limits.MAX_RANK} |
 | The product of all but its {MAX_STEP_RANK} longest dimensions | {limits.MAX_SLICES:,} |
 | One tensor | {limits.MAX_TENSOR_BYTES >> 30} GiB |
 | A window's span, stride or pad | {limits.MAX_WINDOW:,} |
-| An axis that is resized | {MAX_AXIS:,} |
+| Elements along one axis | {MAX_AXIS:,} |
 | The product of a transposed convolution's strides | {limits.MAX_PHASES:,} |
 | Numbers in a list of sizes, axes or pads | {limits.MAX_LIST:,} |
 | Constants computed at load | {limits.MAX_FOLDED_BYTES >> 30} GiB, plus {limits.FOLDED_PER_STORED_BYTE} times \

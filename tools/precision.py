@@ -57,12 +57,12 @@ def main() -> None:
     ]
     seconds = np.min([[median_seconds(*run) for run in runs] for _ in range(ROUNDS)], 0)
     exact = real_result(*runs[0])
-    print("| Model | ms | Speed | Weights, MB | Arena, MB | Distance | Accuracy |\n|---|" + "--:|" * 6)
+    print("| Model | Speed | Weights, MB | Arena, MB | Distance | Accuracy |\n|---|" + "--:|" * 5)
     for (folder, options), (model, feeds), own in zip(forms, runs, seconds):
         distance = np.abs(real_result(model, feeds) - exact).max() / np.abs(exact).max()
         words = "".join(f", {dtype} {option}" for option, dtype in options.items())
         print(
-            f"| `{folder.name}`{words} | {own * 1e3:.3g} | {seconds[0] / own:.2f}× "
+            f"| `{folder.name}`{words} | {seconds[0] / own:.2f}× "
             f"| {model.plan.weight_bytes / 1e6:.3g} | {model.plan.arena_bytes / 1e6:.2g} "
             f"| {f'{distance:.0e}' if distance else ''} | {accuracy(model, folder)} |"
         )
