@@ -36,6 +36,7 @@ MEASUREMENTS = {
     "their ratios": r"\b\d+\.\d\dx\b",
     "peak memory": r"(?<=peak memory)( [\d.]+ [kM]?B)+",
     "the arena, which holds the kernel set's scratch": r"(?<=\barena )(of )?[\d.]+ [kM]?B",
+    "an export's flash and RAM": r"[\d.]+ kB(?=,? (on a Cortex-M|of model|of code|and several|with AVX|elsewhere))",
     "rounding errors": r"\b\d\.\de[-+]\d\d\b",
     "ONNX Runtime's version": r"(?<=onnxruntime )\d[\w.]*",
     "the kernel set": rf"\b(avx2|{micrort.isa()})(?= kernels)",
