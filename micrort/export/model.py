@@ -158,11 +158,11 @@ class ExportedModel:
     def _writes(self) -> Iterator[str]:
         if not all(own.is_fixed for own in self.outputs):
             yield from ("micrort_tensor_info info = {.size = sizeof info};", "const void *data;")
-        for index, own in enumerate(self.outputs):
+        for own in self.outputs:
             if own.is_fixed:
                 yield f"fwrite({own.identifier}, 1, {own.bytes}, stdout);"
             else:
-                yield f"if (!{self.name}_result({index}, &info, &data)) fwrite(data, 1, info.bytes, stdout);"
+                yield f"if (!{self.name}_result({own.macro}_INDEX, &info, &data)) fwrite(data, 1, info.bytes, stdout);"
 
 
 def _stripped(file: Array) -> Array:

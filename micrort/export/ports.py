@@ -19,6 +19,7 @@ class Parameter:
     identifier: str
     macro: str  # the start of the names of its macros
     is_input: bool
+    index: int  # among the inputs, or among the outputs
 
     @property
     def is_fixed(self) -> bool:
@@ -48,6 +49,8 @@ class Parameter:
         if self.is_fixed:
             yield f"#define {self.macro}_SHAPE {{{', '.join(map(str, port.shape))}}}"
             yield f"#define {self.macro}_COUNT {math.prod(port.shape)}"
+        else:
+            yield f"#define {self.macro}_INDEX {self.index}"
         if port.scale and math.isfinite(port.scale):
             yield f"#define {self.macro}_SCALE ({port.scale!r})"
             yield f"#define {self.macro}_ZERO_POINT ({port.zero_point})"
@@ -55,4 +58,7 @@ class Parameter:
 
 def parameters(model: str, ports: Sequence[Port], are_inputs: bool) -> list[Parameter]:
     identifiers = distinct_identifiers("in" if are_inputs else "out", [port.name for port in ports])
-    return [Parameter(port, own, f"{model}_{own}".upper(), are_inputs) for port, own in zip(ports, identifiers)]
+    return [
+        Parameter(port, own, f"{model}_{own}".upper(), are_inputs, index)
+        for index, (port, own) in enumerate(zip(ports, identifiers))
+    ]

@@ -48,7 +48,7 @@ def test_two_models_link_into_one_program_whatever_their_names_hold(tmp_path, ca
             micrort_tensor_info info = {.size = sizeof info};
             const void *places;
             if (adder_run((float[]){1, 2}, (float[]){-1, 2}, sums, NULL) || finder_run(sums, NULL)) return 1;
-            if (finder_result(0, &info, &places)) return 1;
+            if (finder_result(FINDER_OUT_PLACES_INDEX, &info, &places)) return 1;
             return printf("%s|%d %d", ADDER_IN_X_ERROR_NAME, (int)info.shape[1], (int)*(const int64_t *)places) < 0;
         }""")
     sources = [path for pattern in ("app.c", "*/adder*.c", "*/finder*.c") for path in tmp_path.glob(pattern)]
@@ -87,6 +87,9 @@ def test_the_library_runs_any_file(is_lean, tmp_path):
     [
         ([], "either a model or --library"),
         (["MODEL", "--library"], "either a model or --library"),
+        (["--library", "--full-range"], "--full-range is for a model"),
+        (["--library", "--name", "net"], "--name is for a model"),
+        (["MODEL", "--frame", "nv12"], "as in --frame nv12:1280x720"),
         (["MODEL"], "Fix it with --shape x=1,SIZE"),
         (["MODEL", "--name", "my net"], "try --name my_net"),
     ],

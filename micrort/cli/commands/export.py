@@ -57,6 +57,7 @@ def run(args: argparse.Namespace) -> Status:
         raise CommandError("give either a model or --library")
     folder = Path(args.output)
     if args.library:
+        _refuse_model_options(args)
         _write(folder, library_files())
         summary = f"{terminal.printable(str(folder))}: the engine; micrort.h is its interface"
         print(json.dumps({"folder": str(folder)}) if args.json else summary)
@@ -70,6 +71,12 @@ def run(args: argparse.Namespace) -> Status:
         print(f"{terminal.printable(str(folder))}: {model.name}.h declares {model.name}_run")
         _print_sizes(model)
     return Status.OK
+
+
+def _refuse_model_options(args: argparse.Namespace) -> None:
+    plain = vars(args.parser.parse_args(["--library", f"--output={args.output}"]))
+    if given := [name for name, value in plain.items() if name != "json" and getattr(args, name) != value]:
+        raise CommandError(f"--{given[0].replace('_', '-')} is for a model, and --library writes none")
 
 
 def _sizes(model: ExportedModel) -> dict[str, int]:
@@ -100,6 +107,8 @@ def _exported(args: argparse.Namespace) -> ExportedModel:
     name = model_identifier(Path(args.model).stem if args.name is None else args.name)
     if args.name not in (None, name):
         raise CommandError(f"--name {args.name} can't name C files and functions; try --name {name}")
+    if unsized := [format for _, format, size in args.frame if size is None]:
+        raise CommandError(f"an exported model takes frames of one size. Give it, as in --frame {unsized[0]}:1280x720")
     recipe = with_frames(recipe_from(args, ModelFile(args.model)), args, preprocessing_from(args))
     recipe = with_batch_of_one(with_boxes(recipe, args))
     exported = ExportedModel(_compiled(recipe), name, min(args.threads or 1, MAX_THREADS))
