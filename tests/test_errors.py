@@ -1,6 +1,9 @@
 """Errors carry their node and their problems as fields."""
 
 import pickle
+import subprocess
+import sys
+from pathlib import Path
 
 import numpy as np
 import pytest
@@ -80,3 +83,13 @@ def test_a_refusal_keeps_the_problems_that_have_no_node():
     error = refusal(problems)
     assert str(error).split("\n  ")[1:] == ['input "a": a map', 'input "b": a map', 'Det "d": odd']
     assert (error.problems, error.node) == (tuple(problems), ("Det", "d"))
+
+
+def test_a_clone_that_was_not_built_says_so(tmp_path):
+    package = Path(micrort.__file__).parent
+    for name in ("errors.py", "engine/__init__.py"):
+        (copy := tmp_path / "micrort" / name).parent.mkdir(parents=True, exist_ok=True)
+        copy.write_bytes((package / name).read_bytes())
+    command = [sys.executable, "-E", "-S", "-c", "import micrort.engine"]
+    done = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
+    assert "has not been compiled" in done.stderr and "pip install -e ." in done.stderr

@@ -9,6 +9,7 @@ from __future__ import annotations
 import os
 from enum import IntEnum
 from functools import cache
+from importlib.util import find_spec
 
 from micrort.errors import UnsupportedError
 
@@ -18,6 +19,14 @@ _ours = {} if {"GOMP_SPINCOUNT", "OMP_WAIT_POLICY"} & set(os.environ) else {"GOM
 os.environ.update(_ours)
 try:
     from micrort.engine import _native  # noqa: TID251
+except ImportError:
+    if find_spec(f"{__name__}._native"):
+        raise
+    raise ImportError(
+        f"the engine in {os.path.dirname(__file__)} has not been compiled for this Python. "
+        "In a clone, Python finds the source before an installed micrort: "
+        "run `pip install -e .` there, or work in another folder."
+    ) from None
 finally:
     for _name in _ours:
         del os.environ[_name]
