@@ -148,7 +148,8 @@ class Model:
         """
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"save takes a path, not {type(path).__name__}")
-        plan = self._runner.to_save(self._inputs)
+        with collector_paused():
+            plan = self._runner.to_save(self._inputs)
         with recording(self._sources):
             mrt.write(path, mrt.Compiled(plan, self._inputs, self._outputs, self._metadata))
 

@@ -107,8 +107,10 @@ def is_same(a: Any, b: Any) -> bool:
     """
     if type(a) is int and type(b) is int:
         return a == b
-    if a is b or is_free(a) or is_free(b):
+    if a is b or type(a) is _Free or type(b) is _Free:
         return a is b
+    if type(a) is Expr and type(b) is int and a.points.example != b:  # as most often
+        return False
     if not isinstance(expr := a if isinstance(a, Expr) else b, Expr):
         return bool(a == b)
     if example(a) != example(b):

@@ -63,6 +63,8 @@ class Expr:
     def __add__(self, other: Any) -> Any:
         if not is_dim(other):
             return int(self) + other
+        if type(other) is int and not other and self.low < self.high:
+            return self
         return self._remembered(Expr._plus, other)
 
     def _plus(self, other: Dim) -> Dim:
@@ -103,6 +105,9 @@ class Expr:
         return self if self >= 0 else -self
 
     def __sub__(self, other: Any) -> Any:
+        return self._remembered(Expr._minus, other) if isinstance(other, Expr) else self + -other
+
+    def _minus(self, other: Dim) -> Any:
         return self + -other
 
     def __rsub__(self, other: Any) -> Any:
@@ -157,10 +162,11 @@ class Expr:
 
 
 Dim = int | Expr
+_DIM_TYPES = int, Expr, np.integer
 
 
 def is_dim(thing: Any) -> bool:
-    return isinstance(thing, Expr | int | np.integer)
+    return isinstance(thing, _DIM_TYPES)
 
 
 def terms_of(size: Dim) -> Terms:

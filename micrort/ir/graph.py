@@ -208,7 +208,8 @@ def of_sizes(elements: Any, dtype: DType) -> Value:
 
 
 def _fits(size: int, dtype: DType) -> bool:
-    return bool(np.iinfo(dtype).min <= size <= np.iinfo(dtype).max)
+    bound = 1 << 8 * dtype.itemsize - 1
+    return bool(-bound <= size <= bound - 1)
 
 
 def integers(numbers: Iterable[int]) -> Value:
@@ -243,17 +244,18 @@ def set_origins(result: Value, origins: tuple[Origin, ...]) -> None:
 def sorted_nodes(results: Iterable[Value], known: Iterable[Node | None]) -> list[Node]:
     """List the other nodes that the results need, depth first, so that a tensor is used soon after it is made."""
     nodes, seen = [], set(known)
-    stack = [(value.producer, False) for value in reversed(list(results))]
+    seen.add(None)
+    stack: list[tuple[Node | None, Iterator[Value]]] = [(None, iter(results))]
     while stack:
-        node, is_ready = stack.pop()
-        if node is None:
-            continue
-        if is_ready:
-            nodes.append(node)
-        elif node not in seen:
-            seen.add(node)
-            stack.append((node, True))
-            stack += [(value.producer, False) for value in reversed(node.inputs)]
+        for value in stack[-1][1]:
+            if (node := value.producer) not in seen:
+                assert node is not None
+                seen.add(node)
+                stack.append((node, iter(node.inputs)))
+                break
+        else:
+            if done := stack.pop()[0]:
+                nodes.append(done)
     return nodes
 
 

@@ -8,9 +8,11 @@ really can.
 
 from __future__ import annotations
 
+import math
 import random
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -129,46 +131,49 @@ class Simulation:
         runs = self._sample(runs, self._most_runs)
         if deciding and runs:
             repeated = runs * (self._most_runs // len(runs))
-            runs = [drawn for run in repeated if (drawn := self._with_elements(run, code, deciding))]
+            named = sorted(self._named_sizes) or [1]
+            runs = [drawn for run in repeated if (drawn := self._with_elements(run, code, deciding, named))]
         alike: dict[Any, dict[tuple[Tensor, ...], list[Run]]] = defaultdict(lambda: defaultdict(list))
         for run in runs:
+            held = map(run.variables.__getitem__, code.inputs)
             inputs = tuple(
-                run.variables[own] if own in deciding else Tensor(run.variables[own].shape) for own in code.inputs
+                [x if x.elements is None or own in deciding else Tensor(x.shape) for own, x in zip(code.inputs, held)]
             )
-            kind = tuple(len(x.shape) if x.elements is None else x.shape for x in inputs)
+            kind = tuple([len(x.shape) if x.elements is None else x.shape for x in inputs])
             alike[kind][inputs].append(run)
         results = []
         for cases in alike.values():
-            for inputs, shapes in self._outputs(attempts, sorted(cases, key=lambda inputs: _oddness(_numbers(inputs)))):
-                outputs = dict(zip(code.outputs, map(Tensor, shapes)))
+            for inputs, tensors in self._outputs(attempts, sorted(cases, key=lambda own: _oddness(_numbers(own)))):
+                outputs = dict(zip(code.outputs, tensors))
                 results += [Run(run.sizes, run.variables | outputs) for run in cases[inputs]]
         return results
 
-    def _with_elements(self, run: Run, code: BlockCode, deciding: Mapping[int, Any]) -> Run | None:
+    def _with_elements(self, run: Run, code: BlockCode, deciding: Mapping[int, Any], named: list[int]) -> Run | None:
         """Draw the elements that a block needs, unless an earlier one has."""
         at_hand = [size for own in code.inputs for size in run.variables[own].shape] or [1]
         variables = dict(run.variables)
         for own, dtype in deciding.items():
             shape, elements = variables[own]
-            if (count := int(np.prod(shape, dtype=float))) > MAX_SHAPE_INPUT_SIZE:
+            if (count := math.prod(shape)) > MAX_SHAPE_INPUT_SIZE:
                 return None
             if elements is None and self._random.random() < 1 / 100:
                 variables[own] = Tensor(shape, (int(np.iinfo(dtype).max),) * count)  # as a slice's "to the end" is
             elif elements is None:
-                variables[own] = Tensor(shape, tuple(self._draw(at_hand) for _ in range(count)))
+                variables[own] = Tensor(shape, tuple(self._draw(at_hand, named) for _ in range(count)))
         return Run(run.sizes, variables)
 
-    def _draw(self, at_hand: Sequence[int]) -> int:
+    def _draw(self, at_hand: Sequence[int], named: Sequence[int]) -> int:
         draw = self._random
         known = draw.choice(at_hand)
-        named = draw.choice(sorted(self._named_sizes) or [1])
-        choices = 0, 1, 2, -1, known, known, draw.randint(0, known), draw.randint(0, known), named
-        return draw.choice([*choices, draw.randint(-4, 20), draw.randint(0, MAX_COMMON_SIZE - 1)])
+        choices = 0, 1, 2, -1, known, known, draw.choice(named)
+        ranges = (0, known), (0, known), (-4, 20), (0, MAX_COMMON_SIZE - 1)
+        chosen = draw.randrange(len(choices) + len(ranges))
+        return choices[chosen] if chosen < len(choices) else draw.randint(*ranges[chosen - len(choices)])
 
     def _outputs(
         self, attempts: Attempts, cases: list[tuple[Tensor, ...]]
-    ) -> Iterator[tuple[tuple[Tensor, ...], list[Shape]]]:
-        """Yield each case that the block takes, with the shapes of its outputs. The cases have the same ranks."""
+    ) -> Iterator[tuple[tuple[Tensor, ...], Sequence[Tensor]]]:
+        """Yield each case that the block takes, with its outputs. The cases have the same ranks."""
         table = _Table(attempts.block, cases)
         is_open = np.ones(len(cases), bool)
         unused, too_large = list(attempts.kept), 0
@@ -181,12 +186,10 @@ class Simulation:
                 if not unused[0].is_telling:
                     is_open[first], too_large = False, too_large + 1
             if (attempt := unused.pop(0)).is_telling and table.has_ranks_of(attempt):
-                passed, shapes = table.evaluate(attempt)
+                rows, outputs = table.evaluate(attempt, np.flatnonzero(is_open))
                 if isinstance(attempt.outcome, Traced):
-                    yield from (
-                        (cases[row], [tuple(own[row]) for own in shapes]) for row in np.flatnonzero(passed & is_open)
-                    )
-                is_open &= ~passed
+                    yield from ((cases[row], [own[place] for own in outputs]) for place, row in enumerate(rows))
+                is_open[rows] = False
 
 
 class _Table:
@@ -212,15 +215,20 @@ class _Table:
             own[name] == traced[name] if name in self._elements else len(own[name]) == len(traced[name]) for name in own
         )
 
-    def evaluate(self, attempt: Attempt) -> tuple[Array, list[list[list[int]]]]:
-        """Return which cases pass an attempt's guards, and for each output the shape in each case."""
-        count = len(self._cases)
+    def evaluate(self, attempt: Attempt, rows: Array) -> tuple[list[int], list[list[Tensor]]]:
+        """Return those of these cases that pass an attempt's guards, and each output in each of them."""
         shapes = attempt.outcome.output_shapes if isinstance(attempt.outcome, Traced) else []
-        wanted = [list(map(attempt.guards.register, shape)) for shape in shapes]
-        passed, registers = attempt.guards.run(self._shapes, self._words)
-        passed = np.broadcast_to(passed, count)
-        sizes = [[np.where(passed, registers[number], 0) for number in shape] for shape in wanted]
-        return passed, [np.array(own, np.int64).reshape(len(own), count).T.tolist() for own in sizes]
+        wanted = [tuple(map(attempt.guards.register, shape)) for shape in shapes]
+        words = {number: own[:, rows] for number, own in self._words.items()}
+        passed, registers = attempt.guards.run([own[:, rows] for own in self._shapes], words)
+        passed = np.broadcast_to(passed, len(rows))
+
+        @cache
+        def tensors(numbers: tuple[int, ...]) -> list[Tensor]:
+            columns = (np.broadcast_to(registers[number], len(rows))[passed].astype(np.int64) for number in numbers)
+            return list(map(Tensor, zip(*map(np.ndarray.tolist, columns)))) or [Tensor(())] * int(passed.sum())
+
+        return rows[passed].tolist(), list(map(tensors, wanted))
 
 
 def _obeyed(command: Command, run: Run) -> Run | None:

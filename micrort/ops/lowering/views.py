@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 import numpy as np
 
-from micrort.ir.dim import Shape, generic, is_one, is_same, is_symbolic, minimum, surely_same, with_size
+from micrort.ir.dim import Shape, example, generic, is_one, is_same, is_symbolic, minimum, surely_same, with_size
 from micrort.ir.dtypes import Array, DType
 
 Order = tuple[int, ...]  # axes as they lie in memory, outermost first
@@ -129,7 +129,7 @@ class View(NamedTuple):
 
 def _is_several(size: int) -> bool:
     """Tell whether an axis may have more than one element."""
-    return size > 1 if type(size) is int else not (is_one(size) or is_same(size, 0))
+    return size > 1 if type(size) is int else example(size) > 1 or not (is_one(size) or is_same(size, 0))
 
 
 def _broadcast_stride(size: int, stride: int, wanted: int) -> int:
