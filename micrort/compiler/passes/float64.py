@@ -16,6 +16,7 @@ from micrort.ops.nn.normalization import LayerNorm
 from micrort.ops.nn.pool import Pool
 from micrort.ops.nn.recurrent import Recurrence
 from micrort.ops.nn.roi_align import RoiAlign
+from micrort.ops.nn.scanned_matmul import ScannedMatMul
 from micrort.ops.nn.softmax import Softmax
 
 # These are refused at load. The builder refuses any other step that lacks the type, but only once the sizes are known.
@@ -39,7 +40,7 @@ def spell_in_float64(rewriter: Rewriter) -> None:
 def _spelled(y: Value) -> Value | None:
     match y.op:
         case MatMul():
-            return apply(float64.Float64MatMul(), *y.inputs[:2])
+            return apply(ScannedMatMul(), *y.inputs[:2])
         case Conv() | ConvTranspose():
             return apply(float64.Float64Conv(y.op), *y.inputs[:3])
         case Pool():

@@ -40,6 +40,7 @@ cpdef enum Kind:
     K_DYNAMIC_MATMUL = 28
     K_MATMUL = 29  # a K_CONV of one tap and one group, whose pixels are the rows of a matrix product
     K_FRAME = 30
+    K_DYNAMIC_RECURRENT = 31
 
 
 cdef enum:
@@ -238,6 +239,10 @@ cdef struct RecurrentOptions:
     # biased, with the gates in ONNX's order. W is [directions, gates · panels of H × H]. STATE is
     # [directions, 2, batch, H], hidden then cell, and is updated. LENGTHS is [batch]. BIAS is the LSTM's
     # peepholes [directions, 3 H], or the recurrent bias [directions, H] of C_GRU_RESET_LAST.
+    #
+    # K_DYNAMIC_RECURRENT is a C_LSTM that quantizes each sequence's hidden state at each time, as K_DYNAMIC_MATMUL
+    # would. Its W is in int32 words. For each direction there are three rows of float32, which are the scales, the sums
+    # and the zero points of the gates' units, and then the int8 weights as L_QUADS. Each gate is whole panels.
     int32_t cell
     int32_t backward[2]
     float clip

@@ -20,6 +20,7 @@ include "kernels/elementwise/blocks.pxi"
 include "kernels/elementwise/map.pxi"
 include "kernels/elementwise/integer_functions.pxi"
 include "kernels/elementwise/vector_integer_map.pxi"
+include "kernels/elementwise/scatter_runs.pxi"
 
 include "kernels/reduce/reduce.pxi"
 include "kernels/reduce/softmax.pxi"

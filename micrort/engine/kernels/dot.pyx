@@ -40,6 +40,8 @@ cdef int prepare_dot "prepare_dot"(void* address) noexcept nogil:
         return False
     elif is_kind(job.step.kind, K_DYNAMIC_MATMUL):
         job.kernel = multiply_dynamic
+    elif is_kind(job.step.kind, K_DYNAMIC_RECURRENT):
+        job.fallback = multiply_states
     elif is_kind(job.step.kind, K_DEPTHWISE) and PACKS_BYTES and suits_sliding_depthwise(job):
         prepare_sliding_depthwise(job)
     elif is_kind(job.step.kind, K_DEPTHWISE) and PACKS_BYTES and not ARM_BYTES and suits_quad_depthwise(job):

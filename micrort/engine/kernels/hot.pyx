@@ -46,6 +46,7 @@ include "kernels/conv/thin_depthwise.pxi"
 include "kernels/quantized/add.pxi"
 include "kernels/quantized/byte_pool.pxi"
 include "kernels/quantized/dynamic.pxi"
+include "kernels/quantized/dynamic_recurrent.pxi"
 include "kernels/quantized/lean_depthwise.pxi"
 include "kernels/quantized/lookup.pxi"
 include "kernels/quantized/vector_lookup.pxi"
@@ -89,6 +90,7 @@ cdef int prepare_hot "prepare_hot"(void* address) noexcept nogil:
     elif is_kind(kind, K_DEPTHWISE): prepare_depthwise(job)
     elif is_kind(kind, K_POOL) and PACKS_BYTES and not is_lean(job) and suits_byte_pool(job): prepare_byte_pool(job)
     elif is_kind(kind, K_RECURRENT): prepare_recurrent(job)
+    elif is_kind(kind, K_DYNAMIC_RECURRENT): prepare_dynamic_recurrent(job)
     elif is_kind(kind, K_ATTENTION): prepare_attention(job)
     elif is_kind(kind, K_RANGE): prepare_range(job)
     elif is_kind(kind, K_DYNAMIC_MATMUL): prepare_dynamic_matmul(job)

@@ -1,8 +1,8 @@
-# Chooses among the hot kernels that take no sums of products. The last two leave some steps to cold.pxi.
+# Chooses among the hot kernels that take no sums of products. The last three leave some steps to cold.pxi.
 
 # needs core: jobs, steps
 # needs kernels/movement: copy, resize, roi_align
-# needs kernels/elementwise: vector_integer_map
+# needs kernels/elementwise: scatter_runs, vector_integer_map
 # needs kernels/reduce: layer_norm, pool, reduce, softmax, top_k, vector_scan
 
 from libc.stdint cimport int64_t
@@ -22,3 +22,4 @@ cdef void prepare_walking(Job* job) noexcept nogil:
     elif is_kind(kind, K_TOP_K): prepare_top_k(job)
     elif is_kind(kind, K_INTEGER_MAP): prepare_vector_integer_map(job)
     elif is_kind(kind, K_SCAN): prepare_vector_scan(job)
+    elif is_kind(kind, K_SCATTER): lend_to_scatter(job)

@@ -3,7 +3,7 @@
 # needs core: elements, limits, steps
 # needs validator: file, operands, problems, walk_rules
 
-from libc.stdint cimport int32_t
+from libc.stdint cimport int32_t, int64_t
 
 
 cdef void images(Check* c, int y_type, int x_type, int x_flags) noexcept nogil:
@@ -199,7 +199,11 @@ cdef void check_recurrent(Check* c) noexcept nogil:
     need(c, directions <= 2, "has more than two directions")
     shaped(c, Y, T_FLOAT32, DENSE, ANY, ANY, ANY, ANY)
     shaped(c, X, T_FLOAT32, DENSE, directions, size(c, Y, 1), batch, gates * hidden)
-    shaped(c, W, T_FLOAT32, DENSE, directions, gates * in_panels(hidden) * hidden)
+    if c.step.kind == K_DYNAMIC_RECURRENT:
+        knows_options(c, options.cell == C_LSTM)
+        shaped(c, W, T_INT32, DENSE, directions, gates * in_panels(hidden) * (3 + (<int64_t>hidden + QUAD - 1) // QUAD))
+    else:
+        shaped(c, W, T_FLOAT32, DENSE, directions, gates * in_panels(hidden) * hidden)
     shaped(c, BIAS, T_FLOAT32, DENSE | OPTIONAL, directions, (3 if options.cell == C_LSTM else 1) * hidden)
     shaped(c, STATE, T_FLOAT32, DENSE | WRITTEN, directions, 2, batch, hidden)
     shaped(c, LENGTHS, T_INT32, OPTIONAL, batch)

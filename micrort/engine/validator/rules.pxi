@@ -25,7 +25,7 @@ cdef void apply_rule(Check* c) noexcept nogil:
     elif kind == K_TOP_K: check_top_k(c)
     elif kind == K_GATHER: check_indexing(c, "gather", X)
     elif kind == K_SCATTER: check_indexing(c, "scatter", Y)
-    elif kind == K_RECURRENT: check_recurrent(c)
+    elif kind in (K_RECURRENT, K_DYNAMIC_RECURRENT): check_recurrent(c)
     elif kind == K_ROI_ALIGN: check_roi_align(c)
     elif kind == K_NONZERO: check_nonzero(c)
     elif kind == K_SORT: check_sort(c)

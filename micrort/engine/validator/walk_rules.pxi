@@ -104,9 +104,11 @@ cdef void check_scan(Check* c) noexcept nogil:
     takes_axis(c, "scan", is_combiner(c.step.options.axis.function))
     operand(c, Y, ANY_TYPE, 0)
     like_y(c, X, y.type, 0, y.rank and size(c, Y, -1) == 1 and y.strides[y.rank - 1] == 0)
-    like_y(c, W, T_FLOAT64, OPTIONAL, True)
+    like_y(c, W, y.type, OPTIONAL, True)
     if present(c, W):
-        knows_options(c, c.step.options.axis.function == F_ADD and y.type == T_FLOAT64)
+        knows_options(c, c.step.options.axis.function == F_ADD)
+        knows_options(c, y.type == T_FLOAT64 or (y.type in (T_INT32, T_UINT32, T_INT64, T_UINT64)
+                                                 and size(c, Y, -1) == 1))
         need_of(c, W, size(c, W, -1) == size(c, X, -1), "has the wrong shape")
 
 

@@ -6,15 +6,16 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from micrort.errors import ModelError, UnsupportedError
-from micrort.frontend.ops.recurrent import read_recurrent
-from micrort.frontend.reader import MICROSOFT, Call, need_all, need_floats, reads
+from micrort.frontend.ops.recurrent import read_layer
+from micrort.frontend.reader import MICROSOFT, Call, need_all, need_floats, need_integers, reads
 from micrort.ir.dtypes import FLOAT32
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import apply, apply_all
 from micrort.ops.math.elementwise import cast
 from micrort.ops.quantized.bytewise import is_8_bit
-from micrort.ops.quantized.dynamic import RecurrentWeights, RoundToDynamicRange, ScaledIntegerMatMul
+from micrort.ops.quantized.dynamic import ScaledIntegerMatMul
 from micrort.ops.quantized.dynamic_range import DynamicQuantize
+from micrort.ops.quantized.lstm import DynamicLstm
 
 
 @reads("MatMulIntegerToFloat", domain=MICROSOFT)
@@ -58,13 +59,18 @@ def read_dynamic_lstm(
     r_scale: Value = ABSENT,
     r_zero: Value = ABSENT,
 ) -> Sequence[Value]:
-    """It runs as an LSTM with dequantized weights. ONNX Runtime also rounds the hidden state to 8 bits at each time."""
+    """Each sequence's hidden state is rounded to 8 bits by its own range, where ONNX Runtime takes the batch's.
+
+    With `input_forget`, or recurrent weights that are not constant, it runs in floats and doesn't round the state.
+    """
     need_all(w_scale, w_zero, r_scale, r_zero)
-    need_floats(x, w_scale, r_scale)
-    w = apply(RecurrentWeights(), w, w_scale, _zero_point(w, w_zero))
-    r = apply(RecurrentWeights(), r, r_scale, _zero_point(r, r_zero))
-    x = apply(RoundToDynamicRange(), x)
-    return read_recurrent(replace(call, operator="LSTM"), x, w, r, bias, lengths, hidden, cell, peepholes)
+    need_integers(lengths)
+    call.need_same_type(x, w_scale, r_scale, bias, hidden, cell, peepholes)
+    if x.dtype != FLOAT32:
+        raise UnsupportedError(f"type {x.dtype}")
+    layer = read_layer(replace(call, operator="LSTM"), DynamicLstm)
+    parameters = w_scale, _zero_point(w, w_zero), r_scale, _zero_point(r, r_zero)
+    return apply_all(layer, x, w, r, bias, hidden, cell, lengths, peepholes, *parameters)
 
 
 def _zero_point(x: Value, zero: Value) -> Value:

@@ -38,14 +38,17 @@ def read_recurrent(
     need_floats(x)
     need_integers(lengths)
     call.need_same_type(x, w, r, bias, hidden, cell, peepholes)
+    results = apply_all(read_layer(call, RecurrentLayer), x, w, r, bias, hidden, cell, lengths, peepholes)
+    return results if is_lstm else results[:2]
+
+
+def read_layer(call: Call, kind: type[RecurrentLayer]) -> RecurrentLayer:
     loop = _read_loop(call)
-    couples_gates = is_lstm and call.get("input_forget", False)
+    couples_gates = call.operator == "LSTM" and call.get("input_forget", False)
     if couples_gates and any(own[0].function != "sigmoid" for own in loop.activations):
         raise UnsupportedError("input_forget with gates that are not Sigmoid")
     batch_first = call.choice("layout", 0, 1) == 1
-    layer = RecurrentLayer(loop, call.optional("hidden_size", int), batch_first, couples_gates)
-    results = apply_all(layer, x, w, r, bias, hidden, cell, lengths, peepholes)
-    return results if is_lstm else results[:2]
+    return kind(loop, call.optional("hidden_size", int), batch_first, couples_gates)
 
 
 def _read_loop(call: Call) -> Recurrence:

@@ -322,6 +322,11 @@ class RecurrentStep(Step):
 
 
 @by_keywords
+class DynamicRecurrentStep(RecurrentStep):
+    kind = "dynamic_recurrent"
+
+
+@by_keywords
 class RoiAlignStep(Step):
     kind = "roi_align"
     operand_names = ("y", "x", "images", "boxes")

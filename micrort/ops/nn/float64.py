@@ -5,58 +5,23 @@ from __future__ import annotations
 import math
 from functools import partial, reduce
 
-from micrort.ir.dim import Shape, Undecided, agree, broadcast, is_fixed, is_same, maximum
-from micrort.ir.dtypes import Array
-from micrort.ir.frozen import by_keywords, frozen
+from micrort.ir.dim import Shape, Undecided, is_fixed, maximum
+from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant, integers
-from micrort.ir.limits import count_work
-from micrort.ir.op import Composite, Op, apply
-from micrort.ops.lowering.builder import Builder
-from micrort.ops.lowering.steps import ScanStep
-from micrort.ops.lowering.views import View
+from micrort.ir.op import Composite, apply
 from micrort.ops.math.elementwise import add, binary, div, mul, sub, unary, where
 from micrort.ops.math.reduce import Reduction
 from micrort.ops.nn.conv import Conv
 from micrort.ops.nn.conv_transpose import ConvTranspose
 from micrort.ops.nn.normalization import LayerNorm, by_channel
 from micrort.ops.nn.pool import Pool
+from micrort.ops.nn.scanned_matmul import ScannedMatMul
 from micrort.ops.nn.softmax import Softmax
 from micrort.ops.tensor.constants import count_up
 from micrort.ops.tensor.indexing import gather
 from micrort.ops.tensor.pad import pad
 from micrort.ops.tensor.reshaping import reshape, unsqueeze
 from micrort.ops.tensor.views import expand, slice_axis, transpose
-
-
-@by_keywords
-class ProductScanStep(ScanStep):
-    """Running totals of the products of two operands."""
-
-    operand_names = ("y", "x", "factors")
-
-    factors: View
-
-
-@frozen
-class Float64MatMul(Op):
-    """The product of operands with at least two axes each."""
-
-    def infer(self, x: Value, w: Value) -> Shape:
-        agree(x.shape[-1], w.shape[-2], f"the inner sizes of {x.shape} and {w.shape}")
-        return *broadcast(x.shape[:-2], w.shape[:-2]), x.shape[-2], w.shape[-1]
-
-    def compute(self, x: Array, w: Array) -> Array:
-        count_work(math.prod(self.infer(constant(x), constant(w))) * x.shape[-1])
-        return x @ w
-
-    def lower(self, b: Builder, y: Value, x: Value, w: Value) -> None:
-        target, terms = b.output(y), (*y.shape, x.shape[-1])
-        if is_same(x.shape[-1], 0):
-            b.fill(target, 0)
-            return
-        rows = b.view(x).unsqueeze(x.rank - 1).expand(terms)
-        columns = b.view(w).move_last(w.rank - 2).unsqueeze(w.rank - 2).expand(terms)
-        b.emit_walk(ProductScanStep(y=target.unsqueeze(y.rank), x=rows, factors=columns, function="add"))
 
 
 @frozen
@@ -84,7 +49,7 @@ class Float64Conv(Composite):
             w = transpose(reshape(w, (groups, inputs, outputs // groups, taps)), (0, 2, 1, 3))
         rows = reshape(w, (groups, outputs // groups, inputs * taps))
         columns = reshape(met, (batch, groups, inputs * taps, math.prod(counts)))
-        y = reshape(apply(Float64MatMul(), rows, columns), shape)
+        y = reshape(apply(ScannedMatMul(), rows, columns), shape)
         return add(y, by_channel(bias, y)) if bias else y
 
     def _places(self, sizes: Shape, axis: int, count: int) -> Value:

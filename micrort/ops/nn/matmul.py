@@ -16,7 +16,7 @@ from micrort.ir.dim import (
     is_one,
     is_same,
 )
-from micrort.ir.dtypes import Array, DType, is_floating, widened
+from micrort.ir.dtypes import INT32, Array, DType, is_floating, widened
 from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.limits import count_work
@@ -29,6 +29,7 @@ from micrort.ops.math.elementwise import mul
 from micrort.ops.math.reduce import reduce_over
 from micrort.ops.nn.linear import ConvOrGemm
 from micrort.ops.nn.packing import Panels
+from micrort.ops.nn.scanned_matmul import ScannedMatMul
 from micrort.ops.tensor.reshaping import squeeze, unsqueeze
 
 MAX_STRIDED_ROWS = 240  # beyond which the engine would pack run-time weights more than once
@@ -141,6 +142,8 @@ def matmul(x: Value, w: Value) -> Value:
         return squeeze(matmul(unsqueeze(x, 0), w), -2 if w.rank > 1 else -1)
     if w.rank == 1:
         return squeeze(matmul(x, unsqueeze(w, 1)), -1)
+    if not is_floating(x.dtype) and x.dtype.itemsize >= INT32.itemsize:
+        return apply(ScannedMatMul(), x, w)
     if not is_floating(x.dtype):
         agree(x.shape[-1], w.shape[-2], f"the inner sizes of {x.shape} and {w.shape}")
         return reduce_over("add", mul(unsqueeze(x, -1), unsqueeze(w, -3)), [-2], keep=False)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 import sys
 from collections.abc import Sequence
-from typing import Any
+from typing import Any, ClassVar
 
 import numpy as np
 
@@ -44,9 +44,14 @@ class Recurrence(Op):
     activations: tuple[tuple[Unary, ...], ...]
     clip: float
 
+    step_type: ClassVar[type[RecurrentStep]] = RecurrentStep
+
+    def hidden_size(self, weights_shape: Shape) -> int:
+        return weights_shape[3]
+
     def infer(self, x: Value, panels: Value, hidden: Value, cell: Value, lengths: Value, extra: Value) -> Shape:
         time, batch, directions, _ = x.shape_of_rank(4)
-        state = (batch, directions, panels.shape[3])
+        state = (batch, directions, self.hidden_size(panels.shape))
         for value in filter(None, (hidden, cell)):
             for size, wanted in zip(value.shape_of_rank(3), state):
                 agree(size, wanted, "the sizes of an initial state and of the layer")
@@ -57,8 +62,7 @@ class Recurrence(Op):
     def compute(self, x: Array, panels: Array, *optional: Array | None) -> Array:
         hidden, cell, lengths, extra = optional
         time, batch, directions, _ = x.shape
-        size = panels.shape[3]
-        weights = widened(panels).swapaxes(2, 3).reshape(directions, -1, size, panels.shape[2] * PANEL)[..., :size]
+        size, weights = self.hidden_size(panels.shape), self.unpacked(panels)
         count_work(time * batch * (weights.size + PYTHON_STEP_WORK))
         y = np.zeros((time + 2, batch, directions, size))
         states = y[time:]
@@ -75,6 +79,15 @@ class Recurrence(Op):
                 y[t, n, d] = states[0, n, d]
         return y
 
+    def unpacked(self, panels: Array) -> Array:
+        """Return the weights as [directions, gates, H, H], with a column for each unit."""
+        directions, gates, count, size, _ = panels.shape
+        return widened(panels).swapaxes(2, 3).reshape(directions, gates, size, count * PANEL)[..., :size]
+
+    def multiplied(self, hidden: Array) -> Array:
+        """Return a hidden state as an LSTM's weights see it."""
+        return hidden
+
     def _advance(self, direction: int, x: Array, r: Array, h: Array, c: Array, extra: Array | None) -> Any:
         """Return the hidden state and the cell after one time step, from its gate inputs `x`."""
         bound = self.clip or math.inf
@@ -85,7 +98,7 @@ class Recurrence(Op):
         if self.cell == "rnn":
             return activate(0, x[0] + h @ r[0]), c
         if self.cell == "lstm":
-            input_gate, output_gate, forget_gate, candidate = x + h @ r
+            input_gate, output_gate, forget_gate, candidate = x + self.multiplied(h) @ r
             peepholes = np.zeros((PEEPHOLES, 1)) if extra is None else extra.reshape(PEEPHOLES, -1)
             kept = activate(0, forget_gate + peepholes[2] * c) * c
             c = kept + activate(0, input_gate + peepholes[0] * c) * activate(1, candidate)
@@ -101,7 +114,7 @@ class Recurrence(Op):
         result = b.output(y)
         for index, state in enumerate((hidden, cell)):
             b.copy(result.at(0, time + index), b.view(state or constant(0, y.dtype)))
-        step = RecurrentStep(
+        step = self.step_type(
             y=result.slice(0, 0, time).transpose(axes),
             x=b.dense_along(b.view(x), 3).transpose(axes),
             weights=b.dense_along(b.reshaped(b.view(panels), (directions, panels.size // directions)), 1),
@@ -143,16 +156,13 @@ class RecurrentLayer(Composite):
         self._check_weights(w, r, bias, extra)
         if self.couples_gates:
             w, r, bias, extra = (own and _coupled(own, int(r.shape[2])) for own in (w, r, bias, extra))
-        if self.batch_first:
-            x_axes, state_axes, y_axes = (1, 0, 2), (0, 1, 2), (1, 0, 2, 3)
-        else:
-            x_axes, state_axes, y_axes = (0, 1, 2), (1, 0, 2), (0, 2, 1, 3)
-        hidden, cell = (state and transpose(state, state_axes) for state in (hidden, cell))
-        states = self._states(transpose(x, x_axes), w, r, bias, hidden, cell, lengths, extra)
-        sequence = transpose(_times(states, 0, -2), y_axes)
-        last_hidden = transpose(squeeze(_times(states, -2, -1), 0), state_axes)
-        last_cell = transpose(squeeze(_times(states, -1, sys.maxsize), 0), state_axes)
-        return sequence, last_hidden, last_cell
+        directions, gates, size = len(self.loop.backward), GATES[self.loop.cell], int(r.shape[2])
+        columns = transpose(reshape(w, (directions * gates * size, w.shape[2])), (1, 0))
+        panels = apply(Panels(), transpose(reshape(r, (directions, gates, size, size)), (0, 1, 3, 2)))
+        return self._run(self.loop, matmul(self._by_time(x), columns), panels, bias, hidden, cell, lengths, extra)
+
+    def _by_time(self, x: Value) -> Value:
+        return transpose(x, (1, 0, 2) if self.batch_first else (0, 1, 2))
 
     def _check_weights(self, w: Value, r: Value, bias: Value, extra: Value) -> None:
         directions, gates = len(self.loop.backward), GATES[self.loop.cell]
@@ -170,22 +180,25 @@ class RecurrentLayer(Composite):
                 units = f"{directions} × {self.hidden_size or size} hidden units"
                 raise ShapeError(f"weights of shape {value.shape} don't fit {units}")
 
-    def _states(
-        self, x: Value, w: Value, r: Value, bias: Value, hidden: Value, cell: Value, lengths: Value, extra: Value
-    ) -> Value:
-        """Project the inputs of all times, and run the loop. Its operands and result have the loop's own layout."""
-        directions, gates, size = len(self.loop.backward), GATES[self.loop.cell], int(r.shape[2])
-        rows = gates * size
-        projected = matmul(x, transpose(reshape(w, (directions * rows, w.shape[2])), (1, 0)))
+    def _run(self, loop: Recurrence, projected: Value, panels: Value, bias: Value, *optional: Value) -> Sequence[Value]:
+        """Return the layer's outputs, given the products of its inputs at all times."""
+        hidden, cell, lengths, extra = optional
+        size = loop.hidden_size(panels.shape)
+        rows = GATES[loop.cell] * size
         if bias:
             own, carried = slice_axis(bias, 1, 0, rows), slice_axis(bias, 1, rows, rows)
-            if self.loop.cell == "gru_reset_last":  # The candidate's recurrent bias goes inside the reset.
+            if loop.cell == "gru_reset_last":  # The candidate's recurrent bias goes inside the reset.
                 extra = slice_axis(carried, 1, 2 * size, size)
                 carried = mul(carried, constant(np.arange(rows) < 2 * size, bias.dtype))
             projected = add(projected, reshape(add(own, carried), [-1]))
-        projected = apply(Reshape(allow_zero=False), projected, integers([0, 0, directions, rows]))
-        panels = apply(Panels(), transpose(reshape(r, (directions, gates, size, size)), (0, 1, 3, 2)))
-        return apply(self.loop, projected, panels, hidden, cell, lengths and cast(lengths, INT32), extra)
+        projected = apply(Reshape(allow_zero=False), projected, integers([0, 0, len(loop.backward), rows]))
+        state_axes, y_axes = ((0, 1, 2), (1, 0, 2, 3)) if self.batch_first else ((1, 0, 2), (0, 2, 1, 3))
+        hidden, cell = (state and transpose(state, state_axes) for state in (hidden, cell))
+        states = apply(loop, projected, panels, hidden, cell, lengths and cast(lengths, INT32), extra)
+        sequence = transpose(_times(states, 0, -2), y_axes)
+        last_hidden = transpose(squeeze(_times(states, -2, -1), 0), state_axes)
+        last_cell = transpose(squeeze(_times(states, -1, sys.maxsize), 0), state_axes)
+        return sequence, last_hidden, last_cell
 
 
 def _times(states: Value, start: int, stop: int) -> Value:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from itertools import accumulate
@@ -33,6 +34,8 @@ from micrort.ops.math.elementwise import binary, where
 from micrort.ops.tensor.constants import count_up
 from micrort.ops.tensor.reshaping import reshape, unsqueeze
 from micrort.ops.tensor.views import FAR, expand
+
+SHORT_RUN = 16  # elements, which take longer to find than to copy
 
 
 @frozen
@@ -133,13 +136,22 @@ class Tile(Composite):
     def decompose(self, x: Value, repeats: Value) -> Value:
         if repeats.size != x.rank:
             raise ShapeError(f"{repeats.size} repeats for {x.rank} dimensions")
-        spaced: list[int] = []
-        repeated: list[int] = []
-        for times, size in zip(repeats.ints(), x.shape):
-            spaced += [size] if is_one(times) else [1, size]
-            repeated += [size] if is_one(times) else [times, size]
-        merged = [times * size for times, size in zip(repeats.ints(), x.shape)]
-        return reshape(expand(reshape(x, spaced), repeated), merged)
+        counts = repeats.ints()
+        repeated = [axis for axis, times in enumerate(counts) if not is_one(times)]
+        if len(repeated) > 1 and generic(math.prod(x.shape[(last := repeated[-1]) :])) < SHORT_RUN:
+            x = _tiled(x, with_size([1] * x.rank, last, counts[last]))  # which gives the others long runs to copy
+            counts[last] = 1
+        return _tiled(x, counts)
+
+
+def _tiled(x: Value, counts: Sequence[int]) -> Value:
+    spaced: list[int] = []
+    repeated: list[int] = []
+    for times, size in zip(counts, x.shape):
+        spaced += [size] if is_one(times) else [1, size]
+        repeated += [size] if is_one(times) else [times, size]
+    merged = [times * size for times, size in zip(counts, x.shape)]
+    return reshape(expand(reshape(x, spaced), repeated), merged)
 
 
 @frozen

@@ -61,7 +61,12 @@ class Reshaping(Op):
 
 def order_after_reshape(x: View, shape: Shape) -> Order:
     """Keep each run of axes in its place in memory, so that a channel shuffle stays channels-last."""
-    runs = sorted(matching_axes(x.shape, shape), key=lambda run: -abs(generic(x.strides[run[0][0]])))
+
+    def spacing(axes: list[int]) -> int:
+        """Return the stride of the first of these axes that is not broadcast."""
+        return next(filter(None, (abs(generic(x.strides[axis])) for axis in axes)), 0)
+
+    runs = sorted(matching_axes(x.shape, shape), key=lambda run: -spacing(run[0]))
     placed = [axis for _, new in runs for axis in new]
     return (*(axis for axis in range(len(shape)) if axis not in placed), *placed)
 

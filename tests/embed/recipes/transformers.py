@@ -24,6 +24,16 @@ def dynamic_product(net):
 
 
 @recipe
+def dynamic_lstm_and_integer_products(net):
+    weights = [net.random((2, depth, 20), np.uint8) for depth in (3, 5)]
+    scale, zero = np.full((2, 20), 0.004, np.float32), net.random((2, 20), np.uint8)
+    inputs = net.input((3, 2, 3)), *weights, *[None] * 5, scale, zero, scale, zero
+    lstm = net.node("DynamicQuantizeLSTM", *inputs, domain="com.microsoft", hidden_size=5, direction="bidirectional")
+    shapes = (np.int32, 17), (np.int64, 9), (np.int64, 1)
+    return lstm, *(net.MatMul(net.input((2, 3), dtype), net.input((3, width), dtype)) for dtype, width in shapes)
+
+
+@recipe
 def narrow_and_strided_products(net):
     net.opsets[""] = 21
     nibbles = net.rng.integers(-8, 8, (20, 18)).astype(ml_dtypes.int4)

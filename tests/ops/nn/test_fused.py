@@ -6,9 +6,9 @@ from itertools import product
 import numpy as np
 import onnx
 import pytest
-from builder import Net, assert_close
+from builder import Net, assert_close, run_ort
 
-from micrort import InputError, ModelError
+from micrort import InputError, ModelError, load
 from ops.situations import cases, check_anywhere, check_refused, run_evaluator
 from ops.sizes import check_sizes, free
 
@@ -153,5 +153,37 @@ def test_quantized_lstm(scales, folder):
         inputs = x, w, r, bias, lengths, *states, peepholes, w_scale, zero * 0, r_scale, zero * 0
         return microsoft(net, "DynamicQuantizeLSTM")(*inputs, hidden_size=4, direction="bidirectional", outputs=3)
 
-    # ONNX Runtime rounds the hidden state to 8 bits at each time.
+    # ONNX Runtime rounds the hidden states of a batch by their common range.
     check_sizes(build, (5,), (1,), folder=folder, tolerance=2**-7)
+
+
+def quantized_lstm(net, batch, size, dtype="int8", spread=1, **attributes):
+    """With a `spread` of 2, the weights take all 8 bits."""
+    (w, w_scale, w_zero), (r, r_scale, r_zero) = (
+        quantized_weights(net, (1, depth, 4 * size), (1, 4 * size), dtype) for depth in (5, size)
+    )
+    w_zero, r_zero = (zero * (dtype == "uint8") for zero in (w_zero, r_zero))
+    inputs = net.input((3, batch, 5)), w, r * spread, net.weights(1, 8 * size), None, net.input((1, batch, size))
+    inputs += None, None, w_scale, w_zero, r_scale / 4, r_zero
+    return microsoft(net, "DynamicQuantizeLSTM")(*inputs, hidden_size=size, outputs=3, **attributes)
+
+
+@pytest.mark.parametrize(("batch", "size", "dtype"), [(1, 7, "int8"), (2, 37, "uint8"), (7, 18, "uint8")])
+def test_a_quantized_lstm_multiplies_in_integers(batch, size, dtype):
+    net = Net()
+    plan = net.check(*quantized_lstm(net, batch, size, dtype, spread=2))
+    assert [step.kind for step in plan.steps if step.macs] == ["dynamic_matmul", "dynamic_recurrent"]
+
+
+def test_a_quantized_lstm_stays_small_and_rounds_one_sequence_as_onnx_runtime_does():
+    net = Net()
+    proto = net.proto(*quantized_lstm(net, 1, 64))
+    model = load(proto)
+    assert_close(model.run(net.feeds), run_ort(proto, net.feeds), 1e-4)
+    assert model.plan.weight_bytes < 2 * 4 * 64 * 64
+
+
+def test_a_quantized_lstm_with_coupled_gates():
+    net = Net()
+    proto = net.proto(*quantized_lstm(net, 1, 6, input_forget=1))
+    assert_close(load(proto).run(net.feeds), run_ort(proto, net.feeds), 2**-7)

@@ -3,17 +3,18 @@
 # The registers have the inputs' own type wherever that gives what int64 would, so a vector holds as many as it can.
 
 # needs core: elements, jobs, limits, sizes, steps
-# needs kernels/support: operands, walk
+# needs kernels/support: operands, scalars, walk
 # needs kernels/movement: convert, copy
 # needs kernels/elementwise: blocks, integer_functions
 
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t, int64_t, uint8_t, uint64_t
 
 from micrort.engine.simd.simd cimport *
 
 
 cdef enum:
     MIN_VECTOR_MAP = 16  # elements
+    DIVISION_CYCLES = 8
 
 
 cdef int register_type(const Job* job) noexcept nogil:
@@ -65,6 +66,34 @@ cdef outlined load_integers(Grid x, int own, char* y, int type, Py_ssize_t rows,
     combine_integers(IS_NONZERO, type, x.data, x.data, y, rows * columns)
 
 
+cdef inline void divide_at_width(const Task* task, int function, IntegerRuns runs, Py_ssize_t count,
+                                 int type) noexcept nogil:
+    """Divide one by one, without a branch on the signs, and in 32 bits where that will do. Pass a constant `type`."""
+    cdef int64_t a, b, y
+    cdef Py_ssize_t i
+    for i in range(count):
+        a, b = read_integer(runs.a + i * item_size(type), type), read_integer(runs.b + i * item_size(type), type)
+        if b in (0, -1):
+            y = <int64_t>(0 - <uint64_t>a) if function == F_DIV and b else 0
+            if b == 0:
+                task.fault[0] = ZERO_DIVISOR
+        else:
+            y = <int32_t>a // <int32_t>b if a == <int32_t>a and b == <int32_t>b else a // b
+            if function != F_DIV:
+                y = a - y * b
+                y += b * ((function == F_MOD) & (y != 0) & ((y ^ b) < 0))
+        write_integer(runs.y + i * item_size(type), type, y)
+
+
+cdef inline bint divides(int function) noexcept nogil:
+    return function in (F_DIV, F_MOD, F_FMOD)
+
+
+cdef outlined divide_runs(const Task* task, int function, IntegerRuns runs, Py_ssize_t count, int type) noexcept nogil:
+    if type == T_INT32: divide_at_width(task, function, runs, count, T_INT32)
+    else: divide_at_width(task, function, runs, count, T_INT64)
+
+
 cdef void integer_block(const Job* job, const Task* task, const Plane* block, Held* held) noexcept nogil:
     cdef const MapOptions* program = &job.step.options.map
     cdef const Instruction* instruction
@@ -92,6 +121,8 @@ cdef void integer_block(const Job* job, const Task* task, const Plane* block, He
                            registers[instruction.arguments[2]], registers[i])
         if instruction.operation.function == F_IDENTITY:
             registers[i] = <char*>runs.a
+        elif divides(instruction.operation.function):
+            divide_runs(task, instruction.operation.function, runs, count, type)
         else:
             apply_to_integers(instruction.operation.function, type, runs, count)
     if gives_flags and not ends_in_flags(job):
@@ -117,12 +148,15 @@ cdef void map_integer_vectors(const Job* job, const Task* task) noexcept nogil:
 cdef void prepare_vector_integer_map(Job* job) noexcept nogil:
     """Give the job this kernel, if it suits. Its `depth` is the type of the registers."""
     cdef const MapOptions* program = &job.step.options.map
-    cdef int i
+    cdef int type = register_type(job), divisions = 0, function, i
     if element_count(job, Y) < MIN_VECTOR_MAP:
         return
     for i in range(program.count):
-        if not has_integer_lanes(program.instructions[i].operation.function):
+        function = program.instructions[i].operation.function
+        if divides(function) and type in (T_INT32, T_INT64):
+            divisions += 1
+        elif not has_integer_lanes(function):
             return
-    job.kernel, job.depth = map_integer_vectors, register_type(job)
-    job.cycles = element_count(job, Y) * (2 + program.count) * item_size(job.depth) / 16
+    job.kernel, job.depth = map_integer_vectors, type
+    job.cycles = element_count(job, Y) * ((2 + program.count) * item_size(type) / 16.0 + divisions * DIVISION_CYCLES)
     prepare_blocks(job, item_size(job.depth))

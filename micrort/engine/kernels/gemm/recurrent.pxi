@@ -1,6 +1,7 @@
 # RNN, GRU and LSTM. A task takes one direction of a few sequences through all of their time steps.
 #
-# Scratch holds, for each sequence, its gates, each H padded to whole panels.
+# Scratch holds, for each sequence, its gates, each H padded to whole panels. A job with a fallback leaves it to
+# that to fill them with the products of the hidden states.
 
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
@@ -122,15 +123,18 @@ cdef void recur(const Job* job, const Task* task) noexcept nogil:
     cdef int cell = job.step.options.recurrent.cell
     cdef Py_ssize_t size = size_of(job, Y, 3), pitch = round_up(size, PANEL), first = task.rows.start, tick, i
     cdef double tick_cycles = job.cell_cycles / size_of(job, Y, 1)
+    cdef Task block = task[0]
     cdef Product p
     start_product(&p, weights_of(job, task), size, (2 if cell == C_GRU else gate_count(cell)) * pitch)
     p.y, p.y_stride, p.x_stride = <float*>task.scratch, gate_count(cell) * pitch, stride_of(job, STATE, 2)
     while first < task.rows.stop:
         p.x, p.pixels = moment_of(job, task, STATE, 0, first), min(task.rows.stop - first, RECURRENT_BLOCK)
+        block.rows = Span(first, first + p.pixels)
         for tick in range(size_of(job, Y, 1)):
             if must_stop(task, tick_cycles * p.pixels):
                 return
-            multiply(&p)
+            if job.fallback: job.fallback(job, &block)
+            else: multiply(&p)
             for i in range(p.pixels):
                 advance_sequence(job, task, first + i, tick, p.y + i * p.y_stride)
         first += RECURRENT_BLOCK

@@ -193,11 +193,38 @@ cdef inline vec float16_bits(vec x) noexcept nogil:
     return vfma(vfrom_ints(ishift_right(ifrom_bits(x), 31)), vsplat(0x8000), half)
 
 
+cdef inline bint small_floats_to_integers(const float* x, float* y, int type, Py_ssize_t count) noexcept nogil:
+    """Store at least a vector of floats as int32, or by halves as int64. Return whether all fit in 32 bits."""
+    cdef float low[LANES]
+    cdef vec whole, high, misses = vsplat(0)
+    cdef mask is_small
+    cdef Py_ssize_t done = 0, i
+    while done < count:
+        i = min(done, count - LANES)
+        is_small = vless(vabs(vload(x + i)), vsplat(2.0 ** 31))
+        whole, misses = whole_part(vselect(is_small, vload(x + i), vsplat(0))), vselect(is_small, misses, vsplat(1))
+        if done == 0 and vsum(misses):
+            return False
+        if type == T_INT32:
+            istore(<int32_t*>y + i, ifrom_floats(whole))
+        else:
+            istore(<int32_t*>low, ifrom_floats(whole))
+            high = vselect(vless(whole, vsplat(0)), vsplat(from_bits(0xffffffffU)), vsplat(0))
+            vstore(y + 2 * i, vzip_low(vload(low), high))
+            vstore(y + 2 * i + LANES, vzip_high(vload(low), high))
+        done += LANES
+    return vsum(misses) == 0
+
+
 cdef outlined floats_to_block(float* x, Grid y, int type, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
     """Store dense floats as any type. They may be written over, and so may the rest of their last vector."""
     cdef Grid source = Grid(<char*>x, columns, 1)
     cdef Py_ssize_t i = 0
     cdef vec value
+    cdef bint is_one_run = y.across == 1 and (rows == 1 or y.down == columns) and rows * columns >= LANES
+    if LANES >= 8 and type in (T_INT32, T_INT64) and is_one_run:
+        if small_floats_to_integers(x, <float*>y.data, type, rows * columns):
+            return
     while i < rows * columns and type in (T_BOOL, T_INT8, T_UINT8, T_INT32, T_FLOAT16):
         value = load_some(x + i, rows * columns - i)
         if type == T_BOOL:

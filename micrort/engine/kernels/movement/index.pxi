@@ -12,6 +12,7 @@ cdef enum:
     GATHER_CYCLES = 3   # for each element
     INDEX_BLOCK = 256
     MIN_RUN_BYTES = 32  # that are worth a call to memmove
+    MIN_ADDED_BYTES = 96  # of float32, that are worth adding on vectors
 
 
 cdef struct Line:
@@ -121,13 +122,25 @@ cdef void scatter_line(const Job* job, const Line* line, Py_ssize_t size) noexce
     cdef Py_ssize_t width = item_size(type), i, j
     cdef const char* x
     cdef char* y
+    cdef bint adds_floats = function == F_ADD and type == T_FLOAT32
+    cdef bint uses_vectors = job.fallback != NULL and size >= (MIN_ADDED_BYTES if adds_floats else MIN_RUN_BYTES)
+    cdef Task run
+    if adds_floats and size == 4:
+        for i in range(line.count):
+            y = line.indexed + i * line.indexed_step + line.offsets[i]
+            (<float*>y)[0] += (<const float*>(line.plain + i * line.plain_step))[0]
+        return
+    run.columns = Span(0, size // width)
     for i in range(line.count):
         x, y = line.plain + i * line.plain_step, line.indexed + i * line.indexed_step + line.offsets[i]
         if function == F_IDENTITY and size == 4:
             memmove(y, x, 4)
         elif function == F_IDENTITY:
             memmove(y, x, size)
-        elif function == F_ADD and type == T_FLOAT32:
+        elif uses_vectors:
+            run.data[X], run.data[Y] = <char*>x, y
+            job.fallback(job, &run)
+        elif adds_floats:
             for j in range(size >> 2):
                 (<float*>y)[j] += (<const float*>x)[j]
         else:

@@ -72,18 +72,22 @@ cdef void prepare_range(Job* job) noexcept nogil:
     job.kernel, job.rows.extent, job.cycles = find_ranges, size_of(job, Y, 0), element_count(job, X) / LANES
 
 
+cdef inline Quantization spanning(float low, float high) noexcept nogil:
+    cdef float scale = (high - low) / 255 if low < high else 1
+    cdef float zero = rintf(-low / scale)
+    return Quantization(scale, min(zero, 255) if zero > 0 else 0)
+
+
 cdef Quantization quantization_for(const Job* job, const Task* task) noexcept nogil:
     cdef const float* bounds
-    cdef float low = 0, high = 0, scale, zero
+    cdef float low = 0, high = 0
     cdef Py_ssize_t part
     for part in range(size_of(job, RANGES, 0)):
         bounds = <const float*>task.data[RANGES] + part * stride_of(job, RANGES, 0)
         if bounds[0] != bounds[0]:
             return Quantization(1, 0)
         low, high = min(low, bounds[0]), max(high, bounds[1])
-    scale = (high - low) / 255 if low < high else 1
-    zero = rintf(-low / scale)
-    return Quantization(scale, min(zero, 255) if zero > 0 else 0)
+    return spanning(low, high)
 
 
 cdef int32_t quantize_row(const float* x, Py_ssize_t depth, Quantization by, uint8_t* y, bint sums) noexcept nogil:

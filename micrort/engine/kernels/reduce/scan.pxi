@@ -1,5 +1,5 @@
 # Running totals along the last axis. If Y's stride there is zero only the last remains, which reduces any type.
-# With W, they are sums of X · W, which gives a matrix product.
+# With W, they are sums of X · W, which gives a matrix product. Of integers, only the last sum may be asked for.
 
 # needs core: elements, jobs, sizes, steps
 # needs kernels/support: arithmetic, operands, scalars, walk
@@ -23,6 +23,18 @@ cdef struct Scanning:
     int64_t whole
 
 
+cdef inline uint64_t integer_dot(const Scanning* s, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
+    cdef uint64_t total = 0
+    cdef Py_ssize_t i
+    if item_size(s.type) == 4:
+        for i in range(start, stop):
+            total += (<const uint32_t*>(s.x + i * s.x_stride))[0] * (<const uint32_t*>(s.w + i * s.w_stride))[0]
+    else:
+        for i in range(start, stop):
+            total += (<const uint64_t*>(s.x + i * s.x_stride))[0] * (<const uint64_t*>(s.w + i * s.w_stride))[0]
+    return total
+
+
 cdef void scan_stretch(Scanning* s, Py_ssize_t start, Py_ssize_t stop) noexcept nogil:
     """Carry the total on over these elements. The commonest sums have loops of their own."""
     cdef const char* x = s.x
@@ -30,7 +42,14 @@ cdef void scan_stretch(Scanning* s, Py_ssize_t start, Py_ssize_t stop) noexcept 
     cdef Py_ssize_t x_stride = s.x_stride, y_stride = s.y_stride, i
     cdef double real = s.real, value
     cdef int64_t whole = s.whole
-    if s.type == T_INT64 and s.function == F_ADD:
+    if s.w and s.type == T_FLOAT64:
+        for i in range(start, stop):
+            real += (<const double*>(x + i * x_stride))[0] * (<const double*>(s.w + i * s.w_stride))[0]
+            (<double*>(y + i * y_stride))[0] = real
+    elif s.w:
+        whole = <uint64_t>whole + integer_dot(s, start, stop)
+        write_integer(y, s.type, whole)
+    elif s.type == T_INT64 and s.function == F_ADD:
         for i in range(start, stop):
             whole = <uint64_t>whole + (<const uint64_t*>(x + i * x_stride))[0]
             (<int64_t*>(y + i * y_stride))[0] = whole
@@ -38,10 +57,6 @@ cdef void scan_stretch(Scanning* s, Py_ssize_t start, Py_ssize_t stop) noexcept 
         for i in range(start, stop):
             whole = <uint64_t>whole + (<const uint32_t*>(x + i * x_stride))[0]
             (<uint32_t*>(y + i * y_stride))[0] = <uint32_t>whole
-    elif s.w:
-        for i in range(start, stop):
-            real += (<const double*>(x + i * x_stride))[0] * (<const double*>(s.w + i * s.w_stride))[0]
-            (<double*>(y + i * y_stride))[0] = real
     elif is_floating(s.type):
         for i in range(start, stop):
             value = read_double(x + i * x_stride, s.type)

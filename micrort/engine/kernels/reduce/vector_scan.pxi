@@ -7,6 +7,7 @@
 # needs kernels/support: any_lanes, operands, walk
 # needs kernels/elementwise: integer_functions
 
+from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memmove
 
 
@@ -98,6 +99,40 @@ cdef void fold_slice(const Job* job, const Task* task, const char* x, char* y) n
     memmove(y, totals, width)
 
 
+cdef inline void multiply_columns(const Job* job, const char* x, const char* w, char* y, int width) noexcept nogil:
+    """Sum a vector of columns of W, with each row times one number of X. Pass a constant `width`."""
+    cdef Py_ssize_t x_step = axis_stride(job, X) * width, w_step = axis_stride(job, W) * width, k
+    cdef wvec total = wsplat(0), factor
+    for k in range(axis_length(job, X)):
+        factor = wsplat((<const uint64_t*>x)[0] if width == 8 else (<const uint32_t*>x)[0] * ones_in_word(4))
+        total = wadd(total, wmul(wload(w), factor, width), width)
+        x, w = x + x_step, w + w_step
+    wstore(y, total)
+
+
+cdef void product_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    """Take a vector of columns through all the rows, so that it stays in cache. The last overlaps its neighbour."""
+    cdef Py_ssize_t lanes = VECTOR_BYTES // item_size(type_of(job, X)), block, row, column
+    cdef char* x
+    cdef char* w
+    cdef char* y
+    for block in range(ceil_div(plane.columns, lanes)):
+        column = min(block * lanes, plane.columns - lanes)
+        for row in range(plane.rows):
+            x, w = element_of(job, plane, X, row, column), element_of(job, plane, W, row, column)
+            y = element_of(job, plane, Y, row, column)
+            if item_size(type_of(job, X)) == 4: multiply_columns(job, x, w, y, 4)
+            else: multiply_columns(job, x, w, y, 8)
+            if must_stop(task, axis_length(job, X)):
+                return
+
+
+cdef inline bint suits_product_plane(const Job* job) noexcept nogil:
+    cdef int across = job.walked_axes - 1
+    return (stride_of(job, W, across) == stride_of(job, Y, across) == 1 and stride_of(job, X, across) == 0
+            and job.columns.extent * item_size(type_of(job, X)) >= VECTOR_BYTES >= item_size(type_of(job, X)))
+
+
 cdef inline bint scans_rows(const Job* job) noexcept nogil:
     cdef int across = job.walked_axes - 1
     return stride_of(job, X, across) == stride_of(job, Y, across) == 1 and job.columns.extent >= MIN_SCAN_COLUMNS
@@ -121,7 +156,7 @@ cdef void vector_scan_plane(const Job* job, const Task* task, const Plane* plane
 
 
 cdef void vector_scan(const Job* job, const Task* task) noexcept nogil:
-    walk(job, task, vector_scan_plane)
+    walk(job, task, product_plane if has(job, W) else vector_scan_plane)
 
 
 cdef void prepare_vector_scan(Job* job) noexcept nogil:
@@ -131,6 +166,11 @@ cdef void prepare_vector_scan(Job* job) noexcept nogil:
     if not (is_whole or (type_of(job, X) == T_FLOAT32 and job.step.options.axis.function in (F_ADD, F_MUL))):
         return
     prepare_walk(&walked, 1)
+    if has(job, W):
+        if suits_product_plane(&walked):
+            job[0] = walked
+            job.kernel, job.columns.grain, job.cycles = vector_scan, job.columns.extent, element_count(job, X) / 4
+        return
     cdef bint has_one_total = axis_stride(&walked, X) == 1 and axis_stride(&walked, Y) == 0
     if not is_whole or scans_rows(&walked) or (has_one_total and axis_length(&walked, X) >= MIN_FOLDED):
         job[0] = walked
