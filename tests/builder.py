@@ -36,7 +36,7 @@ from micrort.runtime.executable import Executable
 KERNEL_SETS = os.environ.get("MICRORT_TEST_SETS", ",".join(engine.kernel_sets())).split(",")
 if "avx512bf16" in KERNEL_SETS and "avx512" in KERNEL_SETS:
     KERNEL_SETS.remove("avx512")  # It is the same code, but for steps that allow bfloat16.
-INTEGER_SETS = {"avx512bf16", "avx512", "avxvnni"}  # which run float32 steps as another set does
+INTEGER_SETS = {"avx512bf16", "avx512", "avxvnni", "neoni8mm"}  # which run float32 steps as another set does
 OPERATORS = set(all_readers())  # as (domain, name)
 RUNNABLE_TYPES = set(RUNNABLE)  # by NumPy's names
 TOLERANCE = 2e-5  # of the largest expected magnitude

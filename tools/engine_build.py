@@ -37,7 +37,7 @@ DIRECTIVES = {
 AVX2 = ["-mavx2", "-mfma", "-mf16c"]
 AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 # By the start of the compiler's target triple. port/all_sets.h lists the same sets, with what each needs of the CPU.
-# It also lists amx and avx512bf16, which are further entries to the unit of avx512.
+# It also lists amx and avx512bf16, which are further entries to the unit of avx512, and neoni8mm, to that of neondot.
 KERNEL_SETS = {
     "x86_64": {"avx512": [*AVX512, "-mavx512vnni"], "avx512bw": AVX512, "avxvnni": AVX2, "avx2": AVX2, "generic": []},
     "aarch64": {"neondot": ["-march=armv8.2-a+dotprod"], "neon": []},
@@ -47,6 +47,9 @@ KERNEL_SETS = {
 DOT_SETS = {"avx512": "avx512bw", "avxvnni": "avx2", "neondot": "neon", "neon32": "generic"}
 # The instructions of amx and avxvnni, which binutils knows from 2.36 and Clang from 12.
 NEWER_X86 = 'int main(void) { __asm__("tdpbusd %tmm2, %tmm1, %tmm0; {vex} vpdpbusd %ymm2, %ymm1, %ymm0"); }'
+# GCC and Clang know this from 10 and 11. Neither emits i8mm's instructions unasked, so neondot may be built with it.
+I8MM = "-march=armv8.2-a+dotprod+i8mm"
+NEWER_ARM = 'int main(void) { __asm__("usmmla v0.4s, v1.16b, v2.16b"); return __ARM_FEATURE_MATMUL_INT8; }'
 
 COMMON = [
     "-DMICRORT_ALL_SETS",
@@ -172,14 +175,18 @@ class Compiler:
 
     @cached_property
     def has_old_assembler(self) -> bool:
-        """Whether the amx, avx512bf16 and avxvnni sets must be left out of a build for x86."""
+        """Whether the amx, avx512bf16, avxvnni and neoni8mm sets must be left out."""
+        if self.machine == "aarch64":
+            return not self.accepts(I8MM, NEWER_ARM)
         return self.machine == "x86_64" and not self.accepts("-c", NEWER_X86)
 
     @cached_property
     def kernel_sets(self) -> dict[str, list[str]]:
         sets = dict(KERNEL_SETS.get(self.machine, {"generic": []}))
         if self.has_old_assembler:
-            del sets["avxvnni"]
+            sets.pop("avxvnni", None)
+        elif "neondot" in sets:
+            sets["neondot"] = [I8MM]
         if "avx512bw" in sets and self.accepts(ALIGNED_JUMPS, "int main(void) { return 0; }"):
             sets["avx512bw"] = [*sets["avx512bw"], ALIGNED_JUMPS]
         for name in sets.keys() & emulated_sets():

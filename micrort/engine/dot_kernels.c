@@ -18,4 +18,8 @@ int PREPARER_OF(MICRORT_SET)(void *job) { return prepare_dot(job); }
 int PREPARER_OF(avx512bf16)(void *job) { return prepare_avx512bf16(job); }
 int PREPARER_OF(amx)(void *job) { return prepare_amx(job); }
 #endif
+
+#if HAS_I8MM
+int PREPARER_OF(neoni8mm)(void *job) { return prepare_neoni8mm(job); }
+#endif
 #endif

@@ -2,6 +2,7 @@
 
 import numpy as np
 from builder import Net
+from onnx import TensorProto
 
 CHANNELS = [1, 3, 4, 8, 12, 16, 20, 24, 33, 48, 64, 100]
 KERNELS = [(1, 1), (1, 1), (3, 3), (3, 3), (2, 3), (5, 1), (1, 4), (5, 5)]
@@ -37,9 +38,16 @@ def convolution(net, is_depthwise):
 
 
 def one_row(net):
-    depth, outputs = net.rng.choice([16, 36, 128]), net.rng.choice([16, 32, 56, 128])
+    depth, outputs = net.rng.choice([8, 16, 36, 40, 128]), net.rng.choice([16, 32, 56, 128])
     x, w = values(net, (1, depth), np.uint8, False), values(net, (depth, outputs), np.int8, True)
     return net.QLinearMatMul(net.input(x), 1.0, np.uint8(7), w, 0.001, np.int8(0), 1.0, np.uint8(120))
+
+
+def dynamic_product(net):
+    rows, depth, outputs = (int(net.rng.choice(sizes)) for sizes in ([3, 13, 70], [5, 20, 64, 75], [8, 16, 41]))
+    x, scale, zero = net.DynamicQuantizeLinear(net.input((rows, depth)), outputs=3)
+    sums = net.MatMulInteger(x, values(net, (depth, outputs), np.int8, net.rng.choice(2)), zero)
+    return net.Cast(sums, to=TensorProto.FLOAT) * (scale * 0.01)
 
 
 def every_sum(net):
@@ -57,6 +65,6 @@ def max_pool(net):
 def layer_of(seed):
     """Return a model of one layer, and its feeds."""
     net = Net(seed=seed)
-    others = {0: one_row, 1: every_sum, 2: max_pool}
+    others = {0: one_row, 1: every_sum, 2: max_pool, 3: dynamic_product}
     y = others[seed % 15](net) if seed % 15 in others else convolution(net, is_depthwise=seed % 2)
     return net.proto(y), net.feeds

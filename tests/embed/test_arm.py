@@ -1,12 +1,15 @@
 """Files made here run on Arm, under qemu. The cross builds take minutes, so `make test-arm` asks for them."""
 
 import os
+import signal
+import subprocess
 from dataclasses import replace
 from functools import cache
 
 import numpy as np
 import pytest
-from builder import assert_close, assert_same
+from builder import Net, assert_close, assert_same
+from export.programs import compiled, export, raw, results
 from generators.layers import RandomGraph
 from generators.quantized import QuantizedGraph
 from random_graphs import assert_agree, graph_of
@@ -24,9 +27,12 @@ pytestmark = pytest.mark.skipif(not os.environ.get("MICRORT_TEST_ARM"), reason="
 # The target, the emulator with its CPU, and the kernel set that should be chosen there.
 BOARDS = {
     "cortex-a72": ("aarch64-linux-gnu", "qemu-aarch64", "neon"),
-    "max": ("aarch64-linux-gnu", "qemu-aarch64", "neondot"),
+    "cortex-a76": ("aarch64-linux-gnu", "qemu-aarch64", "neondot"),
+    "max": ("aarch64-linux-gnu", "qemu-aarch64", "neoni8mm"),
     "cortex-a7": ("arm-linux-gnueabihf", "qemu-arm", "neon32"),
 }
+DISTINCT_BOARDS = [cpu for cpu in BOARDS if cpu != "cortex-a76"]  # "max" runs all its code but a few integer tiles.
+on_every_board = pytest.mark.parametrize("board", BOARDS, indirect=True)
 GRAPHS = range(int(os.environ.get("ARM_GRAPHS", "200")))
 
 
@@ -37,11 +43,12 @@ def board_with(cpu):
     return replace(build(f"{target}-gcc"), emulator=(emulator, "-L", f"/usr/{target}", "-cpu", cpu))
 
 
-@pytest.fixture(params=BOARDS)
+@pytest.fixture(params=DISTINCT_BOARDS)
 def board(request):
     return board_with(request.param)
 
 
+@on_every_board
 def test_the_best_kernel_set_is_chosen(board):
     said = output_of(*board.emulator, board.program(ROOT / "examples/c/bench.c"), samples.read("types")[0], 1, 0.001)
     assert f", {BOARDS[board.emulator[-1]][2]}, " in said
@@ -81,14 +88,14 @@ def test_random_graphs(seeds, tmp_path):
         feeds |= {f"{name} of {seed}": x for name, x in inputs.items()}
         outputs = micrort.load(proto, backend="reference").run(inputs)
         expected |= {f"{name} of {seed}": y for name, y in outputs.items()}
-    for cpu in BOARDS:
+    for cpu in DISTINCT_BOARDS:
         assert_agree(board_with(cpu).run(files[0], feeds, expected, more_files=files[1:]), expected, cpu)
 
 
 @cache
 def integer_layers(folder):
     """Return the layers' files, their feeds, and their results on this machine."""
-    files, feeds, expected = [folder / f"layer-{seed}.mrt" for seed in range(150)], {}, {}
+    files, feeds, expected = [folder / f"layer-{seed}.mrt" for seed in range(225)], {}, {}
     for seed, file in enumerate(files):
         proto, inputs = layer_of(seed)
         (model := micrort.load(proto)).save(file)
@@ -97,10 +104,23 @@ def integer_layers(folder):
     return files, feeds, expected
 
 
+@on_every_board
 @pytest.mark.parametrize("threads", [1, 3])
 def test_integer_layers_give_the_same_bits_as_here(board, threads, tmp_path_factory):
     files, feeds, expected = integer_layers(tmp_path_factory.getbasetemp())
     assert_same(board.run(files[0], feeds, expected, threads=threads, mode="lent", more_files=files[1:]), expected)
+
+
+def test_an_export_takes_i8mm_from_its_target(tmp_path, capsys):
+    need("qemu-aarch64")
+    net = Net()
+    proto = net.proto(net.MatMulInteger(net.input(net.random((30, 44), np.uint8)), net.random((44, 20), np.int8)))
+    expected = micrort.load(proto).run(net.feeds)
+    export(proto, tmp_path / "out", capsys=capsys)
+    program = compiled(tmp_path / "out", "aarch64-linux-gnu-gcc", "-Os", "-static", "-march=armv8.2-a+dotprod+i8mm")
+    assert_same(results(["qemu-aarch64", "-cpu", "max", program], net.feeds, expected), expected)
+    older = ["qemu-aarch64", "-cpu", "cortex-a76", program]
+    assert subprocess.run(older, input=raw(net.feeds), capture_output=True, cwd=tmp_path).returncode == -signal.SIGILL
 
 
 @pytest.mark.parametrize(("tools", "kilobytes"), [("aarch64-linux-gnu-", 400), ("", 1100)])

@@ -52,6 +52,7 @@ cdef struct Job:
     bint coarse               # each further part repeats work, so take one per thread
     bint stops_itself         # it calls must_stop, so a long task needn't be cut
     int amx_quads             # the depth of each step of a product on AMX, or 0 to multiply on vectors
+    Py_ssize_t i8mm_scratch   # where a product on i8mm keeps its weights in scratch, or 0 to take dot products
     Py_ssize_t scratch_bytes
     Py_ssize_t depth          # of a convolution's product
     Py_ssize_t walked_axes    # see walk.pxi

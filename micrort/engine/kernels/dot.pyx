@@ -68,3 +68,13 @@ cdef int prepare_amx "prepare_amx"(void* address) noexcept nogil:
     elif is_kind(job.step.kind, K_DYNAMIC_MATMUL) and size_of(job, X, 1) >= MIN_AMX_QUADS * QUAD:
         job.amx_quads = AMX_ROWS
     return prepare_avx512bf16(job)
+
+
+cdef int prepare_neoni8mm "prepare_neoni8mm"(void* address) noexcept nogil:
+    """Prepare a job for the neoni8mm set, which is neondot with leave to use i8mm where that pays."""
+    cdef Job* job = <Job*>address
+    if not prepare_dot(job):
+        return False
+    if job.step.kind == K_DYNAMIC_MATMUL or (job.step.kind in (K_CONV, K_MATMUL) and is_integer(job)):
+        allow_i8mm(job)
+    return True

@@ -1,6 +1,12 @@
 /* The kernel sets of a build that has them all, and what each needs of the CPU. tools/engine_build.py has their flags. */
 #pragma once
 
+#ifdef MICRORT_OLD_ASSEMBLER
+#define NEWER(entry)
+#else
+#define NEWER(entry) entry
+#endif
+
 #if defined(__x86_64__)
 #include <cpuid.h>
 
@@ -54,12 +60,6 @@ static inline int may_use_amx(void) {
 }
 #endif
 
-#ifdef MICRORT_OLD_ASSEMBLER
-#define NEWER(entry)
-#else
-#define NEWER(entry) entry
-#endif
-
 /* Best first. The build compiles hot.pyx or dot.pyx once for each, but the first two come out of the unit of avx512. */
 #define KERNEL_SETS(set) \
     NEWER(set(amx, may_use_amx())) NEWER(set(avx512bf16, cpu_has_avx512_bf16())) \
@@ -71,13 +71,28 @@ static inline int may_use_amx(void) {
 #if defined(__linux__)
 #include <sys/auxv.h>
 #define cpu_has_dot_product() (getauxval(AT_HWCAP) & 1 << 20) /* HWCAP_ASIMDDP, which old headers lack */
-#elif defined(__APPLE__) || defined(__ARM_FEATURE_DOTPROD)
+#define cpu_has_i8mm() (getauxval(AT_HWCAP2) & 1 << 13)       /* HWCAP2_I8MM */
+#elif defined(__APPLE__)
+#include <sys/sysctl.h>
+static inline int apple_has(const char *feature) {
+    int has = 0;
+    size_t size = sizeof has;
+    return !sysctlbyname(feature, &has, &size, NULL, 0) && has;
+}
+
 #define cpu_has_dot_product() 1
+#define cpu_has_i8mm() apple_has("hw.optional.arm.FEAT_I8MM")
+#elif defined(__ARM_FEATURE_DOTPROD)
+#define cpu_has_dot_product() 1
+#define cpu_has_i8mm() 0
 #else
 #define cpu_has_dot_product() 0
+#define cpu_has_i8mm() 0
 #endif
 
-#define KERNEL_SETS(set) set(neondot, cpu_has_dot_product()) set(neon, 1)
+/* The first comes out of the unit of the second. */
+#define KERNEL_SETS(set) \
+    NEWER(set(neoni8mm, cpu_has_i8mm() && cpu_has_dot_product())) set(neondot, cpu_has_dot_product()) set(neon, 1)
 
 #elif defined(__arm__) && defined(__linux__) && defined(__ARM_PCS_VFP) && !defined(__ANDROID__)
 #include <sys/auxv.h>

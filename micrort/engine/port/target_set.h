@@ -46,7 +46,9 @@
 #endif
 
 #define ALWAYS(set, name) set(name, 1)
-#ifdef TARGET_DOT_SET
+#if defined(__aarch64__) && defined(TARGET_DOT_SET) && defined(__ARM_FEATURE_MATMUL_INT8)
+#define KERNEL_SETS(set) ALWAYS(set, neoni8mm) ALWAYS(set, TARGET_DOT_SET) ALWAYS(set, TARGET_SET)
+#elif defined(TARGET_DOT_SET)
 #define KERNEL_SETS(set) ALWAYS(set, TARGET_DOT_SET) ALWAYS(set, TARGET_SET)
 #else
 #define KERNEL_SETS(set) ALWAYS(set, TARGET_SET)

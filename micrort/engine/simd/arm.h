@@ -74,7 +74,7 @@ INLINE vec vload_every_other(const float *p) {
 INLINE uint8x8_t narrowed(ivec a, ivec b) { return vmovn_u16(vuzp1q_u16((uint16x8_t)a, (uint16x8_t)b)); }
 
 INLINE ivec iload_bytes(const uint8_t *p) {
-    return (ivec)vmovl_u16(vget_low_u16(vmovl_u8((uint8x8_t)vdup_n_u32(load_4_bytes(p)))));
+    return (ivec)vmovl_u16(vget_low_u16(vmovl_u8(vget_low_u8((uint8x16_t)load_first_lane(p)))));
 }
 
 INLINE void istore_bytes(uint8_t *p, ivec a) {

@@ -19,8 +19,9 @@ enum { ACCUMULATORS = 12, INTEGER_ACCUMULATORS = 8 };
 #define vmlal_high_s8(sums, a, b) vmlal_s8(sums, vget_high_s8(a), vget_high_s8(b))
 #define vmlsl_high_s8(sums, a, b) vmlsl_s8(sums, vget_high_s8(a), vget_high_s8(b))
 #define vaddw_high_s16(sums, a) vaddw_s16(sums, vget_high_s16(a))
+#define vsubl_high_u8(a, b) vsubl_u8(vget_high_u8(a), vget_high_u8(b))
+#define vmovl_high_u32(a) vmovl_u32(vget_high_u32(a))
 #define vqmovun_high_s32(low, a) vcombine_u16(low, vqmovun_s32(a))
-#define vqmovn_high_u16(low, a) vcombine_u8(low, vqmovn_u16(a))
 #define vpaddq_s32(a, b) \
     vcombine_s32(vpadd_s32(vget_low_s32(a), vget_high_s32(a)), vpadd_s32(vget_low_s32(b), vget_high_s32(b)))
 

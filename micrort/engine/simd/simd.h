@@ -51,18 +51,22 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define iload_quad(p) isplat(0)
 #define idot_small idot
 #define are_small(p) 1
-#ifndef idot
+#ifndef idot_lane
 #define idot(sums, quad, w) (sums)
 #endif
 #else
 #define ARM_BYTES 0
 #define isplat_byte isplat
-#define iround_to_bytes(a, vecs, zero, low, high) (zero)
+#define iround_plus(a, zero) (zero)
+#define iclip_to_bytes(a, vecs, low, high) (low)
 #define iload_as_int8(p, vecs) isplat(0)
 #define vload_bytes_less(p, zero, y)
 #define isplat_lane(a, lane) (a)
 #define iadd_word_pairs iadd
 #define iadd_neighbours iadd
+#define ispread(a, half) (a)
+#define iafresh(a) (a)
+#define keep_abreast(a)
 #define pmul_sub_bytes pmul_add_bytes
 #define isum_quads iadd
 #define pmul_bytes(a, b, half) (a)
@@ -73,6 +77,13 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 
 #ifndef idot_lane
 #define idot_lane(sums, quads, lane, w) (sums)
+#endif
+
+#ifndef HAS_I8MM
+#define HAS_I8MM 0
+#define imatrix_product(sums, pixels, weights) (sums)
+#define izip(a, b, half) (a)
+#define izip_halves izip
 #endif
 
 #ifndef HAS_AMX

@@ -119,15 +119,18 @@ cdef extern from "simd/simd.h" nogil:
         ARM_BYTES      # whether it multiplies signed bytes by lane, and widens and narrows them as it computes
 
     ivec isplat_byte(uint8_t)
-    # Up to four vecs, rounded half to even, plus each int32 of `zero`, and clipped to each byte of `low` and `high`.
-    ivec iround_to_bytes(const vec*, int vecs, ivec zero, ivec low, ivec high)
+    ivec iround_plus(vec, ivec zero)  # half to even. It is exact up to 2²², far out beyond that, and the least for NaN
+    ivec iclip_to_bytes(const ivec*, int vecs, ivec low, ivec high)  # up to four, between bytes and words of bounds
     ivec iload_as_int8(const float*, int vecs)            # two or four vectors of whole numbers
-    void vload_bytes_less(const char*, float zero, vec*)  # four vectors of them, less a whole number
+    void vload_bytes_less(const char*, uint8_t zero, vec*)  # four vectors of them
 
+    ivec iafresh(ivec)  # the same, but the compiler can't keep anything that it made of it before
+    void keep_abreast(ivec*)  # has four of them made before any is used, for cores that run in order
     ivec isplat_lane(ivec, int lane)
     ivec idot_lane(ivec sums, ivec quads, int lane, ivec weights)  # with the quad in that lane. Only with QUICK_DOTS
     ivec isum_quads(ivec sums, ivec weights)  # adds to each lane its four bytes
     ivec iadd_neighbours(ivec, ivec)          # a[0] + a[1], a[2] + a[3], and then the same of b
+    ivec ispread(ivec, int half)              # the two lanes of that half, each with a zero after it
 
     ivec pmul_bytes(ivec, ivec, int half)     # the products of the first or second half of their bytes, as int16
     ivec pmul_add_bytes(ivec words, ivec, ivec, int half)
@@ -135,6 +138,14 @@ cdef extern from "simd/simd.h" nogil:
     ivec iadd_words(ivec sums, ivec words, int half)
     ivec iadd_word_pairs(ivec sums, ivec words)  # adds to each lane its two words
     bint are_both_least(ivec, ivec)           # whether some byte is -128 in both
+
+    # Only a set that HAS_I8MM defines these, and only a job with `i8mm_scratch` may use them.
+    enum:
+        HAS_I8MM
+
+    ivec imatrix_product(ivec sums, ivec pixels, ivec weights)  # 2 × 8 uint8 by 2 × 8 int8, onto 2 × 2 sums
+    ivec izip(ivec, ivec, int half)         # the lanes of that half of each, in turn
+    ivec izip_halves(ivec, ivec, int half)  # that half of the first, and then of the second
 
     # Only a set that HAS_AMX defines these, and only a job with `multiply_rounded` may use them.
     void vstore_bfloat16(uint16_t*, vec)

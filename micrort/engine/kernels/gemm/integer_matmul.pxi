@@ -5,7 +5,7 @@
 
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: operands
-# needs kernels/gemm: amx, lane_matmul, quads, requantize, tiles
+# needs kernels/gemm: amx, i8mm, lane_matmul, quads, requantize, tiles
 
 from libc.stdint cimport int8_t, int32_t, uint8_t, uint32_t
 
@@ -166,7 +166,9 @@ cdef inline void integer_tiles(const IntegerStrip* s, Span pixels, int vecs) noe
 
 cdef void integer_strip(const IntegerStrip* s, Span pixels, int vecs) noexcept nogil:
     cdef Py_ssize_t pixel
-    if ARM_BYTES:
+    if HAS_I8MM and fills_i8mm(s, pixels, vecs):
+        i8mm_strip(s, pixels)
+    elif ARM_BYTES:
         lane_strip(s, pixels, vecs)
     elif HAS_AMX and s.amx_quads and fills_amx(s.pixels):
         amx_strip(s, pixels, vecs)
@@ -237,6 +239,21 @@ cdef void buffered_strip(const Job* job, const Task* task, IntegerStrip* s, Span
         first += count
 
 
+cdef void lane_panels(const Job* job, const Task* task, IntegerStrip* s, Span channels) noexcept nogil:
+    """Compute whole panels of a quantized result, with less ado than other strips take."""
+    cdef Py_ssize_t c = channels.start, panels = (channels.stop - c) // (2 * PANEL) * 2
+    cdef bint has_registers = 2 * TILE_VECS * SUM_VECS <= INTEGER_ACCUMULATORS
+    if has_registers and s.pixels.count == 1 and not s.pixels.taps and s.quads % 2 == 0:
+        panels_of_one(job, task, s, Span(c, c + panels * PANEL))
+        c, s.w, s.y = c + panels * PANEL, s.w + panels * s.panel_stride, s.y + panels * PANEL
+    while c < channels.stop:
+        load_starting_sums(job, task, c, s.start, TILE_VECS)
+        load_scales(task, c, s.scale, TILE_VECS)
+        s.ahead = <const char*>s.w + s.panel_stride
+        integer_strip(s, Span(0, s.pixels.count), TILE_VECS)
+        c, s.w, s.y = c + PANEL, <const int8_t*>s.ahead, s.y + PANEL
+
+
 cdef inline Py_ssize_t integer_scratch_bytes(const Job* job, Py_ssize_t quads, Py_ssize_t pixels) noexcept nogil:
     cdef bint sums_windows = job.step.options.conv.requantization.has_weight_zeros
     return quads * sizeof(QuadPlace) + (pixels * sizeof(ivec) if sums_windows else 0)
@@ -254,7 +271,9 @@ cdef void multiply_integers(const Job* job, const Task* task, const Pixels* pixe
     cdef int vecs, v
     s.pixels, s.places, s.quads, s.panel_stride = pixels, <QuadPlace*>task.scratch, quads, quads * QUAD_BYTES
     s.bounds, s.amx_quads, s.amx = bounds_of(requantization), job.amx_quads, task.worker.amx
-    s.has_pairs = quads >= MIN_PAIRED_QUADS and size_of(job, X, 3) % (2 * QUAD * job.step.options.conv.groups) == 0
+    if WIDE:
+        s.has_pairs = quads >= MIN_PAIRED_QUADS and size_of(job, X, 3) % (2 * QUAD * job.step.options.conv.groups) == 0
+    lend_i8mm_scratch(job, task, &s)
     if window_sums:
         sum_windows(job, task, &s, window_sums)
     elif ARM_BYTES and type_of(job, Y) == T_UINT8:

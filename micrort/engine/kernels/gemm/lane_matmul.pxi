@@ -7,7 +7,7 @@
 # needs core: jobs, limits
 # needs kernels/gemm: quads, requantize, tiles
 
-from libc.stdint cimport int8_t, int32_t, uint8_t
+from libc.stdint cimport int8_t, int32_t
 
 from micrort.engine.simd.simd cimport *
 
@@ -22,6 +22,19 @@ cdef struct LaneTile:
     const char* x[MAX_LANE_ROWS]
     const int8_t* w
     const char* ahead
+
+
+cdef struct LaneCursor:
+    # The next pixel of a strip, and what else its tiles ask for. No store can change a copy, so it stays in registers.
+    const char* x
+    const int32_t* offsets
+    Py_ssize_t x_stride
+    const int32_t* taps
+    Py_ssize_t run, quads
+    char* y
+    Py_ssize_t y_stride
+    const char* ahead  # The first four tiles each fetch a quarter of the next strip's weights.
+    const char* last_quarter
 
 
 cdef inline Py_ssize_t quads_in_run(const int32_t* taps, Py_ssize_t quads) noexcept nogil:
@@ -41,6 +54,8 @@ cdef inline void add_lane_dots(LaneTile* t, const ivec* x, int lane, int rows, i
     cdef int r, v
     for v in range(vecs):
         weights[v] = quad_weights(t.w, lane, v)
+    if rows == 1 and vecs == 4:
+        keep_abreast(weights)
     for v in range(vecs):
         for r in range(rows):
             t.sums[r][v][0] = idot_lane(t.sums[r][v][0], x[r], lane, weights[v])
@@ -62,6 +77,22 @@ cdef inline void add_long_products(LaneTile* t, const ivec* x, int lane, bint pa
             t.sums[first + i // 2][v][i % SUM_VECS] = iadd_word_pairs(t.sums[first + i // 2][v][i % SUM_VECS], words[i])
 
 
+cdef inline void add_long_products_of_one(LaneTile* t, ivec x, int lane) noexcept nogil:
+    """Add the products of a quad for a single row and a whole panel."""
+    cdef ivec weights[TILE_VECS]
+    cdef ivec words[4]
+    cdef int v, i
+    for v in range(TILE_VECS):
+        weights[v] = quad_weights(t.w, lane, v)
+    keep_abreast(weights)
+    for i in range(SUM_VECS):
+        for v in range(TILE_VECS):
+            words[v] = pmul_bytes(isplat_lane(x, lane), weights[v], i)
+        keep_abreast(words)
+        for v in range(TILE_VECS):
+            t.sums[0][v][i] = iadd_word_pairs(t.sums[0][v][i], words[v])
+
+
 cdef inline void add_lanes(LaneTile* t, Py_ssize_t tap, int quads, int rows, int vecs) noexcept nogil:
     """Add the products of one, two or four quads, and move on to the next weights."""
     cdef bint pairs = not QUICK_DOTS and rows > 1 and quads > 1
@@ -73,28 +104,31 @@ cdef inline void add_lanes(LaneTile* t, Py_ssize_t tap, int quads, int rows, int
     for i in range(quads >> pairs):
         if QUICK_DOTS:
             add_lane_dots(t, x, i, rows, vecs)
-        for r in range(0 if QUICK_DOTS else (rows + 1) // 2):
-            add_long_products(t, x, i << pairs, pairs, 2 * r, min(rows, 2), vecs)
+        elif rows == 1 and vecs == 4:
+            add_long_products_of_one(t, x[0], i)
+        else:
+            for r in range((rows + 1) // 2):
+                add_long_products(t, x, i << pairs, pairs, 2 * r, min(rows, 2), vecs)
     t.w += quads * QUAD_BYTES
 
 
 cdef inline void start_sums(LaneTile* t, const ivec* start, int rows, int vecs) noexcept nogil:
-    """Start with the given sums, or with zeros if a channel has two lanes. Loads cost less than copies of registers."""
+    """Start each row with the given sums. Every other row loads them, while its neighbour copies."""
     cdef int r, v, i
     for r in range(rows):
-        if rows > 1:
+        if rows > 1 and r % 2 == 0:
             start = <const ivec*>afresh(start)
         for v in range(vecs):
             for i in range(SUM_VECS):
-                t.sums[r][v][i] = start[v] if QUICK_DOTS else isplat(0)
+                t.sums[r][v][i] = start[v] if QUICK_DOTS else ispread(start[v], i)
 
 
-cdef inline void total_sums(const LaneTile* t, const ivec* start, ivec* totals, int r, int vecs) noexcept nogil:
+cdef inline void total_sums(const LaneTile* t, ivec* totals, int r, int vecs) noexcept nogil:
     cdef const ivec* sums
     cdef int v
     for v in range(vecs):
         sums = t.sums[r][v]
-        totals[v] = sums[0] if QUICK_DOTS else iadd(iadd_neighbours(sums[0], sums[SUM_VECS - 1]), start[v])
+        totals[v] = sums[0] if QUICK_DOTS else iadd_neighbours(sums[0], sums[SUM_VECS - 1])
 
 
 cdef inline void add_run(LaneTile* t, Py_ssize_t tap, Py_ssize_t run, int rows, int vecs) noexcept nogil:
@@ -114,40 +148,63 @@ cdef inline void add_run(LaneTile* t, Py_ssize_t tap, Py_ssize_t run, int rows, 
             add_lanes(t, tap + (run & (step - 2)) * QUAD, 1, rows, vecs)
 
 
-cdef inline void lane_tile(const IntegerStrip* s, const ivec* start, Py_ssize_t first, char* y, const char* ahead,
-                           int rows, int vecs) noexcept nogil:
-    """Compute `rows` pixels by `vecs` vectors of channels. Pass constants, so that the sums stay in registers."""
+cdef inline LaneCursor cursor_at(const IntegerStrip* s, Py_ssize_t pixel) noexcept nogil:
     cdef const Pixels* pixels = s.pixels
-    cdef const int32_t* taps = pixels.taps
-    cdef Py_ssize_t run = s.run, k = 0
-    cdef ivec totals[MAX_LANE_ROWS][TILE_VECS]
-    cdef LaneTile t
-    cdef int r, v
-    t.w, t.ahead = s.w, ahead
-    for r in range(rows):
-        t.x[r] = t.x[r - 1] + pixels.stride if r and not pixels.offsets else pixels.x + pixel_offset(pixels, first + r)
-    start_sums(&t, start, rows, vecs)
-    while True:
-        add_run(&t, taps[k] if taps else 0, run, rows, vecs)
-        k += run
-        if k >= s.quads:
-            break
-    for r in range(rows):
-        total_sums(&t, start, totals[r], r, vecs)
+    cdef LaneCursor at = LaneCursor(pixels.x, pixels.offsets, 0, pixels.taps, s.run, s.quads, s.y, s.y_stride,
+                                    s.ahead, s.ahead + 3 * (s.panel_stride >> 2))
+    if pixels.offsets:
+        at.offsets += pixel
+    else:
+        at.x, at.x_stride = at.x + pixel * pixels.stride, pixels.stride
+    return at
 
-    s = <const IntegerStrip*>afresh(s)
-    cdef Bounds bounds = s.bounds
-    cdef Py_ssize_t y_stride = s.y_stride
-    cdef vec scale[TILE_VECS]
-    if not s.requantizes:
+
+cdef inline void advance_cursor(LaneCursor* at, const char** x, int rows) noexcept nogil:
+    cdef int r
+    if at.offsets:
+        for r in range(rows):
+            x[r] = at.x + at.offsets[r]
+        at.offsets += rows
+    else:
+        for r in range(rows):
+            x[r], at.x = at.x, at.x + at.x_stride
+
+
+cdef inline void store_lane_tile(const IntegerStrip* s, const LaneTile* t, LaneCursor* at, int rows,
+                                 int vecs) noexcept nogil:
+    cdef ivec totals[MAX_LANE_ROWS][TILE_VECS]
+    cdef Bounds bounds
+    cdef int r, v
+    for r in range(rows):
+        total_sums(t, totals[r], r, vecs)
+    if s.requantizes:
+        s = <const IntegerStrip*>afresh(s)
+        bounds = s.bounds
+        for r in range(rows):
+            scale_and_round(totals[r], s.scale, &bounds, vecs)
+        for r in range(rows):
+            store_clipped(at.y + r * at.y_stride, totals[r], &bounds, vecs, vecs * LANES)
+    else:
         for r in range(rows):
             for v in range(vecs):
-                istore(<int32_t*>(y + r * y_stride) + v * LANES, totals[r][v])
-        return
-    for v in range(vecs):
-        scale[v] = s.scale[v]
-    for r in range(rows):
-        store_requantized(<uint8_t*>y + r * y_stride, totals[r], scale, &bounds, vecs, vecs * LANES)
+                istore(<int32_t*>(at.y + r * at.y_stride) + v * LANES, totals[r][v])
+    at.y += rows * at.y_stride
+
+
+cdef inline void lane_tile(const IntegerStrip* s, const ivec* start, LaneCursor* at, int rows, int vecs) noexcept nogil:
+    """Compute `rows` pixels by `vecs` vectors of channels. Pass constants, so that the sums stay in registers."""
+    cdef Py_ssize_t k = 0
+    cdef LaneTile t
+    t.w, t.ahead = s.w, at.ahead
+    advance_cursor(at, t.x, rows)
+    start_sums(&t, start, rows, vecs)
+    while True:
+        add_run(&t, at.taps[k] if at.taps else 0, at.run, rows, vecs)
+        k += at.run
+        if k >= at.quads:
+            break
+    at.ahead = min(t.ahead, at.last_quarter)
+    store_lane_tile(s, &t, at, rows, vecs)
 
 
 cdef void start_paired_sums(const IntegerStrip* s, ivec* start) noexcept nogil:
@@ -168,23 +225,20 @@ cdef void start_paired_sums(const IntegerStrip* s, ivec* start) noexcept nogil:
 
 
 cdef inline void lane_tiles(const IntegerStrip* s, Span pixels, int vecs) noexcept nogil:
-    """Compute these pixels of a strip. The first four tiles fetch the next strip's weights meanwhile."""
     cdef int rows = min(MAX_LANE_ROWS, INTEGER_ACCUMULATORS // (vecs * SUM_VECS)), v
-    cdef Py_ssize_t first = pixels.start, quarter = s.panel_stride >> 2
-    cdef const char* ahead = s.ahead
-    cdef const char* last_quarter = ahead + 3 * quarter
-    cdef char* y = s.y
+    cdef Py_ssize_t left = pixels.stop - pixels.start
+    cdef LaneCursor at = cursor_at(s, pixels.start)
     cdef ivec start[TILE_VECS]
-    for v in range(TILE_VECS):
+    for v in range(0 if QUICK_DOTS else TILE_VECS):
         start[v] = s.start[v % vecs]
-    if not QUICK_DOTS and 1 < rows <= pixels.stop - first:
+    if not QUICK_DOTS and 1 < rows <= left:
         start_paired_sums(s, start)
-    while rows > 1 and first + rows <= pixels.stop:
-        lane_tile(s, <const ivec*>afresh(start), first, y, ahead, rows, vecs)
-        first, y, ahead = first + rows, y + rows * s.y_stride, ahead + quarter if ahead < last_quarter else ahead
-    while first < pixels.stop:
-        lane_tile(s, s.start, first, y, NULL, 1, vecs)
-        first, y = first + 1, y + s.y_stride
+    while 1 < rows <= left:
+        lane_tile(s, &s.start[0] if QUICK_DOTS else &start[0], &at, rows, vecs)
+        left -= rows
+    while left:
+        lane_tile(s, s.start, &at, 1, vecs)
+        left -= 1
 
 
 cdef void lane_strip(const IntegerStrip* s, Span pixels, int vecs) noexcept nogil:
@@ -195,43 +249,32 @@ cdef void lane_strip(const IntegerStrip* s, Span pixels, int vecs) noexcept nogi
 
 
 cdef outlined panels_of_one(const Job* job, const Task* task, const IntegerStrip* s, Span channels) noexcept nogil:
-    """Compute pairs of panels for a single pixel, whose quads are one run of whole vectors."""
+    """Compute pairs of panels for a single pixel, whose quads are one run of an even length."""
     cdef Bounds bounds = s.bounds
     cdef const int8_t* w = s.w
     cdef const char* x = s.pixels.x
-    cdef uint8_t* y = <uint8_t*>s.y
-    cdef Py_ssize_t c = channels.start, steps = s.quads >> 2, panel_stride = s.panel_stride, k
+    cdef char* y = s.y
+    cdef Py_ssize_t c = channels.start, quads = s.quads, panel_stride = s.panel_stride, k
     cdef LaneTile t[2]
-    cdef ivec start[2][TILE_VECS]
-    cdef vec scale[2][TILE_VECS]
-    cdef ivec totals[TILE_VECS]
-    cdef int i
+    cdef ivec start[TILE_VECS]
+    cdef vec scale[TILE_VECS]
+    cdef ivec totals[2][TILE_VECS]
+    cdef int step = 4 if QUICK_DOTS else 2, i
     while c < channels.stop:
         for i in range(2):
             t[i].w, t[i].x[0] = w + i * panel_stride, x
-            load_starting_sums(job, task, c + i * PANEL, start[i], TILE_VECS)
-            start_sums(&t[i], start[i], 1, TILE_VECS)
-        for k in range(steps):
+            load_starting_sums(job, task, c + i * PANEL, start, TILE_VECS)
+            start_sums(&t[i], start, 1, TILE_VECS)
+        for k in range(quads // step):
             for i in range(2):
-                add_lanes(&t[i], k * 4 * QUAD, 4, 1, TILE_VECS)
+                add_lanes(&t[i], k * step * QUAD, step, 1, TILE_VECS)
+        if step == 4 and quads & 2:
+            for i in range(2):
+                add_lanes(&t[i], (quads - 2) * QUAD, 2, 1, TILE_VECS)
         for i in range(2):
-            load_scales(task, c + i * PANEL, scale[i], TILE_VECS)
+            load_scales(task, c + i * PANEL, scale, TILE_VECS)
+            total_sums(&t[i], totals[i], 0, TILE_VECS)
+            scale_and_round(totals[i], scale, &bounds, TILE_VECS)
         for i in range(2):
-            total_sums(&t[i], start[i], totals, 0, TILE_VECS)
-            store_requantized(y + i * PANEL, totals, scale[i], &bounds, TILE_VECS, PANEL)
+            store_clipped(y + i * PANEL, totals[i], &bounds, TILE_VECS, PANEL)
         c, w, y = c + 2 * PANEL, w + 2 * panel_stride, y + 2 * PANEL
-
-
-cdef void lane_panels(const Job* job, const Task* task, IntegerStrip* s, Span channels) noexcept nogil:
-    """Compute whole panels of a quantized result, with less ado than other strips take."""
-    cdef Py_ssize_t c = channels.start, panels = (channels.stop - c) // (2 * PANEL) * 2
-    cdef bint has_registers = 2 * TILE_VECS * SUM_VECS <= INTEGER_ACCUMULATORS
-    if has_registers and s.pixels.count == 1 and not s.pixels.taps and s.quads % 4 == 0:
-        panels_of_one(job, task, s, Span(c, c + panels * PANEL))
-        c, s.w, s.y = c + panels * PANEL, s.w + panels * s.panel_stride, s.y + panels * PANEL
-    while c < channels.stop:
-        load_starting_sums(job, task, c, s.start, TILE_VECS)
-        load_scales(task, c, s.scale, TILE_VECS)
-        s.ahead = <const char*>s.w + s.panel_stride
-        lane_strip(s, Span(0, s.pixels.count), TILE_VECS)
-        c, s.w, s.y = c + PANEL, <const int8_t*>s.ahead, s.y + PANEL

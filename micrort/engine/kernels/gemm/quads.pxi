@@ -35,3 +35,4 @@ cdef struct IntegerStrip:
     bint has_pairs         # of quads, side by side in x
     int amx_quads          # the job's
     AmxLoan* amx
+    ivec* interleaved      # scratch for i8mm.pxi, or NULL

@@ -21,7 +21,7 @@ cdef struct Bounds:
     vec low, high
     ivec zero
     ivec zero_words, low_bytes  # for istore_packed
-    ivec high_bytes             # for iround_to_bytes, with the last
+    ivec high_words             # for iclip_to_bytes, with the last
 
 
 cdef inline Bounds bounds_of(const Requantization* requantization) noexcept nogil:
@@ -33,7 +33,7 @@ cdef inline Bounds bounds_of(const Requantization* requantization) noexcept nogi
         bounds.zero_words = isplat(requantization.y_zero * 0x10001)
         bounds.low_bytes = isplat(<uint32_t>min(requantization.low, requantization.high) * 0x1010101U)
     if ARM_BYTES:
-        bounds.high_bytes = isplat_byte(requantization.high)
+        bounds.high_words = isplat(requantization.high * 0x10001)
     return bounds
 
 
@@ -41,13 +41,25 @@ cdef inline ivec round_and_clip(vec value, const Bounds* bounds) noexcept nogil:
     return iadd(ifrom_floats(vmin(vmax(value, bounds.low), bounds.high)), bounds.zero)
 
 
+cdef inline void round_abreast(const vec* values, const Bounds* bounds, ivec* rounded, int vecs) noexcept nogil:
+    cdef int v
+    for v in range(vecs):
+        rounded[v] = iround_plus(values[v], bounds.zero)
+    if vecs == 4:
+        keep_abreast(rounded)
+
+
+cdef inline void store_clipped(char* y, const ivec* rounded, const Bounds* bounds, int vecs, int count) noexcept nogil:
+    istore_some_bytes(y, iclip_to_bytes(rounded, vecs, bounds.low_bytes, bounds.high_words), count)
+
+
 cdef inline void store_rounded(uint8_t* y, const vec* values, const Bounds* bounds, int vecs, int count) noexcept nogil:
     """Round, clip and store at most four vectors. Pass a constant `vecs`. `count` may fall short if PACKS_BYTES."""
     cdef ivec rounded[4]
     cdef int v
     if ARM_BYTES:
-        rounded[0] = iround_to_bytes(values, vecs, bounds.zero, bounds.low_bytes, bounds.high_bytes)
-        istore_some_bytes(<char*>y, rounded[0], count)
+        round_abreast(values, bounds, rounded, vecs)
+        store_clipped(<char*>y, rounded, bounds, vecs, count)
         return
     if PACKS_BYTES:
         for v in range(vecs):
@@ -68,6 +80,15 @@ cdef inline void store_requantized(uint8_t* y, const ivec* sums, const vec* scal
     for v in range(vecs):
         values[v] = vmul(vfrom_ints(sums[v]), scale[v])
     store_rounded(y, values, bounds, vecs, count)
+
+
+cdef inline void scale_and_round(ivec* sums, const vec* scale, const Bounds* bounds, int vecs) noexcept nogil:
+    """Do the first half of store_requantized on Arm, in place. Several pixels can then share their waits."""
+    cdef vec values[4]
+    cdef int v
+    for v in range(vecs):
+        values[v] = vmul(vfrom_ints(sums[v]), scale[v])
+    round_abreast(values, bounds, sums, vecs)
 
 
 cdef inline ivec channel_values(const Job* job, const Task* task, int row, Py_ssize_t c) noexcept nogil:

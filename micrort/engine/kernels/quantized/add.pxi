@@ -44,8 +44,8 @@ cdef inline void sum_without_dividing(const char* a, const char* b, Activation f
     cdef vec reciprocal = vsplat(<float>1 / divisor), total, guess
     cdef vec others[4]
     cdef int v
-    vload_bytes_less(a, first.beta, totals)
-    vload_bytes_less(b, second.beta, others)
+    vload_bytes_less(a, <uint8_t>first.beta, totals)
+    vload_bytes_less(b, <uint8_t>second.beta, others)
     for v in range(4):
         total = vadd(vmul(totals[v], vsplat(first.alpha)), vmul(others[v], vsplat(second.alpha)))
         guess = vmul(total, reciprocal)

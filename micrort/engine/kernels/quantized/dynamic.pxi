@@ -3,7 +3,7 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
 # needs kernels/elementwise: apply, functions
-# needs kernels/gemm: integer_matmul, quads, tiles
+# needs kernels/gemm: i8mm, integer_matmul, quads, tiles
 
 from libc.math cimport NAN, rintf
 from libc.stdint cimport int8_t, int32_t, uint8_t
@@ -180,6 +180,7 @@ cdef void multiply_dynamic(const Job* job, const Task* task) noexcept nogil:
     s.pixels, s.places, s.quads = &pixels, <QuadPlace*>(bytes + job.block_rows * pixels.stride), job.depth
     s.panel_stride, s.y, s.requantizes, s.has_pairs = job.depth * QUAD_BYTES, <char*>sums, False, False
     s.amx_quads, s.amx = job.amx_quads, task.worker.amx
+    lend_i8mm_scratch(job, task, &s)
     part.rows.stop = task.rows.start
     while part.rows.stop < task.rows.stop:
         part.rows = Span(part.rows.stop, min(part.rows.stop + block, task.rows.stop))

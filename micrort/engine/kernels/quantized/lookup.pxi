@@ -20,14 +20,21 @@ cdef void lookup_plane(const Job* job, const Task* task, const Plane* plane) noe
             y[column * y_stride] = table[x[column * x_stride]]
 
 
+cdef inline void shift_vector(const char* x, char* y, Py_ssize_t at) noexcept nogil:
+    istore(<int32_t*>(y + at), ixor(iload(<const int32_t*>(x + at)), isplat(<int32_t>0x80808080U)))
+
+
 cdef inline void shift_bytes(const char* x, char* y, Py_ssize_t count) noexcept nogil:
     """Flip the top bits of at least eight bytes. The last vector or word overlaps its neighbour."""
-    cdef Py_ssize_t i, at
+    cdef Py_ssize_t size = sizeof(ivec), i = 0
     cdef uint64_t eight
-    if PACKS_BYTES and count >= <Py_ssize_t>sizeof(ivec):
-        for i in range(ceil_div(count, sizeof(ivec))):
-            at = min(i * <Py_ssize_t>sizeof(ivec), count - <Py_ssize_t>sizeof(ivec))
-            istore(<int32_t*>(y + at), ixor(iload(<const int32_t*>(x + at)), isplat(<int32_t>0x80808080U)))
+    if PACKS_BYTES and count >= size:
+        while i < count - 2 * size:
+            shift_vector(x, y, i)
+            shift_vector(x, y, i + size)
+            i += 2 * size
+        shift_vector(x, y, min(i, count - size))
+        shift_vector(x, y, count - size)
         return
     for i in range(ceil_div(count, 8)):
         memcpy(&eight, x + min(8 * i, count - 8), 8)

@@ -125,12 +125,52 @@ cdef inline void slide_bytes(const Job* job, const SlidingBlock* block, const Bo
         if stride == 1:
             add_column(two, one, quads, block.weights[1])
         add_column(one, block.start, quads, block.weights[0])
-        if ARM_BYTES:
-            store_requantized(<uint8_t*>y + pixel * y_stride, whole, block.scale, bounds, QUAD, QUAD_BLOCK)
-            continue
         for v in range(QUAD):
             whole[v] = ifrom_floats(vmin(bounds.high, vmul(vfrom_ints(whole[v]), block.scale[v])))
         istore(<int32_t*>(y + pixel * y_stride), ipack_dealt(whole, QUAD, bounds.zero_words, bounds.low_bytes))
+
+
+cdef inline void finish_pixel(const SlidingBlock* block, const SlidingBlock* packed, const Bounds* bounds,
+                              const ivec* quads, ivec* sums, ivec* next_sums, char* y) noexcept nogil:
+    """Add a pixel's last column and store it. Its sums then start again, for the pixel whose first column that is.
+
+    At stride 1, that is also the middle column of `next_sums`.
+    """
+    packed = <const SlidingBlock*>afresh(packed)
+    add_column(sums, sums, quads, block.weights[2])
+    if next_sums:
+        add_column(next_sums, next_sums, quads, block.weights[1])
+    store_requantized(<uint8_t*>y, sums, packed.scale, bounds, QUAD, QUAD_BLOCK)
+    add_column(sums, packed.start, quads, block.weights[0])
+
+
+cdef inline void slide_in_place(const Job* job, const SlidingBlock* block, const SlidingBlock* packed,
+                                const Bounds* bounds, SlidingRows* rows, char* y, int stride) noexcept nogil:
+    """Compute one row where copying a register costs as much as a dot product. Two sets of sums take turns."""
+    cdef Py_ssize_t y_stride = stride_of(job, Y, 2), left = size_of(job, Y, 2)
+    cdef ivec quads[QUAD]
+    cdef ivec even[QUAD]
+    cdef ivec odd[QUAD]
+    take_column(rows, quads)
+    add_column(even, (<const SlidingBlock*>afresh(packed)).start, quads, block.weights[0])
+    if stride == 1:
+        take_column(rows, quads)
+        add_column(even, even, quads, block.weights[1])
+        add_column(odd, (<const SlidingBlock*>afresh(packed)).start, quads, block.weights[0])
+    while left and stride == 1:
+        take_column(rows, quads)
+        finish_pixel(block, packed, bounds, quads, even, odd, y)
+        if left == 1:
+            return
+        take_column(rows, quads)
+        finish_pixel(block, packed, bounds, quads, odd, even, y + y_stride)
+        y, left = y + 2 * y_stride, left - 2
+    while left:
+        take_column(rows, quads)
+        add_column(even, even, quads, block.weights[1])
+        take_column(rows, quads)
+        finish_pixel(block, packed, bounds, quads, even, NULL, y)
+        y, left = y + y_stride, left - 1
 
 
 cdef void slide_block(const Job* job, const Task* task, Py_ssize_t c, const SlidingBlock* packed) noexcept nogil:
@@ -150,7 +190,9 @@ cdef void slide_block(const Job* job, const Task* task, Py_ssize_t c, const Slid
             if i < window.size[0] and 0 <= source < size_of(job, X, 1):
                 rows.x[i], rows.steps[i] = task.data[X] + row_offset(job, task, X, source) + first, stride_of(job, X, 2)
         rows.column, y = -window.before[1], task.data[Y] + row_offset(job, task, Y, row) + c
-        if window.stride[1] == 1: slide_bytes(job, &block, &bounds, &rows, y, 1)
+        if ARM_BYTES and window.stride[1] == 1: slide_in_place(job, &block, packed, &bounds, &rows, y, 1)
+        elif ARM_BYTES: slide_in_place(job, &block, packed, &bounds, &rows, y, 2)
+        elif window.stride[1] == 1: slide_bytes(job, &block, &bounds, &rows, y, 1)
         else: slide_bytes(job, &block, &bounds, &rows, y, 2)
 
 

@@ -9,7 +9,7 @@
 # needs kernels/conv: geometry
 # needs kernels/quantized: integer_depthwise, lookup, sliding_depthwise
 
-from libc.stdint cimport int32_t, uint8_t
+from libc.stdint cimport int32_t
 from libc.string cimport memset
 
 from micrort.engine.simd.simd cimport *
@@ -48,7 +48,7 @@ cdef inline void stage_pixels(const char* x, Py_ssize_t x_stride, char* y, Py_ss
     cdef ivec bytes
     if x_stride == width:
         shift_bytes(x, y, pixels * width)
-    elif width < QUAD_BLOCK:
+    elif not QUAD_BLOCK <= width < 4 * QUAD_BLOCK:
         for pixel in range(pixels):
             shift_bytes(x + pixel * x_stride, y + pixel * width, width)
     else:
@@ -60,6 +60,11 @@ cdef inline void stage_pixels(const char* x, Py_ssize_t x_stride, char* y, Py_ss
             c += QUAD_BLOCK
 
 
+cdef inline void stage_padding(const Job* job, char* start, const char* stop) noexcept nogil:
+    if start < stop:
+        memset(start, job.step.options.conv.requantization.x_zero ^ 0x80, stop - start)
+
+
 cdef void stage_band(const Job* job, const Task* task, ByteBand* band) noexcept nogil:
     cdef const Window* window = &job.step.options.conv.window
     cdef Py_ssize_t top = band.rows.start * window.stride[0] - window.before[0], width = band_width(job), row, ky, kx
@@ -68,13 +73,16 @@ cdef void stage_band(const Job* job, const Task* task, ByteBand* band) noexcept 
     cdef Py_ssize_t pixels = within(size_of(job, X, 2) + window.before[1], left, width) - left
     cdef Py_ssize_t first = (left - window.before[1]) * stride_of(job, X, 2) + band.channels.start
     cdef Span inside = conv_reach(job, band.rows)
+    cdef char* staged = band.x
+    cdef char* y
     band.across = band.channels.stop - band.channels.start
     band.down = width * band.across
-    if pixels < width or inside.stop - inside.start < height:
-        memset(band.x, job.step.options.conv.requantization.x_zero ^ 0x80, height * band.down)
     for row in range(inside.start, inside.stop if pixels else 0):
-        stage_pixels(task.data[X] + row_offset(job, task, X, row) + first, stride_of(job, X, 2),
-                     band.x + (row - top) * band.down + left * band.across, band.across, pixels)
+        y = band.x + (row - top) * band.down + left * band.across
+        stage_padding(job, staged, y)
+        stage_pixels(task.data[X] + row_offset(job, task, X, row) + first, stride_of(job, X, 2), y, band.across, pixels)
+        staged = y + pixels * band.across
+    stage_padding(job, staged, band.x + height * band.down)
     for ky in range(window.size[0]):
         for kx in range(window.size[1]):
             band.offsets[ky * window.size[1] + kx] = (ky * band.down * window.dilation[0]
@@ -95,26 +103,42 @@ cdef inline bint pack_taps(const Job* job, const float* w, ivec* weights, int ve
     return not overflows
 
 
-cdef inline void add_taps(ivec* sums, const char* x, const int32_t* offsets, const ivec* weights, int taps,
-                          int vecs) noexcept nogil:
-    """Add the products of one tap or two."""
+cdef inline void multiply_taps(ivec* words, const char* x, const int32_t* offsets, const ivec* weights, int taps,
+                               int vecs) noexcept nogil:
+    """Give the products of one tap, or the sums of those of two."""
     cdef ivec first = iload_some_bytes(x + offsets[0], vecs * LANES)
-    cdef ivec second = iload_some_bytes(x + offsets[taps - 1], vecs * LANES), words
-    cdef int half, i
+    cdef ivec second = iload_some_bytes(x + offsets[taps - 1], vecs * LANES)
+    cdef int half
     for half in range(vecs // 2):
-        words = pmul_bytes(first, weights[0], half)
+        words[half] = pmul_bytes(first, weights[0], half)
         if taps == 2:
-            words = pmul_add_bytes(words, second, weights[1], half)
-        for i in range(2):
-            sums[2 * half + i] = iadd_words(sums[2 * half + i], words, i)
+            words[half] = pmul_add_bytes(words[half], second, weights[1], half)
+
+
+cdef inline void add_taps(ivec (*sums)[QUAD], const char** x, const int32_t* offsets, const ivec* weights, int taps,
+                          int pixels, int vecs) noexcept nogil:
+    """Add the products of up to two taps for two pixels, or of one tap or four for a single pixel."""
+    cdef ivec words[4]
+    cdef int parts = 2 if taps == 4 else pixels, part, first, v
+    for part in range(parts):
+        first = 2 * part if taps == 4 else 0
+        multiply_taps(words + 2 * part, x[part % pixels], offsets + first, weights + first, min(taps, 2), vecs)
+    if parts * vecs == 8:
+        keep_abreast(words)
+    for part in range(parts):
+        for v in range(vecs):
+            sums[part % pixels][v] = iadd_words(sums[part % pixels][v], words[2 * part + v // 2], v % 2)
 
 
 cdef inline void convolve_band(const Job* job, const Task* task, const ByteBand* band, Py_ssize_t c, int vecs,
                                bint holds) noexcept nogil:
-    """Compute two or four vectors of channels. Pass constants for the last two."""
+    """Compute two or four vectors of channels. Pass constants for the last two.
+
+    Pixels go in pairs where registers allow. A row's odd one is then its own partner.
+    """
     cdef const Window* window = &job.step.options.conv.window
     cdef Bounds bounds = bounds_of(&job.step.options.conv.requantization)
-    cdef Py_ssize_t taps = HELD_TAPS if holds else conv_taps(job), pixels = size_of(job, Y, 2), row, pixel, i
+    cdef Py_ssize_t taps = HELD_TAPS if holds else conv_taps(job), row, left, i
     cdef Py_ssize_t x_stride = window.stride[1] * band.across, y_stride = stride_of(job, Y, 2)
     cdef Py_ssize_t x_down = window.stride[0] * band.down
     cdef ivec held_weights[HELD_TAPS]
@@ -122,27 +146,39 @@ cdef inline void convolve_band(const Job* job, const Task* task, const ByteBand*
     cdef const ivec* weights = &held_weights[0] if holds else band.weights
     cdef const int32_t* offsets = &held_offsets[0] if holds else band.offsets
     cdef const char* x_row = band.x + c - band.channels.start
-    cdef const char* x
-    cdef uint8_t* y
+    cdef const char* x[2]
+    cdef char* y
+    cdef bint has_partner
     cdef ivec start[QUAD]
-    cdef ivec sums[QUAD]
+    cdef ivec sums[2][QUAD]
     cdef vec scale[QUAD]
-    cdef int v
+    cdef int pixels = 1 if holds and vecs == QUAD else 2, step = 4 // pixels, p, v
     load_starting_sums(job, task, c, start, vecs)
     load_scales(task, c, scale, vecs)
     for i in range(HELD_TAPS if holds else 0):
         held_weights[i], held_offsets[i] = band.weights[i], band.offsets[i]
     for row in range(band.rows.start, band.rows.stop):
-        x, x_row, y = x_row, x_row + x_down, <uint8_t*>task.data[Y] + row_offset(job, task, Y, row) + c
-        for pixel in range(pixels):
-            for v in range(vecs):
-                sums[v] = start[v]
+        x[0], x_row, y = x_row, x_row + x_down, task.data[Y] + row_offset(job, task, Y, row) + c
+        left = size_of(job, Y, 2)
+        while left > 0:
+            has_partner = left > 1
+            if pixels == 2:  # or the compiler would want a register for each tap of each
+                x[0] = <const char*>afresh(x[0])
+            x[1] = x[0] + x_stride if has_partner else x[0]
+            for i in range(HELD_TAPS if holds else 0):
+                held_weights[i] = iafresh(held_weights[i])
+            for p in range(pixels):
+                for v in range(vecs):
+                    sums[p][v] = start[v]
             if taps & 1:
-                add_taps(sums, x, offsets + taps - 1, weights + taps - 1, 1, vecs)
-            for i in range(taps >> 1):
-                add_taps(sums, x, offsets + 2 * i, weights + 2 * i, 2, vecs)
-            store_requantized(y, sums, scale, &bounds, vecs, vecs * LANES)
-            x, y = x + x_stride, y + y_stride
+                add_taps(sums, x, offsets + taps - 1, weights + taps - 1, 1, pixels, vecs)
+            for i in range(<size_t>taps // step):
+                add_taps(sums, x, offsets + step * i, weights + step * i, step, pixels, vecs)
+            for p in range(pixels):
+                scale_and_round(sums[p], scale, &bounds, vecs)
+            for p in range(pixels):
+                store_clipped(y + y_stride if p and has_partner else y, sums[p], &bounds, vecs, vecs * LANES)
+            x[0], y, left = x[0] + pixels * x_stride, y + pixels * y_stride, left - pixels
 
 
 cdef inline bint convolve_channels(const Job* job, const Task* task, const ByteBand* band, Py_ssize_t c,

@@ -1,0 +1,142 @@
+# The tile of the integer matrix product for Arm's i8mm, which multiplies two pixels by two channels, eight bytes deep.
+#
+# A plan is the same for every CPU, so each strip first interleaves its panel's quads in pairs, in scratch. The last
+# quad of an odd run is paired with zeros. The instruction takes unsigned inputs, which therefore need no offset.
+
+# needs core: jobs, limits, sizes
+# needs kernels/gemm: lane_matmul, quads
+
+from libc.stdint cimport int8_t
+
+from micrort.engine.simd.simd cimport *
+
+
+cdef enum:
+    I8MM_VECS = 2 * TILE_VECS  # that hold a panel's weights for a pair of quads, or its sums for a pair of pixels
+    PIXEL_PAIRS = MAX_LANE_ROWS // 2
+    MIN_I8MM_PIXELS = 12       # fewer don't repay interleaving the weights
+    MIN_I8MM_QUADS = 4         # fewer don't repay sorting the sums into rows
+    MAX_I8MM_QUADS = 2048      # which bounds the scratch
+
+
+cdef struct MatrixTile:
+    ivec sums[PIXEL_PAIRS][I8MM_VECS]
+    const char* x[MAX_LANE_ROWS]
+    const ivec* w
+    const char* ahead
+
+
+cdef inline void interleave_pair(const int8_t* w, int quads, ivec* pair, ivec* offsets) noexcept nogil:
+    """Interleave two quads, or one and zeros. Add to `offsets` their products with inputs of INPUT_OFFSET."""
+    cdef int v
+    for v in range(I8MM_VECS):
+        pair[v] = izip(quad_weights(w, 0, v // 2), quad_weights(w, 1, v // 2) if quads == 2 else isplat(0), v % 2)
+        offsets[v] = imatrix_product(offsets[v], isplat_byte(INPUT_OFFSET), pair[v])
+
+
+cdef inline void interleave_weights(const IntegerStrip* s, ivec* start) noexcept nogil:
+    """Interleave the strip's weights, and give the starting sums for a pair of pixels."""
+    cdef const int8_t* w = s.w
+    cdef const int8_t* stop = w + s.quads * QUAD_BYTES
+    cdef ivec* y = s.interleaved
+    cdef ivec pair[I8MM_VECS]
+    cdef ivec offsets[I8MM_VECS]
+    cdef Py_ssize_t left
+    cdef int v
+    for v in range(I8MM_VECS):
+        offsets[v] = isplat(0)
+    while w < stop:
+        left = s.run
+        while left > 0:
+            if left > 1: interleave_pair(w, 2, pair, offsets)
+            else: interleave_pair(w, 1, pair, offsets)
+            for v in range(I8MM_VECS):
+                y[v] = pair[v]
+            w, y, left = w + min(left, 2) * QUAD_BYTES, y + I8MM_VECS, left - 2
+    for v in range(I8MM_VECS):
+        start[v] = iadd(izip_halves(s.start[v // 2], s.start[v // 2], v % 2), imul(offsets[v], isplat(-1)))
+
+
+cdef inline void add_matrices(MatrixTile* t, Py_ssize_t tap, int quads) noexcept nogil:
+    """Add the products of one, two or four quads, and move on to the next weights."""
+    cdef ivec x[MAX_LANE_ROWS]
+    cdef ivec weights[I8MM_VECS]
+    cdef ivec pixels
+    cdef int pair, r, v
+    for r in range(MAX_LANE_ROWS):
+        x[r] = iload_some_bytes(t.x[r] + tap, quads * QUAD)
+    for pair in range((quads + 1) // 2):
+        for v in range(I8MM_VECS):
+            weights[v] = t.w[v]
+        keep_abreast(weights)
+        keep_abreast(weights + TILE_VECS)
+        for v in range(I8MM_VECS):
+            for r in range(PIXEL_PAIRS):
+                pixels = izip_halves(x[2 * r], x[2 * r + 1], pair)
+                t.sums[r][v] = imatrix_product(t.sums[r][v], pixels, weights[v])
+        t.w += I8MM_VECS
+
+
+cdef inline void add_matrix_run(MatrixTile* t, Py_ssize_t tap, Py_ssize_t run) noexcept nogil:
+    cdef Py_ssize_t stop = tap + (run & -4) * QUAD
+    while tap != stop:
+        add_matrices(t, tap, 4)
+        prefetch(t.ahead)
+        t.ahead, tap = t.ahead + QUAD_BYTES, tap + 4 * QUAD
+    if run & 2:
+        add_matrices(t, tap, 2)
+    if run & 1:
+        add_matrices(t, tap + (run & 2) * QUAD, 1)
+
+
+cdef inline void matrix_tile(const IntegerStrip* s, const ivec* start, LaneCursor* at) noexcept nogil:
+    cdef Py_ssize_t k = 0
+    cdef MatrixTile t
+    cdef LaneTile rows
+    cdef int r, v
+    t.w, t.ahead = s.interleaved, at.ahead
+    advance_cursor(at, t.x, MAX_LANE_ROWS)
+    for r in range(PIXEL_PAIRS):
+        start = <const ivec*>afresh(start)
+        for v in range(I8MM_VECS):
+            t.sums[r][v] = start[v]
+    while True:
+        add_matrix_run(&t, at.taps[k] if at.taps else 0, at.run)
+        k += at.run
+        if k >= at.quads:
+            break
+    at.ahead = min(t.ahead, at.last_quarter)
+    for r in range(MAX_LANE_ROWS):
+        for v in range(TILE_VECS):
+            rows.sums[r][v][0] = izip_halves(t.sums[r // 2][2 * v], t.sums[r // 2][2 * v + 1], r % 2)
+    store_lane_tile(s, &rows, at, MAX_LANE_ROWS, TILE_VECS)
+
+
+cdef void i8mm_strip(const IntegerStrip* s, Span pixels) noexcept nogil:
+    """Compute at least a tile's pixels for a whole panel. The last tile overlaps its neighbour."""
+    cdef Py_ssize_t left = pixels.stop - pixels.start
+    cdef LaneCursor at = cursor_at(s, pixels.start)
+    cdef ivec start[I8MM_VECS]
+    interleave_weights(s, start)
+    while left > 0:
+        if left < MAX_LANE_ROWS:
+            at = cursor_at(s, pixels.stop - MAX_LANE_ROWS)
+            at.y += (pixels.stop - pixels.start - MAX_LANE_ROWS) * at.y_stride
+        matrix_tile(s, start, &at)
+        left -= MAX_LANE_ROWS
+
+
+cdef inline bint fills_i8mm(const IntegerStrip* s, Span pixels, int vecs) noexcept nogil:
+    return s.interleaved and vecs == TILE_VECS and pixels.stop - pixels.start >= MIN_I8MM_PIXELS
+
+
+cdef inline void allow_i8mm(Job* job) noexcept nogil:
+    """Give a prepared integer product the scratch for this tile, if its depth suits that."""
+    if MIN_I8MM_QUADS <= job.depth <= MAX_I8MM_QUADS:
+        job.i8mm_scratch = round_up(job.scratch_bytes, ALIGNMENT)
+        job.scratch_bytes = job.i8mm_scratch + job.depth * I8MM_VECS * sizeof(ivec)
+
+
+cdef inline void lend_i8mm_scratch(const Job* job, const Task* task, IntegerStrip* s) noexcept nogil:
+    if HAS_I8MM:
+        s.interleaved = <ivec*>(task.scratch + job.i8mm_scratch) if job.i8mm_scratch else NULL
