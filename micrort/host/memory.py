@@ -52,20 +52,24 @@ def check_memory(weight_bytes: int, context_bytes: int, max_memory: int | None, 
 
 
 def allocate(size: int) -> Array:
-    """Return zeroed bytes. A large block is mapped, so that freeing it gives it back, and may get huge pages."""
-    alignment = HUGE_PAGE if size >= HUGE_PAGE else CACHE_LINE
+    """Return zeroed bytes. A large block is mapped, so that freeing it gives it back.
+
+    Each huge page that it at least half fills is asked for. Small pages would fill the cache's sets unevenly.
+    """
+    huge_bytes = (size + HUGE_PAGE // 2) // HUGE_PAGE * HUGE_PAGE
+    alignment = HUGE_PAGE if huge_bytes else CACHE_LINE
     if size < SMALL:
         block = np.zeros(size + alignment, np.uint8)
         return block[-block.ctypes.data % alignment :][:size]
     try:
-        mapping = mmap.mmap(-1, size + alignment, flags=mmap.MAP_PRIVATE)
+        mapping = mmap.mmap(-1, max(size, huge_bytes) + alignment, flags=mmap.MAP_PRIVATE)
     except (OSError, OverflowError) as error:
         raise LimitError(f"the model needs a block of {size:,} bytes, which the system refuses") from error
     block = np.frombuffer(mapping, np.uint8)
     start = -block.ctypes.data % alignment
-    if size >= HUGE_PAGE:
+    if huge_bytes:
         with contextlib.suppress(AttributeError, OSError):
-            mapping.madvise(mmap.MADV_HUGEPAGE, start, size // HUGE_PAGE * HUGE_PAGE)
+            mapping.madvise(mmap.MADV_HUGEPAGE, start, huge_bytes)
     return block[start:][:size]
 
 
