@@ -38,6 +38,33 @@ def test_first_layers(data, inputs, outputs, stride, width):
     net.check(data.draw(epilogues(net, y)))
 
 
+@pytest.mark.parametrize("is_planar", [True, False])
+@pytest.mark.parametrize(
+    ("outputs", "width", "pads"), [(16, 66, [1] * 4), (45, 97, [0, 0, 1, 1]), (80, 71, [4, 5, 3, 4])]
+)
+def test_stems_of_three_taps_and_a_stride_of_two(outputs, width, pads, is_planar):
+    net = Net()
+    x = net.input((2, 3, 9, width)) if is_planar else net.Transpose(net.input((2, 9, width, 3)), perm=[0, 3, 1, 2])
+    net.feeds["x"].flat[1000] = np.nan
+    net.check(channels_last(net, net.Relu(net.conv(x, outputs, 3, strides=[2, 2], pads=pads))))
+
+
+@pytest.mark.parametrize(("inputs", "outputs"), [(8, 8), (16, 5), (24, 16), (32, 11)])
+def test_shallow_layers_of_one_vector(inputs, outputs):
+    net = Net()
+    x, residual = (net.input((2, 7, 37, count)) for count in (inputs, outputs))
+    y = net.conv(net.Transpose(x, perm=[0, 3, 1, 2]), outputs) + net.Transpose(residual, perm=[0, 3, 1, 2])
+    assert kinds(net.check(channels_last(net, net.Relu(y)))) == ["conv"]
+
+
+@pytest.mark.parametrize("strides", [(1, 1), (2, 2), (2, 1)])
+@pytest.mark.parametrize("pads", [[1] * 4, [0, 0, 1, 1], [4, 1, 3, 4]])
+def test_depthwise_rows_of_each_length(strides, pads):
+    net = Net()
+    inputs = [net.input((1, 21, 5, width)) for width in (2, 3, 4, 5, 6, 7, 8, 17)]
+    net.check(*(net.conv(x, 21, 3, group=21, strides=strides, pads=pads) for x in inputs))
+
+
 @pytest.mark.slow
 @given(st.data(), st.sampled_from([2, 6, 8, 16, 24, 70]), st.integers(1, 25))
 def test_narrow_layers(data, inputs, outputs):

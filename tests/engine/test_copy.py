@@ -87,3 +87,9 @@ def test_a_short_row_is_repeated(columns):
     net = Net()
     y = net.Tile(net.input((5, columns)), [1, 37])
     net.check(y, expected={y.name: np.tile(net.feeds["x"], 37)}, tolerance=0)
+
+
+@pytest.mark.parametrize("columns", [3, 4, 6])
+def test_pairs_are_picked_from_rows(columns):
+    net = Net()
+    net.check(net.Slice(net.input((37, columns)), *(np.array([value]) for value in (1, 3, 1))), tolerance=0)

@@ -82,6 +82,16 @@ def test_formulas_over_broadcast_and_turned_operands(data, shape, operators):
     net.check(y)
 
 
+@pytest.mark.parametrize("count", [8, 24, 45])
+@pytest.mark.parametrize("is_first", [True, False])
+def test_formulas_with_a_term_for_each_channel(count, is_first):
+    net = Net()
+    x, other, term = net.input((19, count)), net.input((19, count)), net.input((count,))
+    scaled = net.Relu((x - term if is_first else term - x) * net.input((count,)))
+    y = other + scaled if is_first else other - scaled
+    assert kinds(net.check(net.PRelu(y, net.random(count)))) == ["map"]
+
+
 INTEGERS = [np.int8, np.uint8, np.int16, np.uint16, np.int32, np.uint32, np.int64, np.uint64]
 TYPES = [np.float32, np.float64, np.float16, np.bool_, *INTEGERS]
 

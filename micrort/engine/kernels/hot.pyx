@@ -19,6 +19,7 @@ include "kernels/sampling/grid_sample.pxi"
 include "kernels/gemm/tiles.pxi"
 include "kernels/gemm/matmul.pxi"
 include "kernels/gemm/few_channels.pxi"
+include "kernels/gemm/spaced.pxi"
 include "kernels/gemm/gemv.pxi"
 include "kernels/gemm/vectors.pxi"
 include "kernels/gemm/strided.pxi"
@@ -38,10 +39,12 @@ include "kernels/conv/geometry.pxi"
 include "kernels/conv/epilogue.pxi"
 include "kernels/conv/direct.pxi"
 include "kernels/conv/planar.pxi"
+include "kernels/conv/stem.pxi"
 include "kernels/conv/winograd_guard.pxi"
 include "kernels/conv/winograd.pxi"
 include "kernels/conv/winograd_1d.pxi"
 include "kernels/conv/depthwise.pxi"
+include "kernels/conv/rolling_depthwise.pxi"
 include "kernels/conv/thin_depthwise.pxi"
 
 include "kernels/quantized/add.pxi"
@@ -68,6 +71,7 @@ cdef inline void prepare_any_conv(Job* job) noexcept nogil:
     if is_layout(layout, L_WINOGRAD2) or is_layout(layout, L_WINOGRAD4): prepare_winograd(job)
     elif QUICK_PAIRS and is_layout(layout, L_QUADS) and suits_integer_winograd(job): prepare_integer_winograd(job)
     elif is_layout(layout, L_PANELS) and suits_winograd_1d(job): prepare_winograd_1d(job)
+    elif WIDE and is_layout(layout, L_PANELS) and suits_stem(job): prepare_stem(job)
     elif WIDE and is_layout(layout, L_PANELS) and suits_planar(job): prepare_planar(job)
     else: prepare_conv(job)
 
@@ -87,6 +91,7 @@ cdef int prepare_hot "prepare_hot"(void* address) noexcept nogil:
     if is_kind(kind, K_CONV): prepare_any_conv(job)
     elif is_kind(kind, K_DEPTHWISE) and multiplies_integers(job) and is_lean(job): prepare_lean_depthwise(job)
     elif is_kind(kind, K_DEPTHWISE) and multiplies_integers(job): prepare_any_integer_depthwise(job)
+    elif is_kind(kind, K_DEPTHWISE) and WIDE and suits_rolling_depthwise(job): prepare_rolling_depthwise(job)
     elif is_kind(kind, K_DEPTHWISE) and LANES >= 8 and suits_thin_depthwise(job): prepare_thin_depthwise(job)
     elif is_kind(kind, K_DEPTHWISE): prepare_depthwise(job)
     elif is_kind(kind, K_POOL) and PACKS_BYTES and not is_lean(job) and suits_byte_pool(job): prepare_byte_pool(job)

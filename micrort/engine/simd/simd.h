@@ -5,6 +5,7 @@
 
 #define INLINE static inline __attribute__((always_inline))
 #define prefetch(p) __builtin_prefetch(p, 0, 2)
+#define prefetch_to_l1(p) __builtin_prefetch(p, 0, 3)
 INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); return p; }
 
 #define QUOTED(name) #name

@@ -52,7 +52,8 @@ cdef extern from "simd/simd.h" nogil:
     vec vzip_high(vec, vec)
     void transpose_square(const float*, Py_ssize_t, float*, Py_ssize_t)
 
-    void prefetch(const void*)
+    void prefetch(const void*)  # to L2
+    void prefetch_to_l1(const void*)
     const void* afresh(const void*)  # the same pointer, but the compiler can't keep what it read there in registers
 
     # Integers. An ivec is LANES of int32, and a byte is a uint8.

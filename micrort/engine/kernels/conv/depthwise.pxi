@@ -97,7 +97,7 @@ cdef inline void slide_row(const DepthwiseRow* s, int taps, int stride) noexcept
 
     The rarer windows do without tiles of 3, 5 and 6 pixels, which would be over a third of their code.
     """
-    cdef bint has_all = taps == 3 or (taps == 5 and stride == 1)
+    cdef bint has_all = (taps == 3 and not WIDE) or (taps == 5 and stride == 1)
     cdef Py_ssize_t first = 0, left
     cdef int pixels
     while first < s.pixels:

@@ -6,7 +6,8 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: copy
-# needs kernels/gemm: amx, bfloat16, few_channels, gemv, integer_matmul, lean_matmul, matmul, narrow, strided, tiles
+# needs kernels/gemm: amx, bfloat16, few_channels, gemv, integer_matmul, lean_matmul, matmul, narrow, spaced
+# needs kernels/gemm: strided, tiles
 # needs kernels/conv: epilogue, geometry
 
 from libc.stdint cimport int32_t, uint32_t
@@ -65,6 +66,12 @@ cdef inline void keep_window_rows(Product* p, Span kept, Py_ssize_t height) noex
     p.tap_offsets, p.depth = p.tap_offsets + kept.start * row_depth, (kept.stop - kept.start) * row_depth
 
 
+cdef inline bint ends_task(const Job* job, const Task* task, const Pixels* pixels, Span channels) noexcept nogil:
+    """Return whether these are the last channels of Y, of the task's last pixels."""
+    return (channels.stop == size_of(job, Y, 3)
+            and pixels.column + pixels.count == (task.rows.stop - pixels.row) * size_of(job, Y, 2))
+
+
 cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels* pixels, Py_ssize_t panel,
                                  Span channels) noexcept nogil:
     cdef Product p
@@ -85,12 +92,16 @@ cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels*
         multiply_strided(job, &p)
         return
     p.w = p.ahead = weights_after(&p, panel * p.panel_stride)
+    if LANES >= 8 and layout == L_PANELS and ends_task(job, task, pixels, channels):
+        p.ahead = weights_after(&p, ceil_div(p.channels, PANEL) * p.panel_stride)  # The next step's usually lie there.
     if pixels.taps and skips_padding_rows(job):
         keep_window_rows(&p, rows_of_taps(job, pixels.row), job.step.options.conv.window.size[0])
     if is_layout(layout, L_GEMV):
         multiply_gemv(&p, &job.step.options.conv.window)
     elif WIDE and job.multiply_rounded:
         job.multiply_rounded(job, task, &p)
+    elif not pixels.taps and has_spaced_pixels(job):
+        multiply_spaced(&p)
     elif has_few_channels(job):
         multiply_few_channels(&p)
     else:
@@ -122,7 +133,9 @@ cdef void convolve_pixels(const Job* job, const Task* task, Pixels* pixels) noex
 
 
 cdef inline Py_ssize_t block_grain(const Job* job) noexcept nogil:
-    return AMX_PIXELS if HAS_AMX and job.amx_quads else BLOCK_GRAIN
+    if HAS_AMX and job.amx_quads:
+        return AMX_PIXELS
+    return SPACED_PIXELS if has_spaced_pixels(job) else BLOCK_GRAIN
 
 
 cdef void pointwise(const Job* job, const Task* task) noexcept nogil:
@@ -290,6 +303,26 @@ cdef void convolve(const Job* job, const Task* task) noexcept nogil:
         pixels.row += rows
 
 
+cdef inline bint is_pointwise(const Job* job) noexcept nogil:
+    """Return whether each pixel of Y is made from the same pixel of X alone, which can be read as it lies."""
+    cdef const Window* window = &job.step.options.conv.window
+    return (conv_taps(job) == 1
+            and window.stride[0] == window.stride[1] == stride_of(job, X, 3) == 1
+            and window.before[0] == window.before[1] == 0
+            and reads_whole_quads(job)
+            and size_of(job, Y, 1) <= size_of(job, X, 1)
+            and size_of(job, Y, 2) == size_of(job, X, 2))
+
+
+cdef inline bint is_one_pass(const Job* job) noexcept nogil:
+    """Return whether a float convolution comes to each pixel of X and of Y only once."""
+    return (is_pointwise(job)
+            and job.step.options.conv.groups == 1
+            and size_of(job, X, 3) <= DEPTH_BLOCK
+            and size_of(job, Y, 3) <= TILE_VECS * LANES
+            and not (is_integer(job) or needs_finish(job)))
+
+
 cdef Py_ssize_t block_pixels(const Job* job) noexcept nogil:
     """Return how many pixels to take at a time.
 
@@ -303,20 +336,11 @@ cdef Py_ssize_t block_pixels(const Job* job) noexcept nogil:
         return within(L2_BYTES // pixel_bytes, 2 * MIN_L2_BLOCK_PIXELS, MAX_BLOCK_PIXELS) // BLOCK_GRAIN * BLOCK_GRAIN
     if HAS_AMX and job.amx_quads:
         return AMX_BLOCK_PIXELS
+    if LANES >= 8 and is_one_pass(job):
+        return MAX_BLOCK_PIXELS
     if weight_bytes(job) <= L1_BYTES // 2:
         return within(L1_BYTES // 2 // pixel_bytes, MIN_L1_BLOCK_PIXELS, MAX_BLOCK_PIXELS) // BLOCK_GRAIN * BLOCK_GRAIN
     return within(L2_BYTES // 2 // pixel_bytes, MIN_L2_BLOCK_PIXELS, MAX_BLOCK_PIXELS) // BLOCK_GRAIN * BLOCK_GRAIN
-
-
-cdef inline bint is_pointwise(const Job* job) noexcept nogil:
-    """Return whether each pixel of Y is made from the same pixel of X alone, which can be read as it lies."""
-    cdef const Window* window = &job.step.options.conv.window
-    return (conv_taps(job) == 1
-            and window.stride[0] == window.stride[1] == stride_of(job, X, 3) == 1
-            and window.before[0] == window.before[1] == 0
-            and reads_whole_quads(job)
-            and size_of(job, Y, 1) <= size_of(job, X, 1)
-            and size_of(job, Y, 2) == size_of(job, X, 2))
 
 
 cdef inline int amx_quads_for(const Job* job) noexcept nogil:

@@ -71,6 +71,11 @@ cdef inline void finish_last_channels(const Job* job, const Task* task, float* y
                         ceil_div(pixels - turn, turns), turns, c, lanes)
 
 
+cdef inline bint needs_finish(const Job* job) noexcept nogil:
+    cdef const ConvOptions* options = &job.step.options.conv
+    return options.activation.function not in (F_IDENTITY, F_CLIP) or options.rescale or options.residual_last
+
+
 cdef void finish(const Job* job, const Task* task, Py_ssize_t row, Py_ssize_t column, Py_ssize_t pixels,
                  Span channels) noexcept nogil:
     """Finish evenly spaced pixels of Y, from (row, column) on."""
@@ -78,7 +83,7 @@ cdef void finish(const Job* job, const Task* task, Py_ssize_t row, Py_ssize_t co
     cdef int function = options.activation.function
     cdef bint activates = function not in (F_IDENTITY, F_CLIP, F_PRELU)
     cdef bint by_channel = function == F_PRELU or options.rescale or options.residual_last
-    if not (activates or by_channel):
+    if not needs_finish(job):
         return
     cdef Py_ssize_t stride = stride_of(job, Y, 2), width = channels.stop - channels.start, c, first = 0, count
     cdef Py_ssize_t block = max(4, L1_BYTES // 4 // sizeof(float) // width) if by_channel else pixels

@@ -2,7 +2,7 @@
 
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: operands, windows
-# needs kernels/gemm: few_channels, tiles
+# needs kernels/gemm: few_channels, spaced, tiles
 
 from micrort.engine.port.sets cimport *
 from micrort.engine.simd.simd cimport *
@@ -58,6 +58,16 @@ cdef inline bint has_few_channels(const Job* job) noexcept nogil:
             and stride_of(job, X, 3) == 1
             and type_of(job, W) == T_FLOAT32
             and size_of(job, Y, 1) * size_of(job, Y, 2) >= MAX_TILE_ROWS)
+
+
+cdef inline bint has_spaced_pixels(const Job* job) noexcept nogil:
+    """Return whether spaced.pxi makes the product. For half a vector of channels, pairs are quicker unless shallow."""
+    return (WIDE
+            and conv_taps(job) == 1
+            and has_spaced_tile(size_of(job, X, 3))
+            and size_of(job, Y, 3) <= LANES
+            and (size_of(job, Y, 3) > HALF or size_of(job, X, 3) <= PANEL)
+            and type_of(job, W) == T_FLOAT32)
 
 
 cdef inline Py_ssize_t even_output_rows(const Job* job, Py_ssize_t row, Py_ssize_t most) noexcept nogil:

@@ -23,6 +23,13 @@ cdef enum:
     PLANAR_OVERHEAD = 8  # what transposing and storing a sum costs, in steps of the depth
 
 
+cdef struct RowsAhead:
+    # The input rows that come next, to fetch meanwhile.
+    const float* x
+    Py_ssize_t planes, apart
+    Py_ssize_t step  # the floats of each plane, for a pixel of Y
+
+
 cdef struct PlanarRow:
     const float* x[PLANAR_TAPS]  # the input rows that exist
     const int32_t* taps
@@ -33,9 +40,23 @@ cdef struct PlanarRow:
     Py_ssize_t y_stride, pixels
     int channels
     float low, high
-    const float* ahead           # the input rows that come next, to fetch meanwhile: so many planes, so far apart,
-    Py_ssize_t planes, apart     # and so many floats of each for a pixel of Y
-    Py_ssize_t ahead_step
+    RowsAhead ahead
+
+
+cdef inline RowsAhead rows_ahead(const Job* job, const Task* task, Py_ssize_t row) noexcept nogil:
+    """Return the rows of X, from this one on, that the next row of Y adds to those of the last."""
+    cdef const Window* window = &job.step.options.conv.window
+    cdef Py_ssize_t planes = size_of(job, X, 3) if stride_of(job, X, 2) == 1 else 1
+    return RowsAhead(row_of(job, task, X, row), planes, stride_of(job, X, 3),
+                     min(window.stride[0], window.size[0]) * window.stride[1] * stride_of(job, X, 2))
+
+
+cdef inline void fetch_rows(const RowsAhead* ahead, Py_ssize_t first, Py_ssize_t pixels) noexcept nogil:
+    """Fetch the share of so many pixels of Y."""
+    cdef Py_ssize_t plane, i
+    for plane in range(ahead.planes):
+        for i in range(ceil_div(pixels * ahead.step, LANES)):
+            prefetch_to_l1(ahead.x + plane * ahead.apart + first * ahead.step + i * LANES)
 
 
 cdef inline void store_transposed(const PlanarRow* p, vec* planes, float* y) noexcept nogil:
@@ -82,14 +103,12 @@ cdef inline void planar_tile(const PlanarRow* p, Py_ssize_t first, int vecs, int
 
 
 cdef inline void planar_tiles(const PlanarRow* p, int group) noexcept nogil:
-    cdef Py_ssize_t first = 0, left, plane, i
+    cdef Py_ssize_t first = 0, left
     cdef int vecs
     while first < p.pixels:
         left = ceil_div(p.pixels - first, LANES)
         vecs = 2 if left == 4 else min(left, PLANAR_VECS)
-        for plane in range(p.planes):
-            for i in range(vecs * p.ahead_step):
-                prefetch(p.ahead + plane * p.apart + first * p.ahead_step + i * LANES)
+        fetch_rows(&p.ahead, first, vecs * LANES)
         if vecs == 3: planar_tile(p, first, 3, group)
         elif vecs == 2: planar_tile(p, first, 2, group)
         else: planar_tile(p, first, 1, group)
@@ -132,7 +151,7 @@ cdef void convolve_planar_row(const Job* job, const Task* task, PlanarRow* p, Py
             planar_tiles(p, PLANAR_GROUP)
         else:
             planar_tiles(p, PLANAR_GROUP // 2)
-        c, p.planes = c + PLANAR_GROUP, 0
+        c, p.ahead.planes = c + PLANAR_GROUP, 0
     finish(job, task, row, 0, p.pixels, task.columns)
 
 
@@ -159,10 +178,7 @@ cdef void convolve_planar(const Job* job, const Task* task) noexcept nogil:
             if i >= staged:
                 stage_planes(job, task, i, spare, slot)
                 staged = i + 1
-        p.planes = channels if stride_of(job, X, 2) == 1 else 1
-        p.ahead, p.apart = row_of(job, task, X, staged), stride_of(job, X, 3)
-        p.ahead_step = min(window.stride[0], window.size[0]) * across * stride_of(job, X, 2)
-        p.rows = ky.stop - ky.start
+        p.ahead, p.rows = rows_ahead(job, task, staged), ky.stop - ky.start
         convolve_planar_row(job, task, &p, row, weights_of(job, task) + ky.start * p.depth * PANEL)
 
 

@@ -3,7 +3,7 @@
 # needs core: elements, jobs, limits, steps
 # needs kernels/support: lanes, operands, walk
 # needs kernels/movement: convert, copy
-# needs kernels/elementwise: apply, blocks
+# needs kernels/elementwise: apply, blocks, channel_map
 
 from micrort.engine.simd.simd cimport *
 
@@ -68,3 +68,5 @@ cdef void prepare_map(Job* job) noexcept nogil:
     job.kernel = map_floats
     job.cycles = element_count(job, Y) * (1 + job.step.options.map.count) / 4
     prepare_blocks(job, sizeof(float))
+    if WIDE and suits_channel_map(job):
+        job.kernel = map_channels

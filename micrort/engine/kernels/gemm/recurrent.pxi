@@ -5,7 +5,7 @@
 
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
-# needs kernels/elementwise: apply
+# needs kernels/elementwise: apply, functions
 # needs kernels/gemm: matmul
 
 from libc.stdint cimport int32_t
@@ -63,6 +63,31 @@ cdef void lstm_cell(const Job* job, const Task* task, const float* x, float* gat
     combine(F_MUL, output_gate, hidden, hidden, size)
 
 
+cdef inline bint is_usual_lstm(const Job* job, const Task* task) noexcept nogil:
+    cdef const RecurrentOptions* options = &job.step.options.recurrent
+    cdef const Activation* f = &options.activations[3 * task.sample]
+    return (options.cell == C_LSTM and not options.clip and not has(job, BIAS)
+            and f[0].function == F_SIGMOID and f[1].function == f[2].function == F_TANH)
+
+
+cdef void usual_lstm_cell(const Job* job, const float* x, const float* gates, float* hidden) noexcept nogil:
+    """Do the same for the default activations, a vector at a time. A pass for each function is mostly its call."""
+    cdef Py_ssize_t size = size_of(job, Y, 3), pitch = round_up(size, PANEL), i = 0, left
+    cdef float* cell = hidden + stride_of(job, STATE, 1)
+    cdef vec sums[4]  # the input, output and forget gates, and the candidate
+    cdef vec state
+    cdef int g
+    while i < size:
+        left = size - i
+        for g in range(4):
+            sums[g] = vadd(vload(gates + g * pitch + i), load_some(x + g * size + i, left))
+        gate_each(F_SIGMOID, sums, 0, 3)
+        state = vfma(sums[0], vtanh(sums[3]), vmul(sums[2], load_some(cell + i, left)))
+        store_some(cell + i, state, left)
+        store_some(hidden + i, vmul(sums[1], vtanh(state)), left)
+        i += LANES
+
+
 cdef void gru_cell(const Job* job, const Task* task, const float* x, float* gates, float* hidden,
                    const float* bias) noexcept nogil:
     cdef Py_ssize_t size = size_of(job, Y, 3), pitch = round_up(size, PANEL), g
@@ -109,7 +134,9 @@ cdef void advance_sequence(const Job* job, const Task* task, Py_ssize_t sequence
         return
     cdef Py_ssize_t time = length - 1 - tick if options.backward[task.sample] else tick
     cdef const float* x = moment_of(job, task, X, time, sequence)
-    if options.cell == C_LSTM:
+    if LANES >= 8 and is_usual_lstm(job, task):
+        usual_lstm_cell(job, x, gates, hidden)
+    elif options.cell == C_LSTM:
         lstm_cell(job, task, x, gates, hidden, bias)
     elif options.cell == C_RNN:
         combine(F_ADD, gates, x, hidden, size)

@@ -197,6 +197,8 @@ cdef outlined copy_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noe
         x, y, rows, columns = transposed(x), transposed(y), columns, rows
     if y.across == x.across == 1 and x.down == 0 and y.down == columns and columns < LANES and rows >= MIN_DOUBLED_ROWS:
         repeat_row(source, target, rows, columns)
+    elif y.across == x.across == 1 and columns == 2 and x.down % 2 == y.down % 2 == 0 and x.down + y.down != 4:
+        copy_one_by_one(Grid(x.data, 0, x.down // 2), Grid(y.data, 0, y.down // 2), 1, rows, 8)
     elif y.across == 1 and x.across == 1:
         if x.down == columns and y.down == columns:
             rows, columns = 1, rows * columns

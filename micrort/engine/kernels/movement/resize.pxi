@@ -28,6 +28,17 @@ cdef inline Py_ssize_t floats_of_row(const Job* job, int operand) noexcept nogil
     return round_up(size_of(job, operand, 2) * size_of(job, Y, 3), PANEL) if type_of(job, Y) == T_UINT8 else 0
 
 
+cdef inline void blend_pixel(const float* a, float a_weight, const float* b, float b_weight, float* y,
+                             Py_ssize_t channels) noexcept nogil:
+    cdef Py_ssize_t c = 0, left = channels % LANES
+    while c < channels - left:
+        vstore(y + c, vfma(vload(a + c), vsplat(a_weight), vmul(vload(b + c), vsplat(b_weight))))
+        c += LANES
+    if left:
+        vstore_part(y + c, vfma(vload_part(a + c, left), vsplat(a_weight),
+                                vmul(vload_part(b + c, left), vsplat(b_weight))), left)
+
+
 cdef void resample_across(const Job* job, const Task* task, Py_ssize_t row, float* y,
                           Py_ssize_t y_stride) noexcept nogil:
     cdef const int32_t* indices = resize_indices(job, COLUMN_INDICES)
@@ -56,6 +67,10 @@ cdef void resample_across(const Job* job, const Task* task, Py_ssize_t row, floa
             for tap in range(column * taps, (column + 1) * taps):
                 total += x[indices[tap] * stride] * weights[tap]
             y[column * y_stride] = total
+    elif LANES >= 8 and taps == 2:
+        for column in range(width):
+            blend_pixel(x + indices[2 * column + 1] * stride, weights[2 * column + 1],
+                        x + indices[2 * column] * stride, weights[2 * column], y + column * y_stride, channels)
     else:
         for column in range(width):
             c = 0
@@ -69,16 +84,11 @@ cdef void resample_across(const Job* job, const Task* task, Py_ssize_t row, floa
 
 cdef inline void blend(const float* a, float a_weight, const float* b, float b_weight, float* y, Py_ssize_t y_stride,
                        Py_ssize_t pixels, Py_ssize_t channels) noexcept nogil:
-    cdef Py_ssize_t pixel, c, left
+    cdef Py_ssize_t pixel
     if y_stride == channels:
         pixels, channels = 1, pixels * channels
     for pixel in range(pixels):
-        c = 0
-        while c < channels:
-            left = channels - c
-            store_some(y + c, vfma(load_some(a + c, left), vsplat(a_weight),
-                                   vmul(load_some(b + c, left), vsplat(b_weight))), left)
-            c += LANES
+        blend_pixel(a, a_weight, b, b_weight, y, channels)
         a, b, y = a + channels, b + channels, y + y_stride
 
 
