@@ -26,6 +26,7 @@ from micrort.ops.tensor.reshaping import reshape
 from micrort.ops.tensor.views import transpose
 
 MAX_WINOGRAD_WEIGHT = 1e30  # so that its transform cannot overflow
+TRANSFORMED_INPUTS = 48  # at a time. For more, NumPy's BLAS wakes its threads, which costs far more than it saves
 
 # What the choice of a layout assumes, in cycles. Plans are portable, so the real CPU has no say.
 LANES = 8
@@ -158,10 +159,13 @@ def winograd_weights(w: Array, side: int) -> Array:
     both = _winograd_transform(side)
     outputs, inputs = w.shape[:2]
     taps = math.prod(w.shape[2:])
+    w = w.reshape(outputs, inputs, taps)
     packed = staged_zeros((ceil_div(outputs, PANEL), len(both), inputs, PANEL), FLOAT32)
     for panel, first in zip(packed, range(0, outputs, PANEL)):
-        kernels = w[first : first + PANEL].reshape(-1, inputs, taps).T.astype(np.float64, order="C")
-        panel[..., : kernels.shape[2]] = (both @ kernels.reshape(taps, -1)).reshape(len(both), inputs, -1)
+        for start in range(0, inputs, TRANSFORMED_INPUTS):
+            part = slice(start, start + TRANSFORMED_INPUTS)
+            kernels = w[first : first + PANEL, part].T.astype(np.float64, order="C")
+            panel[:, part, : kernels.shape[2]] = (both @ kernels.reshape(taps, -1)).reshape(-1, *kernels.shape[1:])
     return packed
 
 
