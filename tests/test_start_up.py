@@ -10,7 +10,15 @@ from builder import Net
 import micrort
 
 UNNEEDED = (
-    *("onnx", "json", "fractions", "pkgutil", "micrort.frontend.ops.attention", "micrort.ops.nn.resize"),
+    *(
+        "onnx",
+        "google.protobuf",
+        "json",
+        "fractions",
+        "pkgutil",
+        "micrort.frontend.ops.attention",
+        "micrort.ops.nn.resize",
+    ),
     *("micrort.compiler.passes.qdq", "micrort.compiler.passes.attention", "micrort.compiler.plan.template"),
 )
 
