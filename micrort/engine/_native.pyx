@@ -21,6 +21,7 @@ include "api/python_steps.pxi"
 include "api/python_templates.pxi"
 include "api/python_flows.pxi"
 include "api/python_export.pxi"
+include "api/python_workloads.pxi"
 
 cnp.import_array()
 
@@ -61,8 +62,15 @@ def bound_cores():
     return cores_if_bound()
 
 
+def use_openmp(bint wanted):
+    """Have runs take OpenMP's threads, if the build has those, or else the package's own."""
+    global uses_openmp
+    uses_openmp = wanted and HAS_OPENMP
+
+
 def before_fork():
     dismiss_workers()
+    retire_helpers()
 
 
 def release_free_memory():
@@ -132,7 +140,7 @@ cdef struct PortShape:
 
 
 cdef class Program:
-    """A plan that the engine has taken. It is immutable, and any number of threads may run it at once.
+    """A plan that the engine has taken. Any number of threads may run it at once.
 
     `records` is a records.Records, and `names` and `dtypes` are those of its ports.
     `contexts` lends memory: see contexts.py.
@@ -196,6 +204,9 @@ cdef class Program:
     def outline(self):
         return outline_of(&self.schedule)
 
+    def workloads(self):
+        return workloads_of(&self.schedule)
+
     cdef bint fits(self, Py_ssize_t port, array, bint may_be_padded):
         cdef int axis
         if not cnp.PyArray_CheckExact(array):
@@ -245,6 +256,7 @@ cdef class Program:
         cdef char* few_spaces[FEW_SPACES]
         cdef char** spaces = few_spaces
         cdef Run run
+        cdef Payoff payoff = self.schedule.payoff  # Other callers may change that once the GIL is released.
         cdef Py_ssize_t i
         cdef int64_t start = 0
         if S_PORTS + self.port_count > FEW_SPACES:
@@ -264,7 +276,9 @@ cdef class Program:
         if timings is not None:
             clocks = bytearray(self.schedule.count * sizeof(Timing))
             run.timings, start = <Timing*><char*>clocks, nanoseconds()
+        run.payoff = &payoff
         execute_for_python(&run)
+        self.schedule.payoff = payoff
         if run.fault:
             raise BadInput(step_number(&self.schedule, run.faulty_step), fault_text(run.fault).decode())
         if timings is not None:

@@ -190,8 +190,9 @@ MICRORT_API micrort_status micrort_specialise(const micrort_model *model, const 
                                               void *memory, size_t memory_bytes, micrort_model **sized,
                                               micrort_error *error);
 
-/* How much memory to set aside for a context, to serve inputs up to the largest. It allows 512 KB a thread for the
- * scratch of smaller ones. `memory` is worked in, as by micrort_specialise, and is free again afterwards. */
+/* How much memory to set aside for a context, to serve inputs up to the largest. For the scratch of smaller ones it
+ * allows 512 KB, or with several threads 1 MB each. `memory` is worked in, as by micrort_specialise, and is free again
+ * afterwards. */
 MICRORT_API micrort_status micrort_context_bytes_up_to(const micrort_model *model, const micrort_shape *largest,
                                                        size_t count, size_t threads, void *memory, size_t memory_bytes,
                                                        size_t *bytes, micrort_error *error);

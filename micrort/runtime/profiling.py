@@ -19,7 +19,7 @@ def timed(steps: Sequence[StepInfo], clocks: Sequence[tuple[int, int]]) -> Itera
     for chain, group in groupby(steps, attrgetter("chain")):
         for members in [list(group)] if chain is not None else ([step] for step in group):
             own_clocks = list(islice(records, len(members) + (chain is not None)))
-            finish = own_clocks[0][0]
+            finish = max(finished_at for finished_at, _ in own_clocks)
             shares = [busy + 1 for _, busy in own_clocks[-len(members) :]]
             for step, share in zip(members, shares):
                 yield replace(step, seconds=max(finish - start, 0) * 1e-9 * share / sum(shares))

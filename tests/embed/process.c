@@ -1,4 +1,4 @@
-/* process FILE.mrt stop|fork|limit: runs a model of one input and one output through what can befall a process. */
+/* process FILE.mrt stop|fork|limit|payoff|turns: runs a model of one input and one output through what can befall a process. */
 #define _GNU_SOURCE
 #include <assert.h>
 #include <dirent.h>
@@ -9,8 +9,10 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/resource.h>
+#include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/wait.h>
+#include <time.h>
 #include <unistd.h>
 
 #include <micrort.h>
@@ -154,12 +156,67 @@ static void limited(void) {
     for (int i = 0; i < 2; i++) pthread_join(callers[i], NULL);
 }
 
+static void last_does_all(void *user, micrort_worker worker, void *run, size_t count) {
+    (void)user;
+    while (count--) worker(run, count);
+}
+
+static void first_does_all(void *user, micrort_worker worker, void *run, size_t count) {
+    (void)user;
+    for (size_t i = 0; i < count; i++) worker(run, i);
+}
+
+static void taking_turns(void) {
+    for (size_t threads = 2; threads <= 16; threads++)
+        assert(!run(new_context(threads, first_does_all)) && !run(new_context(threads, last_does_all)));
+}
+
+/* Once this clock is started, a run on one thread takes ALONE nanoseconds by it, and a shared one takes `together`. */
+enum { ALONE = 200000, RUNS = 2000 };
+static int64_t pretended_time, together;
+static int shared_runs;
+
+int clock_gettime(clockid_t clock, struct timespec *now) {
+    if (!pretended_time) return syscall(SYS_clock_gettime, clock, now);
+    pretended_time += ALONE;
+    *now = (struct timespec){pretended_time / 1000000000, pretended_time % 1000000000};
+    return 0;
+}
+
+static void take_time(void *user, micrort_worker worker, void *run, size_t count) {
+    last_does_all(user, worker, run, count);
+    pretended_time += together - ALONE;
+    shared_runs++;
+}
+
+/* Returns the time of many runs over that on one thread, where a shared run takes so many times as long as one alone. */
+static double slowdown(micrort_context *context, double factor) {
+    together = factor * ALONE, shared_runs = 0;
+    for (int i = 0; i < RUNS; i++) assert(!run(context));
+    return 1 + (factor - 1) * shared_runs / RUNS;
+}
+
+static void paying_off(void) {
+    pretended_time = 1000000000;
+    assert(slowdown(new_context(2, take_time), 1.1) < 1.02);
+    assert(slowdown(new_context(2, take_time), 3) < 1.05);
+    micrort_context *context = new_context(2, take_time);
+    assert(slowdown(context, 0.6) < 0.61);
+    assert(slowdown(context, 2) < 1.05);
+    assert(slowdown(context, 0.6) < 0.65);
+
+    together = 1000 * ALONE; /* One long stall is put down to chance. */
+    assert(!run(context) && slowdown(context, 0.6) < 0.61);
+}
+
 int main(int argc, char **argv) {
     assert(argc == 3);
     alarm(PATIENCE);
     open_model(argv[1]);
     if (!strcmp(argv[2], "stop")) stopping();
     else if (!strcmp(argv[2], "fork")) forking(new_context(3, NULL), 2);
+    else if (!strcmp(argv[2], "payoff")) paying_off();
+    else if (!strcmp(argv[2], "turns")) taking_turns();
     else limited();
     return 0;
 }

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import numpy as np
 import pytest
-from builder import KERNEL_SETS, Net, assert_same, kernel_set
+from builder import KERNEL_SETS, Net, assert_same, eager_chains, kernel_set
 from onnx import helper
 
 import micrort
@@ -102,6 +102,10 @@ def test_it_takes_only_a_few_functions_from_the_system_and_shows_only_its_own(op
 def undergo(folder, event, height, window):
     net = Net()
     net.conv(net.input((1, 16, height, 64)), 32, window)
+    return undergo_with(net, folder, event)
+
+
+def undergo_with(net, folder, event):
     net.load().save(folder / "model.mrt")
     command = [build().program(HERE / "process.c"), folder / "model.mrt", event]
     return subprocess.run(command, capture_output=True, text=True)
@@ -121,6 +125,24 @@ def test_runs_take_the_threads_that_a_limit_on_processes_leaves(tmp_path):
     done = undergo(tmp_path, "limit", 64, 5)
     if done.returncode == 77:
         pytest.skip("only root can become a user that has no other processes")
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+def test_runs_go_alone_while_the_clock_shows_that_the_other_threads_lose(tmp_path):
+    done = undergo(tmp_path, "payoff", 8, 5)
+    assert (done.returncode, done.stderr) == (0, "")
+
+
+@pytest.mark.parametrize("height", [12, 160])
+def test_any_thread_can_do_all_of_a_chain_in_either_direction(tmp_path, height):
+    """The low one is unchained for most numbers of threads."""
+    net = Net()
+    y = net.input((1, 16, height, 96))
+    for stride in (1, 2, 1):
+        y = net.conv(net.Relu(net.conv(y, 48, 3, pads=[1] * 4)), 48, 5, pads=[2] * 4, strides=[stride] * 2, group=48)
+    with eager_chains():
+        assert net.load().plan.steps[1].chain is not None
+        done = undergo_with(net, tmp_path, "turns")
     assert (done.returncode, done.stderr) == (0, "")
 
 

@@ -96,3 +96,30 @@ def test_a_run_really_starts_its_threads():
             model.run(net.feeds)
         print(len(os.listdir("/proc/self/task")) - before)"""
     assert int(python(code)) == 2  # besides the caller's
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(sys.platform != "linux", reason="needs /proc to count threads")
+def test_threads_end_before_a_fork_and_a_run_goes_on_where_no_more_can_start():
+    code = f"""if True:
+        import os, resource, sys
+        sys.path.append({str(Path(__file__).parents[1])!r})
+        from builder import Net, assert_same, cores
+        net = Net()
+        net.conv(net.input((1, 32, 64, 64)), 32, 3)
+        count_threads = lambda: len(os.listdir("/proc/self/task"))
+        before = count_threads()
+        with cores(64):
+            few, many = net.load(threads=3), net.load(threads=64)
+        expected = few.run(net.feeds)
+        assert count_threads() == before + 2
+        if os.fork() == 0:
+            os._exit(0)
+        while count_threads() > before:
+            os.sched_yield()
+        used = int(open("/proc/self/statm").read().split()[0]) * resource.getpagesize()
+        resource.setrlimit(resource.RLIMIT_AS, (used + many.plan.arena_bytes + (24 << 20), resource.RLIM_INFINITY))
+        assert_same(many.run(net.feeds), expected)
+        print(count_threads() - before + 1, many.plan.threads)"""
+    started, wanted = map(int, python(code).split())
+    assert 1 < started < wanted

@@ -75,7 +75,7 @@ def long_model(build, length=1000):
 
 def is_partly_written(out):
     (y,) = out.values()
-    return y.flat[0] != UNWRITTEN and y.flat[-1] == UNWRITTEN
+    return y.flat[0] != UNWRITTEN and (y.flat[:: y.size // 64 + 1] == UNWRITTEN).any()
 
 
 @contextmanager

@@ -23,7 +23,7 @@ LONG_SIGNAL_BYTES = 4 << 20  # a shorter signal gains less from a ring than its 
 CYCLES_PER_WEIGHT_BYTE = 0.04
 MACS_PER_CYCLE = 14
 RESULTS_PER_CYCLE = 4
-THREADS = 2  # that halos are priced for
+THREADS = 2  # that halos are priced for. For more, the engine unchains what no longer pays.
 MAX_SPILL = 3  # by which a chain is slowed, at most, when its rings and weights outgrow the cache
 
 # The rows of a buffer that a band of the chain's result takes: so many for each of its own, and a halo.

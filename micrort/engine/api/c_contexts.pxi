@@ -8,10 +8,15 @@ from libc.stdint cimport SIZE_MAX, uint64_t
 from libc.string cimport memcpy
 
 from micrort.engine.port.platform cimport *
+from micrort.engine.port.sets cimport *
 
 
 cdef inline uint64_t space_bytes(const Model* model) noexcept nogil:
     return padded((S_PORTS + port_count(model.sections.ports)) * sizeof(char*))
+
+
+cdef inline bint has_team(size_t threads) noexcept nogil:
+    return HAS_ATOMICS and not IS_STEPWISE and threads > 1
 
 
 cdef inline uint64_t job_bytes(const Model* model, size_t threads) noexcept nogil:
@@ -32,6 +37,8 @@ cdef public size_t micrort_context_bytes(const micrort_model* model, size_t thre
     else:
         total = ALIGNMENT + padded(sizeof(Context)) + space_bytes(own) + job_bytes(own, threads)
         total += context_bytes(&own.schedule) + <uint64_t>thread_bytes(&own.schedule) * ((threads or 1) - 1)
+        if has_team(threads):
+            total += shared_bytes_for(&own.schedule, threads)
     return total if total <= SIZE_MAX // 2 else 0
 
 
@@ -66,7 +73,7 @@ cdef Context* make_context(const Model* model, const micrort_context_options* op
     context.spaces[<int>S_WEIGHTS] = <char*>model.sections.weights.data
     context.spaces[<int>S_TABLES] = <char*>model.sections.tables.data
     context.run_memory = <char*>context.spaces + space_bytes(model) + job_bytes(model, options.threads)
-    if options.threads > 1 and HAS_ATOMICS and (HAS_OPENMP or options.dispatch):
+    if has_team(options.threads) and (HAS_OPENMP or options.dispatch):
         context.schedule.jobs = <Job*>(<char*>context.spaces + space_bytes(model))
         memcpy(context.schedule.jobs, model.schedule.jobs, model.schedule.count * sizeof(Job))
         divide_jobs(&context.schedule, options.threads)

@@ -1,10 +1,10 @@
 # The C interface: the caller's buffers and threads, as both a plan and a flow take them.
 
-# needs core: run, sizes, team
+# needs core: payoff, run, sizes, team
 # needs validator: file, problems
 # needs api: c_basics, c_ports, stepwise
 
-from libc.stdint cimport uintptr_t
+from libc.stdint cimport int64_t, uintptr_t
 
 from micrort.engine.port.platform cimport *
 from micrort.engine.port.sets cimport *
@@ -50,20 +50,30 @@ cdef inline bint overlaps_model(const Context* context, Bytes buffer) noexcept n
 
 
 cdef void lent_worker(void* run, size_t index) noexcept nogil:
-    if index < <size_t>(<Run*>run).schedule.threads:
-        work(<Run*>run, index)
+    if index < <size_t>(<Run*>run).threads:
+        work(<Run*>run, index, NULL)
+
+
+cdef bint execute_in_team(const Context* context, Run* run, Problem* problem) noexcept nogil:
+    cdef int64_t start = choose_threads(run)
+    if run.threads == 1:
+        work_alone(run)
+    elif context.options.dispatch:
+        context.options.dispatch(context.options.user, lent_worker, run, run.threads)
+        if not atomic_read(&run.finished.value) and not run.stopped:
+            return misuse(problem, "the dispatch function returned without calling the worker")
+    else:
+        execute_on_openmp(run)
+    count_run(run, start)
+    return True
 
 
 cdef bint execute_for_c(const Context* context, Run* run, Problem* problem) noexcept nogil:
     if IS_STEPWISE:
         if not execute_stepwise(run, &context.model.sections, context.model.prepare, problem):
             return False
-    elif context.options.dispatch and run.schedule.threads > 1:
-        context.options.dispatch(context.options.user, lent_worker, run, run.schedule.threads)
-        if not atomic_read(&run.finished.value) and not run.stopped:
-            return misuse(problem, "the dispatch function returned without calling the worker")
-    else:
-        execute(run)
+    elif not execute_in_team(context, run, problem):
+        return False
     if run.stopped:
         return fail(problem, MICRORT_STOPPED, "the run was stopped by micrort_stop")
     return not run.fault or fail(problem, MICRORT_BAD_INPUT, "step # $", fault_text(run.fault), run.faulty_step)

@@ -162,10 +162,11 @@ cdef size_t context_bytes_up_to(const Model* model, const InputShape* shapes, si
     """Return the most that any template needs for these sizes, and what smaller ones may add to that.
 
     Tensors shrink with the sizes, but scratch may grow, since kernels and chains cut their work to fill the cache.
+    And several threads may unchain a smaller input's chains.
     """
     cdef Model* sized = room_to_specialise(model, shapes, count, memory, problem)
     cdef Misfit nearest = Misfit(-1, "")
-    cdef uint64_t most = 0, needed
+    cdef uint64_t most = 0, needed, spare = (2 * threads if threads > 1 else 1) * <uint64_t>L2_BYTES
     if not sized:
         return 0
     if has_flow(model):
@@ -174,7 +175,7 @@ cdef size_t context_bytes_up_to(const Model* model, const InputShape* shapes, si
     cdef Bytes rest = model.sections.templates
     while take_next_template(sized, &rest, shapes, count, &nearest, problem):
         needed = micrort_context_bytes(<const micrort_model*>sized, threads)
-        most = max(most, needed + <uint64_t>(threads or 1) * L2_BYTES if needed else SIZE_MAX)
+        most = max(most, needed + spare if needed else SIZE_MAX)
     if not most:
         refuse_sizes(&nearest, problem)
     elif most > SIZE_MAX // 2:

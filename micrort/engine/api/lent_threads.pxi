@@ -1,11 +1,11 @@
-# The threads that the Python package lends to a run where the compiler has no OpenMP. Python's own API starts them,
-# and they never run Python.
+# The threads that the Python package lends to a run. Python's own API starts them, and they never run Python.
 #
-# A caller offers its run to some free helpers, and works on it too. It never waits for one to wake: at the end it takes
-# back the offers that nobody has taken up.
+# A caller offers its run to some free helpers, and works on it too. At the end it takes back the offers of those that
+# have not woken, or that are resting. A parallel region of OpenMP would have to wait for them all.
 
-# needs core: run, team
+# needs core: payoff, run, team
 
+from libc.stdint cimport int64_t
 from libc.string cimport memset
 
 from micrort.engine.port.platform cimport *
@@ -16,15 +16,20 @@ cdef extern from "Python.h" nogil:
         WAIT_LOCK
     ctypedef void* PyThread_type_lock
     PyThread_type_lock PyThread_allocate_lock()
-    void PyThread_free_lock(PyThread_type_lock)
     int PyThread_acquire_lock(PyThread_type_lock, int wait)
     void PyThread_release_lock(PyThread_type_lock)
     long PyThread_start_new_thread(void (*)(void*) noexcept nogil, void*)
 
 
+cdef extern from "port/cores.h" nogil:
+    int current_core()
+    bint leave_core(int core)
+
+
 cdef enum:
     MAX_HELPERS = 255
-    SPINS_BEFORE_SLEEPING = 4000  # enough to bridge runs that follow one another at once
+    SPINS_BEFORE_SLEEPING = 4000         # enough to bridge runs that follow one another at once
+    NANOSECONDS_BETWEEN_RESTS = 1000000  # With one claim more, that is within the shortest usual time slice.
 
 
 cdef enum HelperState:
@@ -33,54 +38,96 @@ cdef enum HelperState:
     HELPER_TAKEN
     HELPER_OFFERED
     HELPER_WORKING
+    HELPER_RESTING
     HELPER_FINISHED
+    HELPER_RETIRING
 
 
 cdef struct Helper:
+    Rests rests
     Py_ssize_t state, is_asleep
     PyThread_type_lock alarm  # which is held, but to wake it
     Run* run
     Py_ssize_t index
+    Py_ssize_t callers_core   # Where no core is idle, the system may well put the helper there.
     Counter apart
 
 
 cdef Helper helpers[MAX_HELPERS]
+cdef bint uses_openmp
 
 
 cdef void forget_helpers() noexcept:
     """Start afresh in a forked child, which has none of the threads."""
-    if not HAS_OPENMP:
-        memset(helpers, 0, sizeof(helpers))
+    memset(helpers, 0, sizeof(helpers))
 
 
-cdef void wait_for_offer(Helper* helper) noexcept nogil:
+cdef inline bint is_wanted(Helper* helper) noexcept nogil:
+    return atomic_read(&helper.state) in (HELPER_OFFERED, HELPER_RETIRING)
+
+
+cdef inline void note_new_slice(Helper* helper) noexcept nogil:
+    helper.rests.due = nanoseconds() + NANOSECONDS_BETWEEN_RESTS
+
+
+cdef void wait_until_wanted(Helper* helper) noexcept nogil:
     for _ in range(SPINS_BEFORE_SLEEPING):
-        if atomic_read(&helper.state) == HELPER_OFFERED:
+        if is_wanted(helper):
             return
         relax_cpu()
     atomic_swap_if(&helper.is_asleep, False, True)
-    if not (atomic_read(&helper.state) == HELPER_OFFERED and atomic_swap_if(&helper.is_asleep, True, False)):
+    if not (is_wanted(helper) and atomic_swap_if(&helper.is_asleep, True, False)):
         PyThread_acquire_lock(helper.alarm, WAIT_LOCK)
+        note_new_slice(helper)
+
+
+cdef void wake(Helper* helper) noexcept nogil:
+    if atomic_swap_if(&helper.is_asleep, True, False):
+        PyThread_release_lock(helper.alarm)
+
+
+cdef bint take_rest(Rests* rests) noexcept nogil:
+    cdef Helper* helper = <Helper*>rests
+    atomic_write(&helper.state, HELPER_RESTING)
+    if not leave_core(atomic_read(&helper.callers_core)):
+        yield_cpu()
+    note_new_slice(helper)
+    return atomic_swap_if(&helper.state, HELPER_RESTING, HELPER_WORKING)
 
 
 cdef void serve(void* address) noexcept nogil:
     cdef Helper* helper = <Helper*>address
     while True:
-        wait_for_offer(helper)
+        wait_until_wanted(helper)
+        if leave_core(atomic_read(&helper.callers_core)):
+            note_new_slice(helper)
         if atomic_swap_if(&helper.state, HELPER_OFFERED, HELPER_WORKING):
-            work(helper.run, helper.index)
-            atomic_write(&helper.state, HELPER_FINISHED)
+            work(helper.run, helper.index, &helper.rests)
+            atomic_swap_if(&helper.state, HELPER_WORKING, HELPER_FINISHED)
+        elif atomic_swap_if(&helper.state, HELPER_RETIRING, HELPER_ABSENT):
+            return
 
 
 cdef bint start_helper(Helper* helper) noexcept nogil:
-    helper.alarm = PyThread_allocate_lock()
-    if helper.alarm:
-        PyThread_acquire_lock(helper.alarm, WAIT_LOCK)
-        if PyThread_start_new_thread(serve, helper) != -1:
-            return True
-        PyThread_free_lock(helper.alarm)
+    helper.rests.take = take_rest
+    if not helper.alarm:
+        helper.alarm = PyThread_allocate_lock()
+        if helper.alarm:
+            PyThread_acquire_lock(helper.alarm, WAIT_LOCK)
+    if helper.alarm and PyThread_start_new_thread(serve, helper) != -1:
+        return True
     atomic_write(&helper.state, HELPER_ABSENT)
     return False
+
+
+cdef void retire_helpers() noexcept nogil:
+    """End the threads that are free, since Python warns of a fork in a process that has several."""
+    cdef int i
+    for i in range(MAX_HELPERS):
+        if atomic_swap_if(&helpers[i].state, HELPER_FREE, HELPER_RETIRING):
+            wake(&helpers[i])
+            while atomic_read(&helpers[i].state) == HELPER_RETIRING:
+                yield_cpu()
 
 
 cdef Helper* take_helper() noexcept nogil:
@@ -96,33 +143,42 @@ cdef Helper* take_helper() noexcept nogil:
 
 cdef void offer(Helper* helper, Run* run, Py_ssize_t index) noexcept nogil:
     helper.run, helper.index = run, index
+    atomic_write(&helper.callers_core, current_core())
     atomic_swap_if(&helper.state, HELPER_TAKEN, HELPER_OFFERED)
-    if atomic_swap_if(&helper.is_asleep, True, False):
-        PyThread_release_lock(helper.alarm)
+    wake(helper)
 
 
 cdef void dismiss(Helper* helper) noexcept nogil:
-    while not (atomic_swap_if(&helper.state, HELPER_OFFERED, HELPER_FREE)
-               or atomic_swap_if(&helper.state, HELPER_FINISHED, HELPER_FREE)):
-        yield_cpu()
+    cdef Py_ssize_t state = atomic_read(&helper.state), spins = 0
+    while state == HELPER_WORKING or not atomic_swap_if(&helper.state, state, HELPER_FREE):
+        spins += 1
+        if spins < SPINS_BEFORE_YIELDING:
+            relax_cpu()
+        else:
+            yield_cpu()
+        state = atomic_read(&helper.state)
 
 
 cdef void execute_with_helpers(Run* run) noexcept nogil:
     cdef Helper* team[MAX_HELPERS]
     cdef Py_ssize_t count = 0, i
-    while count < min(run.schedule.threads - 1, MAX_HELPERS):
+    while count < min(run.threads - 1, MAX_HELPERS):
         team[count] = take_helper()
         if not team[count]:
             break
         offer(team[count], run, count + 1)
         count += 1
-    work(run, 0)
+    work(run, 0, NULL)
     for i in range(count):
         dismiss(team[i])
 
 
-cdef inline void execute_on_any_threads(Run* run) noexcept nogil:
-    if HAS_OPENMP:
-        execute(run)
+cdef void execute_on_any_threads(Run* run) noexcept nogil:
+    cdef int64_t start = choose_threads(run)
+    if run.threads == 1:
+        work_alone(run)
+    elif uses_openmp:
+        execute_on_openmp(run)
     else:
         execute_with_helpers(run)
+    count_run(run, start)

@@ -1,6 +1,6 @@
 # The one way into the engine, for a file's plan and for one just made: nothing is prepared until all is checked.
 
-# needs core: chain, jobs, limits, run, schedule, sizes, steps
+# needs core: chain, division, jobs, limits, run, schedule, sizes, steps
 # needs kernels: cold
 # needs validator: file, plan, problems
 
@@ -23,6 +23,7 @@ cdef Py_ssize_t prepare_jobs(Schedule* schedule, const char* tables, JobPreparer
         job = &schedule.jobs[i]
         job.tables, job.chained = tables, i <= chain_end
         job.samples = job.rows = job.columns = Axis(1, 1, 1)
+        job.tasks = 1
         if job.step.kind == K_CHAIN:
             chain_end = i + chained_steps(job)
         elif is_idle(&job.step):
@@ -105,5 +106,5 @@ cdef bint take_plan(const Sections* sections, double max_tensor_bytes, JobPrepar
     if not check_scratch(schedule, problem):
         return False
     make_room_for_scratch(schedule)
-    divide_jobs(schedule, 1)
+    leave_undivided(schedule)
     return True

@@ -1,7 +1,7 @@
 # How a lean build runs the plan that it was exported with. A job takes over a kilobyte, so the steps stay in flash,
 # and each run reads and prepares them as it comes to them. It has jobs for only one item: a step, or a whole chain.
 
-# needs core: jobs, limits, run, schedule, sizes, steps, team
+# needs core: division, jobs, limits, run, schedule, sizes, steps, team
 # needs validator: file, problems
 # needs api: load
 
@@ -45,7 +45,7 @@ cdef bint measure_items(const Sections* sections, JobPreparer prepare, Schedule*
                         Problem* problem) noexcept nogil:
     """Find the arena of a schedule that comes with the jobs for its longest item."""
     cdef Bytes rest = steps_of(sections.plan)
-    schedule.threads = 1
+    leave_undivided(schedule)
     schedule.arena_bytes = round_up((<const PlanHeader*>sections.plan.data).arena_bytes, ALIGNMENT)
     while rest.size and take_item(&rest, sections.tables.data, prepare, schedule, problem):
         make_room_for_scratch(schedule)
@@ -60,7 +60,7 @@ cdef bint execute_stepwise(Run* run, const Sections* sections, JobPreparer prepa
     cdef Py_ssize_t done = 0
     run.schedule = &item
     while rest.size and not run.fault and take_item(&rest, sections.tables.data, prepare, &item, problem):
-        work(run, 0)
+        work_alone(run)
         if run.fault:
             run.faulty_step += done
         done += item.count

@@ -2,7 +2,8 @@
 #
 # Each intermediate is a ring of a few rows in the thread's scratch. To finish a band of the last step, the
 # chain works out backwards which rows each step must have made, then lets each make those it still lacks.
-# A task is a strip of such bands; it repeats only the rows that its first window shares with the strip above.
+# A task is a strip of such bands, taken downwards or upwards. The rings outlast it, so a thread that goes on to the
+# next strip repeats nothing. One that starts elsewhere repeats a halo: the rows that its windows share with another's.
 
 # needs core: jobs, limits, run, sizes, steps, stopping
 
@@ -14,6 +15,12 @@ from micrort.engine.port.sets cimport *
 
 cdef enum:
     TRIAL_BANDS = 4  # by which a height is judged, since the later ones need about the same
+
+
+cdef struct RingContents:
+    # What one thread's rings hold.
+    Py_ssize_t sample     # or -1, for nothing
+    Span rows[MAX_CHAIN]  # that each step made for the last band
 
 
 cdef inline Span joined(Span a, Span b) noexcept nogil:
@@ -96,7 +103,6 @@ cdef void prepare_chain(Job* chain) noexcept nogil:
     cdef const Tensor* result
     cdef double budget = 0
     chain.samples.extent, chain.rows.extent = chain[steps].samples.extent, chain[steps].rows.extent
-    chain.coarse = True
     for i in range(1, steps + 1):
         chain.cycles += chain[i].cycles
         scratch_bytes = max(scratch_bytes, chain[i].scratch_bytes)
@@ -116,24 +122,35 @@ cdef void prepare_chain(Job* chain) noexcept nogil:
     chain.scratch_bytes = chain.block_columns + scratch_bytes
 
 
-cdef void run_chain(Run* run, const Job* chain, const Task* strip) noexcept nogil:
+cdef inline Span lacking(Span needed, Span kept) noexcept nogil:
+    if kept.start <= needed.start < kept.stop:
+        return Span(kept.stop, needed.stop)
+    return Span(needed.start, kept.start) if kept.start < needed.stop <= kept.stop else needed
+
+
+cdef void run_chain(Run* run, const Job* chain, const Task* strip, RingContents* kept, bint upwards) noexcept nogil:
     cdef Span made[MAX_CHAIN]
     cdef Span held[MAX_CHAIN]
-    cdef Py_ssize_t done[MAX_CHAIN]
-    cdef Py_ssize_t band = chain.block_rows, top = strip.rows.start, bottom
+    cdef Py_ssize_t height = chain.block_rows
+    cdef Span rest = strip.rows, band
     cdef const Job* job
     cdef Task task = strip[0]
     cdef int i
-    memset(done, 0, sizeof(done))
+    if kept.sample != strip.sample:
+        memset(kept, 0, sizeof(RingContents))
+        kept.sample = strip.sample
     task.scratch = strip.scratch + chain.block_columns
-    while top < strip.rows.stop and not strip.worker.stopped:
-        bottom = min((top // band + 1) * band, strip.rows.stop)
-        rows_needed(chain, Span(top, bottom), made, held)
+    while rest.start < rest.stop and not strip.worker.stopped:
+        band = rest
+        if upwards:
+            band.start = rest.stop = max((rest.stop - 1) // height * height, rest.start)
+        else:
+            band.stop = rest.start = min((rest.start // height + 1) * height, rest.stop)
+        rows_needed(chain, band, made, held)
         for i in range(chain.step.options.chain.steps):
             job = chain + 1 + i
-            task.rows, task.columns = Span(max(done[i], made[i].start), made[i].stop), Span(0, job.columns.extent)
+            task.rows, task.columns = lacking(made[i], kept.rows[i]), Span(0, job.columns.extent)
             if task.rows.start < task.rows.stop:
                 find_operands(run, job, strip.scratch, &task)
                 call_in_pieces(run, job, &task)
-                done[i] = task.rows.stop
-        top = bottom
+                kept.rows[i] = made[i]

@@ -8,12 +8,24 @@ from libc.string cimport memset
 from micrort.engine.port.platform cimport *
 
 
+cdef struct Payoff:
+    # What a plan's other threads have been gaining, in nanoseconds. See payoff.pxi.
+    double alone              # of a run on one thread, or 0 until one has been timed
+    double together           # of all runs since the last such
+    double balance
+    Py_ssize_t runs_together
+    Py_ssize_t runs_alone     # that are still to come
+    Py_ssize_t backoff
+
+
 cdef struct Schedule:
     Job* jobs
     Py_ssize_t count
     Py_ssize_t threads        # those worth using, which may be fewer than were offered
     Py_ssize_t arena_bytes
     Py_ssize_t scratch_bytes  # for each thread
+    Py_ssize_t shared_bytes   # for the tensors within chains that are unchained
+    Payoff payoff
 
 
 cdef union Counter:
@@ -41,10 +53,13 @@ cdef struct Randomness:
 
 cdef struct Run:
     const Schedule* schedule
+    Py_ssize_t threads  # the schedule's, or 1
+    Payoff* payoff
     char** spaces
     FrameStrides strides
     Counter* finished   # tasks, over all jobs
-    Counter* queues     # for each thread, the next of its own tasks
+    Counter* queues     # for each thread, which of its tasks are taken
+    char* shared
     char* scratch
     Timing* timings     # for each job, or NULL
     Py_ssize_t fault    # the first that a step met
@@ -67,8 +82,9 @@ cdef inline Py_ssize_t thread_bytes(const Schedule* schedule) noexcept nogil:
 
 
 cdef inline Py_ssize_t context_bytes(const Schedule* schedule) noexcept nogil:
-    """Return the size of a context: the arena, then the counters, then the scratch of each thread but the first."""
-    return schedule.arena_bytes + 2 * sizeof(Counter) + (schedule.threads - 1) * thread_bytes(schedule)
+    """Return the size of a context: the arena, the counters, the shared bytes, and the other threads' scratch."""
+    return (schedule.arena_bytes + 2 * sizeof(Counter) + schedule.shared_bytes
+            + (schedule.threads - 1) * thread_bytes(schedule))
 
 
 cdef inline char* scratch_of(const Run* run, const Job* job, Py_ssize_t worker) noexcept nogil:
@@ -79,12 +95,14 @@ cdef inline char* scratch_of(const Run* run, const Job* job, Py_ssize_t worker) 
 
 cdef void start_run(Run* run, const Schedule* schedule, char** spaces, char* context) noexcept nogil:
     run.schedule, run.spaces, run.timings, run.fault = schedule, spaces, NULL, NO_FAULT
+    run.threads, run.payoff = schedule.threads, <Payoff*>&schedule.payoff
     run.stopped, run.state, run.wants_stop = False, NULL, NULL
     run.strides = FrameStrides(NULL, False)
     spaces[<int>S_ARENA] = context
     run.finished = <Counter*>(context + schedule.arena_bytes)
     run.queues = run.finished + 1
-    run.scratch = <char*>(run.queues + schedule.threads)
+    run.shared = <char*>(run.queues + schedule.threads)
+    run.scratch = run.shared + schedule.shared_bytes
     memset(run.finished, 0, (schedule.threads + 1) * sizeof(Counter))
 
 

@@ -1,4 +1,4 @@
-/* No operating system. Threads that are lent wait by spinning, and only Python's profiles need the clock. */
+/* No operating system. Threads that are lent wait by spinning, and with no clock every run takes them all. */
 #pragma once
 
 #define yield_cpu() (void)0

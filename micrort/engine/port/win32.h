@@ -1,4 +1,4 @@
-/* Windows. Only Python's profiles need the clock. */
+/* Windows. With no clock, every run takes all its threads. */
 #pragma once
 
 __declspec(dllimport) int __stdcall SwitchToThread(void); /* All of <windows.h> would bring too many names. */
