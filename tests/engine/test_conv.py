@@ -138,11 +138,26 @@ def test_a_chain_of_such_lines(taps, dilations):
     assert any(step.chain is not None for step in net.check(y, divided=True).steps)
 
 
-@pytest.mark.parametrize(("method", "count", "side"), [("winograd4", 48, 50), ("winograd2", 256, 6)])
-def test_both_forms_of_winograd_are_reached(method, count, side):
+@pytest.mark.parametrize(
+    ("method", "count", "side"), [("winograd4", 48, 50), ("winograd2", 160, 6), ("winograd_taps", 200, 7)]
+)
+def test_each_form_of_winograd_is_reached(method, count, side):
     net = Net()
     net.conv(net.input((1, count, side, side)), count, 3, pads=[1] * 4)
     assert f"3x3 {method}" in methods(net.check(divided=True))
+
+
+@pytest.mark.quick_cases(3)
+@pytest.mark.parametrize("weights", ["float16", "bfloat16"])
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "size"), [(17, 23, (30, 27)), (70, 41, (11, 15)), (130, 100, (7, 8)), (65, 16, (20, 23))]
+)
+def test_winograd_transforms_16_bit_weights_as_it_goes(weights, inputs, outputs, size):
+    net = Net()
+    w = net.random((outputs, inputs, 3, 3), np.int8).astype(np.float32) / 1024  # which both types hold
+    y = net.Conv(net.input((2, inputs, *size)), w, net.random(outputs), pads=[1] * 4)
+    plan = net.check(net.Relu(y + net.input(y.shape)), weights=weights)
+    assert f"3x3 winograd_taps {weights}" in methods(plan)
 
 
 @given(st.data(), ranks, st.sampled_from(["plain", "grouped", "depthwise"]), channels, channels)

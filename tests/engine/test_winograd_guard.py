@@ -11,16 +11,16 @@ import micrort
 WILD = [100.0, 1e3, 1e6, -3.4e38, np.inf, np.nan]
 
 
-def assert_locally_right(proto, feeds, unit=1.0):
+def assert_locally_right(proto, feeds, unit=1.0, **options):
     """Each output is right to a part of its own pixel's size or of the unit, and the same on any thread count."""
     expected = micrort.load(proto, backend="reference")(*feeds.values())
     scale = np.maximum(np.abs(np.nan_to_num(expected, posinf=0, neginf=0)).max(1, keepdims=True), unit)
     for name in KERNEL_SETS:
         with kernel_set(name):
-            model = micrort.load(proto, threads=1)
+            model = micrort.load(proto, threads=1, **options)
             actual = model(*feeds.values())
             np.testing.assert_allclose(actual / scale, expected / scale, rtol=0, atol=5e-5, err_msg=name)
-            np.testing.assert_array_equal(micrort.load(proto, threads=3)(*feeds.values()), actual)
+            np.testing.assert_array_equal(micrort.load(proto, threads=3, **options)(*feeds.values()), actual)
     return model.plan
 
 
@@ -34,6 +34,18 @@ def test_a_wild_pixel_stays_in_its_windows(wild, size, channels, method):
         x[0, 3, row, column] = wild
     y = net.conv(net.input(x), channels + 3, 3, pads=[1, 1, 1, 1])
     assert f"3x3 {method}" in methods(assert_locally_right(net.proto(y), net.feeds))
+
+
+@pytest.mark.quick_cases(2)
+@pytest.mark.parametrize("wild", [1e6, np.inf, np.nan])
+@pytest.mark.parametrize(("size", "channels", "weights"), [((19, 22), 70, "float16"), ((7, 8), 190, None)])
+def test_a_wild_pixel_stays_in_its_windows_where_weights_are_held_as_taps(wild, size, channels, weights):
+    net = Net()
+    x = net.random((1, channels, *size))
+    x[0, 3, 5, 3] = wild
+    w = (net.random((channels + 3, channels, 3, 3), np.int8) | 1).astype(np.float32) / 1024
+    plan = assert_locally_right(net.proto(net.Conv(net.input(x), w, pads=[1] * 4)), net.feeds, weights=weights)
+    assert any("winograd_taps" in method for method in methods(plan))
 
 
 @pytest.mark.quick_cases(6)
@@ -82,6 +94,15 @@ def test_a_causal_convolution_does_not_see_the_future(wild, taps, dilation):
     x[0, 5, [0, 77, 130, 131, 202, 300]] = wild
     y = net.conv(net.input(x), 40, taps, pads=[(taps - 1) * dilation, 0], dilations=[dilation])
     assert_locally_right(net.proto(y), net.feeds)
+
+
+@pytest.mark.parametrize("activation", ["Relu", "LeakyRelu"])
+def test_a_line_s_direct_tile_gets_its_last_residual_once(activation):
+    net = Net()
+    x = net.random((1, 32, 200))
+    x[0, 5, [0, 77, 199]] = 1e6
+    y = net.node(activation, net.conv(net.input(x), 40, 3, pads=[4, 0], dilations=[2]))
+    assert_locally_right(net.proto(y + net.input(y.shape)), net.feeds)
 
 
 @pytest.mark.quick_cases(2)

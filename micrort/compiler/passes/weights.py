@@ -71,7 +71,7 @@ def pack_weights(rewriter: Rewriter, precision: Precision, will_gather: bool = F
 
 def _held_in(dtype: DType, packed: Value, layout: str) -> Value:
     """Convert panels, which alone are large enough to matter. Weights beyond the type's range stay as they are."""
-    if dtype == FLOAT32 or layout != "panels" or packed.data is None:
+    if dtype == FLOAT32 or layout not in ("panels", "winograd_taps") or packed.data is None:
         return packed
     converted = cast(packed, dtype)
     return converted if np.isfinite(converted.array).all() else packed

@@ -73,6 +73,7 @@ cpdef enum WeightLayout:
     # and 16 float16 zero points. Then come [K / 4 or K / 8][16] words, with the first weight in the lowest bits.
     L_BYTES = 6      # [groups][N / 16][a panel]
     L_NIBBLES = 7
+    L_WINOGRAD_TAPS = 8  # [N / 16][C][3 × 3][16], which Winograd's F(4×4) transforms as it goes
 
 
 cpdef enum Cell:
@@ -167,10 +168,10 @@ cdef struct ConvOptions:
     #     Y = activation(X * W + BIAS + RESIDUAL) · scale + shift, or with RESIDUAL added last
     #
     # With a Winograd layout, Y may be the RESIDUAL itself, unless that is added last.
-    # W may be float16 or bfloat16 in a K_CONV with L_PANELS. If X is uint8 the step is an integer one, which
-    # has a requantization in place of the activation, rescaling and RESIDUAL. BIAS is int32 [3 C]: the bias, the sums
-    # of each channel's weights, and their zero points. EPILOGUE is float32 [C], or absent if Y is int32 and gets the
-    # sums.
+    # W may be float16 or bfloat16 in a K_CONV with L_PANELS or L_WINOGRAD_TAPS. If X is uint8 the step is an integer
+    # one, which has a requantization in place of the activation, rescaling and RESIDUAL. BIAS is int32 [3 C]: the bias,
+    # the sums of each channel's weights, and their zero points. EPILOGUE is float32 [C], or absent if Y is int32 and
+    # gets the sums.
     #
     #     sums = (X - x_zero) * (W - zero points) + bias, in int32; padding is x_zero
     #     Y = clip(round(float32(sums) · EPILOGUE) + y_zero, low, high), in uint8

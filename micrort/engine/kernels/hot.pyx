@@ -41,6 +41,8 @@ include "kernels/conv/direct.pxi"
 include "kernels/conv/planar.pxi"
 include "kernels/conv/stem.pxi"
 include "kernels/conv/winograd_guard.pxi"
+include "kernels/conv/winograd_tiles.pxi"
+include "kernels/conv/winograd_taps.pxi"
 include "kernels/conv/winograd.pxi"
 include "kernels/conv/winograd_1d.pxi"
 include "kernels/conv/depthwise.pxi"
@@ -68,7 +70,7 @@ cdef extern from *:
 
 cdef inline void prepare_any_conv(Job* job) noexcept nogil:
     cdef int layout = job.step.options.conv.layout
-    if is_layout(layout, L_WINOGRAD2) or is_layout(layout, L_WINOGRAD4): prepare_winograd(job)
+    if is_layout(layout, L_WINOGRAD2) or is_layout(layout, L_WINOGRAD4) or holds_taps(job): prepare_winograd(job)
     elif QUICK_PAIRS and is_layout(layout, L_QUADS) and suits_integer_winograd(job): prepare_integer_winograd(job)
     elif is_layout(layout, L_PANELS) and suits_winograd_1d(job): prepare_winograd_1d(job)
     elif WIDE and is_layout(layout, L_PANELS) and suits_stem(job): prepare_stem(job)

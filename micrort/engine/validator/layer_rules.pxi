@@ -113,12 +113,15 @@ cdef void check_conv(Check* c) noexcept nogil:
         need(c, groups == 1 and outputs <= MAX_GEMV_OUTPUTS, "has too many outputs or groups for its layout")
         check_float_conv(c, T_FLOAT32, outputs * taps * in_panels(inputs), DENSE)
     else:
-        knows_options(c, options.layout in (L_WINOGRAD2, L_WINOGRAD4))
+        knows_options(c, options.layout in (L_WINOGRAD2, L_WINOGRAD4, L_WINOGRAD_TAPS))
         for axis in range(2):
             need(c, window.size[axis] == 3 and window.stride[axis] == window.dilation[axis] == groups == 1
                  and inputs >= PANEL, "has a geometry that Winograd's method cannot take")
         positions = 4 * 4 if options.layout == L_WINOGRAD2 else 6 * 6
-        check_float_conv(c, T_FLOAT32, in_panels(outputs) * positions * inputs, DENSE)
+        if options.layout == L_WINOGRAD_TAPS:
+            check_float_conv(c, FLOATS, in_panels(outputs) * taps * inputs, DENSE)
+        else:
+            check_float_conv(c, T_FLOAT32, in_panels(outputs) * positions * inputs, DENSE)
 
 
 cdef void check_depthwise(Check* c) noexcept nogil:

@@ -16,7 +16,7 @@ from micrort.ops.lowering.images import tidy
 from micrort.ops.lowering.steps import Activation, ConvStep, DepthwiseStep, MatMulStep, Requantization, ResolvedWindow
 from micrort.ops.lowering.views import View
 
-WINOGRAD_SIDES = {"winograd2": 2, "winograd4": 4}  # of a tile, by the layout of the weights
+WINOGRAD_SIDES = {"winograd2": 2, "winograd4": 4, "winograd_taps": 4}  # of a tile, by the layout of the weights
 NARROW_TITLES = {"bytes": "8-bit weights", "nibbles": "4-bit weights"}
 
 
@@ -110,9 +110,8 @@ def _method(layout: str, x: View, weights: View) -> str:
         return "int8"
     if layout in NARROW_TITLES:
         return NARROW_TITLES[layout]
-    if weights.dtype != FLOAT32:
-        return name_of(weights.dtype)
-    return "" if layout in ("panels", "depthwise", "strided") else layout
+    method = "" if layout in ("panels", "depthwise", "strided") else layout
+    return method if weights.dtype == FLOAT32 else f"{method} {name_of(weights.dtype)}".lstrip()
 
 
 def _channel_parameters(b: Builder, epilogue: Epilogue, channels: int) -> View | None:

@@ -10,7 +10,7 @@ import numpy as np
 
 from micrort.engine import MAX_PLANAR_CHANNELS
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, is_same
-from micrort.ir.dtypes import FLOAT32, Array, DType, widened
+from micrort.ir.dtypes import Array, DType, widened
 from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.limits import count_folded, count_work
@@ -92,7 +92,10 @@ class Conv(Convolving):
         if outputs % self.groups:
             raise ShapeError(f"{self.groups} groups don't divide {outputs} output channels")
         batch, _, *sizes = self.sizes(x, inputs * self.groups, outputs, bias)
-        return batch, outputs, *self.window.output(sizes)
+        shape = batch, outputs, *self.window.output(sizes)
+        for axis, size in enumerate(residual.known_shape or ()) if residual else ():
+            agree(shape[axis], size, f"sizes along axis {axis}")
+        return shape
 
     def compute(self, x: Array, w: Array, bias: Array | None, residual: Array | None) -> Array:
         if not self.is_plain or residual is not None:
@@ -117,8 +120,8 @@ class Conv(Convolving):
 
     def layout_for(self, y: Value, w: Value, weight_type: DType) -> str:
         layout = direct_layout(w.shape[0], w.shape[1], self.groups, math.prod(w.shape[2:]))
-        if layout == "panels" and self.groups == 1 and w.data is not None and weight_type == FLOAT32:
-            quicker = winograd_layout(w.shape[0], w.shape[1], self.window, y.known_shape)
+        if layout == "panels" and self.groups == 1 and w.data is not None:
+            quicker = winograd_layout(w.shape[0], w.shape[1], self.window, y.known_shape, weight_type)
             if quicker and -MAX_WINOGRAD_WEIGHT < w.data.min() <= w.data.max() < MAX_WINOGRAD_WEIGHT:
                 return quicker
         return layout

@@ -13,7 +13,7 @@ import numpy as np
 from micrort.engine import MAX_GEMV_OUTPUTS, PANEL, QUAD
 from micrort.host.staging import staged_zeros
 from micrort.ir.dim import Shape, ceil_div, is_fixed, is_symbolic, round_up
-from micrort.ir.dtypes import FLOAT32, INT32, Array
+from micrort.ir.dtypes import FLOAT32, INT32, Array, DType
 from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.limits import count_folded
@@ -35,6 +35,9 @@ WEIGHT_BYTES_PER_CYCLE = 4  # from main memory
 LANE_SUM_CYCLES = 7  # to add up a vector's lanes and store the result
 STORE_MACS = 8  # the multiply-adds that cost as much as starting and storing a vector of sums
 TRANSFORM_CYCLES = {2: 5.0, 4: 19.0}  # by a tile's side, for one channel, in or out
+TAPS_CYCLES = 9  # to transform the 3 × 3 taps from one channel to one other
+TAPS_TILES = 30  # that share that cost
+CACHED_WEIGHTS = 1 << 20  # fewer transformed weights may well stay in the last cache
 ASSUMED_ROW = 4096  # side × channels of a layer whose size is free: networks double the one as they halve the other
 
 
@@ -84,7 +87,7 @@ def direct_layout(outputs: int, inputs: int, groups: int, taps: int = 1) -> str:
     return "gemv" if gemv_cycles < panel_cycles else "panels"
 
 
-def winograd_layout(outputs: int, inputs: int, window: Window, result_shape: Shape | None) -> str | None:
+def winograd_layout(outputs: int, inputs: int, window: Window, result_shape: Shape | None, dtype: DType) -> str | None:
     """Choose the form that should beat direct convolution, if one does. Geometry alone decides."""
     if window.kernel != (3, 3) or max(window.strides + window.dilations) > 1 or inputs < PANEL:
         return None
@@ -92,20 +95,29 @@ def winograd_layout(outputs: int, inputs: int, window: Window, result_shape: Sha
     if result_shape and is_fixed(result_shape[2:]) and not any(map(is_symbolic, result_shape[2:])):
         height, width = result_shape[2:]
 
+    kernels = inputs * round_up(outputs, LANES)
+
     def cycles(layout: str | None) -> float:
         side = WINOGRAD_SIDES[layout] if layout else 1
         tiles = ceil_div(height, side) * ceil_div(width, side)
-        weights = (side + 2) ** 2 * inputs * round_up(outputs, LANES)
+        weights = (side + 2) ** 2 * kernels
         arithmetic = tiles * (weights / MACS_PER_CYCLE + TRANSFORM_CYCLES.get(side, 0) * (inputs + outputs))
-        fetching = weights * FLOAT32.itemsize / WEIGHT_BYTES_PER_CYCLE
+        if layout == "winograd_taps":
+            weights = 3 * 3 * kernels
+            arithmetic += ceil_div(tiles, TAPS_TILES) * kernels * TAPS_CYCLES
+        fetching = weights * dtype.itemsize / WEIGHT_BYTES_PER_CYCLE
         return math.hypot(arithmetic, fetching)  # They partly overlap.
 
-    return min([None, *WINOGRAD_SIDES], key=cycles)
+    transformed = ["winograd2", "winograd4"] if dtype == FLOAT32 else []  # Rounding those would lose several bits.
+    taps = ["winograd_taps"] if dtype != FLOAT32 or 6 * 6 * kernels > CACHED_WEIGHTS else []
+    return min([None, *transformed, *taps], key=cycles)
 
 
 def pack(w: Value, layout: str, groups: int) -> Value:
     """Pack weights [outputs, inputs of a group, *kernel] as floats that are read in one row, whatever their shape."""
     outputs, inputs, taps = *w.shape[:2], math.prod(w.shape[2:])
+    if layout == "winograd_taps":  # As panels of one tap, in which each input's taps follow one another.
+        return constant(_panels_by_tap(w.array.reshape(1, outputs, inputs * taps, 1)))
     if layout in WINOGRAD_SIDES:
         packed = constant(winograd_weights(w.array, WINOGRAD_SIDES[layout]))
     elif layout == "depthwise":

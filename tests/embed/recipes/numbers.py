@@ -38,3 +38,12 @@ def bfloat16_arithmetic(net):
     """Its operands are small whole numbers, which rounding leaves as they are."""
     x, w = (net.random(shape, np.int8).astype(np.float32) for shape in [(1, 5, 5, 17), (33, 17, 2, 2)])
     return (net.Conv(net.Transpose(net.input(x), perm=[0, 3, 1, 2]), w),)
+
+
+@recipe(weights="float16")
+def winograd_from_taps(net):
+    """Its weights have so few bits that rounding leaves them as they are."""
+    x = net.Tile(net.input((1, 17, 1, 1)) + net.input((1, 1, 10, 10)), [1, 1, 2, 2])
+    first, second = (net.random((17, 17, 3, 3), np.int8).astype(np.float32) / 1024 for _ in range(2))
+    y = net.Relu(net.Conv(x, first, pads=[1] * 4))
+    return (net.Conv(net.MaxPool(y, kernel_shape=[1, 1], strides=[1, 2]), second, pads=[1] * 4),)

@@ -1,77 +1,60 @@
 # 3×3 convolution by Winograd's F(2×2) and F(4×4), which take 2.25 and 4 times fewer multiplications.
 #
 # F(4×4) interpolates at 0, ±1/√2, ±√2 and infinity, which loses several times less precision than the usual
-# ±1, ±2. ops/packing.py holds the matching weight transforms. Tiles are anchored at the image's origin.
+# ±1, ±2. ops/nn/packing.py holds the matching weight transforms.
 #
-# Scratch holds, for a block of tiles, a row of zeros that stands in for padding, the transformed inputs
-# [positions][tiles][C], and the products of one strip of output channels [positions][tiles][strip].
+# Scratch holds a row of zeros that stands in for padding, and then a Block.
 
 # needs core: jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
+# needs kernels/movement: convert, copy
 # needs kernels/elementwise: functions
-# needs kernels/gemm: few_channels, matmul, tiles
-# needs kernels/conv: epilogue, geometry, winograd_guard
+# needs kernels/gemm: few_channels, matmul
+# needs kernels/conv: epilogue, geometry, winograd_guard, winograd_taps, winograd_tiles
 
 from libc.stdint cimport uint32_t
 from libc.string cimport memset
 
+from micrort.engine.port.sets cimport *
 from micrort.engine.simd.simd cimport *
 
 
 cdef enum:
-    MAX_BLOCK_TILES = 48
     WINOGRAD_STRIP = MAX_TILE_VECS * LANES
-    TRANSFORM_OVERHEAD = 16  # what an output's transforms cost, in input channels
-    FEW_TILES = 36           # up to here, threads divide heavy weights rather than the tiles
-    MAX_COARSE_TILES = 128   # and up to here, each takes only one task
+    GROUP_FLOATS = 256        # of a row of X, whose tiles are transformed together while the next so many are fetched
+    MAX_GROUP_TILES = 8
+    FETCHED_FLOATS = 1048576  # a larger result is taken to lie beyond the caches
+    TRANSFORM_OVERHEAD = 16   # what an output's transforms cost, in input channels
+    FEW_TILES = 36            # up to here, threads divide heavy weights rather than the tiles
+    MAX_COARSE_TILES = 128    # and up to here, each takes only one task
 
 
-cdef struct Corner:
-    # A tile's first pixel of Y.
-    Py_ssize_t top, left
+cdef struct TileRows:
+    # The rows of X behind a run of tiles. One of padding is the zeros in scratch, and its mask drops any offset.
+    const float* starts[6]
+    Py_ssize_t masks[6]
+    Py_ssize_t width, stride, channels
+    Py_ssize_t ahead  # from a pixel to the one that is fetched meanwhile
 
 
-ctypedef void (*BlockKernel)(const Job*, const Task*, Span tiles) noexcept nogil
+cdef struct OutputRows:
+    # The rows of Y and of the residual under a run of tiles.
+    float* y[4]
+    const float* residual[4]
+    Py_ssize_t count, y_stride, residual_stride
 
 
-cdef inline Py_ssize_t tile_count(const Job* job, int side) noexcept nogil:
-    return ceil_div(size_of(job, Y, 1), side) * ceil_div(size_of(job, Y, 2), side)
-
-
-cdef inline Corner corner_of(const Job* job, uint32_t tile, int side) noexcept nogil:
-    cdef uint32_t across = ceil_div(size_of(job, Y, 2), side)
-    return Corner(tile // across * side, tile % across * side)
-
-
-cdef inline void find_tile_inputs(const Job* job, const Task* task, Corner corner, int n, Py_ssize_t item,
-                                  const char** pixels) noexcept nogil:
-    """Find a tile's n × n pixels of X. For padding, that is the row at the start of scratch."""
-    cdef const Window* window = &job.step.options.conv.window
-    cdef Py_ssize_t top = corner.top - window.before[0], left = corner.left - window.before[1]
-    cdef const char* row
-    cdef int i, j
-    for i in range(n):
-        row = task.data[X] + row_offset(job, task, X, top + i) * item if 0 <= top + i < size_of(job, X, 1) else NULL
-        for j in range(n):
-            if row and 0 <= left + j < size_of(job, X, 2):
-                pixels[i * n + j] = row + (left + j) * stride_of(job, X, 2) * item
-            else:
-                pixels[i * n + j] = task.scratch
-
-
-cdef inline void input_transform(const vec* d, int step, vec* t, int side) noexcept nogil:
-    """Compute Bᵀ d along one axis, `step` apart in both arrays."""
+cdef inline void input_transform(const vec* d, vec* t, int side) noexcept nogil:
+    """Compute Bᵀ d along one axis."""
     cdef vec even, odd
     if side == 2:
-        t[0], t[step] = vsub(d[0], d[2 * step]), vadd(d[step], d[2 * step])
-        t[2 * step], t[3 * step] = vsub(d[2 * step], d[step]), vsub(d[3 * step], d[step])
+        t[0], t[1], t[2], t[3] = vsub(d[0], d[2]), vadd(d[1], d[2]), vsub(d[2], d[1]), vsub(d[3], d[1])
         return
-    t[0] = vadd(vfma(d[2 * step], vsplat(-2.5), d[0]), d[4 * step])
-    t[5 * step] = vadd(vfma(d[3 * step], vsplat(-2.5), d[step]), d[5 * step])
-    even, odd = vfma(d[2 * step], vsplat(-2), d[4 * step]), vfma(d[step], vsplat(-2), d[3 * step])
-    t[step], t[2 * step] = vfma(odd, vsplat(0.7071067811865476), even), vfma(odd, vsplat(-0.7071067811865476), even)
-    even, odd = vfma(d[2 * step], vsplat(-0.5), d[4 * step]), vfma(d[step], vsplat(-0.5), d[3 * step])
-    t[3 * step], t[4 * step] = vfma(odd, vsplat(1.4142135623730951), even), vfma(odd, vsplat(-1.4142135623730951), even)
+    t[0], t[5] = vadd(vfma(d[2], vsplat(-2.5), d[0]), d[4]), vadd(vfma(d[3], vsplat(-2.5), d[1]), d[5])
+    even, odd = vfma(d[2], vsplat(-2), d[4]), vfma(d[1], vsplat(-2), d[3])
+    t[1], t[2] = vfma(odd, vsplat(0.7071067811865476), even), vfma(odd, vsplat(-0.7071067811865476), even)
+    even, odd = vfma(d[2], vsplat(-0.5), d[4]), vfma(d[1], vsplat(-0.5), d[3])
+    t[3], t[4] = vfma(odd, vsplat(1.4142135623730951), even), vfma(odd, vsplat(-1.4142135623730951), even)
 
 
 cdef inline void output_transform(const vec* m, vec* y, int side) noexcept nogil:
@@ -87,34 +70,66 @@ cdef inline void output_transform(const vec* m, vec* y, int side) noexcept nogil
     y[3] = vfma(vfma(far_gap, vsplat(8), near_gap), vsplat(0.3535533905932738), m[5])
 
 
-cdef inline vec transform_vector(const char** pixels, Py_ssize_t at, Py_ssize_t next_tile, float* v,
-                                 Py_ssize_t v_stride, int side) noexcept nogil:
-    """Transform one vector of a tile's channels, and return its energy.
+cdef inline void find_tile_rows(const Job* job, const Task* task, Py_ssize_t top, TileRows* x, int n) noexcept nogil:
+    cdef int i
+    x.width, x.stride, x.channels = size_of(job, X, 2), stride_of(job, X, 2), size_of(job, X, 3)
+    for i in range(n):
+        x.masks[i] = -1 if 0 <= top + i < size_of(job, X, 1) else 0
+        x.starts[i] = row_of(job, task, X, top + i) if x.masks[i] else <float*>task.scratch
 
-    That leaves out the corners, each of which reaches only its own output.
-    """
+
+cdef inline const float* input_at(const TileRows* x, int row, Py_ssize_t offset) noexcept nogil:
+    return x.starts[row] + (offset & x.masks[row])
+
+
+cdef inline vec transform_column(const TileRows* x, Py_ssize_t column, Py_ssize_t c, vec* done,
+                                 bint fetches, int side) noexcept nogil:
+    """Transform one vector of channels down a column, and return its energy."""
     cdef vec energy = vsplat(0)
-    cdef vec half[MAX_POSITIONS]
+    cdef vec points[6]
+    cdef int i
+    if not 0 <= column < x.width:
+        for i in range(side + 2):
+            done[i] = vsplat(0)
+        return energy
+    for i in range(side + 2):
+        points[i] = vload(input_at(x, i, column * x.stride + c))
+        energy = plus_square(energy, points[i])
+        if fetches and i >= 2:
+            prefetch(input_at(x, i, column * x.stride + c) + x.ahead)
+    input_transform(points, done, side)
+    return energy
+
+
+cdef inline void transform_vectors(const TileRows* x, Py_ssize_t left, Py_ssize_t c, Py_ssize_t tiles, float* v,
+                                   Py_ssize_t v_stride, vec* energies, int side) noexcept nogil:
+    """Transform one vector of channels along some tiles, each of which passes two columns on to the next."""
+    cdef vec half[6][6]
     cdef vec points[6]
     cdef vec done[6]
+    cdef vec passed = vsplat(0), energy
+    cdef float* at
+    cdef Py_ssize_t t
     cdef int n = side + 2, i, j
-    for j in range(n):
+    for j in range(2):
+        passed = vadd(passed, transform_column(x, left + j, c, half[j], False, side))
+    for t in range(tiles):
+        energy, passed = vadd(energies[t], passed), vsplat(0)
+        for j in range(2, n):
+            if j < side:
+                energy = vadd(energy, transform_column(x, left + t * side + j, c, half[j], True, side))
+            else:
+                passed = vadd(passed, transform_column(x, left + t * side + j, c, half[j], True, side))
+        energies[t] = vadd(energy, passed)
+        at = <float*>afresh(v + t * x.channels + c)
         for i in range(n):
-            points[i] = vload(<const float*>pixels[i * n + j] + at)
-            if 0 < i < n - 1 or 0 < j < n - 1:
-                energy = plus_square(energy, points[i])
-            if i >= 2 and j >= 2:
-                prefetch(<const float*>pixels[i * n + j] + at + next_tile)
-        input_transform(points, 1, done, side)
-        for i in range(n):
-            half[i * n + j] = done[i]
-    v = <float*>afresh(v)
-    for i in range(n):
-        input_transform(half + i * n, 1, done, side)
-        for j in range(n):
-            vstore(v, done[j])
-            v += v_stride
-    return energy
+            for j in range(n):
+                points[j] = half[j][i]
+            input_transform(points, done, side)
+            for j in range(n):
+                vstore(at, done[j])
+                at += v_stride
+            half[0][i], half[1][i] = points[side], points[side + 1]
 
 
 cdef inline Span shared_inputs(int outputs) noexcept nogil:
@@ -122,70 +137,86 @@ cdef inline Span shared_inputs(int outputs) noexcept nogil:
     return Span(2, 4) if outputs == 4 else Span(2, 3) if outputs == 3 else Span(1, 2)
 
 
-cdef inline void find_shared_pixels(const Tile* tile, const float** shared) noexcept nogil:
-    cdef Span down = shared_inputs(tile.outputs_down), across = shared_inputs(tile.outputs_across)
+cdef inline vec least_energy(const TileRows* x, Span rows, Span columns) noexcept nogil:
+    """Return the least energy at the corners of these pixels, lane by lane. It may leave out the last few channels."""
+    cdef vec energies[4]
+    cdef Py_ssize_t c = 0, row, column
     cdef int i
     for i in range(4):
-        shared[i] = <const float*>tile.pixels[(down.stop - 1 if i // 2 else down.start) * tile.columns
-                                              + (across.stop - 1 if i % 2 else across.start)]
-
-
-cdef inline vec least_energy(const float** pixels, Py_ssize_t offset, Py_ssize_t channels, int count) noexcept nogil:
-    """Return the least energy of so many pixels, lane by lane. It may leave out the last few channels."""
-    cdef vec energies[4]
-    cdef Py_ssize_t c = offset
-    cdef int i
-    for i in range(count):
         energies[i] = vsplat(0)
-    while c + LANES <= offset + channels:
-        for i in range(count):
-            energies[i] = plus_square(energies[i], vload(pixels[i] + c))
+    while c + LANES <= x.channels and columns.start >= 0 and columns.stop <= x.width:
+        for i in range(4):
+            row, column = rows.stop - 1 if i // 2 else rows.start, columns.stop - 1 if i % 2 else columns.start
+            energies[i] = plus_square(energies[i], vload(input_at(x, row, column * x.stride + c)))
         c += LANES
-    for i in range(1, count):
-        energies[0] = vmin(energies[0], energies[i])
-    return energies[0]
+    return vmin(vmin(energies[0], energies[1]), vmin(energies[2], energies[3]))
 
 
-cdef inline Py_ssize_t transform_run(const Job* job, const Task* task, Span tiles, float* v, Py_ssize_t v_stride,
-                                     bint* direct, int side) noexcept nogil:
-    """Transform the first of these tiles, and those after it that like it touch no padding. Returns how many.
+cdef bint keep_tile_if_out_of_range(const Job* job, const Task* task, Corner corner, float* v,
+                                    Py_ssize_t v_stride) noexcept nogil:
+    cdef Py_ssize_t side = job.rows.grain
+    cdef Tile tile
+    tile.rows = tile.columns = side + 2
+    tile.outputs_down = min(side, size_of(job, Y, 1) - corner.top)
+    tile.outputs_across = min(side, size_of(job, Y, 2) - corner.left)
+    find_tile_inputs(job, task, corner, tile.rows, sizeof(float), tile.pixels)
+    return keep_if_out_of_range(job, &tile, v, v_stride)
+
+
+cdef inline void transform_tiles(const TileRows* x, Py_ssize_t left, Py_ssize_t tiles, float* v, Py_ssize_t v_stride,
+                                 vec* energies, int side) noexcept nogil:
+    cdef Py_ssize_t c = 0, t
+    for t in range(tiles):
+        energies[t] = vsplat(0)
+    while c < x.channels:
+        c = min(c, x.channels - LANES)
+        if side == 2:
+            transform_vectors(x, left, c, tiles, v, v_stride, energies, 2)
+        else:
+            transform_vectors(x, left, c, tiles, v, v_stride, energies, 4)
+        c += LANES
+
+
+cdef Py_ssize_t transform_run(const Job* job, const Task* task, Span tiles, float* v, Py_ssize_t v_stride,
+                              bint* direct) noexcept nogil:
+    """Transform those of these tiles that are in the first one's row, and return how many they are.
 
     `direct` learns of each whether it must be convolved directly instead.
     """
     cdef const Window* window = &job.step.options.conv.window
-    cdef Tile tile
-    cdef const float* shared[4]
-    cdef vec energy
+    cdef int side = job.rows.grain
     cdef Corner corner = corner_of(job, tiles.start, side)
-    cdef Py_ssize_t channels = size_of(job, X, 3), next_tile = side * stride_of(job, X, 2), count = 1, t, c
-    cdef Py_ssize_t top = corner.top - window.before[0], left = corner.left - window.before[1]
-    if 0 <= top <= size_of(job, X, 1) - side - 2 and left >= 0:
-        count = min((size_of(job, X, 2) - left - 2) // side, ceil_div(size_of(job, Y, 2) - corner.left, side))
-        count = within(count, 1, tiles.stop - tiles.start)
-    find_tile_inputs(job, task, corner, side + 2, sizeof(float), tile.pixels)
-    tile.rows = tile.columns = side + 2
-    tile.outputs_down = min(side, size_of(job, Y, 1) - corner.top)
-    tile.outputs_across = min(side, size_of(job, Y, 2) - corner.left)
-    find_shared_pixels(&tile, shared)
-    for t in range(count):
-        c, energy = 0, vsplat(0)
-        while c < channels:
-            c = min(c, channels - LANES)
-            energy = vadd(energy, transform_vector(tile.pixels, t * next_tile + c, next_tile, v + t * channels + c,
-                                                   v_stride, side))
-            c += LANES
-        direct[t] = False
-        if not is_surely_in_range(energy, least_energy(shared, t * next_tile, channels, 4 if side == 4 else 1)):
-            tile.outputs_across = min(side, size_of(job, Y, 2) - corner.left - t * side)
-            direct[t] = keep_if_out_of_range(job, &tile, t * next_tile, v + t * channels, v_stride)
+    cdef Py_ssize_t count = tiles_in_row(job, corner, tiles, side), left = corner.left - window.before[1], t = 0, i
+    cdef Py_ssize_t group = within(GROUP_FLOATS // side // <uint32_t>size_of(job, X, 3), 1, MAX_GROUP_TILES)
+    cdef Span down = shared_inputs(min(side, size_of(job, Y, 1) - corner.top)), across
+    cdef vec energies[MAX_GROUP_TILES]
+    cdef vec least
+    cdef TileRows x
+    find_tile_rows(job, task, corner.top - window.before[0], &x, side + 2)
+    x.ahead = group * side * x.stride
+    while t < count:
+        group = min(group, count - t)
+        transform_tiles(&x, left, group, v, v_stride, energies, side)
+        for i in range(group):
+            across = shared_inputs(min(side, size_of(job, Y, 2) - corner.left))
+            least = least_energy(&x, down, Span(left + across.start, left + across.stop))
+            direct[t] = (not is_surely_in_range(energies[i], least)
+                         and keep_tile_if_out_of_range(job, task, corner, v, v_stride))
+            t, v, left, corner.left = t + 1, v + x.channels, left + side, corner.left + side
     return count
 
 
-cdef inline void restore_vector(const float* m, Py_ssize_t m_stride, vec (*tile)[4], int side) noexcept nogil:
+cdef inline void restore_vector(const OutputRows* out, Py_ssize_t left, Py_ssize_t c, const float* m,
+                                Py_ssize_t m_stride, vec bias, vec low, vec high, int columns, int lanes,
+                                int side) noexcept nogil:
+    """Make one vector of a tile's channels, of which so many columns and lanes lie within Y."""
     cdef vec half[4][6]
     cdef vec points[6]
     cdef vec done[4]
     cdef const float* at
+    cdef float* y
+    cdef const float* residual
+    cdef Py_ssize_t y_stride = out.y_stride, residual_stride = out.residual_stride
     cdef int n = side + 2, i, j
     for j in range(n):
         at = <const float*>afresh(m + j * m_stride)
@@ -196,37 +227,42 @@ cdef inline void restore_vector(const float* m, Py_ssize_t m_stride, vec (*tile)
         for i in range(side):
             half[i][j] = done[i]
     for i in range(side):
-        output_transform(half[i], tile[i], side)
+        if i == out.count:
+            break
+        output_transform(half[i], done, side)
+        if out.residual[i]:
+            residual = out.residual[i] + left * residual_stride + c
+            for j in range(side):
+                if j == 0 or j < columns:
+                    done[j] = vadd(done[j], load_lanes(residual + j * residual_stride, lanes))
+        y = out.y[i] + left * y_stride + c
+        for j in range(side):
+            if j == 0 or j < columns:
+                store_lanes(y + j * y_stride, vclip(vadd(done[j], bias), low, high), lanes)
 
 
-cdef inline Py_ssize_t restore_run(const Job* job, const Task* task, Span tiles, const float* m, Py_ssize_t m_stride,
-                                   Span channels, int side) noexcept nogil:
+cdef Py_ssize_t restore_run(const Job* job, const Task* task, Span tiles, const float* m, Py_ssize_t m_stride,
+                            Span channels) noexcept nogil:
     """Restore those of these tiles that are in the first one's row, and return how many they are."""
-    cdef vec tile[4][4]
-    cdef float* y[4]
-    cdef const float* residual[4]
-    cdef vec bias, value, low = vsplat(low_bound(job)), high = vsplat(high_bound(job))
+    cdef vec bias, low = vsplat(low_bound(job)), high = vsplat(high_bound(job))
+    cdef int side = job.rows.grain, columns, lanes
     cdef Corner corner = corner_of(job, tiles.start, side)
-    cdef Py_ssize_t y_stride = stride_of(job, Y, 2), residual_stride = stride_of(job, RESIDUAL, 2), left = corner.left
-    cdef Py_ssize_t count = min(tiles.stop - tiles.start, ceil_div(size_of(job, Y, 2) - left, side)), columns, c, lanes
-    cdef int i, j
-    for i in range(side):
-        y[i], residual[i] = NULL, NULL
-        if corner.top + i < task.rows.stop:
-            y[i], residual[i] = row_of(job, task, Y, corner.top + i), early_residual(job, task, corner.top + i)
+    cdef Py_ssize_t count = tiles_in_row(job, corner, tiles, side), left = corner.left, row, c
+    cdef OutputRows out
+    out.y_stride, out.residual_stride = stride_of(job, Y, 2), stride_of(job, RESIDUAL, 2)
+    out.count = min(side, task.rows.stop - corner.top)
+    for row in range(out.count):
+        out.y[row] = row_of(job, task, Y, corner.top + row)
+        out.residual[row] = early_residual(job, task, corner.top + row)
     while left < corner.left + count * side:
-        c, columns = channels.start, size_of(job, Y, 2) - left
+        c, columns = channels.start, min(size_of(job, Y, 2) - left, side)
         while c < channels.stop:
-            lanes = channels.stop - c
+            lanes = min(channels.stop - c, LANES)
             bias = load_or_zero(<const float*>task.data[BIAS], c, lanes)
-            restore_vector(m, m_stride, tile, side)
-            for i in range(side):
-                for j in range(side):
-                    if y[i] and j < columns:
-                        value = vadd(tile[i][j], bias)
-                        if residual[i]:
-                            value = vadd(value, load_some(residual[i] + (left + j) * residual_stride + c, lanes))
-                        store_some(y[i] + (left + j) * y_stride + c, vclip(value, low, high), lanes)
+            if side == 2:
+                restore_vector(&out, left, c, m, m_stride, bias, low, high, columns, lanes, 2)
+            else:
+                restore_vector(&out, left, c, m, m_stride, bias, low, high, columns, lanes, 4)
             c, m = c + LANES, m + LANES
         left += side
     return count
@@ -240,13 +276,18 @@ cdef void convolve_tile_directly(const Job* job, const Task* task, Corner corner
     cdef int side = job.rows.grain, n = side + 2, tap, i, j
     cdef Py_ssize_t depth = size_of(job, X, 3), c = task.columns.start, k, count
     cdef const float* u
+    cdef const char* taps
     while c < task.columns.stop:
         memset(sums, 0, sizeof(sums))
         u, k = weights_of(job, task) + c * n * n * depth, 0
         while k < depth:
             count = min(depth - k, RECOVERED_DEPTH)
             for tap in range(9):
-                recover_tap(u + k * PANEL, depth * PANEL, tap // 3, tap % 3, side, w, count * PANEL)
+                if holds_taps(job):
+                    taps = taps_of(job, task, c, k) + tap * PANEL * item_size(type_of(job, W))
+                    widen_block(Grid(<char*>taps, KERNEL_FLOATS, 1), type_of(job, W), w, count, PANEL)
+                else:
+                    recover_tap(u + k * PANEL, depth * PANEL, tap // 3, tap % 3, side, w, count * PANEL)
                 for i in range(side):
                     add_tap(x + ((i + tap // 3) * n + tap % 3) * x_stride + k, x_stride, side, w, count, sums[i][0])
             k += count
@@ -256,51 +297,84 @@ cdef void convolve_tile_directly(const Job* job, const Task* task, Corner corner
         c += PANEL
 
 
-cdef inline Py_ssize_t position_stride(Py_ssize_t tiles, Py_ssize_t channels) noexcept nogil:
-    """Return an odd number of cache lines, in floats, so that a tile's positions fall in different sets."""
-    return (ceil_div(tiles * channels, PANEL) | 1) * PANEL
+cdef void fetch_outputs(const Job* job, const Task* task, Span tiles, Py_ssize_t position) noexcept nogil:
+    """Start to fetch a ninth of one row of these tiles, which are F(4×4)'s, so that the stores needn't wait."""
+    cdef Corner corner = corner_of(job, tiles.start, 4)
+    cdef Py_ssize_t lines = ceil_div(4 * (tiles.stop - tiles.start) * stride_of(job, Y, 2), 9 * PANEL), line
+    cdef const float* row = row_of(job, task, Y, corner.top + position // 9) + corner.left * stride_of(job, Y, 2)
+    for line in range(position % 9 * lines, (position % 9 + 1) * lines):
+        prefetch(afresh(row + line * PANEL))
 
 
-cdef inline void convolve_tiles(const Job* job, const Task* task, Span tiles, int side) noexcept nogil:
-    cdef Py_ssize_t positions = (side + 2) * (side + 2)
-    cdef Py_ssize_t depth = size_of(job, X, 3), count = tiles.stop - tiles.start, t, position
-    cdef Py_ssize_t v_stride = position_stride(count, depth), m_stride
-    cdef float* v = <float*>task.scratch + round_up(depth, PANEL)
-    cdef float* m = v + positions * v_stride
+cdef inline bint has_far_outputs(const Job* job) noexcept nogil:
+    return (job.rows.grain == 4
+            and not job.rings[Y].rows
+            and 2 * size_of(job, Y, 3) >= stride_of(job, Y, 2)
+            and size_of(job, Y, 1) * stride_of(job, Y, 1) > FETCHED_FLOATS)
+
+
+cdef void multiply_transformed(const Job* job, const Task* task, const Block* block, Span channels) noexcept nogil:
+    """Make a strip's products with weights that the plan holds transformed."""
+    cdef Py_ssize_t side = job.rows.grain, positions = (side + 2) * (side + 2), depth = size_of(job, X, 3), position
+    cdef bint has_few = has_few_channels(job), fetches = channels.start == 0 and has_far_outputs(job)
     cdef Product p
+    start_product(&p, NULL, depth, size_of(job, Y, 3))
+    p.pixels, p.x_stride, p.y_stride = block.tiles.stop - block.tiles.start, depth, block.width
+    p.panel_stride = positions * depth * PANEL
+    p.w = weights_of(job, task) + channels.start // PANEL * p.panel_stride
+    for position in range(positions):
+        p.x, p.y, p.ahead = inputs_at(block, position), products_at(block, position), p.w + depth * PANEL
+        if fetches:
+            fetch_outputs(job, task, block.tiles, position)
+        if has_few:
+            multiply_few_channels(&p)
+        else:
+            strip(&p, block.width // LANES)
+        p.w = p.ahead
+
+
+cdef inline Py_ssize_t tile_room(const Job* job, Py_ssize_t tiles) noexcept nogil:
+    return round_up(tiles, FUSED_TILES) if fuses_taps(job) else tiles
+
+
+cdef void convolve_tiles(const Job* job, const Task* task, Span tiles) noexcept nogil:
+    cdef Py_ssize_t side = job.rows.grain, positions = (side + 2) * (side + 2), depth = size_of(job, X, 3)
+    cdef Py_ssize_t count = tiles.stop - tiles.start, t = 0, directs = 0, left, stop
     cdef Span channels = Span(task.columns.start, task.columns.start)
     cdef bint direct[MAX_BLOCK_TILES]
-    cdef Py_ssize_t directs = 0, stop
-    t = 0
+    cdef Block block
+    block.tiles, block.inputs_stride = tiles, position_stride(tile_room(job, count), depth)
+    block.inputs = <float*>task.scratch + round_up(depth, PANEL)
+    block.products = inputs_at(&block, positions)
     while t < count:
-        t += transform_run(job, task, Span(tiles.start + t, tiles.stop), v + t * depth, v_stride, direct + t, side)
+        t += transform_run(job, task, Span(tiles.start + t, tiles.stop), block.inputs + t * depth, block.inputs_stride,
+                           direct + t)
     for t in range(count):
         if direct[t]:
-            convolve_tile_directly(job, task, corner_of(job, tiles.start + t, side), v + t * depth, v_stride)
+            convolve_tile_directly(job, task, corner_of(job, tiles.start + t, side), block.inputs + t * depth,
+                                   block.inputs_stride)
             directs += 1
 
-    start_product(&p, NULL, depth, size_of(job, Y, 3))
-    p.pixels, p.x_stride, p.panel_stride = count, depth, positions * depth * PANEL
     while channels.stop < task.columns.stop and directs < count:
-        p.y_stride = strip_vecs(task.columns.stop - channels.stop) * LANES
-        channels = Span(channels.stop, min(channels.stop + p.y_stride, task.columns.stop))
-        m_stride = position_stride(count, p.y_stride)
-        p.w = weights_of(job, task) + channels.start // PANEL * p.panel_stride
-        for position in range(positions):
-            p.x, p.y, p.ahead = v + position * v_stride, m + position * m_stride, p.w + depth * PANEL
-            if has_few_channels(job):
-                multiply_few_channels(&p)
-            else:
-                strip(&p, p.y_stride // LANES)
-            p.w = p.ahead
+        left = task.columns.stop - channels.stop
+        block.width = (taps_strip_vecs(job, left) if holds_taps(job) else strip_vecs(left)) * LANES
+        block.products_stride = position_stride(tile_room(job, count), block.width)
+        block.spare = products_at(&block, positions)
+        channels = Span(channels.stop, channels.stop + min(block.width, left))
+        if fuses_taps(job):
+            multiply_fused(job, task, &block, channels.start)
+        elif holds_taps(job):
+            multiply_by_rows(job, task, &block, channels)
+        else:
+            multiply_transformed(job, task, &block, channels)
         t = 0
         while t < count:
             stop = t if directs else count
             while stop < count and not direct[stop]:
                 stop += 1
             while t < stop:
-                t += restore_run(job, task, Span(tiles.start + t, tiles.start + stop), m + t * p.y_stride, m_stride,
-                                 channels, side)
+                t += restore_run(job, task, Span(tiles.start + t, tiles.start + stop), block.products + t * block.width,
+                                 block.products_stride, channels)
             t += 1
 
 
@@ -314,26 +388,8 @@ cdef void finish_tiles(const Job* job, const Task* task, Span tiles, Py_ssize_t 
 
 
 cdef void winograd_block(const Job* job, const Task* task, Span tiles) noexcept nogil:
-    if job.rows.grain == 2:
-        convolve_tiles(job, task, tiles, 2)
-    else:
-        convolve_tiles(job, task, tiles, 4)
+    convolve_tiles(job, task, tiles)
     finish_tiles(job, task, tiles, job.rows.grain)
-
-
-cdef inline Py_ssize_t tile_grain(const Job* job) noexcept nogil:
-    """Return the number of which blocks are multiples, so that they fill the product's tiles."""
-    return MAX_TILE_ROWS if WIDE and size_of(job, Y, 3) < TILE_VECS * LANES else 6
-
-
-cdef void for_each_block(const Job* job, const Task* task, BlockKernel kernel) noexcept nogil:
-    cdef Py_ssize_t side = job.rows.grain, across = ceil_div(size_of(job, Y, 2), side)
-    cdef Py_ssize_t first = task.rows.start // side * across, stop = ceil_div(task.rows.stop, side) * across
-    cdef Py_ssize_t most = job.block_columns
-    cdef Py_ssize_t block = min(round_up(even_share(stop - first, most), tile_grain(job)), most)
-    while first < stop:
-        kernel(job, task, Span(first, min(first + block, stop)))
-        first += block
 
 
 cdef void winograd(const Job* job, const Task* task) noexcept nogil:
@@ -352,17 +408,20 @@ cdef void prepare_winograd(Job* job) noexcept nogil:
     cdef Py_ssize_t widest = min(round_up(size_of(job, Y, 3), LANES), WINOGRAD_STRIP)
     cdef Py_ssize_t tile_bytes = positions * (depth + widest) * sizeof(float)
     # Weights that outgrow L2 are read again for each block, so they want large blocks.
-    cdef bint heavy = weight_bytes(job) > L2_BYTES // 2
+    cdef bint heavy = positions * <double>depth * size_of(job, Y, 3) * sizeof(float) > L2_BYTES // 2
     divide_image(job, TILE_VECS * LANES)
     job.kernel, job.reach, job.rows.grain = winograd, winograd_reach, side
     cdef Py_ssize_t grain = tile_grain(job)
-    cdef Py_ssize_t least = 5 if heavy else 2 if tiles > 16 else 1  # or a small image's scratch would dwarf it
+    cdef Py_ssize_t least = 2 if tiles > 16 else 1  # or a small image's scratch would dwarf it
+    if heavy or (holds_taps(job) and not is_lean(job)):
+        least = 5
     cdef Py_ssize_t fitting = L2_BYTES // (2 if heavy else 8) // tile_bytes // grain
     job.block_columns = within(fitting, least, MAX_BLOCK_TILES // grain) * grain
     job.block_columns = min(job.block_columns, tiles)
     job.cycles = element_count(job, Y) * positions * (depth + TRANSFORM_OVERHEAD) / (side * side * 2 * LANES)
     job.columns_first = heavy and tiles * job.samples.extent <= FEW_TILES
     job.coarse = heavy and tiles <= MAX_COARSE_TILES
-    cdef Py_ssize_t input_floats = positions * position_stride(job.block_columns, depth)
-    cdef Py_ssize_t product_floats = positions * position_stride(job.block_columns, widest)
-    job.scratch_bytes = sizeof(float) * (round_up(depth, PANEL) + input_floats + product_floats)
+    cdef Py_ssize_t input_floats = positions * position_stride(tile_room(job, job.block_columns), depth)
+    cdef Py_ssize_t product_floats = positions * position_stride(tile_room(job, job.block_columns), widest)
+    cdef Py_ssize_t spare_floats = spare_floats_for_taps(job) if holds_taps(job) else 0
+    job.scratch_bytes = sizeof(float) * (round_up(depth, PANEL) + input_floats + product_floats + spare_floats)

@@ -15,7 +15,7 @@
 # needs kernels/support: lanes, operands
 # needs kernels/elementwise: functions
 # needs kernels/gemm: matmul
-# needs kernels/conv: epilogue, geometry, winograd, winograd_guard
+# needs kernels/conv: epilogue, geometry, winograd, winograd_guard, winograd_taps, winograd_tiles
 
 from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memset
@@ -33,9 +33,18 @@ cdef enum:
 
 
 cdef struct Energy:
-    # Sums of squares of a tile's inputs.
-    float inner   # of all but the two at its ends, which reach only their own outputs
-    float shared  # no more than that of some pixel in each window
+    # Sums of squares of a tile's inputs, whose lanes are still to be added up.
+    vec inner   # of all but the two at its ends, which reach only their own outputs
+    vec shared  # no more than that of some pixel in each window
+
+
+cdef struct Signal:
+    # The rows of an operand that a task may touch, from some channel on.
+    float* data
+    Span rows
+    float* otherwise  # stands in for any other row
+    Py_ssize_t stride, dilation
+    uint32_t period   # of its ring, if it is one
 
 
 cdef struct Scratch1d:
@@ -73,13 +82,38 @@ cdef inline Py_ssize_t first_row_of(const Job* job, uint32_t tile) noexcept nogi
     return <Py_ssize_t>(tile // dilation) * job.rows.grain + tile % dilation
 
 
-cdef inline void find_pixels_1d(const Job* job, const Task* task, Py_ssize_t top, Py_ssize_t count,
-                                const char** pixels) noexcept nogil:
-    cdef const Window* window = &job.step.options.conv.window
+cdef inline Signal signal_of(const Job* job, const Task* task, int operand, Span rows, Py_ssize_t channel,
+                             float* otherwise) noexcept nogil:
+    cdef float* data = row_of(job, task, operand, 0) + channel
+    cdef uint32_t period = job.rings[operand].rows or size_of(job, operand, 1)
+    return Signal(data, rows, otherwise, stride_of(job, operand, 1), job.step.options.conv.window.dilation[0], period)
+
+
+cdef inline Signal input_signal(const Job* job, const Task* task) noexcept nogil:
+    return signal_of(job, task, X, Span(0, size_of(job, X, 1)), 0, <float*>task.scratch)
+
+
+cdef outlined find_any_rows(const Signal* signal, Py_ssize_t top, Py_ssize_t count, float** rows) noexcept nogil:
+    """Find so many rows, a dilation apart."""
     cdef Py_ssize_t i, row
     for i in range(count):
-        row = top - window.before[0] + i * window.dilation[0]
-        pixels[i] = <char*>row_of(job, task, X, row) if 0 <= row < size_of(job, X, 1) else task.scratch
+        row, rows[i] = top + i * signal.dilation, signal.otherwise
+        if signal.rows.start <= row < signal.rows.stop:
+            rows[i] = signal.data + <uint32_t>row % signal.period * signal.stride
+
+
+cdef inline void find_rows(const Signal* signal, Py_ssize_t top, int count, float** rows) noexcept nogil:
+    """Do the same for one tile, and sooner where its rows are evenly spaced."""
+    cdef Py_ssize_t reach = (count - 1) * signal.dilation, stored = <uint32_t>top % signal.period
+    cdef float* found[MANY_POINTS]
+    cdef int i
+    if signal.rows.start <= top < signal.rows.stop - reach and stored + reach < signal.period:
+        for i in range(count):
+            rows[i] = signal.data + (stored + i * signal.dilation) * signal.stride
+    else:
+        find_any_rows(signal, top, count, found)
+        for i in range(count):
+            rows[i] = found[i]
 
 
 cdef inline void sum_and_gap(vec even, vec odd, float point, vec* pair) noexcept nogil:
@@ -110,32 +144,32 @@ cdef inline void output_transform_of_eight(const vec* m, vec* y) noexcept nogil:
     y[3] = vadd(quadratic(gaps[2], gaps[1], gaps[0], 0.125, 8), m[7])
 
 
-cdef inline Energy transform_tile_1d(const Job* job, const Task* task, Py_ssize_t top, float* v, Py_ssize_t v_stride,
-                                     int points) noexcept nogil:
+cdef inline Energy transform_tile_1d(const Signal* x, Py_ssize_t top, Py_ssize_t channels, float* v,
+                                     Py_ssize_t v_stride, int points) noexcept nogil:
     """Transform the inputs of a tile's first group of taps. Pass a constant for `points`."""
-    cdef Py_ssize_t channels = size_of(job, X, 3), c = 0
-    cdef const char* pixels[MANY_POINTS]
+    cdef Py_ssize_t c = 0
+    cdef float* pixels[MANY_POINTS]
     cdef vec others = vsplat(0), third = vsplat(0), fourth = vsplat(0)
     cdef vec d[MANY_POINTS]
     cdef vec done[MANY_POINTS]
     cdef int i
-    find_pixels_1d(job, task, top, points, pixels)
+    find_rows(x, top, points, pixels)
     while c < channels:
         c = min(c, channels - LANES)
         for i in range(points):
-            d[i] = vload(<const float*>pixels[i] + c)
+            d[i] = vload(pixels[i] + c)
             if i == 1 or 3 < i < points - 1:
                 others = plus_square(others, d[i])
         third, fourth = plus_square(third, d[2]), plus_square(fourth, d[3])
         if points == FEW_POINTS:
-            input_transform(d, 1, done, 4)
+            input_transform(d, done, 4)
         else:
             input_transform_of_eight(d, done)
         for i in range(points):
             vstore(v + i * v_stride + c, done[i])
         c += LANES
     cdef vec shared = vmin(third, fourth) if points == FEW_POINTS else fourth
-    return Energy(vsum(vadd(others, vadd(third, fourth))), vsum(shared))
+    return Energy(vadd(others, vadd(third, fourth)), shared)
 
 
 cdef bint convolved_directly_1d(const Job* job, const Task* task, Py_ssize_t top, float* x) noexcept nogil:
@@ -143,11 +177,12 @@ cdef bint convolved_directly_1d(const Job* job, const Task* task, Py_ssize_t top
     cdef Py_ssize_t dilation = job.step.options.conv.window.dilation[0], channels = size_of(job, X, 3), row, i
     cdef Py_ssize_t depth = conv_taps(job) * channels, c = task.columns.start
     cdef float sums[4][PANEL]
+    cdef Signal signal = input_signal(job, task)
     cdef Tile tile
     tile.rows, tile.columns, tile.outputs_across = tile_pixels_1d(job), 1, 1
     tile.outputs_down = within(ceil_div(size_of(job, Y, 1) - top, dilation), 0, 4)
-    find_pixels_1d(job, task, top, tile.rows, tile.pixels)
-    if not keep_if_out_of_range(job, &tile, 0, x, channels):
+    find_any_rows(&signal, top - job.step.options.conv.window.before[0], tile.rows, <float**>tile.pixels)
+    if not keep_if_out_of_range(job, &tile, x, channels):
         return False
     while c < task.columns.stop:
         memset(sums, 0, sizeof(sums))
@@ -157,6 +192,9 @@ cdef bint convolved_directly_1d(const Job* job, const Task* task, Py_ssize_t top
             if task.rows.start <= row < task.rows.stop:
                 store_panel(job, task, sums[i], row, 0, c)
         c += PANEL
+    for i in range(4 if stores_finished(job) else 0):
+        if task.rows.start <= top + i * dilation < task.rows.stop:
+            finish(job, task, top + i * dilation, 0, 1, task.columns)
     return True
 
 
@@ -173,17 +211,8 @@ cdef inline void store_evaluated(const vec* g, float point, float divisor, float
 cdef void transform_three_taps(const float* w, Py_ssize_t tap_stride, Py_ssize_t count, float* u,
                                Py_ssize_t u_stride) noexcept nogil:
     cdef const float* stop = w + count
-    cdef vec first, middle, last, even
     while w < stop:
-        first, middle, last = vload(w), vload(w + tap_stride), vload(w + 2 * tap_stride)
-        vstore(u, first)
-        even = vfma(last, vsplat(-1.0 / 3), vmul(first, vsplat(-2.0 / 3)))
-        vstore(u + u_stride, vfma(middle, vsplat(-0.4714045207910317), even))
-        vstore(u + 2 * u_stride, vfma(middle, vsplat(0.4714045207910317), even))
-        even = vfma(last, vsplat(1.0 / 3), vmul(first, vsplat(1.0 / 6)))
-        vstore(u + 3 * u_stride, vfma(middle, vsplat(0.23570226039551584), even))
-        vstore(u + 4 * u_stride, vfma(middle, vsplat(-0.23570226039551584), even))
-        vstore(u + 5 * u_stride, last)
+        store_transformed(vload(w), vload(w + tap_stride), vload(w + 2 * tap_stride), u, u_stride)
         w, u = w + LANES, u + LANES
 
 
@@ -247,65 +276,92 @@ cdef void multiply_tiles_1d(const Job* job, const Task* task, const Scratch1d* s
             strip(&p, vecs)
 
 
-cdef inline void restore_tile_1d(const Job* job, const Task* task, Py_ssize_t top, const float* m,
-                                 Py_ssize_t m_stride, Span channels) noexcept nogil:
+cdef inline bint stores_finished(const Job* job) noexcept nogil:
+    """Return whether clipping and the residual are the whole epilogue, so that the tiles can do it all."""
+    cdef const ConvOptions* options = &job.step.options.conv
+    return options.activation.function in (F_IDENTITY, F_CLIP) and not options.rescale
+
+
+cdef inline void output_transform_1d(const float* m, Py_ssize_t m_stride, Py_ssize_t positions, vec* y) noexcept nogil:
     cdef vec points[MANY_POINTS]
-    cdef vec done[4]
-    cdef float* y[4]
-    cdef const float* residual[4]
-    cdef vec bias, value, low = vsplat(low_bound(job)), high = vsplat(high_bound(job))
-    cdef Py_ssize_t c = channels.start, positions = positions_1d(job), row
     cdef int i
-    for i in range(4):
-        y[i], residual[i], row = NULL, NULL, top + i * job.step.options.conv.window.dilation[0]
-        if task.rows.start <= row < task.rows.stop:
-            y[i], residual[i] = row_of(job, task, Y, row), early_residual(job, task, row)
-    while c < channels.stop:
-        bias = load_or_zero(<const float*>task.data[BIAS], c, channels.stop - c)
-        for i in range(FEW_POINTS):
-            points[i] = vload(m + i * m_stride)
-        if positions == FEW_POINTS:
-            output_transform(points, done, 4)
-        else:
-            points[6], points[7] = vload(m + 6 * m_stride), vload(m + 7 * m_stride) if positions > 7 else vsplat(0)
-            output_transform_of_eight(points, done)
-        for i in range(4):
-            value = vadd(done[i], bias)
-            if residual[i]:
-                value = vadd(value, load_some(residual[i] + c, channels.stop - c))
-            if y[i]:
-                store_some(y[i] + c, vclip(value, low, high), channels.stop - c)
-        c, m = c + LANES, m + LANES
+    for i in range(FEW_POINTS):
+        points[i] = vload(m + i * m_stride)
+    if positions == FEW_POINTS:
+        output_transform(points, y, 4)
+    else:
+        points[6], points[7] = vload(m + 6 * m_stride), vload(m + 7 * m_stride) if positions > 7 else vsplat(0)
+        output_transform_of_eight(points, y)
+
+
+cdef void restore_tiles_1d(const Job* job, const Task* task, const Scratch1d* s, const Py_ssize_t* tops,
+                           Py_ssize_t count, Span channels) noexcept nogil:
+    """Make a strip of the tiles that start at these rows."""
+    cdef float discarded[WINOGRAD_STRIP]
+    cdef Signal results = signal_of(job, task, Y, task.rows, channels.start, discarded), residuals = results
+    cdef bint adds_last = job.step.options.conv.residual_last
+    cdef bint adds = has(job, RESIDUAL) and (not adds_last or stores_finished(job))
+    cdef float* y[4]
+    cdef float* residual[4]
+    cdef vec done[4]
+    cdef vec bias, low = vsplat(low_bound(job)), high = vsplat(high_bound(job))
+    cdef const float* biases = moved(<const float*>task.data[BIAS], channels.start)
+    cdef const float* m = s.products
+    cdef Py_ssize_t positions = positions_1d(job), width = channels.stop - channels.start, t, c
+    cdef int i, lanes
+    if adds:
+        residuals = signal_of(job, task, RESIDUAL, task.rows, channels.start, <float*>task.scratch)
+    for t in range(count):
+        find_rows(&results, tops[t], 4, y)
+        if adds:
+            find_rows(&residuals, tops[t], 4, residual)
+        c = 0
+        while c < width:
+            lanes = min(width - c, LANES)
+            bias = load_lanes(biases + c, lanes) if biases else vsplat(0)
+            output_transform_1d(m, s.products_stride, positions, done)
+            for i in range(4):
+                done[i] = vadd(done[i], bias)
+                if adds and not adds_last:
+                    done[i] = vadd(done[i], load_lanes(residual[i] + c, lanes))
+                done[i] = vclip(done[i], low, high)
+                if adds and adds_last:
+                    done[i] = vadd(done[i], load_lanes(residual[i] + c, lanes))
+                store_lanes(y[i] + c, done[i], lanes)
+            c, m = c + LANES, m + LANES
 
 
 cdef void convolve_tiles_1d(const Job* job, const Task* task, const Scratch1d* s, Span tiles) noexcept nogil:
-    cdef Py_ssize_t dilation = job.step.options.conv.window.dilation[0], count = tiles.stop - tiles.start, t, group
+    cdef Signal x = input_signal(job, task)
+    cdef Py_ssize_t count = tiles.stop - tiles.start, groups = tap_groups(job), inputs = size_of(job, X, 3), t, group
+    cdef Py_ssize_t top = first_row_of(job, tiles.start), phase = tiles.start % x.dilation
+    cdef Py_ssize_t before = job.step.options.conv.window.before[0], v_stride = s.inputs_stride
+    cdef bint has_few_points = points_1d(job) == FEW_POINTS
     cdef Span channels = Span(task.columns.start, task.columns.start)
     cdef Energy energies[BLOCK_1D + MAX_HALO_1D]
     cdef Py_ssize_t tops[BLOCK_1D + MAX_HALO_1D]
-    cdef bint direct[BLOCK_1D]
-    cdef float* v
-    cdef float spare
+    cdef vec energy
     cdef int vecs
     for t in range(count + halo_1d(job)):
-        tops[t], v = first_row_of(job, tiles.start + t), s.inputs + t * size_of(job, X, 3)
-        if points_1d(job) == FEW_POINTS:
-            energies[t] = transform_tile_1d(job, task, tops[t], v, s.inputs_stride, FEW_POINTS)
+        if has_few_points:
+            energies[t] = transform_tile_1d(&x, top - before, inputs, s.inputs + t * inputs, v_stride, FEW_POINTS)
         else:
-            energies[t] = transform_tile_1d(job, task, tops[t], v, s.inputs_stride, MANY_POINTS)
+            energies[t] = transform_tile_1d(&x, top - before, inputs, s.inputs + t * inputs, v_stride, MANY_POINTS)
+        tops[t], top, phase = top, top + 1, phase + 1
+        if phase == x.dilation:
+            top, phase = top + 3 * x.dilation, 0
     for t in range(count):
-        spare = energies[t].shared * <int>WIDEST_RANGE
-        for group in range(tap_groups(job)):
-            spare -= energies[t + group * dilation].inner
-        direct[t] = not spare >= 0 and convolved_directly_1d(job, task, tops[t], s.products)
+        energy = energies[t].inner
+        for group in range(1, groups):
+            energy = vadd(energy, energies[t + group * x.dilation].inner)
+        if not is_surely_in_range(energy, energies[t].shared) and convolved_directly_1d(job, task, tops[t], s.products):
+            tops[t] = task.rows.stop  # so that no row of it is made again
 
     while channels.stop < task.columns.stop:
         vecs = strip_vecs(task.columns.stop - channels.stop)
         channels = Span(channels.stop, min(channels.stop + vecs * LANES, task.columns.stop))
         multiply_tiles_1d(job, task, s, count, channels.start, vecs)
-        for t in range(count):
-            if not direct[t]:
-                restore_tile_1d(job, task, tops[t], s.products + t * vecs * LANES, s.products_stride, channels)
+        restore_tiles_1d(job, task, s, tops, count, channels)
 
 
 cdef Py_ssize_t lay_out_1d(const Job* job, Scratch1d* s, float* scratch) noexcept nogil:
@@ -339,7 +395,7 @@ cdef void winograd_1d(const Job* job, const Task* task) noexcept nogil:
         convolve_tiles_1d(job, task, &s, Span(first, min(first + block, stop)))
         first += block
         made = min(4 * first // grain * grain, task.rows.stop)
-        while finished < made:
+        while finished < made and not stores_finished(job):
             rows = even_output_rows(job, finished, made - finished)
             finish(job, task, finished, 0, rows, task.columns)
             finished += rows

@@ -40,15 +40,14 @@ cdef inline bint is_surely_in_range(vec energy, vec least_in_a_window) noexcept 
     return vsum(vsub(vmul(least_in_a_window, vsplat(WIDEST_RANGE)), energy)) >= 0
 
 
-cdef bint is_in_range(const Job* job, const Tile* tile, Py_ssize_t offset) noexcept nogil:
-    """Make the full test of the range, for the tile whose pixels lie `offset` floats after these."""
+cdef bint is_in_range(const Job* job, const Tile* tile) noexcept nogil:
+    """Make the full test of the range."""
     cdef const Window* window = &job.step.options.conv.window
     cdef float energies[MAX_POSITIONS]
     cdef float total = 0, greatest
     cdef int position, row, column, i, j
     for position in range(tile.rows * tile.columns):
-        energies[position] = reduce_along(SQUARED_DEVIATION, <const float*>tile.pixels[position] + offset,
-                                          size_of(job, X, 3), 0)
+        energies[position] = reduce_along(SQUARED_DEVIATION, <const float*>tile.pixels[position], size_of(job, X, 3), 0)
         total += energies[position]
     if not total < INFINITY:
         return False
@@ -63,14 +62,13 @@ cdef bint is_in_range(const Job* job, const Tile* tile, Py_ssize_t offset) noexc
     return True
 
 
-cdef bint keep_if_out_of_range(const Job* job, const Tile* tile, Py_ssize_t offset, float* v,
-                               Py_ssize_t v_stride) noexcept nogil:
+cdef bint keep_if_out_of_range(const Job* job, const Tile* tile, float* v, Py_ssize_t v_stride) noexcept nogil:
     """If the tile must be convolved directly, put its own pixels in the place of their transform, and say so."""
     cdef int position
-    if is_in_range(job, tile, offset):
+    if is_in_range(job, tile):
         return False
     for position in range(tile.rows * tile.columns):
-        copy_floats(<const float*>tile.pixels[position] + offset, v + position * v_stride, size_of(job, X, 3))
+        copy_floats(<const float*>tile.pixels[position], v + position * v_stride, size_of(job, X, 3))
     return True
 
 

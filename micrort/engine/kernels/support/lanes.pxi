@@ -15,6 +15,18 @@ cdef inline void store_some(float* y, vec value, Py_ssize_t left) noexcept nogil
         vstore_part(y, value, left)
 
 
+cdef inline vec load_lanes(const float* x, int lanes) noexcept nogil:
+    """Load 1 to LANES floats, with no branch where masks are cheap."""
+    return vload_part(x, lanes) if CHEAP_MASKS else load_some(x, lanes)
+
+
+cdef inline void store_lanes(float* y, vec value, int lanes) noexcept nogil:
+    if CHEAP_MASKS:
+        vstore_part(y, value, lanes)
+    else:
+        store_some(y, value, lanes)
+
+
 cdef inline vec load_or_zero(const float* x, Py_ssize_t offset, Py_ssize_t left) noexcept nogil:
     return load_some(x + offset, left) if x else vsplat(0)
 
