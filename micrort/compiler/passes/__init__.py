@@ -54,6 +54,7 @@ FUSIONS: list[Pass] = [
     recognise_softmax,
     on_demand("attention.fuse_attention", has_product_of_inputs),
     fuse_epilogues,
+    on_demand("upsampling.convolve_before_upsampling", has("Resample", "Resize", "Expand")),
     upsample_by_pixel_shuffle,
 ]
 WITH_ALL_SHAPES: list[Pass] = [rejoin_splits, extend_concats, fuse_elementwise]

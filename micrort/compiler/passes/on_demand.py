@@ -25,9 +25,9 @@ def on_demand(path: str, condition: Condition) -> Pass:
     return rewrite
 
 
-def has(operator: str) -> Condition:
-    """Ask for an operator whose class, or one that it derives from, has this name."""
-    return lambda rewriter: any(base.__name__ == operator for kind in rewriter.op_types for base in kind.__mro__)
+def has(*operators: str) -> Condition:
+    """Ask for an operator whose class, or one that it derives from, has one of these names."""
+    return lambda rewriter: any(base.__name__ in operators for kind in rewriter.op_types for base in kind.__mro__)
 
 
 def has_bytes(rewriter: Rewriter) -> bool:
