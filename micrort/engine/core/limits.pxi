@@ -28,6 +28,7 @@ cpdef enum Limit:
     MAX_SAMPLING_RATIO = 32  # the same, where the step fixes the number for every box
 
     # What kernels assume of a core's private caches. These are small for a server and right for a board.
+    # On a Zen 5, whose caches are up to twice as large, its real sizes gain nothing.
     L1_BYTES = 32 * 1024
     L2_BYTES = 512 * 1024
     RING_BYTES = L2_BYTES // 2  # for all the rings of a chain

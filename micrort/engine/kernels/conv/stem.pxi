@@ -48,9 +48,16 @@ cdef inline void stem_tile(const StemRow* s, Py_ssize_t first, int x_stride) noe
     store_tile(&s.product, first, acc, s.product.channels, SPACED_PIXELS, 1)
 
 
-cdef outlined stem_tile_at(const Job* job, const StemRow* s, Py_ssize_t first) noexcept nogil:
-    if stride_of(job, X, 2) == 1: stem_tile(s, first, 1)
-    else: stem_tile(s, first, 3)
+cdef inline void stem_tiles(const StemRow* s, Span columns, const RowsAhead* ahead, int x_stride) noexcept nogil:
+    """Compute the pixels that meet no padding. The last tile overlaps its neighbour.
+
+    A tile must lie in this loop: in a function of its own, GCC passes its sums through the stack.
+    """
+    cdef Py_ssize_t column = columns.start
+    while column < columns.stop:
+        fetch_rows(ahead, column - columns.start, SPACED_PIXELS)
+        stem_tile(<const StemRow*>afresh(s), min(column, columns.stop - SPACED_PIXELS), x_stride)
+        column += SPACED_PIXELS
 
 
 cdef outlined stem_pixel(const Job* job, const StemRow* s, Py_ssize_t column) noexcept nogil:
@@ -90,18 +97,15 @@ cdef inline Py_ssize_t list_lines(const Job* job, const Task* task, Py_ssize_t t
     return (ky.stop - ky.start) * channels
 
 
-cdef inline void stem_vector(const Job* job, const StemRow* s, Span inner, const RowsAhead* ahead) noexcept nogil:
-    """Compute a vector of channels along the row. The last tile overlaps its neighbour."""
-    cdef Py_ssize_t column = 0
-    while column < size_of(job, Y, 2):
-        if inner.start <= column < inner.stop:
-            fetch_rows(ahead, column - inner.start, SPACED_PIXELS)
-            column = min(column, inner.stop - SPACED_PIXELS)
-            stem_tile_at(job, s, column)
-            column += SPACED_PIXELS
-        else:
-            stem_pixel(job, s, column)
-            column += 1
+cdef outlined stem_vector(const Job* job, const StemRow* s, Span inner, const RowsAhead* ahead) noexcept nogil:
+    """Compute a vector of channels along the row."""
+    cdef Py_ssize_t column
+    for column in range(inner.start):
+        stem_pixel(job, s, column)
+    if stride_of(job, X, 2) == 1: stem_tiles(s, inner, ahead, 1)
+    else: stem_tiles(s, inner, ahead, 3)
+    for column in range(inner.stop, size_of(job, Y, 2)):
+        stem_pixel(job, s, column)
 
 
 cdef void convolve_stem(const Job* job, const Task* task) noexcept nogil:
