@@ -18,8 +18,10 @@ INLINE ivec idot(ivec sums, ivec quads, ivec weights) {
 /* Only a job of the neoni8mm set may use these. */
 #ifdef __ARM_FEATURE_MATMUL_INT8
 #define HAS_I8MM 1
-#define izip(a, b, half) ((half) ? vzip2q_s32(a, b) : vzip1q_s32(a, b))
-#define izip_halves(a, b, half) ((ivec)((half) ? vzip2q_s64((int64x2_t)(a), (int64x2_t)(b)) : vzip1q_s64((int64x2_t)(a), (int64x2_t)(b))))
+#define SHUFFLE(first, second, lanes, a, b, which) ((ivec)((which) ? second((lanes)(a), (lanes)(b)) : first((lanes)(a), (lanes)(b))))
+#define izip(a, b, half) SHUFFLE(vzip1q_s32, vzip2q_s32, ivec, a, b, half)
+#define izip_halves(a, b, half) SHUFFLE(vzip1q_s64, vzip2q_s64, int64x2_t, a, b, half)
+#define iunzip_words(a, b, odd) SHUFFLE(vuzp1q_s16, vuzp2q_s16, int16x8_t, a, b, odd)
 
 INLINE ivec imatrix_product(ivec sums, ivec pixels, ivec weights) {
     __asm__("usmmla %0.4s, %1.16b, %2.16b" : "+w"(sums) : "w"(pixels), "w"(weights));

@@ -85,6 +85,7 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define imatrix_product(sums, pixels, weights) (sums)
 #define izip(a, b, half) (a)
 #define izip_halves izip
+#define iunzip_words izip
 #endif
 
 #ifndef HAS_AMX

@@ -147,6 +147,7 @@ cdef extern from "simd/simd.h" nogil:
     ivec imatrix_product(ivec sums, ivec pixels, ivec weights)  # 2 × 8 uint8 by 2 × 8 int8, onto 2 × 2 sums
     ivec izip(ivec, ivec, int half)         # the lanes of that half of each, in turn
     ivec izip_halves(ivec, ivec, int half)  # that half of the first, and then of the second
+    ivec iunzip_words(ivec, ivec, bint odd)  # every other int16 of the first, and then of the second
 
     # Only a set that HAS_AMX defines these, and only a job with `multiply_rounded` may use them.
     void vstore_bfloat16(uint16_t*, vec)

@@ -4,9 +4,9 @@
 # quad of an odd run is paired with zeros. The instruction takes unsigned inputs, which therefore need no offset.
 
 # needs core: jobs, limits, sizes
-# needs kernels/gemm: lane_matmul, quads
+# needs kernels/gemm: lane_matmul, quads, requantize
 
-from libc.stdint cimport int8_t
+from libc.stdint cimport int8_t, int32_t
 
 from micrort.engine.simd.simd cimport *
 
@@ -19,11 +19,21 @@ cdef enum:
     MAX_I8MM_QUADS = 2048      # which bounds the scratch
 
 
+cdef struct MatrixChannels:
+    # Each vector has two channels, for one pixel and again for another.
+    ivec start[I8MM_VECS]
+    vec scale[I8MM_VECS]
+
+
 cdef struct MatrixTile:
     ivec sums[PIXEL_PAIRS][I8MM_VECS]
     const char* x[MAX_LANE_ROWS]
     const ivec* w
     const char* ahead
+
+
+cdef inline ivec twice(ivec a, int half) noexcept nogil:
+    return izip_halves(a, a, half)
 
 
 cdef inline void interleave_pair(const int8_t* w, int quads, ivec* pair, ivec* offsets) noexcept nogil:
@@ -34,8 +44,8 @@ cdef inline void interleave_pair(const int8_t* w, int quads, ivec* pair, ivec* o
         offsets[v] = imatrix_product(offsets[v], isplat_byte(INPUT_OFFSET), pair[v])
 
 
-cdef inline void interleave_weights(const IntegerStrip* s, ivec* start) noexcept nogil:
-    """Interleave the strip's weights, and give the starting sums for a pair of pixels."""
+cdef inline void interleave_weights(const IntegerStrip* s, MatrixChannels* channels) noexcept nogil:
+    """Interleave the strip's weights, and arrange its starting sums and scales to match."""
     cdef const int8_t* w = s.w
     cdef const int8_t* stop = w + s.quads * QUAD_BYTES
     cdef ivec* y = s.interleaved
@@ -54,7 +64,9 @@ cdef inline void interleave_weights(const IntegerStrip* s, ivec* start) noexcept
                 y[v] = pair[v]
             w, y, left = w + min(left, 2) * QUAD_BYTES, y + I8MM_VECS, left - 2
     for v in range(I8MM_VECS):
-        start[v] = iadd(izip_halves(s.start[v // 2], s.start[v // 2], v % 2), imul(offsets[v], isplat(-1)))
+        channels.start[v] = iadd(twice(s.start[v // 2], v % 2), imul(offsets[v], isplat(-1)))
+        if s.requantizes:
+            istore(<int32_t*>&channels.scale[v], twice(ifrom_bits(s.scale[v // 2]), v % 2))
 
 
 cdef inline void add_matrices(MatrixTile* t, Py_ssize_t tap, int quads) noexcept nogil:
@@ -89,40 +101,60 @@ cdef inline void add_matrix_run(MatrixTile* t, Py_ssize_t tap, Py_ssize_t run) n
         add_matrices(t, tap + (run & 2) * QUAD, 1)
 
 
-cdef inline void matrix_tile(const IntegerStrip* s, const ivec* start, LaneCursor* at) noexcept nogil:
+cdef inline void store_matrix_bytes(MatrixTile* t, const vec* scale, Bounds bounds, LaneCursor* at) noexcept nogil:
+    """Requantize the sums as they lie. Sorting them into rows then takes a quarter of the work."""
+    cdef ivec halves[2]
+    cdef int r, i
+    for r in range(PIXEL_PAIRS):
+        for i in range(2):
+            scale_and_round(&t.sums[r][i * TILE_VECS], scale + i * TILE_VECS, &bounds, TILE_VECS)
+    for r in range(PIXEL_PAIRS):
+        for i in range(2):
+            halves[i] = iclip_to_bytes(&t.sums[r][i * TILE_VECS], TILE_VECS, bounds.low_bytes, bounds.high_words)
+        for i in range(2):
+            istore_some_bytes(at.y, iunzip_words(halves[0], halves[1], i), PANEL)
+            at.y += at.y_stride
+
+
+cdef inline void store_matrix_sums(const MatrixTile* t, LaneCursor* at) noexcept nogil:
+    cdef int r, v
+    for r in range(MAX_LANE_ROWS):
+        for v in range(TILE_VECS):
+            istore(<int32_t*>at.y + v * LANES, izip_halves(t.sums[r // 2][2 * v], t.sums[r // 2][2 * v + 1], r % 2))
+        at.y += at.y_stride
+
+
+cdef inline void matrix_tile(const IntegerStrip* s, const MatrixChannels* channels, LaneCursor* at) noexcept nogil:
     cdef Py_ssize_t k = 0
     cdef MatrixTile t
-    cdef LaneTile rows
     cdef int r, v
     t.w, t.ahead = s.interleaved, at.ahead
     advance_cursor(at, t.x, MAX_LANE_ROWS)
     for r in range(PIXEL_PAIRS):
-        start = <const ivec*>afresh(start)
+        channels = <const MatrixChannels*>afresh(channels)
         for v in range(I8MM_VECS):
-            t.sums[r][v] = start[v]
+            t.sums[r][v] = channels.start[v]
     while True:
         add_matrix_run(&t, at.taps[k] if at.taps else 0, at.run)
         k += at.run
         if k >= at.quads:
             break
     at.ahead = min(t.ahead, at.last_quarter)
-    for r in range(MAX_LANE_ROWS):
-        for v in range(TILE_VECS):
-            rows.sums[r][v][0] = izip_halves(t.sums[r // 2][2 * v], t.sums[r // 2][2 * v + 1], r % 2)
-    store_lane_tile(s, &rows, at, MAX_LANE_ROWS, TILE_VECS)
+    if s.requantizes: store_matrix_bytes(&t, channels.scale, s.bounds, at)
+    else: store_matrix_sums(&t, at)
 
 
 cdef void i8mm_strip(const IntegerStrip* s, Span pixels) noexcept nogil:
     """Compute at least a tile's pixels for a whole panel. The last tile overlaps its neighbour."""
     cdef Py_ssize_t left = pixels.stop - pixels.start
     cdef LaneCursor at = cursor_at(s, pixels.start)
-    cdef ivec start[I8MM_VECS]
-    interleave_weights(s, start)
+    cdef MatrixChannels channels
+    interleave_weights(s, &channels)
     while left > 0:
         if left < MAX_LANE_ROWS:
             at = cursor_at(s, pixels.stop - MAX_LANE_ROWS)
             at.y += (pixels.stop - pixels.start - MAX_LANE_ROWS) * at.y_stride
-        matrix_tile(s, start, &at)
+        matrix_tile(s, &channels, &at)
         left -= MAX_LANE_ROWS
 
 

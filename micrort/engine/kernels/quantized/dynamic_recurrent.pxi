@@ -52,6 +52,7 @@ cdef void multiply_states(const Job* job, const Task* task) noexcept nogil:
     s.pixels, s.places, s.quads = &pixels, <QuadPlace*>(bytes + RECURRENT_BLOCK * pixels.stride), ceil_div(size, QUAD)
     s.panel_stride, s.y_stride = s.quads * QUAD_BYTES, units * sizeof(float)
     s.requantizes, s.has_pairs, s.amx_quads = False, False, 0
+    s.interleaved = NULL
     for i in range(TILE_VECS):
         s.start[i] = isplat(0)
     list_quads(&s, False)
