@@ -7,7 +7,7 @@ BUILD_LIBRARY = CC="$(CC)" OPENMP="$(OPENMP)" $(PYTHON) tools/build_library.py
 LINK_PROGRAM = $(CC) -O2 $(CFLAGS) -I$(BUILD)/include $(1) $(BUILD)/lib/libmicrort.a $(LDFLAGS) $(LDFLAGS_PROGRAMS) \
 	$$(sed -n 's/^Libs.private://p' $(BUILD)/lib/pkgconfig/micrort.pc) -o $(BUILD)/bin/$(2)
 
-.PHONY: lib example test-arm test-targets fuzz-mrt
+.PHONY: lib example test-arm test-arm-wheel test-targets fuzz-mrt
 
 lib: setup
 	$(BUILD_LIBRARY) $(BUILD)
@@ -26,6 +26,10 @@ example: lib
 # Needs aarch64-linux-gnu-gcc, arm-linux-gnueabihf-gcc and qemu-user. ARM_GRAPHS is how many random graphs to try.
 test-arm: .venv/has-test
 	MICRORT_TEST_ARM=1 $(PYTHON) $(PYTEST) tests/embed/test_arm.py
+
+# Needs aarch64-linux-gnu-gcc, qemu-user and micromamba. It leaves the wheel in dist/.
+test-arm-wheel:
+	$(SYSTEM_PYTHON) tools/check_arm_wheel.py --keep dist
 
 # Needs clang for WebAssembly, node, Chromium, MinGW and Wine: see .ci/run.
 test-targets: .venv/has-test
