@@ -18,7 +18,7 @@ cdef enum:
     RUNS_BETWEEN_TRIALS = 128      # at least
     CREDIT = 50000                 # nanoseconds that may be lost in waking the threads and filling their caches
     SAVINGS = 4000000              # the most that the balance keeps, unless runs are long: about one time slice
-    MAX_BACKOFF = 48               # times as long as was lost
+    MAX_BACKOFF = 100              # times as long as was lost
 
 
 cdef inline int64_t choose_threads(Run* run) noexcept nogil:
@@ -45,7 +45,7 @@ cdef inline double runs_before_trial(const Payoff* payoff) noexcept nogil:
 
 
 cdef void count_run_together(Payoff* payoff, double time) noexcept nogil:
-    cdef double savings = max(<int>SAVINGS, 4 * payoff.alone)
+    cdef double savings = max(<int>SAVINGS, 4 * payoff.alone), debt
     payoff.together += time
     payoff.runs_together += 1
     if payoff.runs_together >= runs_before_trial(payoff):
@@ -57,7 +57,8 @@ cdef void count_run_together(Payoff* payoff, double time) noexcept nogil:
         payoff.balance, payoff.backoff = savings, 0
     elif -payoff.balance > <int>CREDIT + payoff.alone / 2:
         payoff.backoff = min(4 * payoff.backoff + 3, MAX_BACKOFF)  # One loss after long gains may be chance.
-        payoff.runs_alone = TRIAL_RUNS + <Py_ssize_t>(payoff.backoff * -payoff.balance / payoff.alone)
+        debt = min(-payoff.balance, savings / 2)  # or a few stalls would cost seconds
+        payoff.runs_alone = TRIAL_RUNS + <Py_ssize_t>(payoff.backoff * debt / payoff.alone)
         payoff.balance = 0
 
 
