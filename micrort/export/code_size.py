@@ -37,7 +37,7 @@ KINDS = {
 # The layouts of weights in each group share one kernel.
 LAYOUTS = {
     ("panels",): Part(12, 0),  # "conv" has its unrolled tiles
-    ("winograd2", "winograd4"): Part(6, 36),
+    ("winograd2", "winograd4", "winograd_taps"): Part(6, 36),
     ("gemv",): Part(1, 4),
     ("bytes", "nibbles"): Part(2, 19),
 }
