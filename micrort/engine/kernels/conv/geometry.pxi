@@ -61,12 +61,11 @@ cdef inline bint has_few_channels(const Job* job) noexcept nogil:
 
 
 cdef inline bint has_spaced_pixels(const Job* job) noexcept nogil:
-    """Return whether spaced.pxi makes the product. For half a vector of channels, pairs are quicker unless shallow."""
+    """Return whether spaced.pxi makes the product. Pairs are quicker for half a vector, if deep or thin."""
     return (WIDE
             and conv_taps(job) == 1
             and has_spaced_tile(size_of(job, X, 3))
-            and size_of(job, Y, 3) <= LANES
-            and (size_of(job, Y, 3) > HALF or size_of(job, X, 3) <= PANEL)
+            and (HALF if size_of(job, X, 3) > PANEL else HALF // 2) < size_of(job, Y, 3) <= LANES
             and type_of(job, W) == T_FLOAT32)
 
 
