@@ -18,6 +18,7 @@ from micrort.compiler.passes.on_demand import (
     Pass,
     has,
     has_bytes,
+    has_convolution_of_product,
     has_dequantized_weights,
     has_product_of_inputs,
     on_demand,
@@ -57,7 +58,12 @@ FUSIONS: list[Pass] = [
     on_demand("upsampling.convolve_before_upsampling", has("Resample", "Resize", "Expand")),
     upsample_by_pixel_shuffle,
 ]
-WITH_ALL_SHAPES: list[Pass] = [rejoin_splits, extend_concats, fuse_elementwise]
+WITH_ALL_SHAPES: list[Pass] = [
+    rejoin_splits,
+    extend_concats,
+    on_demand("channel_scales.scale_weights", has_convolution_of_product),
+    fuse_elementwise,
+]
 
 
 def for_a_model(precision: Precision) -> list[Pass]:

@@ -7,6 +7,8 @@ from importlib import import_module
 
 from micrort.ir.dtypes import INT8, UINT8
 from micrort.ir.rewrite import Rewriter
+from micrort.ops.math.elementwise import function_of
+from micrort.ops.nn.conv import Conv
 from micrort.ops.nn.matmul import MatMul
 
 Pass = Callable[[Rewriter], None]
@@ -32,6 +34,10 @@ def has(*operators: str) -> Condition:
 
 def has_bytes(rewriter: Rewriter) -> bool:
     return not {INT8, UINT8}.isdisjoint({value.dtype for value in rewriter.read_values()})
+
+
+def has_convolution_of_product(rewriter: Rewriter) -> bool:
+    return any(function_of(y.inputs[0]) == "mul" for y in rewriter.values(Conv))
 
 
 def has_dequantized_weights(rewriter: Rewriter) -> bool:

@@ -26,17 +26,11 @@ def convolve_before_upsampling(rewriter: Rewriter) -> None:
     for y in rewriter.values(Conv):
         op, (x, _, _, residual) = y.op, y.inputs
         assert isinstance(op, Conv)
-        if not isinstance(x.op, Resample | Concat) or residual or rewriter.uses(x) > 1 or not _is_pointwise(op):
+        if not isinstance(x.op, Resample | Concat) or residual or rewriter.uses(x) > 1 or not op.is_pointwise:
             continue
         quicker = _split(y, op) if isinstance(x.op, Concat) else _swapped(y, op)
         if quicker and (rounds_anyway(y) or not discontinuities.follow(y)):
             rewriter.replace(y, quicker, absorbing=[x])
-
-
-def _is_pointwise(op: Conv) -> bool:
-    window = op.window
-    is_padded = not isinstance(window.padding, str) and any(map(any, window.padding))
-    return op.groups == 1 and max(window.kernel + window.strides) == 1 and not is_padded
 
 
 def _swapped(y: Value, op: Conv) -> Value | None:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from dataclasses import field
 from functools import partial, reduce
 
 import numpy as np
@@ -36,6 +37,7 @@ class Convolving(ConvOrGemm):
 
     window: Window
     groups: int
+    has_weights_by_sample: bool = field(default=False, kw_only=True)  # packed, along their first axis
 
     keeps_axes = reads_image = True
 
@@ -71,10 +73,11 @@ class Convolving(ConvOrGemm):
         """Emit one step. A 1-D input is a row to the depthwise kernel, and a column to the other."""
         is_depthwise = self.layout == "depthwise"
         flat_axis = 0 if is_depthwise else 1
+        rows = (w.shape[0], math.prod(w.shape[1:])) if self.has_weights_by_sample else (1, w.size)
         operands = ConvOperands(
             as_image(y, flat_axis),
             as_image(x, flat_axis),
-            b.dense_along(b.reshaped(w, (1, w.size)), 1),
+            b.dense_along(b.reshaped(w, rows), 1),
             b.optional(bias, 0),
             residual and as_image(residual, flat_axis),
         )
@@ -86,6 +89,13 @@ class Convolving(ConvOrGemm):
 @frozen
 class Conv(Convolving):
     """A convolution of channels-first images, with weights [outputs, inputs of a group, *kernel]."""
+
+    @property
+    def is_pointwise(self) -> bool:
+        """Whether each pixel of the result is made from all channels of the same pixel alone."""
+        window = self.window
+        is_padded = not isinstance(window.padding, str) and any(map(any, window.padding))
+        return self.groups == 1 and max(window.kernel + window.strides) == 1 and not is_padded
 
     def infer(self, x: Value, w: Value, bias: Value, residual: Value) -> Shape:
         outputs, inputs = self.weight_shape(w)[:2]
