@@ -121,6 +121,11 @@ def test_lines_that_winograd_takes(data, inputs, outputs, length, dilation):
     net.check(data.draw(epilogues(net, net.conv(x, outputs, taps, pads=pads, dilations=[dilation]))))
 
 
+def test_an_empty_line_with_long_padding():
+    net = Net()
+    net.check(net.conv(net.input((1, 32, 0)), 32, 3, pads=[100, 100]))
+
+
 @pytest.mark.quick_cases(3)
 @pytest.mark.parametrize("taps", [4, 5, 6, 7, 8, 9, 10, 11, 13, 33])
 def test_each_way_of_grouping_a_line_s_taps(taps):

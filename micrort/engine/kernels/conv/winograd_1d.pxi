@@ -85,7 +85,7 @@ cdef inline Py_ssize_t first_row_of(const Job* job, uint32_t tile) noexcept nogi
 cdef inline Signal signal_of(const Job* job, const Task* task, int operand, Span rows, Py_ssize_t channel,
                              float* otherwise) noexcept nogil:
     cdef float* data = row_of(job, task, operand, 0) + channel
-    cdef uint32_t period = job.rings[operand].rows or size_of(job, operand, 1)
+    cdef uint32_t period = job.rings[operand].rows or max(size_of(job, operand, 1), 1)
     return Signal(data, rows, otherwise, stride_of(job, operand, 1), job.step.options.conv.window.dilation[0], period)
 
 
