@@ -212,7 +212,7 @@ def load(
     frames: Mapping[str, Frame] | None = None,
     boxes: Boxes | None = None,
     weights: Literal["float16", "bfloat16"] | None = None,
-    arithmetic: Literal["bfloat16"] | None = None,
+    arithmetic: Literal["float16", "bfloat16"] | None = None,
     backend: Literal["native", "reference"] = "native",
     max_memory: int | None = None,
     mmap: bool = False,
@@ -228,8 +228,8 @@ def load(
     frames: makes inputs, by name, take a camera's frames in place of the pictures that the file describes.
     boxes: makes a detector give boxes, scores and classes in place of its own outputs.
     weights: "float16" or "bfloat16" holds float32 weights in half the memory. The arithmetic stays float32.
-    arithmetic: "bfloat16" lets convolutions and matrix products round what they multiply, where that is quicker on
-        this CPU. A saved file keeps it.
+    arithmetic: "float16" (Arm) or "bfloat16" (x86) lets convolutions and matrix products round what they multiply,
+        where that is quicker on this CPU. A saved file keeps it.
     backend: "reference" computes with NumPy on the unoptimised graph, accumulating in float64.
     max_memory: bytes for the weights and one context; by default what the machine or its cgroup has.
     mmap: maps a .mrt file in place of reading it, so that processes share its weights. Nothing may write into the
@@ -244,8 +244,8 @@ def load(
         raise InputError(f'layout must be "nhwc" or None, not {layout!r}')
     if weights not in (None, "float16", "bfloat16"):
         raise InputError(f'weights must be "float16", "bfloat16" or None, not {weights!r}')
-    if arithmetic not in (None, "bfloat16"):
-        raise InputError(f'arithmetic must be "bfloat16" or None, not {arithmetic!r}')
+    if arithmetic not in (None, "float16", "bfloat16"):
+        raise InputError(f'arithmetic must be "float16", "bfloat16" or None, not {arithmetic!r}')
     if backend not in ("native", "reference"):
         raise InputError(f'backend must be "native" or "reference", not {backend!r}')
     if outputs is not None and not _is_list_of_names(outputs):
@@ -316,7 +316,7 @@ def _compile(graph: Graph, description: Description, weights: str | None, arithm
     from micrort.compiler import Precision, compile_graph
 
     shapes = {info.name: info.shape for info in description.inputs}
-    return compile_graph(graph, shapes, Precision(dtype_named(weights or "float32"), arithmetic == "bfloat16"))
+    return compile_graph(graph, shapes, Precision(dtype_named(weights or "float32"), arithmetic or "float32"))
 
 
 def _is_list_of_names(names: Any) -> bool:

@@ -40,7 +40,7 @@ AVX512 = [*AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw", "-mavx512vl"]
 # It also lists amx and avx512bf16, which are further entries to the unit of avx512, and neoni8mm, to that of neondot.
 KERNEL_SETS = {
     "x86_64": {"avx512": [*AVX512, "-mavx512vnni"], "avx512bw": AVX512, "avxvnni": AVX2, "avx2": AVX2, "generic": []},
-    "aarch64": {"neondot": ["-march=armv8.2-a+dotprod"], "neon": []},
+    "aarch64": {"neondot": ["-march=armv8.2-a+dotprod+fp16"], "neon": []},
     "armhf": {"neon32": ["-march=armv7-a", "-mfpu=neon-vfpv4"], "generic": []},
 }
 # The sets that are built from dot.pyx, and the plainer one that does the rest of each one's work.
@@ -48,7 +48,7 @@ DOT_SETS = {"avx512": "avx512bw", "avxvnni": "avx2", "neondot": "neon", "neon32"
 # The instructions of amx and avxvnni, which binutils knows from 2.36 and Clang from 12.
 NEWER_X86 = 'int main(void) { __asm__("tdpbusd %tmm2, %tmm1, %tmm0; {vex} vpdpbusd %ymm2, %ymm1, %ymm0"); }'
 # GCC and Clang know this from 10 and 11. Neither emits i8mm's instructions unasked, so neondot may be built with it.
-I8MM = "-march=armv8.2-a+dotprod+i8mm"
+I8MM = "-march=armv8.2-a+dotprod+fp16+i8mm"
 NEWER_ARM = 'int main(void) { __asm__("usmmla v0.4s, v1.16b, v2.16b"); return __ARM_FEATURE_MATMUL_INT8; }'
 
 COMMON = [
@@ -77,6 +77,7 @@ HOT_GCC = [
     *("-fno-predictive-commoning", "-fno-align-functions", "-fno-align-jumps", "-fno-align-labels"),
     "-fno-schedule-insns",  # On Arm it loads a whole tile's pixels early, and spills sums to make room.
 ]
+NEON_GCC = ["--param=max-peel-branches=64"]  # or it unrolls the widest depthwise tiles too late, and spills their sums
 HOT_CLANG = ["-mllvm", "-unroll-threshold=2000", "-fno-vectorize"]
 # A Skylake decodes a loop anew on each pass if its jump crosses a 32-byte line, which moved a model's time by 5%.
 ALIGNED_JUMPS = "-Wa,-mbranches-within-32B-boundaries"
@@ -236,6 +237,8 @@ class Compiler:
 
     def hot_flags(self, name: str) -> list[str]:
         unrolled = [*HOT, *(HOT_CLANG if self.is_clang else HOT_GCC)]
+        if name == "neon" and not self.is_clang:
+            unrolled += NEON_GCC
         tuning = [self.compact_level] if name in self.compact_sets else unrolled
         plain = [f"-DMICRORT_PLAIN_SET={DOT_SETS[name]}"] if name in DOT_SETS else []
         return [*tuning, *NO_UNWINDING, *self.kernel_sets[name], f"-DMICRORT_SET={name}", *plain]

@@ -22,7 +22,7 @@ import micrort
 
 ROUNDS = 7
 ROUND_SECONDS = 0.2
-FLOAT_OPTIONS = [{}, {"weights": "float16"}, {"weights": "bfloat16"}, {"arithmetic": "bfloat16"}]
+FLOAT_OPTIONS = [{}, *({option: dtype} for option in ("weights", "arithmetic") for dtype in ("float16", "bfloat16"))]
 
 
 def real_result(model: micrort.Model, feeds: dict[str, np.ndarray]) -> np.ndarray:

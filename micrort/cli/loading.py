@@ -35,7 +35,7 @@ class Recipe:
     layout: Literal["nhwc"] | None = None
     outputs: list[str] | None = None
     weights: Literal["float16", "bfloat16"] | None = None
-    arithmetic: Literal["bfloat16"] | None = None
+    arithmetic: Literal["float16", "bfloat16"] | None = None
     backend: Literal["native", "reference"] = "native"
     frames: dict[str, micrort.Frame] = field(default_factory=dict)
     boxes: micrort.Boxes | None = None
@@ -91,7 +91,7 @@ def add_model_options(parser: argparse.ArgumentParser, without: Collection[str] 
     add("--layout", choices=["nhwc"], help="images go in and come out channels-last")
     add("--outputs", metavar="NAME,...", type=options.names, action="extend", help="these tensors, inner ones too")
     add("--weights", choices=["float16", "bfloat16"], help="hold float32 weights in half the memory")
-    add("--arithmetic", choices=["bfloat16"], help="multiply in 16 bits, where the CPU can")
+    add("--arithmetic", choices=["float16", "bfloat16"], help="multiply in 16 bits, where the CPU can")
     add("--threads", metavar="N", type=options.positive_integer, help="threads to run on (default: each fast core)")
 
 

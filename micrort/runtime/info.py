@@ -20,7 +20,7 @@ class StepInfo:
     seconds: float | None = None  # in a profile
     block: int | None = None  # its place in PlanInfo.blocks, if the model has any
     runs: int = 1  # in a profile, how often it ran; its seconds, macs and bytes are then the sums
-    arithmetic: str | None = None  # of a product that was allowed "bfloat16": that, or "float32" if it is not used here
+    arithmetic: str | None = None  # of a product that was allowed 16 bits: their type, or "float32" if it is not used
 
     @property
     def gflops(self) -> float | None:

@@ -16,7 +16,7 @@ from random_graphs import assert_agree, graph_of
 
 import micrort
 
-from . import samples
+from . import float_layers, samples
 from .integer_layers import layer_of
 from .programs import HERE, ROOT, build, need, output_of
 from .test_free_sizes import KEPT, KEPT_FLOWS, samples_of
@@ -121,6 +121,54 @@ def test_an_export_takes_i8mm_from_its_target(tmp_path, capsys):
     assert_same(results(["qemu-aarch64", "-cpu", "max", program], net.feeds, expected), expected)
     older = ["qemu-aarch64", "-cpu", "cortex-a76", program]
     assert subprocess.run(older, input=raw(net.feeds), capture_output=True, cwd=tmp_path).returncode == -signal.SIGILL
+
+
+@cache
+def saved_float_layers(folder, arithmetic):
+    """Return the layers' files, their feeds, and their reference results."""
+    files, feeds, expected = [folder / f"{arithmetic}-{seed}.mrt" for seed in range(200)], {}, {}
+    for seed, file in enumerate(files):
+        proto, inputs = float_layers.layer_of(seed)
+        micrort.load(proto, arithmetic=arithmetic, weights="float16" if seed % 10 == 0 else None).save(file)
+        feeds |= {f"{name} of {seed}": x for name, x in inputs.items()}
+        expected |= {f"{name} of {seed}": y for name, y in micrort.load(proto).run(inputs).items()}
+    return files, feeds, expected
+
+
+@pytest.mark.parametrize("arithmetic", [None, "float16"])
+def test_float_layers(board, arithmetic, tmp_path_factory):
+    files, feeds, expected = saved_float_layers(tmp_path_factory.getbasetemp(), arithmetic)
+    assert_close(alone := board.run(files[0], feeds, expected, more_files=files[1:]), expected, least_scale=1)
+    assert_same(board.run(files[0], feeds, expected, threads=3, mode="lent", more_files=files[1:]), alone)
+
+
+def product_in_float16(cpu, x, w, folder, **options):
+    net = Net()
+    net.MatMul(net.input(x), w)
+    net.load(arithmetic="float16").save(folder / "model.mrt")
+    like = {"y": np.empty((len(x), w.shape[1]), np.float32)}
+    return board_with(cpu).run(folder / "model.mrt", net.feeds, like, **options)["y"]
+
+
+@pytest.mark.parametrize(("cpu", "least", "most"), [("max", 1e-4, 3e-3), ("cortex-a72", 0, 1e-5)])
+def test_float16_is_used_only_where_the_cpu_has_it(cpu, least, most, tmp_path):
+    x, w = Net().random((100, 700)), Net(seed=1).weights(700, 112)
+    y, exact = product_in_float16(cpu, x, w, tmp_path), x.astype(np.float64) @ w
+    assert least <= np.abs(y - exact).max() / np.abs(exact).max() <= most
+    np.testing.assert_array_equal(product_in_float16(cpu, x, w, tmp_path, threads=3, mode="lent"), y)
+
+
+def test_a_long_sum_in_float16_keeps_its_small_terms(tmp_path):
+    """Taken in order, it would stop at 2048."""
+    y = product_in_float16("max", np.ones((16, 8000), np.float32), np.ones((8000, 32), np.float32), tmp_path)
+    assert (y == 8000).all()
+
+
+def test_what_overflows_float16_is_made_in_float32(tmp_path):
+    x, w = np.ones((20, 100), np.float32), np.ones((100, 72), np.float32)
+    x[1], x[2, 7], x[3, 0], x[4, 99], w[5, 40] = 1000, 1e6, np.nan, np.inf, -1e5
+    x[5, :2] = 1e5, -1e5
+    np.testing.assert_array_equal(product_in_float16("max", x, w, tmp_path), (x.astype(np.float64) @ w).astype("f4"))
 
 
 @pytest.mark.parametrize(("tools", "kilobytes"), [("aarch64-linux-gnu-", 400), ("", 1100)])

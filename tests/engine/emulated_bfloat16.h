@@ -8,7 +8,7 @@ EMULATED_AMX uint16_t to_bfloat16(float value) {
     return value != value ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
 }
 
-EMULATED_AMX void vstore_bfloat16(uint16_t *p, vec a) {
+EMULATED_AMX void vstore_rounded(uint16_t *p, vec a) {
     for (int i = 0; i < LANES; i++) p[i] = to_bfloat16(((float *)&a)[i]);
 }
 

@@ -83,9 +83,18 @@ def test_a_saved_file_keeps_the_choice_for_whichever_cpu_runs_it(rows, tmp_path)
         assert all(np.array_equal(results[name], exact[name]) != (isa in ROUNDING_SETS) for name in exact)
 
 
+def test_float16_is_kept_too_and_is_float32_where_the_cpu_lacks_it(tmp_path):
+    net = product(Net().random((40, 48)), Net().weights(48, 64))
+    net.load(arithmetic="float16").save(tmp_path / "model.mrt")
+    with kernel_set(KERNEL_SETS[-1]):
+        model, plain = micrort.load(tmp_path / "model.mrt"), net.load()
+        assert_same(model.run(net.feeds), plain.run(net.feeds))
+    assert arithmetics(model.plan) == ["float32"]
+
+
 def test_bad_choices_are_refused(tmp_path):
     net = product(Net().random((2, 3)), Net().weights(3, 4))
-    with pytest.raises(micrort.InputError, match='arithmetic must be "bfloat16" or None'):
+    with pytest.raises(micrort.InputError, match='arithmetic must be "float16", "bfloat16" or None'):
         net.load(arithmetic="int4")
     net.load().save(tmp_path / "model.mrt")
     with pytest.raises(micrort.InputError, match="compiled already, so arithmetic cannot be chosen"):

@@ -62,11 +62,11 @@ class ModelReport:
 
 
 def _arithmetic_rows(plan: micrort.PlanInfo) -> list[tuple[str, str]]:
-    """Say how far a plan that allows bfloat16 uses it."""
+    """Say how far a plan that allows 16 bits uses them."""
     used = [step.arithmetic for step in plan.steps if step.arithmetic]
-    if count := used.count("bfloat16"):
-        return [("arithmetic", f"bfloat16 in {count} of {len(used)} products")]
-    return [("arithmetic", f"float32; no product takes bfloat16 with the {micrort.isa()} kernels")] if used else []
+    if rounded := [name for name in used if name != "float32"]:
+        return [("arithmetic", f"{rounded[0]} in {len(rounded)} of {len(used)} products")]
+    return [("arithmetic", f"float32; no product takes those 16 bits with the {micrort.isa()} kernels")] if used else []
 
 
 def report_model(path: str, model: micrort.Model) -> ModelReport:

@@ -30,7 +30,7 @@ class Precision(NamedTuple):
     """What the user allows float32 convolutions and matrix products to lose."""
 
     weight_type: DType = FLOAT32
-    allows_bfloat16: bool = False  # as they multiply
+    arithmetic: str = "float32"  # the type in which they may multiply
 
 
 FULL_PRECISION = Precision()
@@ -55,7 +55,7 @@ def pack_weights(rewriter: Rewriter, precision: Precision, will_gather: bool = F
             result = op.packed(*y.inputs)
         else:
             op = replace(inner, layout=inner.layout_for(y, w, weight_type), unpacked=w.shape)
-            op = replace(op, allows_bfloat16=precision.allows_bfloat16)
+            op = replace(op, arithmetic=precision.arithmetic)
             if is_last_use and w not in shared:
                 packed = _held_in(weight_type, op.pack(w), op.layout)
             else:

@@ -8,6 +8,7 @@ from itertools import cycle, islice
 from typing import Any, NamedTuple, TypeVar
 
 from micrort.engine import (
+    ARITHMETICS,
     CELLS,
     FUNCTION_NUMBERS,
     KINDS,
@@ -214,7 +215,7 @@ def _conv_options(step: ConvStep) -> Fields:
         "residual_last": step.residual_last,
         "requantization": step.requantization._asdict(),
         "block": step.block,
-        "allows_bfloat16": step.allows_bfloat16,
+        "arithmetic": ARITHMETICS[step.arithmetic],
     }
 
 

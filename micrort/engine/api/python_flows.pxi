@@ -35,9 +35,11 @@ cdef struct Observer:
 
 cdef arithmetic_of(const Job* job):
     """Return the type in which a job multiplies, or None unless its step leaves a choice."""
-    if job.step.kind not in (K_CONV, K_MATMUL) or not job.step.options.conv.allows_bfloat16:
+    if job.step.kind not in (K_CONV, K_MATMUL) or job.step.options.conv.arithmetic == A_FLOAT32:
         return None
-    return "bfloat16" if job.multiply_rounded else "float32"
+    if not job.multiply_rounded:
+        return "float32"
+    return "float16" if job.step.options.conv.arithmetic == A_FLOAT16 else "bfloat16"
 
 
 cdef list outline_of(const Schedule* schedule):

@@ -57,6 +57,12 @@ cpdef enum Space:
     S_PORTS = 5
 
 
+cpdef enum Arithmetic:
+    A_FLOAT32 = 0
+    A_BFLOAT16 = 1
+    A_FLOAT16 = 2
+
+
 cpdef enum WeightLayout:
     # N output channels of a group, K = taps × C input channels, taps in row order.
     L_PANELS = 0     # [groups][N / 16][K][16]
@@ -186,7 +192,7 @@ cdef struct ConvOptions:
     int32_t residual_last
     Requantization requantization
     int32_t block  # of L_BYTES and L_NIBBLES: so much of K has one scale. It is whole words
-    int32_t allows_bfloat16  # X and W may be rounded to it as they are multiplied, where the engine finds that quicker
+    int32_t arithmetic  # the type in which X and W may be multiplied, where the engine finds that quicker than float32
 
 
 cdef struct PoolOptions:

@@ -1,5 +1,5 @@
-# The sets that add a dot-product instruction to a plainer set. Only products of integers or bfloat16 gain from it, so
-# all else is left to that set. A set that ALWAYS_FLUSHES likewise leaves it all but sums of products.
+# The sets that add a dot-product instruction to a plainer set. Only products of integers or 16-bit floats gain,
+# so all else is left to that set. A set that ALWAYS_FLUSHES likewise leaves it all but sums of products.
 
 include "kernels/hot.pyx"
 include "kernels/quantized/quad_depthwise.pxi"
@@ -30,10 +30,19 @@ cdef inline int prepare_flushing(Job* job) noexcept nogil:
     return job.kernel != NULL
 
 
+cdef inline bint should_round(const Job* job, int arithmetic) noexcept nogil:
+    return (job.step.kind in (K_CONV, K_MATMUL)
+            and job.step.options.conv.arithmetic == arithmetic
+            and repays_rounding(job)
+            and not suits_winograd_1d(job))
+
+
 cdef int prepare_dot "prepare_dot"(void* address) noexcept nogil:
     cdef Job* job = <Job*>address
     if ALWAYS_FLUSHES:
         return prepare_flushing(job)
+    if HAS_FLOAT16 and should_round(job, A_FLOAT16) and cpu_has_float16():
+        job.multiply_rounded = multiply_float16
     if job.step.kind in (K_CONV, K_MATMUL) and is_layout(job.step.options.conv.layout, L_QUADS):
         prepare_conv(job)
     elif not prepare_plain(job):
@@ -52,9 +61,8 @@ cdef int prepare_dot "prepare_dot"(void* address) noexcept nogil:
 cdef int prepare_avx512bf16 "prepare_avx512bf16"(void* address) noexcept nogil:
     """Prepare a job for the avx512bf16 set, which is this one with leave to use bfloat16 where a step allows."""
     cdef Job* job = <Job*>address
-    if job.step.kind in (K_CONV, K_MATMUL) and job.step.options.conv.allows_bfloat16:
-        if repays_rounding(job) and not suits_winograd_1d(job):
-            job.multiply_rounded = multiply_rounded
+    if should_round(job, A_BFLOAT16):
+        job.multiply_rounded = multiply_bfloat16
     return prepare_dot(job)
 
 

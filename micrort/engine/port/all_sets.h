@@ -71,6 +71,7 @@ static inline int may_use_amx(void) {
 #if defined(__linux__)
 #include <sys/auxv.h>
 #define cpu_has_dot_product() (getauxval(AT_HWCAP) & 1 << 20) /* HWCAP_ASIMDDP, which old headers lack */
+#define cpu_has_float16() (getauxval(AT_HWCAP) & 1 << 10)     /* HWCAP_ASIMDHP */
 #define cpu_has_i8mm() (getauxval(AT_HWCAP2) & 1 << 13)       /* HWCAP2_I8MM */
 #elif defined(__APPLE__)
 #include <sys/sysctl.h>
@@ -81,6 +82,7 @@ static inline int apple_has(const char *feature) {
 }
 
 #define cpu_has_dot_product() 1
+#define cpu_has_float16() 1
 #define cpu_has_i8mm() apple_has("hw.optional.arm.FEAT_I8MM")
 #elif defined(__ARM_FEATURE_DOTPROD)
 #define cpu_has_dot_product() 1

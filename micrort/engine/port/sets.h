@@ -20,6 +20,10 @@
 #include "target_set.h"
 #endif
 
+#ifndef cpu_has_float16
+#define cpu_has_float16() 0
+#endif
+
 #ifndef MICRORT_PREFIX
 #define MICRORT_PREFIX micrort
 #endif

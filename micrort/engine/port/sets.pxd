@@ -15,3 +15,5 @@ cdef extern from "port/sets.h" nogil:
     bint has_only_layout(int wanted)
     bint is_kind(int64_t kind, int wanted)
     bint is_layout(int layout, int wanted)
+
+    bint cpu_has_float16()  # whether it computes in those, as from Armv8.2 on

@@ -71,6 +71,26 @@ INLINE vec vload_every_other(const float *p) {
 
 #include "arm_bytes.h"
 
+#ifdef __aarch64__
+#define IN_ORDER 1
+#define vmaximum vmaxq_f32
+#define vminimum vminq_f32
+
+/* An index beyond the table gives a byte of zeros. */
+#define byte_field(a, field) ((ivec)vqtbl1q_u8((uint8x16_t)(a), (uint8x16_t)((ivec){0, 4, 8, 12} + ((field) - 256))))
+#define ifield(a, field, bits) ((bits) == 8 ? byte_field(a, field) : shifted_field(a, field, bits))
+
+/* The compiler keeps volatile assembly in order. Given intrinsics, GCC puts each load just before its use. */
+#define NOW(type, value) ({ type pinned = value; __asm__ volatile("" : "+w"(pinned)); pinned; })
+#define vload_now(p) NOW(vec, vload(p))
+#define vload_first_now(p) ({ vec first; __asm__ volatile("ldr %s0, %1" : "=w"(first) : "m"(*(p))); first; })
+#define FMA_NOW(a, b, c, part) \
+    ({ vec total = c; __asm__ volatile("fmla %0.4s, %1.4s, %2." part : "+w"(total) : "w"(b), "w"(a)); total; })
+#define FMA_BY_LANE(a, b, c, lane) FMA_NOW(a, b, c, "s[" #lane "]")
+#define vfma_now(a, b, c) FMA_NOW(a, b, c, "4s")
+#define vfma_lane_now(a, lane, b, c) BY_LANE(lane, FMA_BY_LANE, a, b, c)
+#endif
+
 INLINE uint8x8_t narrowed(ivec a, ivec b) { return vmovn_u16(vuzp1q_u16((uint16x8_t)a, (uint16x8_t)b)); }
 
 INLINE ivec iload_bytes(const uint8_t *p) {

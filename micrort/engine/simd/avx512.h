@@ -27,7 +27,7 @@ INLINE vec vdot_bfloat16(vec sums, ivec a, ivec b) {
     return sums;
 }
 
-INLINE void vstore_bfloat16(uint16_t *p, vec a) {
+INLINE void vstore_rounded(uint16_t *p, vec a) {
     __m256i halves;
     __asm__("vcvtneps2bf16 %1, %0" : "=v"(halves) : "v"(a));
     _mm256_storeu_si256((__m256i *)p, halves);

@@ -28,3 +28,19 @@ INLINE ivec imatrix_product(ivec sums, ivec pixels, ivec weights) {
     return sums;
 }
 #endif
+
+/* An export has no room in its scratch for these. */
+#if defined(__ARM_FEATURE_FP16_VECTOR_ARITHMETIC) && defined(MICRORT_ALL_SETS)
+#define HAS_FLOAT16 1
+#define hload_now(p) NOW(ivec, iload(p))
+#define hfrom_floats(a, b) ((ivec)vcvt_high_f16_f32(vcvt_f16_f32(a), b))
+#define vfrom_float16(a, half) ((half) ? vcvt_high_f32_f16((float16x8_t)(a)) : vcvt_f32_f16(vget_low_f16((float16x8_t)(a))))
+#define vstore_rounded(p, a) vst1_u16(p, (uint16x4_t)vcvt_f16_f32(a))
+#define hadd(a, b) ((ivec)vaddq_f16((float16x8_t)(a), (float16x8_t)(b)))
+
+/* Only the first sixteen registers can give a lane of that width. */
+#define HFMA_NOW(a, b, c, lane) \
+    ({ ivec total = c; __asm__ volatile("fmla %0.8h, %1.8h, %2.h[" #lane "]" : "+w"(total) : "w"(b), "x"(a)); total; })
+#define HFMA_UPPER(a, b, c, lane) HFMA_NOW(a, b, c, 4 + lane)
+#define hfma_lane_now(a, lane, b, c) ((lane) < 4 ? BY_LANE(lane, HFMA_NOW, a, b, c) : BY_LANE((lane) - 4, HFMA_UPPER, a, b, c))
+#endif

@@ -46,6 +46,24 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define vat_most(a, high) vmin(high, a)
 #endif
 
+#define shifted_field(a, field, bits) iand(ishift_right(a, (field) * (bits)), isplat((1 << (bits)) - 1))
+#ifndef ifield
+#define ifield shifted_field
+#endif
+
+#ifndef vmaximum
+#define vmaximum(a, b) vselect(vequal(a, a), vmax(a, b), a)
+#define vminimum(a, b) vselect(vequal(a, a), vmin(a, b), a)
+#endif
+
+#ifndef IN_ORDER
+#define IN_ORDER 0
+#define vload_now vload
+#define vload_first_now vload
+#define vfma_now vfma
+#define vfma_lane_now(a, lane, b, c) (c)
+#endif
+
 #ifdef ARM_BYTES
 #define istore_packed(p, a, vecs, n, zero, low)
 #define ipack_dealt(a, vecs, zero, low) (zero)
@@ -94,8 +112,20 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 
 #if !HAS_AMX
 #define vdot_bfloat16(sums, a, b) (sums)
-#define vstore_bfloat16(p, a)
 #define ipair_bfloat16(a, b) isplat(0)
+#endif
+
+#ifndef HAS_FLOAT16
+#define HAS_FLOAT16 0
+#define hload_now iload
+#define hfrom_floats(a, b) isplat(0)
+#define vfrom_float16(a, half) vsplat(0)
+#define hadd iadd
+#define hfma_lane_now(a, lane, b, c) (c)
+#endif
+
+#if !HAS_AMX && !HAS_FLOAT16
+#define vstore_rounded(p, a)
 #endif
 
 #ifndef QUICK_DOTS

@@ -35,6 +35,8 @@ cdef extern from "simd/simd.h" nogil:
     vec vfma(vec, vec, vec)  # a * b + c
     vec vmin(vec, vec)       # a if a < b else b: the second, if either is NaN
     vec vmax(vec, vec)       # a if a > b else b
+    vec vminimum(vec, vec)   # NaN, if either is
+    vec vmaximum(vec, vec)
     vec vat_least(vec, vec low)  # these two pass NaN on, and ignore a bound that is NaN
     vec vat_most(vec, vec high)
     vec vabs(vec)
@@ -56,6 +58,15 @@ cdef extern from "simd/simd.h" nogil:
     void prefetch_to_l1(const void*)
     const void* afresh(const void*)  # the same pointer, but the compiler can't keep what it read there in registers
 
+    # In a set that is IN_ORDER, these run in the order that they are written. Others lack the two that name a lane.
+    enum:
+        IN_ORDER       # whether some of its CPUs stall until a load arrives. It has 32 registers of four floats
+
+    vec vload_now(const float*)
+    vec vload_first_now(const float*)  # one float, for the first lane
+    vec vfma_now(vec, vec, vec)
+    vec vfma_lane_now(vec a, int lane, vec b, vec c)  # a[lane] * b + c
+
     # Integers. An ivec is LANES of int32, and a byte is a uint8.
     ctypedef struct ivec:
         pass
@@ -74,6 +85,7 @@ cdef extern from "simd/simd.h" nogil:
     ivec imul(ivec, ivec)
     ivec iand(ivec, ivec)
     ivec ishift_right(ivec, int)        # filling with zeros
+    ivec ifield(ivec, int field, int bits)  # that many bits of each lane, counting fields from the lowest
     ivec ifrom_bits(vec)
     ivec ifrom_floats(vec)              # half to even
     vec vfrom_ints(ivec)
@@ -150,9 +162,19 @@ cdef extern from "simd/simd.h" nogil:
     ivec iunzip_words(ivec, ivec, bint odd)  # every other int16 of the first, and then of the second
 
     # Only a set that HAS_AMX defines these, and only a job with `multiply_rounded` may use them.
-    void vstore_bfloat16(uint16_t*, vec)
+    void vstore_rounded(uint16_t*, vec)      # to bfloat16; or to float16, in a set that HAS_FLOAT16
     ivec ipair_bfloat16(vec, vec)            # each lane holds one of each, with the first in its low half
     vec vdot_bfloat16(vec sums, ivec, ivec)  # adds to each lane the two products of its pairs
+
+    # An ivec as twice LANES of float16. Only a set that HAS_FLOAT16 defines these.
+    enum:
+        HAS_FLOAT16    # whether it may compute in those, if the CPU can
+
+    ivec hload_now(const int32_t*)
+    ivec hfrom_floats(vec, vec)
+    vec vfrom_float16(ivec, int half)
+    ivec hadd(ivec, ivec)
+    ivec hfma_lane_now(ivec a, int lane, ivec b, ivec c)  # a[lane] * b + c
 
     # Pairs: an ivec as twice LANES of int16. Only a set that has QUICK_PAIRS defines these.
     enum:

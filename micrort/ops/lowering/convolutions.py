@@ -61,7 +61,7 @@ def emit_convolution(
     layout: str,
     epilogue: Epilogue,
     block: int = 0,
-    allows_bfloat16: bool = False,
+    arithmetic: str = "float32",
 ) -> None:
     """Emit a convolution of NHWC images, as the kind of step that reads weights in this layout.
 
@@ -94,7 +94,7 @@ def emit_convolution(
         macs=y.size * math.prod(window.size) * (x.shape[3] // groups),
         band=window.band(WINOGRAD_SIDES.get(layout, 1)),
         block=block,
-        allows_bfloat16=allows_bfloat16 and not is_depthwise,
+        arithmetic="float32" if is_depthwise else arithmetic,
         method=" ".join(filter(None, words)),
     )
     b.emit(step)

@@ -167,7 +167,7 @@ class ConvStep(Step):
     residual_last: bool
     requantization: Requantization
     block: int = 0  # of the depth, for which weights of 8 or 4 bits have one scale
-    allows_bfloat16: bool = False  # as it multiplies
+    arithmetic: str = "float32"  # the type in which it may multiply
 
 
 class MatMulStep(ConvStep):

@@ -23,7 +23,7 @@ class ConvOrGemm(Op):
     unpacked: Shape | None = field(default=None, kw_only=True)  # the weights' own shape, once they are packed
     layout: str = field(default="panels", kw_only=True)
     block: int = field(default=0, kw_only=True)  # of the depth, for which weights of 8 or 4 bits have one scale
-    allows_bfloat16: bool = field(default=False, kw_only=True)  # as it multiplies
+    arithmetic: str = field(default="float32", kw_only=True)  # the type in which it may multiply
 
     @property
     def is_plain(self) -> bool:

@@ -33,6 +33,13 @@ def more_functions(net):
     return (net.Concat(*results, net.Acosh(x + 2), net.CumProd(x, 1), axis=0),)
 
 
+@recipe(arithmetic="float16")
+def float16_arithmetic(net):
+    """Its operands and sums are small whole numbers, which float16 holds."""
+    x, w = ((net.random(shape, np.int8) // 32).astype(np.float32) for shape in [(1, 5, 5, 17), (33, 17, 2, 2)])
+    return (net.Conv(net.Transpose(net.input(x), perm=[0, 3, 1, 2]), w),)
+
+
 @recipe(arithmetic="bfloat16")
 def bfloat16_arithmetic(net):
     """Its operands are small whole numbers, which rounding leaves as they are."""

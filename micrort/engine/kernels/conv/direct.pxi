@@ -6,7 +6,7 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: copy
-# needs kernels/gemm: amx, bfloat16, few_channels, gemv, integer_matmul, lean_matmul, matmul, narrow, spaced
+# needs kernels/gemm: amx, few_channels, gemv, integer_matmul, lean_matmul, matmul, narrow, rounding, spaced
 # needs kernels/gemm: strided, tiles
 # needs kernels/conv: epilogue, geometry
 
@@ -78,6 +78,7 @@ cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels*
     start_product(&p, weights_of(job, task), job.depth, channels.stop - channels.start)
     p.x, p.x_stride, p.pixels = <const float*>pixels.x, pixels.stride, pixels.count
     p.pixel_offsets, p.tap_offsets = pixels.offsets, pixels.taps
+    p.has_dense_taps = IN_ORDER and pixels.channel_stride == 1 and group_inputs(job) % LANES == 0
     p.weight_type, p.widened = type_of(job, W), <float*>task.scratch
     p.y_stride, p.residual_stride = stride_of(job, Y, 2), stride_of(job, RESIDUAL, 2)
     p.y = row_of(job, task, Y, pixels.row) + pixels.column * p.y_stride + channels.start
@@ -98,7 +99,7 @@ cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels*
         keep_window_rows(&p, rows_of_taps(job, pixels.row), job.step.options.conv.window.size[0])
     if is_layout(layout, L_GEMV):
         multiply_gemv(&p, &job.step.options.conv.window)
-    elif WIDE and job.multiply_rounded:
+    elif MAY_ROUND and job.multiply_rounded:
         job.multiply_rounded(job, task, &p)
     elif not pixels.taps and has_spaced_pixels(job):
         multiply_spaced(&p)
@@ -257,7 +258,7 @@ cdef Py_ssize_t product_scratch_bytes(const Job* job) noexcept nogil:
         return lean_scratch_bytes(job.depth)
     if is_integer(job):
         return round_up(integer_scratch_bytes(job, job.depth, job.block_rows * job.block_columns), ALIGNMENT)
-    if WIDE and job.multiply_rounded:
+    if MAY_ROUND and job.multiply_rounded:
         return rounded_scratch_bytes(job)
     if job.step.options.conv.layout in (L_STRIDED, L_BYTES, L_NIBBLES):  # It may hold a few whole pixels instead.
         return max(WIDENED_FLOATS, 2 * MAX_NARROW_PIXELS * round_up(job.depth, PANEL)) * sizeof(float)
@@ -361,7 +362,7 @@ cdef inline int amx_quads_for(const Job* job) noexcept nogil:
 
 
 cdef inline bint repays_rounding(const Job* job) noexcept nogil:
-    """Return whether bfloat16.pxi can take a convolution, and should be quicker. The step decides, and not the task."""
+    """Return whether a convolution can be made in 16 bits, and should gain. The step decides, and not the task."""
     cdef const ConvOptions* options = &job.step.options.conv
     return (options.layout == L_PANELS
             and stride_of(job, X, 3) == 1

@@ -218,9 +218,9 @@ cdef inline vec binary(int function, vec a, vec b) noexcept nogil:
     if function == F_DIV:
         return vdiv(a, b)
     if function == F_MIN:
-        return vselect(vequal(a, a), vmin(a, b), a)
+        return vminimum(a, b)
     if function == F_MAX:
-        return vselect(vequal(a, a), vmax(a, b), a)
+        return vmaximum(a, b)
     if function == F_PRELU:
         return vprelu(a, b)
     if function == F_EQUAL:

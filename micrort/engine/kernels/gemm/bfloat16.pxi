@@ -1,65 +1,15 @@
 # The float product for a step that allows bfloat16, on a CPU that multiplies pairs of those and adds in float32.
 #
-# Tensors and weights stay as the plan has them, so any other CPU runs the step in float32. A block of pixels is rounded
-# once into scratch, and then each strip's weights. A pair is two steps of the depth, and every sum takes its pairs in
-# order, whatever tile it falls in.
+# A pair is two steps of the depth, and every sum takes its pairs in order, whatever tile it falls in.
 
-# needs core: elements, jobs, limits, sizes, steps
-# needs kernels/support: lanes, operands
-# needs kernels/gemm: amx, matmul, tiles
+# needs core: jobs, limits, sizes
+# needs kernels/support: lanes
+# needs kernels/gemm: amx, matmul, rounding, tiles
 
-from libc.stdint cimport int32_t, uint16_t
+from libc.stdint cimport int32_t
 
 from micrort.engine.port.amx cimport *
 from micrort.engine.simd.simd cimport *
-
-
-cdef enum:
-    MIN_ROUNDED_PIXELS = 16   # With fewer, rounding the weights takes what the products save,
-    MIN_ROUNDED_OUTPUTS = 32  # and with fewer of these, rounding the pixels does.
-    MAX_ROUNDED_DEPTH = 8192  # which bounds the scratch
-    MAX_STRIP_PANELS = 4
-
-
-cdef struct Pairs:
-    int32_t* x  # [pixels][stride]
-    int32_t* w  # [panels][stride][PANEL]
-    Py_ssize_t count, stride
-
-
-cdef inline Py_ssize_t pair_stride(Py_ssize_t depth) noexcept nogil:
-    """Return an odd number of cache lines, so that rows spread over the cache, with room for a vector to overhang."""
-    return (ceil_div(depth + PANEL, 2 * PANEL) | 1) * PANEL
-
-
-cdef inline Py_ssize_t rounded_scratch_bytes(const Job* job) noexcept nogil:
-    cdef Py_ssize_t pixels = round_up(job.block_rows * job.block_columns, AMX_PIXELS)
-    return (pixels + MAX_STRIP_PANELS * PANEL) * pair_stride(job.depth) * sizeof(int32_t)
-
-
-cdef void round_pixels(const Product* p, const Pairs* pairs, Py_ssize_t run) noexcept nogil:
-    """Give each pixel a row, with zeros to the end of its last cache line. Its inputs lie in runs of that length."""
-    cdef Py_ssize_t pixel, k, i
-    cdef const float* x
-    cdef const float* inputs
-    cdef uint16_t* y
-    for pixel in range(p.pixels):
-        x = p.x + (p.pixel_offsets[pixel] if p.tap_offsets else pixel * p.x_stride)
-        y, k = <uint16_t*>(pairs.x + pixel * pairs.stride), 0
-        istore(<int32_t*>y + p.depth // (2 * PANEL) * PANEL, isplat(0))
-        while k < p.depth:
-            inputs, i = x + (p.tap_offsets[k] if p.tap_offsets else k), 0
-            while i < run:
-                vstore_bfloat16(y + k + i, load_some(inputs + i, run - i))
-                i += LANES
-            k += run
-
-
-cdef inline vec weights_at(const Product* p, Py_ssize_t at) noexcept nogil:
-    if p.weight_type == T_FLOAT32:
-        return vload(p.w + at)
-    cdef const uint16_t* halves = <const uint16_t*>p.w + at
-    return vload_float16(halves) if p.weight_type == T_FLOAT16 else vload_bfloat16(halves)
 
 
 cdef void round_weights(const Product* whole, const Pairs* pairs, int panels) noexcept nogil:
@@ -155,13 +105,11 @@ cdef void rounded_amx_strip(const Product* p, const Pairs* pairs, Py_ssize_t cha
             store_column(p, <const float*>sums, 2 * PANEL, pixels, v * PANEL, min(channels - v * PANEL, PANEL))
 
 
-cdef void multiply_rounded(const Job* job, const Task* task, void* product) noexcept nogil:
+cdef void multiply_bfloat16(const Job* job, const Task* task, void* product) noexcept nogil:
     cdef Product* p = <Product*>product
-    cdef Pairs pairs = Pairs(NULL, <int32_t*>task.scratch, ceil_div(p.depth, 2), pair_stride(p.depth))
+    cdef Pairs pairs = round_block(job, task, p)
     cdef Py_ssize_t left = p.channels, width
     cdef int vecs
-    pairs.x = pairs.w + MAX_STRIP_PANELS * PANEL * pairs.stride
-    round_pixels(p, &pairs, size_of(job, X, 3) // job.step.options.conv.groups)
     if job.amx_quads:
         borrow_amx(task.worker.amx, AMX_ROWS)
     while left:

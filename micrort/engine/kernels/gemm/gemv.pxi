@@ -23,6 +23,19 @@ cdef outlined store_gemv_sums(const Product* p, const float* sums, Py_ssize_t fi
             sums += LANES
 
 
+cdef inline void add_gemv_products(vec (*acc)[MAX_GEMV_OUTPUTS], const float** x, Py_ssize_t at, const vec* weights,
+                                   int rows, int outputs) noexcept nogil:
+    cdef vec pixels[MAX_TILE_ROWS]
+    cdef int ahead = PIXELS_AHEAD - 1 if IN_ORDER else 0, r, n
+    for r in range(ahead):
+        pixels[r] = vload_now(x[r] + at)
+    for r in range(rows):
+        if r + ahead < rows:
+            pixels[r + ahead] = vload_now(x[r + ahead] + at)
+        for n in range(outputs):
+            acc[r][n] = vfma_now(pixels[r], weights[n], acc[r][n])
+
+
 cdef inline void gemv_tile(const Product* p, Py_ssize_t taps, Py_ssize_t first, int rows, int outputs) noexcept nogil:
     """Compute so many pixels, repeating the last where they run out. Here `depth` counts the channels of one tap."""
     cdef vec acc[MAX_TILE_ROWS][MAX_GEMV_OUTPUTS]
@@ -42,11 +55,8 @@ cdef inline void gemv_tile(const Product* p, Py_ssize_t taps, Py_ssize_t first, 
         at, c = p.tap_offsets[tap * depth] if p.tap_offsets else 0, 0
         while c + LANES <= depth:
             for n in range(outputs):
-                weights[n] = vload(w + n * w_stride + c)
-            for r in range(rows):
-                pixel = vload(x[r] + at + c)
-                for n in range(outputs):
-                    acc[r][n] = vfma(pixel, weights[n], acc[r][n])
+                weights[n] = vload_now(w + n * w_stride + c)
+            add_gemv_products(acc, x, at + c, weights, rows, outputs)
             c += LANES
         if c < depth:
             for r in range(rows):

@@ -18,9 +18,11 @@ from micrort.engine.simd.simd cimport *
 
 cdef enum:
     VECTOR_VECS = 8     # the tile of a single pixel, wide enough to hide the FMA's latency
+    HAS_VECTOR_TILE = IN_ORDER | (1 - ARM_BYTES)  # 32-bit Arm lacks the registers
     DEPTH_BLOCK = 256   # this much of a panel stays in L1 while the pixels pass
     UNROLLED = STEPS_PER_PASS
     MAX_WORD_WEIGHTS = 8
+    PIXELS_AHEAD = 4    # that an in-order tile holds in registers
     WIDENED_FLOATS = DEPTH_BLOCK * PANEL
 
 
@@ -37,6 +39,7 @@ cdef struct Product:
     Py_ssize_t x_stride
     const int32_t* pixel_offsets
     const int32_t* tap_offsets
+    bint has_dense_taps  # each LANES of them are neighbours
     const float* w
     Py_ssize_t panel_stride
     int weight_type
@@ -56,13 +59,70 @@ cdef struct Product:
     const float* ahead   # the weights that come next, to fetch meanwhile
 
 
+cdef inline const float* weights_of_vec(const float* w, Py_ssize_t panel_stride, int v) noexcept nogil:
+    return w + v * LANES // PANEL * panel_stride + v * LANES % PANEL
+
+
+cdef inline void add_products_in_order(vec (*acc)[VECTOR_VECS], const float** x, Py_ssize_t tap, const float* w,
+                                       Py_ssize_t panel_stride, int rows, int vecs) noexcept nogil:
+    """Take one step of the depth, with each load well before its use."""
+    cdef vec weights[VECTOR_VECS]
+    cdef vec pixels[MAX_TILE_ROWS]
+    cdef int r, v
+    pixels[0] = vload_first_now(x[0] + tap)
+    for v in range(vecs):
+        weights[v] = vload_now(weights_of_vec(w, panel_stride, v))
+    for r in range(1, min(rows, PIXELS_AHEAD)):
+        pixels[r] = vload_first_now(x[r] + tap)
+    for r in range(rows):
+        for v in range(vecs):
+            acc[r][v] = vfma_lane_now(pixels[r], 0, weights[v], acc[r][v])
+        if r + PIXELS_AHEAD < rows:
+            pixels[r + PIXELS_AHEAD] = vload_first_now(x[r + PIXELS_AHEAD] + tap)
+
+
+cdef inline void add_lane(vec (*acc)[VECTOR_VECS], const vec* pixels, vec* weights, const float* w,
+                          Py_ssize_t panel_stride, int lane, int rows, int vecs) noexcept nogil:
+    """Multiply by one lane of the pixels. Each register of weights is loaded again as soon as it has been used."""
+    cdef int held = weights_held(rows), r, v, later
+    for v in range(vecs):
+        later = lane * vecs + v + held
+        for r in range(rows):
+            acc[r][v] = vfma_lane_now(pixels[r], lane, weights[later % held], acc[r][v])
+        if later < LANES * vecs:
+            weights[later % held] = vload_now(weights_of_vec(w + later // vecs * PANEL, panel_stride, later % vecs))
+
+
+cdef inline int weights_held(int rows) noexcept nogil:
+    return 2 if rows > 1 else VECTOR_VECS
+
+
+cdef inline void add_products_by_lane(vec (*acc)[VECTOR_VECS], const float** x, Py_ssize_t tap, const float* w,
+                                      Py_ssize_t panel_stride, int rows, int vecs) noexcept nogil:
+    """Take four steps of the depth, with one load for each pixel. Given a loop of lanes, GCC spills the sums."""
+    cdef vec weights[VECTOR_VECS]
+    cdef vec pixels[MAX_TILE_ROWS]
+    cdef int i, r
+    for i in range(weights_held(rows)):
+        weights[i] = vload_now(weights_of_vec(w + i // vecs * PANEL, panel_stride, i % vecs))
+    for r in range(rows):
+        pixels[r] = vload_now(x[r] + tap)
+    add_lane(acc, pixels, weights, w, panel_stride, 0, rows, vecs)
+    add_lane(acc, pixels, weights, w, panel_stride, 1, rows, vecs)
+    add_lane(acc, pixels, weights, w, panel_stride, 2, rows, vecs)
+    add_lane(acc, pixels, weights, w, panel_stride, 3, rows, vecs)
+
+
 cdef inline void add_products(vec (*acc)[VECTOR_VECS], const float** x, Py_ssize_t tap, const float* w,
                               Py_ssize_t panel_stride, int rows, int vecs) noexcept nogil:
     cdef vec weights[VECTOR_VECS]
     cdef vec pixel
     cdef int r, v
+    if IN_ORDER:
+        add_products_in_order(acc, x, tap, w, panel_stride, rows, vecs)
+        return
     for v in range(vecs):
-        weights[v] = vload(w + v * LANES // PANEL * panel_stride + v * LANES % PANEL)
+        weights[v] = vload(weights_of_vec(w, panel_stride, v))
     for r in range(rows):
         pixel = vsplat(x[r][tap])
         for v in range(vecs):
@@ -80,17 +140,45 @@ cdef inline void store_in_strip(float* y, vec value, int v, int vecs, int last_l
         vstore(y + v * LANES, value)
 
 
+cdef inline void clip_and_store(const Product* p, Py_ssize_t first, vec (*acc)[VECTOR_VECS], int rows, int vecs,
+                                bint has_low, bint has_high) noexcept nogil:
+    """Clip and store row by row, so that the stores, which are slow on Arm, run beside the arithmetic."""
+    p = <const Product*>afresh(p)
+    cdef Py_ssize_t y_stride = p.y_stride
+    cdef float* y = p.y + first * y_stride
+    cdef vec low = vsplat(p.low), high = vsplat(p.high)
+    cdef int r, v
+    for r in range(rows):
+        for v in range(vecs):
+            if has_low:
+                acc[r][v] = vat_least(acc[r][v], low)
+            if has_high:
+                acc[r][v] = vat_most(acc[r][v], high)
+        for v in range(vecs):
+            vstore(y + v * LANES, acc[r][v])
+        y = <float*>afresh(y + y_stride)
+
+
 cdef inline void store_tile(const Product* p, Py_ssize_t first, vec (*acc)[VECTOR_VECS], int last_lanes, int rows,
                             int vecs) noexcept nogil:
     cdef const float* residual
+    cdef vec addends[VECTOR_VECS]
     cdef int r, v
     p = <const Product*>afresh(p)
     if p.residual:
         residual = p.residual + first * p.residual_stride
         for r in range(rows):
             for v in range(vecs):
-                acc[r][v] = vadd(acc[r][v], load_in_strip(residual, v, vecs, last_lanes))
+                if IN_ORDER:
+                    addends[v] = vload_now(residual + v * LANES)
+            for v in range(vecs):
+                acc[r][v] = vadd(acc[r][v], addends[v] if IN_ORDER else load_in_strip(residual, v, vecs, last_lanes))
             residual += p.residual_stride
+    if IN_ORDER:  # Only a full tile is worth a copy of its stores for each kind of bounds.
+        if rows < tile_rows(vecs) or p.high != INFINITY: clip_and_store(p, first, acc, rows, vecs, True, True)
+        elif p.low != -INFINITY: clip_and_store(p, first, acc, rows, vecs, True, False)
+        else: clip_and_store(p, first, acc, rows, vecs, False, False)
+        return
     if p.low != -INFINITY:
         for r in range(rows):
             for v in range(vecs):
@@ -133,6 +221,14 @@ cdef inline void tile(const Product* p, Py_ssize_t first, const char* ahead, Py_
     for r in range(rows):
         x[r] = p.x + (p.pixel_offsets[first + r] if gathered else (first + r) * p.x_stride)
 
+    if multiplies_by_lane(rows, vecs) and (p.has_dense_taps or not gathered):
+        while w + LANES * PANEL <= stop:
+            add_products_by_lane(acc, x, taps[0] if gathered else k, w, panel_stride, rows, vecs)
+            if rows > 1 and vecs * LANES >= PANEL:
+                prefetch(ahead)
+                prefetch(ahead + 2 * ahead_step)
+            k, taps, ahead = k + LANES, taps + LANES * gathered, ahead + LANES * ahead_step
+            w = <const float*>afresh(w + LANES * PANEL)
     while rows == tile_rows(vecs) and w + UNROLLED * PANEL <= stop:
         for u in range(UNROLLED):
             add_products(acc, x, taps[u] if gathered else k + u, w + u * PANEL, panel_stride, rows, vecs)
@@ -151,6 +247,11 @@ cdef inline void tile(const Product* p, Py_ssize_t first, const char* ahead, Py_
 
 cdef inline int tile_rows(int vecs) noexcept nogil:
     return min(MAX_TILE_ROWS, ACCUMULATORS // vecs) if vecs < VECTOR_VECS else 1
+
+
+cdef inline bint multiplies_by_lane(int rows, int vecs) noexcept nogil:
+    """Return whether a tile is a full one that leaves a register for each pixel, and two for weights."""
+    return IN_ORDER and rows == tile_rows(vecs) and rows * vecs + rows + 2 <= 32
 
 
 cdef inline void tiles_down(const Product* p, int vecs, bint gathered) noexcept nogil:
@@ -187,42 +288,8 @@ cdef inline void tiles_of_width(const Product* p, int vecs, bint gathered) noexc
     elif MAX_TILE_VECS > 3: tiles_down(p, 4, gathered)
 
 
-cdef struct PanelSums:
-    # Of one pixel, on Arm. They have names because GCC stores an array of them in every pass.
-    vec a, b, c, d
-
-
-cdef inline PanelSums starting_panel(const float* start) noexcept nogil:
-    return PanelSums(load_or_zero(start, 0, LANES), load_or_zero(start, LANES, LANES),
-                     load_or_zero(start, 2 * LANES, LANES), load_or_zero(start, 3 * LANES, LANES))
-
-
-cdef inline PanelSums add_to_panel(PanelSums sums, vec x, const float* w) noexcept nogil:
-    return PanelSums(vfma(x, vload(w), sums.a), vfma(x, vload(w + LANES), sums.b),
-                     vfma(x, vload(w + 2 * LANES), sums.c), vfma(x, vload(w + 3 * LANES), sums.d))
-
-
-cdef outlined two_panels(const Product* p) noexcept nogil:
-    """Compute the tile of a single pixel, and store it as two rows of a panel each."""
-    cdef const float* start = p.y if p.resume else p.bias
-    cdef PanelSums first = starting_panel(start), second = starting_panel(moved(start, PANEL))
-    cdef vec acc[2][VECTOR_VECS]
-    cdef Product halves
-    cdef Py_ssize_t k
-    for k in range(p.depth):
-        first = add_to_panel(first, vsplat(p.x[k]), p.w + k * PANEL)
-        second = add_to_panel(second, vsplat(p.x[k]), p.w + p.panel_stride + k * PANEL)
-    acc[0][0], acc[0][1], acc[0][2], acc[0][3] = first.a, first.b, first.c, first.d
-    acc[1][0], acc[1][1], acc[1][2], acc[1][3] = second.a, second.b, second.c, second.d
-    halves.y, halves.residual, halves.low, halves.high = p.y, p.residual, p.low, p.high
-    halves.y_stride = halves.residual_stride = PANEL
-    store_tile(&halves, 0, acc, LANES, 2, TILE_VECS)
-
-
 cdef void strip(const Product* p, int vecs) noexcept nogil:
-    if vecs == VECTOR_VECS and ARM_BYTES:
-        two_panels(p)
-    elif vecs == VECTOR_VECS:
+    if HAS_VECTOR_TILE and vecs == VECTOR_VECS:
         tile(p, 0, NULL, 0, LANES, 1, VECTOR_VECS, False)
     elif p.tap_offsets:
         tiles_of_width(p, vecs, True)
@@ -243,7 +310,8 @@ cdef void deep_strip(const Product* whole, int vecs) noexcept nogil:
     cdef Py_ssize_t panels = ceil_div(vecs * LANES, PANEL), k = 0
     cdef bint widens = whole.weight_type != T_FLOAT32
     cdef Py_ssize_t most = DEPTH_BLOCK // panels // MAX_WORD_WEIGHTS * MAX_WORD_WEIGHTS if widens else DEPTH_BLOCK
-    cdef Py_ssize_t block = round_up(even_share(whole.depth, most), MAX_WORD_WEIGHTS if whole.expand else 1)
+    cdef Py_ssize_t grain = MAX_WORD_WEIGHTS if whole.expand else LANES if IN_ORDER else 1
+    cdef Py_ssize_t block = round_up(even_share(whole.depth, most), grain)
     p.residual, p.low, p.high = NULL, -INFINITY, INFINITY
     while k < whole.depth:
         p.depth, p.resume, p.w = min(block, whole.depth - k), k > 0, weights_after(whole, k * PANEL)
@@ -342,10 +410,11 @@ cdef void multiply(Product* p) noexcept nogil:
     cdef const float* w = p.w
     cdef const float* ahead = p.ahead
     cdef Py_ssize_t c = 0, left, width
+    cdef bint takes_vectors = HAS_VECTOR_TILE and p.pixels == 1 and not p.tap_offsets
     cdef int vecs
     while c < p.channels:
         left = p.channels_left = p.channels - c
-        vecs = VECTOR_VECS if p.pixels == 1 and left >= VECTOR_VECS * LANES and not p.tap_offsets else strip_vecs(left)
+        vecs = VECTOR_VECS if takes_vectors and left >= VECTOR_VECS * LANES else strip_vecs(left)
         width = min(vecs * LANES, left)
         p.ahead = weights_after(p, width // PANEL * p.panel_stride) if width < left else ahead
         p.last_lanes = width - (vecs - 1) * LANES

@@ -58,8 +58,7 @@ cdef inline void dequantize_panel(const Job* job, const float* panel, Py_ssize_t
                 word = iload(words + v * LANES)
                 for field in range(fields):
                     vstore(y + field * PANEL + v * LANES,
-                           vmul(vsub(vfrom_ints(iand(word, isplat((1 << bits) - 1))), zero[v]), scale[v]))
-                    word = ishift_right(word, bits)
+                           vmul(vsub(vfrom_ints(ifield(word, field, bits)), zero[v]), scale[v]))
             k, words, y = k + fields, words + PANEL, y + fields * PANEL
 
 

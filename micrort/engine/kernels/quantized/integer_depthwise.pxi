@@ -67,12 +67,13 @@ cdef void integer_depthwise(const Job* job, const Task* task) noexcept nogil:
     cdef float* sums = inputs + widened_rows(job) * stride_of(&floats, X, 1)
     cdef Py_ssize_t c = task.columns.start, row, source, widened
     cdef Span needed
-    cdef bint slides
+    cdef DepthwiseRow s
+    cdef DepthwiseRow* sliding
     block.data[BIAS] = NULL
     while c < task.columns.stop:
         block.columns, widened = Span(c, min(c + job.block_columns, task.columns.stop)), 0
         block.data[X], block.data[Y] = <char*>(inputs - c), <char*>(sums - c)
-        slides = can_slide(job, block.columns)
+        sliding = sliding_rows(&floats, &block, &s)
         for row in range(task.rows.start, task.rows.stop):
             needed = conv_reach(job, Span(row, row + 1))
             for source in range(max(widened, needed.start), needed.stop):
@@ -80,7 +81,7 @@ cdef void integer_depthwise(const Job* job, const Task* task) noexcept nogil:
                             job.step.options.conv.requantization.x_zero, row_of(&floats, &block, X, source) + c,
                             job.block_columns, size_of(job, X, 2), block.columns.stop - c)
             widened = needed.stop
-            depthwise_row(&floats, &block, row, slides)
+            depthwise_row(&floats, &block, row, sliding)
             requantize_row(job, task, sums, row, block.columns)
         c = block.columns.stop
 
