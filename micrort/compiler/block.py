@@ -24,11 +24,9 @@ from micrort.ir.dtypes import FLOAT64, Array, DType
 from micrort.ir.graph import Graph, Value, constant
 from micrort.ir.limits import MAX_SHAPE_INPUT_SIZE, budget
 from micrort.ir.op import Composite
-from micrort.ir.printer import format_graph
 from micrort.ir.rewrite import Rewriter
 from micrort.ir.specialise import raise_failures, specialise
 from micrort.ir.trace import Trace
-from micrort.ir.verify import verify
 from micrort.ops.tensor.movement import Concat
 from micrort.runtime.templates import Template
 
@@ -40,9 +38,13 @@ def run_passes(graph: Graph, passes: Sequence[Pass]) -> None:
     for rewrite in passes:
         rewrite(rewriter)
         if os.environ.get("MICRORT_PRINT_GRAPH"):
+            from micrort.ir.printer import format_graph
+
             name = getattr(rewrite, "func", rewrite).__name__
             print(f"# after {name}\n{format_graph(rewriter.graph)}\n", file=sys.stderr)
         if os.environ.get("MICRORT_VERIFY_GRAPH"):
+            from micrort.ir.verify import verify
+
             verify(rewriter)
     rewriter.finish()
 

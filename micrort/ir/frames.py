@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import KW_ONLY, dataclass
+from dataclasses import KW_ONLY
 from numbers import Integral, Real
 from typing import Any, Literal, NamedTuple
 
@@ -14,6 +14,7 @@ from micrort.engine import LEVELS
 from micrort.errors import InputError
 from micrort.ir.dim import Shape, maximum, minimum
 from micrort.ir.dtypes import FLOAT32, Array
+from micrort.ir.frozen import frozen
 
 Sides = tuple[int, int]  # rows and columns, in the order of a shape
 
@@ -72,7 +73,7 @@ FORMATS = {
 }
 
 
-@dataclass(frozen=True)
+@frozen
 class Frame:
     """Makes an input of a model take one uint8 frame, and says how that becomes the model's picture.
 

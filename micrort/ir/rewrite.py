@@ -24,6 +24,7 @@ class Rewriter:
         self._uses: dict[Value, dict[Use, None]] = defaultdict(dict)  # as ordered sets
         self._nodes: set[Node] = set()
         self.op_types: set[type] = set()  # of all the nodes that it has had
+        self.functions: set[str | None] = set()  # of their operators, likewise
         self._is_sorted = True
         for node in graph.nodes:
             self._add(node)
@@ -109,6 +110,7 @@ class Rewriter:
     def _add(self, node: Node) -> None:
         self._nodes.add(node)
         self.op_types.add(type(node.op))
+        self.functions.add(getattr(node.op, "function", None))
         for position, value in enumerate(node.inputs):
             if value is not ABSENT:
                 self._uses[value][node, position] = None

@@ -8,23 +8,20 @@ from __future__ import annotations
 
 from functools import partial
 
-from micrort.compiler.passes.activations import recognise_activations
 from micrort.compiler.passes.concats import extend_concats, rejoin_splits
 from micrort.compiler.passes.elementwise import fuse_elementwise
-from micrort.compiler.passes.embeddings import look_up_one_hot_rows
 from micrort.compiler.passes.epilogues import fuse_epilogues
-from micrort.compiler.passes.norms import recognise_layer_norms
 from micrort.compiler.passes.on_demand import (
     Pass,
+    applies,
     has,
     has_bytes,
     has_convolution_of_product,
     has_dequantized_weights,
     has_product_of_inputs,
+    may_have_norms,
     on_demand,
 )
-from micrort.compiler.passes.padding import fuse_padding
-from micrort.compiler.passes.softmax import recognise_softmax
 from micrort.compiler.passes.weights import Precision, pack_weights
 from micrort.compiler.passes.windows import (
     drop_idle_taps,
@@ -35,13 +32,13 @@ from micrort.compiler.passes.windows import (
 
 RECOGNITIONS: list[Pass] = [
     on_demand("dynamic.recognise_dynamic_products", has("DynamicSums")),
-    recognise_activations,
-    recognise_layer_norms,
+    on_demand("activations.recognise_activations", applies("mul", "div")),
+    on_demand("norms.recognise_layer_norms", may_have_norms),
     recognise_dilation,
 ]
 FUSIONS: list[Pass] = [
     on_demand("phases.keep_phases_defined", has("Fourier")),
-    fuse_padding,
+    on_demand("padding.fuse_padding", has("Pad")),
     drop_idle_taps,
     filter_by_frames,
     on_demand("dynamic.fuse_dynamic_epilogues", has("DynamicMatMul")),
@@ -49,10 +46,10 @@ FUSIONS: list[Pass] = [
     on_demand("transposed_convolutions.convolve_phases", has("ConvTranspose")),
     on_demand("qdq.fuse_qdq", has_bytes),
     on_demand("frames.convert_frame_tables", has("ReadFrame")),
-    look_up_one_hot_rows,
+    on_demand("embeddings.look_up_one_hot_rows", applies("equal")),
     on_demand("narrow_weights.keep_weights_narrow", has_dequantized_weights),
     on_demand("tied_weights.share_tied_weights", has("Gather")),
-    recognise_softmax,
+    on_demand("softmax.recognise_softmax", applies("exp")),
     on_demand("attention.fuse_attention", has_product_of_inputs),
     fuse_epilogues,
     on_demand("upsampling.convolve_before_upsampling", has("Resample", "Resize", "Expand")),

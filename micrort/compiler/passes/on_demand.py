@@ -46,3 +46,12 @@ def has_dequantized_weights(rewriter: Rewriter) -> bool:
 
 def has_product_of_inputs(rewriter: Rewriter) -> bool:
     return any(y.inputs[1].data is None for y in rewriter.values(MatMul))
+
+
+def applies(*functions: str) -> Condition:
+    """Ask for an operator, such as an elementwise one, whose `function` is one of these."""
+    return lambda rewriter: not rewriter.functions.isdisjoint(functions)
+
+
+def may_have_norms(rewriter: Rewriter) -> bool:
+    return applies("div")(rewriter) or has("LayerNorm")(rewriter)
