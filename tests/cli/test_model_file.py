@@ -20,13 +20,13 @@ FIXED, FREE_BATCH, FREE_SIDES = (1, 3, 16, 16), ("N", 3, 16, 16), ("N", 3, "H", 
 @pytest.fixture
 def parses(monkeypatch):
     """The names of the files that have been parsed."""
-    names, parse_bytes = [], files._parse_bytes
+    names, parse_model = [], files._parse_model
 
-    def counted(data, name):
-        names.append(name)
-        return parse_bytes(data, name)
+    def counted(source):
+        names.append(source.name)
+        return parse_model(source)
 
-    monkeypatch.setattr(files, "_parse_bytes", counted)
+    monkeypatch.setattr(files, "_parse_model", counted)
     return names
 
 
