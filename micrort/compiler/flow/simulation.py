@@ -165,10 +165,9 @@ class Simulation:
     def _draw(self, at_hand: Sequence[int], named: Sequence[int]) -> int:
         draw = self._random
         known = draw.choice(at_hand)
-        choices = 0, 1, 2, -1, known, known, draw.choice(named)
-        ranges = (0, known), (0, known), (-4, 20), (0, MAX_COMMON_SIZE - 1)
-        chosen = draw.randrange(len(choices) + len(ranges))
-        return choices[chosen] if chosen < len(choices) else draw.randint(*ranges[chosen - len(choices)])
+        in_a_guard = draw.choice(named)
+        choices = 0, 1, 2, -1, known, known, draw.randint(0, known), draw.randint(0, known), in_a_guard
+        return draw.choice([*choices, draw.randint(-4, 20), draw.randint(0, MAX_COMMON_SIZE - 1)])
 
     def _outputs(
         self, attempts: Attempts, cases: list[tuple[Tensor, ...]]
