@@ -45,13 +45,29 @@ class IntegerSums:
                 whole = (stored.array - zero_point).ravel()
         return replace(self, bias=self.bias + whole)
 
-    def fits_int32(self) -> bool:
-        (_, w, zeros), bias = self.inputs, np.abs(self.bias)
-        if bias.max() + MAX_PRODUCT * (w.size // len(bias)) < INT32_LIMIT:
-            return True
-        by_channel = w.array.reshape(len(bias), -1) if isinstance(self.op.inner, Conv) else w.array.T
+    def _reach(self) -> Array:
+        """Return a bound on the size of each channel's sums, without its bias."""
+        _, w, zeros = self.inputs
+        by_channel = w.array.reshape(len(self.bias), -1) if isinstance(self.op.inner, Conv) else w.array.T
         magnitudes = np.abs(by_channel - (zeros.array[:, None] if zeros else np.zeros(1, INT32))).sum(1, np.int64)
-        return bool((bias + 255.0 * magnitudes < INT32_LIMIT).all())
+        return np.asarray(255.0 * magnitudes)
+
+    def fits_int32(self) -> bool:
+        bias = np.abs(self.bias)
+        if bias.max() + MAX_PRODUCT * (self.inputs[1].size // len(bias)) < INT32_LIMIT:
+            return True
+        return bool((bias + self._reach() < INT32_LIMIT).all())
+
+    def _with_room_for_sums(self, op: QuantizedConvOrGemm) -> IntegerSums:
+        """Shrink biases until the sums fit, if that changes no result. A dead channel's bias may fill its int32."""
+        multipliers = op.multipliers()
+        assert op.y_quant and multipliers is not None
+        reach, (low, high), zero_point = self._reach(), op.bounds, op.y_quant.zero_point[0]
+        room = np.maximum(INT32_LIMIT - 2 - reach, 0)
+        bias = np.clip(self.bias, -room, room)
+        ends = np.stack([np.minimum(bias, self.bias) - reach, np.maximum(bias, self.bias) + reach]).astype(FLOAT32)
+        least, greatest = np.clip(np.rint(ends * multipliers) + zero_point, low, high)
+        return replace(self, bias=np.where(least == greatest, bias, self.bias))
 
     def as_floats(self) -> Value:
         shape = (-1, *[1] * self.channels[1])
@@ -61,8 +77,10 @@ class IntegerSums:
 
     def requantized(self, quant: QuantParams, low: int, high: int) -> Value | None:
         """Return the tensor quantized, within these bounds, unless its bias can't be made whole."""
-        op, bias = replace(self.op, y_quant=quant, bounds=(low, high)), np.rint(self.bias)
-        if not (self.fits_int32() and (np.abs(bias - self.bias) * op.multipliers() <= MAX_BIAS_ROUNDING).all()):
+        op = replace(self.op, y_quant=quant, bounds=(low, high))
+        sums = self if self.fits_int32() else self._with_room_for_sums(op)
+        bias = np.rint(sums.bias)
+        if not (sums.fits_int32() and (np.abs(bias - sums.bias) * op.multipliers() <= MAX_BIAS_ROUNDING).all()):
             return None
         return apply(op, *self.inputs, constant(bias.astype(INT32)))
 

@@ -50,10 +50,12 @@ def test_weights_that_are_transposed_after_they_are_dequantized():
     assert work(net.check(coded(net, y))) == ["matmul int8"]
 
 
-def test_a_bias_that_int32_cannot_hold():
+@pytest.mark.parametrize(("scale", "later_steps"), [(2.0**26, ["map"]), (0.25, [])])
+def test_a_bias_that_int32_cannot_hold(scale, later_steps):
+    """Where it only saturates the result, a smaller one does the same."""
     net = Net()
     y = net.Conv(real(net), weights(net, 2, 8, 1, 1), np.array([3e9, -3e9], np.float32))
-    assert work(net.check(coded(net, y))) == ["conv 1x1 int8", "map"]
+    assert work(net.check(coded(net, y, scale))) == ["conv 1x1 int8", *later_steps]
 
 
 def test_a_float_result():
