@@ -176,7 +176,7 @@ def test_a_chain_of_integer_layers():
 
 
 @pytest.mark.slow
-@given(st.data(), st.sampled_from([16, 20, 36, 64]), channels, st.sampled_from(["any", "extreme"]), st.booleans())
+@given(st.data(), st.sampled_from([16, 20, 36, 64, 80]), channels, st.sampled_from(["any", "extreme"]), st.booleans())
 def test_three_by_three_layers_that_winograd_takes(data, inputs, outputs, kind, requantizes):
     net, pads = Net(), data.draw(st.lists(st.integers(0, 3), min_size=4, max_size=4))
     x = codes(net, (data.draw(batches), inputs, *(data.draw(st.integers(6, 23)) for _ in "yx")), np.uint8, kind)
@@ -192,8 +192,79 @@ def test_three_by_three_layers_that_winograd_takes(data, inputs, outputs, kind, 
 @pytest.mark.parametrize("inputs", [1824, 1828])
 def test_the_largest_sums_of_a_three_by_three_layer(inputs):
     net = Net()
-    y = net.ConvInteger(net.input(np.full((1, inputs, 6, 6), 255, np.uint8)), np.full((2, inputs, 3, 3), -128, np.int8))
-    net.check(y, expected={y.name: np.full((1, 2, 4, 4), 255 * -128 * 9 * inputs, np.int32)})
+    x, w = np.full((1, inputs, 18, 18), 255, np.uint8), np.full((32, inputs, 3, 3), -128, np.int8)
+    y = net.ConvInteger(net.input(x), w)
+    net.check(y, expected={y.name: np.full((1, 32, 16, 16), 255 * -128 * 9 * inputs, np.int32)})
+
+
+@pytest.mark.parametrize("sign", [1, -1])
+@pytest.mark.parametrize("pattern", [(1, 1, -1, -1, 1, 1), (1, -1, -1, 1, 1, -1), (-1, 1, 1, 1, -1, -1)])
+def test_tiles_whose_transforms_come_nearest_to_16_bits(pattern, sign):
+    net = Net()
+    tile = np.where(sign * np.outer(pattern, pattern) > 0, 255, 0).astype(np.uint8)
+    x, w = np.tile(tile, (1, 64, 4, 4)), codes(net, (32, 64, 3, 3), np.int8, "extreme")
+    y = net.ConvInteger(net.Transpose(net.input(np.moveaxis(x, 1, 3).copy()), perm=[0, 3, 1, 2]), w, pads=[0, 0, 2, 2])
+    net.check(y, expected={y.name: exact_sums(x, 0, w, 0, pads=[0, 0, 2, 2]).astype(np.int32)})
+
+
+@given(st.data(), st.sampled_from([1, 2, 3, 4]), st.sampled_from([8, 16]), st.integers(1, 2), st.integers(1, 5))
+def test_first_layers_with_few_channels(data, inputs, outputs, stride, size):
+    net, width = Net(), data.draw(st.sampled_from([12, 16, 29, 50, 500]))
+    x = codes(net, (data.draw(batches), inputs, 7, (width - 1) * stride + 1), np.uint8)
+    w, zero = codes(net, (outputs, inputs, size, size), np.int8), np.uint8(data.draw(st.sampled_from([0, 0, 77])))
+    scale, bias = net.rng.uniform(0.002, 0.008, outputs).astype(np.float32), net.random(outputs, np.int16).astype("i4")
+    attributes = {"strides": [stride] * 2, "pads": [size // 2] * 2 + [(size - 1) // 2] * 2}
+    y = net.QLinearConv(net.input(x), 1.0, zero, w, scale, np.zeros(outputs, np.int8), 1.0, zero, bias, **attributes)
+    sums = exact_sums(x, zero, w, 0, **attributes) + bias[:, None, None]
+    net.check(y, expected={y.name: requantized(sums, scale[:, None, None], zero)})
+
+
+@pytest.mark.parametrize("scale", [2.0**-9, 0.5, 2.0**20])
+@pytest.mark.parametrize(("count", "groups"), [(16, 1), (24, 1), (48, 1), (64, 1), (16, 16), (64, 64)])
+def test_results_that_only_saturate(count, groups, scale):
+    """With no zero point, packing does the clipping, unless a large scale takes a sum beyond int32."""
+    net, zero = Net(), np.uint8(0)
+    x, w = codes(net, (1, count, 3, 9), np.uint8), codes(net, (count, count // groups, 3, 3), np.int8)
+    attributes = {"group": groups, "pads": [1] * 4}
+    y = net.QLinearConv(net.input(x), 1.0, zero, w, scale, np.int8(0), 1.0, zero, **attributes)
+    net.check(y, expected={y.name: requantized(exact_sums(x, 0, w, 0, **attributes), np.float32(scale), zero)})
+
+
+def test_a_dead_channel_whose_bias_fills_its_int32():
+    net, zero = Net(), np.uint8(0)
+    x, w = codes(net, (1, 8, 4, 4), np.uint8), codes(net, (3, 8, 1, 1), np.int8)
+    bias, scale = np.array([2**31 - 1, 500, 1 - 2**31], np.int32), np.array([2.0**-26, 2.0**-8, 2.0**-26], np.float32)
+    y = net.QLinearConv(net.input(x), 1.0, zero, w, scale, np.zeros(3, np.int8), 1.0, zero, bias)
+    sums = exact_sums(x, 0, w, 0) + bias[:, None, None]
+    assert "map" not in kinds(net.check(y, expected={y.name: requantized(sums, scale[:, None, None], zero)}))
+
+
+@pytest.mark.parametrize("step", [1, 2])
+@pytest.mark.parametrize("count", [7, 16, 24, 83])
+def test_conversions_and_copies_of_sliced_channels(count, step):
+    net, scale, zero = Net(), np.float32(0.03), np.uint8(120)
+    x, q = net.random((5, 2 * count)) * 3, codes(net, (5, 2 * count), np.uint8)
+    x[0, -5::2] = np.inf, -1e30, np.nan
+    bounds, part = (
+        ([2 * count - 1 - step * (count - 1)], [2 * count], [1], [step]),
+        np.s_[:, -1 - step * (count - 1) :: step],
+    )
+    a = net.QuantizeLinear(net.Slice(net.input(x), *bounds), scale, zero)
+    b = net.DequantizeLinear(net.Slice(net.input(q), *bounds), scale, zero)
+    c = net.Slice(net.input(q), *bounds)
+    rounded = np.fmin(np.fmax(np.rint(x[part] / scale) + zero, 0), 255).astype(np.uint8)
+    net.check(a, b, c, expected={a.name: rounded, b.name: (q[part] - np.float32(zero)) * scale, c.name: q[part]})
+
+
+@pytest.mark.parametrize("activation", ["Identity", "Relu", "Abs"])
+@pytest.mark.parametrize("outputs", [8, 21, 48])
+def test_a_layer_that_gives_floats(outputs, activation):
+    net, scale = Net(), np.float32(2**-7)
+    x, w, bias = codes(net, (70, 12), np.uint8), codes(net, (12, outputs), np.int8), net.random(outputs)
+    sums = net.MatMul(net.DequantizeLinear(net.input(x), 1.0, np.uint8(0)), net.DequantizeLinear(w, scale))
+    y, expected = net.node(activation, sums + bias), (x.astype(np.int64) @ w).astype(np.float32) * scale + bias
+    results = {"Identity": expected, "Relu": expected.clip(0), "Abs": np.abs(expected)}
+    net.check(y, expected={y.name: results[activation]})
 
 
 @given(st.data(), st.sampled_from([3, 8, 22, 32, 64, 68, 130]), channels, st.integers(1, 2), st.booleans())

@@ -51,10 +51,12 @@ cdef struct Job:
     bint columns_first        # dividing the rows would make every thread read all the weights
     bint coarse               # each further part repeats work, so take one per thread
     bint stops_itself         # it calls must_stop, so a long task needn't be cut
+    bint only_saturates       # see requantize.pxi
     int amx_quads             # the depth of each step of a product on AMX, or 0 to multiply on vectors
     Py_ssize_t i8mm_scratch   # where a product on i8mm keeps its weights in scratch, or 0 to take dot products
     Py_ssize_t scratch_bytes
     Py_ssize_t depth          # of a convolution's product
+    Py_ssize_t word_offset    # in scratch, of an integer convolution's widened inputs
     Py_ssize_t walked_axes    # see walk.pxi
     Py_ssize_t block_rows, block_columns  # what the kernel takes at a time, in its own units
 

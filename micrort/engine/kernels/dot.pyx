@@ -2,7 +2,7 @@
 # so all else is left to that set. A set that ALWAYS_FLUSHES likewise leaves it all but sums of products.
 
 include "kernels/hot.pyx"
-include "kernels/quantized/quad_depthwise.pxi"
+include "kernels/quantized/integer_gemv.pxi"
 
 
 cdef extern from * nogil:
@@ -37,6 +37,16 @@ cdef inline bint should_round(const Job* job, int arithmetic) noexcept nogil:
             and not suits_winograd_1d(job))
 
 
+cdef inline void prepare_dot_conv(Job* job) noexcept nogil:
+    job.only_saturates = QUICK_PAIRS and only_saturates(job)
+    if WIDE and suits_integer_winograd(job):  # avxvnni does without, for size.
+        prepare_integer_winograd(job)
+        return
+    prepare_conv(job)
+    if WIDE and suits_integer_gemv(job):
+        job.kernel = integer_gemv
+
+
 cdef int prepare_dot "prepare_dot"(void* address) noexcept nogil:
     cdef Job* job = <Job*>address
     if ALWAYS_FLUSHES:
@@ -44,17 +54,17 @@ cdef int prepare_dot "prepare_dot"(void* address) noexcept nogil:
     if HAS_FLOAT16 and should_round(job, A_FLOAT16) and cpu_has_float16():
         job.multiply_rounded = multiply_float16
     if job.step.kind in (K_CONV, K_MATMUL) and is_layout(job.step.options.conv.layout, L_QUADS):
-        prepare_conv(job)
+        prepare_dot_conv(job)
     elif not prepare_plain(job):
         return False
     elif is_kind(job.step.kind, K_DYNAMIC_MATMUL):
         job.kernel = multiply_dynamic
     elif is_kind(job.step.kind, K_DYNAMIC_RECURRENT):
         job.fallback = multiply_states
-    elif is_kind(job.step.kind, K_DEPTHWISE) and PACKS_BYTES and suits_sliding_depthwise(job):
+    elif is_kind(job.step.kind, K_DEPTHWISE) and QUICK_PAIRS and is_integer(job) and not is_lean(job):
+        choose_byte_depthwise(job)
+    elif is_kind(job.step.kind, K_DEPTHWISE) and ARM_BYTES and suits_sliding_depthwise(job):
         prepare_sliding_depthwise(job)
-    elif is_kind(job.step.kind, K_DEPTHWISE) and PACKS_BYTES and not ARM_BYTES and suits_quad_depthwise(job):
-        prepare_quad_depthwise(job)
     return True
 
 

@@ -39,6 +39,8 @@ include "kernels/gemm/recurrent.pxi"
 
 include "kernels/conv/geometry.pxi"
 include "kernels/conv/epilogue.pxi"
+include "kernels/conv/byte_staging.pxi"
+include "kernels/conv/integer_planar.pxi"
 include "kernels/conv/direct.pxi"
 include "kernels/conv/planar.pxi"
 include "kernels/conv/stem.pxi"
@@ -53,6 +55,7 @@ include "kernels/conv/thin_depthwise.pxi"
 
 include "kernels/quantized/add.pxi"
 include "kernels/quantized/byte_pool.pxi"
+include "kernels/quantized/conversions.pxi"
 include "kernels/quantized/dynamic.pxi"
 include "kernels/quantized/dynamic_recurrent.pxi"
 include "kernels/quantized/lean_depthwise.pxi"
@@ -60,6 +63,7 @@ include "kernels/quantized/lookup.pxi"
 include "kernels/quantized/vector_lookup.pxi"
 include "kernels/quantized/integer_winograd.pxi"
 include "kernels/quantized/sliding_depthwise.pxi"
+include "kernels/quantized/gathered_depthwise.pxi"
 include "kernels/quantized/integer_depthwise.pxi"
 include "kernels/quantized/staged_depthwise.pxi"
 
@@ -99,6 +103,8 @@ cdef int prepare_hot "prepare_hot"(void* address) noexcept nogil:
     elif is_kind(kind, K_DEPTHWISE) and LANES >= 8 and suits_thin_depthwise(job): prepare_thin_depthwise(job)
     elif is_kind(kind, K_DEPTHWISE): prepare_depthwise(job)
     elif is_kind(kind, K_POOL) and PACKS_BYTES and not is_lean(job) and suits_byte_pool(job): prepare_byte_pool(job)
+    elif is_kind(kind, K_POOL) and PACKS_BYTES and not is_lean(job) and is_mean_of_bytes(job):
+        prepare_mean_of_bytes(job)
     elif is_kind(kind, K_RECURRENT): prepare_recurrent(job)
     elif is_kind(kind, K_DYNAMIC_RECURRENT): prepare_dynamic_recurrent(job)
     elif is_kind(kind, K_ATTENTION): prepare_attention(job)
@@ -111,5 +117,7 @@ cdef int prepare_hot "prepare_hot"(void* address) noexcept nogil:
     elif is_kind(kind, K_GRID_SAMPLE): prepare_grid_sample(job)
     elif is_kind(kind, K_FRAME): prepare_frame(job)
     else: prepare_walking(job)
+    if QUICK_PAIRS and kind in (K_CONV, K_DEPTHWISE) and multiplies_integers(job):
+        job.only_saturates = only_saturates(job)
     job.flushes = kind in (K_RECURRENT, K_ATTENTION) or (kind in (K_CONV, K_DEPTHWISE) and not keeps_denormals(job))
     return job.kernel != NULL

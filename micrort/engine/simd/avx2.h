@@ -49,7 +49,7 @@ INLINE vec vload_every_other(const float *p) {
 }
 
 typedef __m256i ivec;
-enum { INPUT_OFFSET = 0 };
+enum { INTEGER_ACCUMULATORS = 12, INPUT_OFFSET = 0 };
 
 #define iload(p) _mm256_loadu_si256((const ivec *)(p))
 #define istore(p, a) _mm256_storeu_si256((ivec *)(p), a)
@@ -86,15 +86,28 @@ static __attribute__((noinline, unused)) void store_odd_bytes(void *p, ivec a, i
 static __attribute__((noinline, unused)) ivec load_odd_bytes(const char *p, int n) { ivec a = {0}; memcpy(&a, p, n); return a; }
 
 INLINE ivec iload_some_bytes(const char *p, int n) {
+    if (n == 16) return _mm256_set_m128i(_mm_setzero_si128(), load_16_bytes(p));
     return n == 32 ? iload(p) : n % 4 == 0 ? _mm256_maskload_epi32((const int *)p, first_quads(n)) : load_odd_bytes(p, n);
 }
 
-INLINE void istore_some_bytes(void *p, ivec a, int n) {
-    if (n == 32) istore(p, a);
-    else if (n == 16) _mm_storeu_si128(p, _mm256_castsi256_si128(a));
-    else if (n == 8) _mm_storel_epi64(p, _mm256_castsi256_si128(a));
-    else if (n % 4 == 0) _mm256_maskstore_epi32(p, first_quads(n), a);
-    else store_odd_bytes(p, a, n);
+/* In pieces, as vstore_part is. */
+INLINE void istore_some_bytes(void *address, ivec a, int n) {
+    char *p = address;
+    __m128i rest = _mm256_castsi256_si128(a);
+    if (n == 32) {
+        istore(p, a);
+    } else if (n % 4) {
+        store_odd_bytes(p, a, n);
+    } else {
+        if (n & 16) _mm_storeu_si128((__m128i *)p, rest), p += 16, rest = _mm256_extracti128_si256(a, 1);
+        if (n & 8) _mm_storel_epi64((__m128i *)p, rest), p += 8, rest = _mm_unpackhi_epi64(rest, rest);
+        if (n & 4) _mm_store_ss((float *)p, _mm_castsi128_ps(rest));
+    }
+}
+
+INLINE ivec ipack_saturated(const ivec *a, int vecs) {
+    ivec first = _mm256_packs_epi32(a[0], a[vecs > 1]);
+    return _mm256_packus_epi16(first, vecs > 2 ? _mm256_packs_epi32(a[2], a[vecs - 1]) : first);
 }
 
 INLINE ivec ipack_dealt(const ivec *a, int vecs, ivec zero, ivec low) {
@@ -103,9 +116,17 @@ INLINE ivec ipack_dealt(const ivec *a, int vecs, ivec zero, ivec low) {
     return _mm256_max_epu8(_mm256_packus_epi16(first, second), low);
 }
 
-INLINE void istore_packed(uint8_t *p, const ivec *a, int vecs, int n, ivec zero, ivec low) {
-    const ivec gathered = _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7);
-    istore_some_bytes(p, _mm256_permutevar8x32_epi32(ipack_dealt(a, vecs, zero, low), gathered), n);
+#define in_order(a) _mm256_permutevar8x32_epi32(a, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))
+#define istore_dealt(p, a, vecs, n) istore_some_bytes(p, in_order(a), n)
+
+INLINE void istore_dealt_rows(uint8_t *p, ptrdiff_t stride, ivec a, int vecs, int n) {
+    ivec bytes = in_order(a);
+    __m128i halves[2] = {_mm256_castsi256_si128(bytes), _mm256_extracti128_si256(bytes, 1)};
+    for (int i = 0; i < 2; i++) {
+        if (vecs == 2) _mm_storeu_si128((__m128i *)(p + i * stride), halves[i]);
+        if (vecs == 1) _mm_storel_epi64((__m128i *)(p + 2 * i * stride), halves[i]);
+        if (vecs == 1) _mm_storeh_pi((__m64 *)(p + (2 * i + 1) * stride), _mm_castsi128_ps(halves[i]));
+    }
 }
 
 INLINE void iunpack_dealt(ivec a, ivec b, ivec c, ivec d, ivec *quads) {
@@ -125,22 +146,15 @@ INLINE ivec ilook_up(const uint8_t *differences, ivec x) {
     return looked_up(256, differences, x, _mm256_broadcastsi128_si256, _mm256_blendv_epi8);
 }
 
-#ifndef QUICK_DOTS /* avxvnni.h has products of its own. */
-enum { INTEGER_ACCUMULATORS = 8, SATURATES = 1 };
-
-#define idot dot_in_words
-
-/* vpmaddubsw saturates each sum of two products at 16 bits, which 255 times a pair that adds up to 128 stays within. */
-#define idot_small(sums, quad, w) iadd(sums, _mm256_madd_epi16(_mm256_maddubs_epi16(quad, w), _mm256_set1_epi16(1)))
-#define pair_sizes(p) _mm256_abs_epi16(_mm256_maddubs_epi16(_mm256_set1_epi8(1), iload(p)))
-#define are_small(p) !_mm256_movemask_epi8(_mm256_cmpgt_epi16(_mm256_max_epi16(pair_sizes(p), pair_sizes((p) + 32)), _mm256_set1_epi16(128)))
-
 #define QUICK_PAIRS 1
-#define pload_weights(p, odd) _mm256_srai_epi16((odd) ? iload(p) : _mm256_slli_epi16(iload(p), 8), 8)
+#define pwiden_bytes(p) _mm256_cvtepu8_epi16(load_16_bytes(p))
+#define pwiden_weights(p, half) _mm256_srai_epi16(_mm256_shuffle_epi8(iload(p), _mm256_broadcastsi128_si256(doubled_half(half))), 8)
+#define pweigh(p, factors) _mm256_maddubs_epi16(factors, iload(p))
 #define padd _mm256_add_epi16
 #define psub _mm256_sub_epi16
-#define pdot(sums, a, b) iadd(sums, _mm256_madd_epi16(a, b))
+#define ptimes(a, n) _mm256_mullo_epi16(a, opaque(_mm256_set1_epi16(n)))
 #define isub _mm256_sub_epi32
+#define ishift_left _mm256_slli_epi32
 #define iquarter(a) _mm256_srai_epi32(a, 2)
 
 INLINE ivec pload_bytes(const uint8_t *p) {
@@ -148,4 +162,27 @@ INLINE ivec pload_bytes(const uint8_t *p) {
                                         8, -1, 10, -1, 9, -1, 11, -1, 12, -1, 14, -1, 13, -1, 15, -1);
     return _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_16_bytes(p)), order);
 }
+
+INLINE void punpack_dealt(ivec a, ivec b, ivec *pairs) {
+    ivec low = _mm256_unpacklo_epi8(a, b), high = _mm256_unpackhi_epi8(a, b);
+    pairs[0] = _mm256_unpacklo_epi8(low, isplat(0)), pairs[1] = _mm256_unpackhi_epi8(low, isplat(0));
+    pairs[2] = _mm256_unpacklo_epi8(high, isplat(0)), pairs[3] = _mm256_unpackhi_epi8(high, isplat(0));
+}
+
+#ifndef QUICK_DOTS /* avxvnni.h has products of its own. */
+enum { SATURATES = 1 };
+
+/* Given the intrinsic, GCC puts off a tile's additions until it has run out of registers. */
+INLINE ivec add_at_once(ivec sums, ivec a) {
+    __asm__("vpaddd %1, %0, %0" : "+x"(sums) : "x"(a));
+    return sums;
+}
+
+#define idot dot_in_words
+#define pdot(sums, a, b) add_at_once(sums, _mm256_madd_epi16(a, b))
+
+/* vpmaddubsw saturates each sum of two products at 16 bits, which 255 times a pair that adds up to 128 stays within. */
+#define idot_small(sums, quad, w) pdot(sums, _mm256_maddubs_epi16(quad, w), _mm256_set1_epi16(1))
+#define pair_sizes(p) _mm256_abs_epi16(pweigh(p, _mm256_set1_epi8(1)))
+#define are_small(p) !_mm256_movemask_epi8(_mm256_cmpgt_epi16(_mm256_max_epi16(pair_sizes(p), pair_sizes((p) + 32)), _mm256_set1_epi16(128)))
 #endif

@@ -2,10 +2,11 @@
 #define QUICK_DOTS 1
 #include "avx2.h"
 
-enum { INTEGER_ACCUMULATORS = 12, SATURATES = 0 };
+enum { SATURATES = 0 };
 
 #define idot_small idot
 #define are_small(p) 1
+#define pdot(sums, a, b) iadd(sums, _mm256_madd_epi16(a, b))
 
 INLINE ivec idot(ivec sums, ivec quad, ivec w) {
 #ifdef MICRORT_EMULATES_NEWER
@@ -15,6 +16,3 @@ INLINE ivec idot(ivec sums, ivec quad, ivec w) {
     return sums;
 #endif
 }
-
-/* Unpacking works within each 16 bytes. This deals bytes out to those, four at a time. */
-#define dealt(a) _mm256_permutevar8x32_epi32(a, _mm256_setr_epi32(0, 2, 4, 6, 1, 3, 5, 7))

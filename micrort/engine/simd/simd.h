@@ -22,6 +22,14 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define vstore_halves(p, q, a, n)
 #endif
 
+#ifndef izip_low
+#define iload_spaced_quads(p, step) isplat(0)
+#define idot_splat(sums, quads, p) (sums)
+#define izip_low iadd
+#define izip_high iadd
+#define izip_dealt(a) (a)
+#endif
+
 #ifndef PACKS_BYTES
 #define PACKS_BYTES 0
 #define istore_packed(p, a, vecs, n, zero, low)
@@ -132,10 +140,6 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define QUICK_DOTS 0
 #endif
 
-#ifndef dealt
-#define dealt(a) (a)
-#endif
-
 #ifndef QUICK_TABLES
 #define QUICK_TABLES 0
 #define ilook_up(differences, x) (x)
@@ -143,8 +147,18 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 
 #ifndef QUICK_PAIRS
 #define QUICK_PAIRS 0
+#define ipack_saturated(a, vecs) isplat(0)
+#define istore_dealt(p, a, vecs, n)
+#define istore_dealt_rows(p, stride, a, vecs, n)
+#define copy_every_other_byte(x, y)
+#define iown(a) (a)
+#define pwiden_bytes(p) isplat(0)
+#define pwiden_weights(p, half) isplat(0)
 #define pload_bytes(p) isplat(0)
-#define pload_weights(p, odd) isplat(0)
+#define pweigh(p, factors) (factors)
+#define punpack_dealt(a, b, pairs)
+#define ptimes(a, n) (a)
+#define ishift_left(a, n) (a)
 #define padd iadd
 #define psub iadd
 #define pdot(sums, a, b) (sums)

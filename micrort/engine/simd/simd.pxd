@@ -110,6 +110,13 @@ cdef extern from "simd/simd.h" nogil:
     vec vload_every_third(const float*)
     void vstore_halves(float*, float*, vec, int)  # the first 1 to LANES / 2 floats of each half
 
+    # Only a set that is WIDE, and has QUICK_DOTS, defines these.
+    ivec iload_spaced_quads(const uint8_t*, int step)  # 1 to 4, 6 or 8 bytes apart; reads two whole vectors
+    ivec idot_splat(ivec sums, ivec quads, const int8_t*)  # with the four weights there, in every lane
+    ivec izip_low(ivec, ivec)
+    ivec izip_high(ivec, ivec)
+    ivec izip_dealt(ivec)  # four packed vectors, as a quad for each lane
+
     # Only a set that PACKS_BYTES defines these.
     enum:
         PACKS_BYTES    # whether it can load and store any number of bytes of an ivec
@@ -124,7 +131,6 @@ cdef extern from "simd/simd.h" nogil:
     # Packing and unpacking are quickest within each 16 bytes, which deals channels out to four ivecs, four at a time.
     void iunpack_dealt(ivec, ivec, ivec, ivec, ivec* quads)       # four rows of bytes, as a quad for each channel
     ivec ipack_dealt(const ivec*, int vecs, ivec zero, ivec low)  # as istore_packed, from that order
-    ivec dealt(ivec)  # bytes in such an order that their quads come out in order. Only with QUICK_DOTS too
 
     # Only a set that has ARM_BYTES defines these. It PACKS_BYTES and deals them in order, but lacks istore_packed,
     # ipack_dealt and iload_quad, and has idot only with QUICK_DOTS.
@@ -176,17 +182,29 @@ cdef extern from "simd/simd.h" nogil:
     ivec hadd(ivec, ivec)
     ivec hfma_lane_now(ivec a, int lane, ivec b, ivec c)  # a[lane] * b + c
 
-    # Pairs: an ivec as twice LANES of int16. Only a set that has QUICK_PAIRS defines these.
+    # Pairs: an ivec as twice LANES of int16. Only a set that has QUICK_PAIRS defines these. It PACKS_BYTES.
     enum:
-        QUICK_PAIRS    # whether pdot does as many products a cycle as idot_small
+        QUICK_PAIRS    # whether pdot is at least twice as quick as an exact idot
 
-    ivec pload_bytes(const uint8_t*)            # twice LANES of them: of each quad, the even pair and then the odd
-    ivec pload_weights(const int8_t*, bint odd)  # that pair of each lane's quad
+    ivec pwiden_bytes(const uint8_t*)             # twice LANES of them
+    ivec pwiden_weights(const int8_t*, int half)  # the first or second half of each lane's quad
+    ivec pload_bytes(const uint8_t*)              # twice LANES of them: of each quad, the even pair and then the odd
+    ivec pweigh(const int8_t*, ivec factors)      # of every two weights, the sum of their products with two bytes
+    void punpack_dealt(ivec, ivec, ivec* pairs)   # as iunpack_dealt, for two rows
     ivec padd(ivec, ivec)
     ivec psub(ivec, ivec)
-    ivec pdot(ivec sums, ivec, ivec)            # adds to each lane its two products
+    ivec ptimes(ivec, int)
+    ivec pdot(ivec sums, ivec, ivec)              # adds to each lane its two products
     ivec isub(ivec, ivec)
+    ivec ishift_left(ivec, int)
     ivec iquarter(ivec)
+
+    ivec ipack_saturated(const ivec*, int vecs)          # as ipack_dealt, with a `zero` and a `low` of 0
+    void istore_dealt(uint8_t*, ivec, int vecs, int count)  # what those two give, in order
+    # The same for four vectors that make two or four rows, each of `vecs`. Unless WIDE, `count` takes all of a row.
+    void istore_dealt_rows(uint8_t*, Py_ssize_t stride, ivec, int vecs, int count)
+    void copy_every_other_byte(const char*, char*)       # sixteen; reads nothing past the last of them
+    ivec iown(ivec)  # the same, in a register of its own. Sums that start out alike would be copied at every step
 
     # Only a set that has QUICK_TABLES defines this.
     enum:

@@ -80,8 +80,8 @@ typedef uint32_t unsigned_lanes __attribute__((vector_size(64)));
 #define iload_quad(p) isplat(load_4_bytes(p))
 #define iload_weights iload
 
-/* Packing and unpacking work within each 16 bytes. This deals bytes out to those, four at a time, or gathers them. */
-#define dealt(a) _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), a)
+/* Packing works within each 16 bytes, and so deals bytes out four at a time. This gathers them. */
+#define in_order(a) _mm512_permutexvar_epi32(_mm512_setr_epi32(0, 4, 8, 12, 1, 5, 9, 13, 2, 6, 10, 14, 3, 7, 11, 15), a)
 #define PACKS_BYTES 1
 #define first_bytes(n) (~0ull >> (64 - (n)))
 #define iload_some_bytes(p, n) _mm512_maskz_loadu_epi8(first_bytes(n), p)
@@ -96,17 +96,59 @@ INLINE void iunpack_dealt(ivec a, ivec b, ivec c, ivec d, ivec *quads) {
     quads[2] = _mm512_unpacklo_epi16(ab, cd), quads[3] = _mm512_unpackhi_epi16(ab, cd);
 }
 
+INLINE ivec ipack_saturated(const ivec *a, int vecs) {
+    ivec first = _mm512_packs_epi32(a[0], a[vecs > 1]);
+    return _mm512_packus_epi16(first, vecs > 2 ? _mm512_packs_epi32(a[2], a[vecs - 1]) : first);
+}
+
 INLINE ivec ipack_dealt(const ivec *a, int vecs, ivec zero, ivec low) {
     ivec first = _mm512_adds_epi16(_mm512_packs_epi32(a[0], a[vecs > 1]), zero);
     ivec second = vecs > 2 ? _mm512_adds_epi16(_mm512_packs_epi32(a[2], a[vecs - 1]), zero) : first;
     return _mm512_max_epu8(_mm512_packus_epi16(first, second), low);
 }
 
-INLINE void istore_packed(uint8_t *p, const ivec *a, int vecs, int n, ivec zero, ivec low) {
-    ivec bytes = dealt(ipack_dealt(a, vecs, zero, low));
+INLINE void istore_dealt(uint8_t *p, ivec a, int vecs, int n) {
+    ivec bytes = in_order(a);
     if (vecs == 1) _mm_mask_storeu_epi8(p, first_bytes(n), _mm512_castsi512_si128(bytes));
     else if (vecs == 2) _mm256_mask_storeu_epi8(p, first_bytes(n), _mm512_castsi512_si256(bytes));
     else _mm512_mask_storeu_epi8(p, first_bytes(n), bytes);
+}
+
+INLINE void istore_dealt_rows(uint8_t *p, ptrdiff_t stride, ivec a, int vecs, int n) {
+    ivec bytes = in_order(a);
+    if (stride == n && n == vecs * LANES) {
+        istore(p, bytes);
+    } else if (vecs == 2) {
+        _mm256_mask_storeu_epi8(p, first_bytes(n), _mm512_castsi512_si256(bytes));
+        _mm256_mask_storeu_epi8(p + stride, first_bytes(n), _mm512_extracti64x4_epi64(bytes, 1));
+    } else {
+        _mm_mask_storeu_epi8(p, first_bytes(n), _mm512_castsi512_si128(bytes));
+        _mm_mask_storeu_epi8(p + stride, first_bytes(n), _mm512_extracti32x4_epi32(bytes, 1));
+        _mm_mask_storeu_epi8(p + 2 * stride, first_bytes(n), _mm512_extracti32x4_epi32(bytes, 2));
+        _mm_mask_storeu_epi8(p + 3 * stride, first_bytes(n), _mm512_extracti32x4_epi32(bytes, 3));
+    }
+}
+
+#define QUICK_PAIRS 1
+#define pwiden_bytes(p) _mm512_cvtepu8_epi16(_mm256_loadu_si256((const __m256i *)(p)))
+#define pwiden_weights(p, half) _mm512_srai_epi16(_mm512_shuffle_epi8(iload(p), _mm512_broadcast_i32x4(doubled_half(half))), 8)
+#define pweigh(p, factors) _mm512_maddubs_epi16(factors, iload(p))
+#define padd _mm512_add_epi16
+#define psub _mm512_sub_epi16
+#define ptimes(a, n) _mm512_mullo_epi16(a, opaque(_mm512_set1_epi16(n)))
+#define isub _mm512_sub_epi32
+#define ishift_left(a, n) ((ivec)((unsigned_lanes)(a) << (n)))
+#define iquarter(a) _mm512_srai_epi32(a, 2)
+
+INLINE ivec pload_bytes(const uint8_t *p) {
+    const __m256i order = _mm256_broadcastsi128_si256(_mm_setr_epi8(0, 2, 1, 3, 4, 6, 5, 7, 8, 10, 9, 11, 12, 14, 13, 15));
+    return _mm512_cvtepu8_epi16(_mm256_shuffle_epi8(_mm256_loadu_si256((const __m256i *)p), order));
+}
+
+INLINE void punpack_dealt(ivec a, ivec b, ivec *pairs) {
+    ivec low = _mm512_unpacklo_epi8(a, b), high = _mm512_unpackhi_epi8(a, b);
+    pairs[0] = _mm512_unpacklo_epi8(low, isplat(0)), pairs[1] = _mm512_unpackhi_epi8(low, isplat(0));
+    pairs[2] = _mm512_unpacklo_epi8(high, isplat(0)), pairs[3] = _mm512_unpackhi_epi8(high, isplat(0));
 }
 
 #define by_top_bits(low, high, x) _mm512_mask_blend_epi8(_mm512_movepi8_mask(x), low, high)

@@ -22,6 +22,25 @@ enum { SQUARE = 8 };
 #define load_16_bytes(p) _mm_loadu_si128((const __m128i *)(p))
 INLINE int32_t load_4_bytes(const void *p) { int32_t bytes; memcpy(&bytes, p, 4); return bytes; }
 
+/* The shuffle that takes the first or second half of every four bytes, and doubles each byte. */
+#define doubled_half(half) _mm_add_epi8(_mm_setr_epi8(0, 0, 1, 1, 4, 4, 5, 5, 8, 8, 9, 9, 12, 12, 13, 13), _mm_set1_epi8(2 * (half)))
+
+#ifdef MICRORT_EMULATES_AVX512
+#define iown(a) (a)
+#define opaque(a) (a)
+#else
+#define iown(a) __extension__({ ivec own_ = a; __asm__ volatile("" : "+v"(own_)); own_; })
+/* Hides a constant factor, for which GCC would take several shifts and additions. */
+#define opaque(a) __extension__({ ivec hidden_ = a; __asm__("" : "+v"(hidden_)); hidden_; })
+#endif
+
+INLINE void copy_every_other_byte(const char *x, char *y) {
+    __m128i first = _mm_and_si128(load_16_bytes(x), _mm_set1_epi16(0xFF));
+    _mm_storeu_si128((__m128i *)y, _mm_packus_epi16(first, _mm_srli_epi16(load_16_bytes(x + 15), 8)));
+}
+
+#define istore_packed(p, a, vecs, n, zero, low) istore_dealt(p, ipack_dealt(a, vecs, zero, low), vecs, n)
+
 INLINE float sum_of_eight(__m256 a) {
     __m128 four = _mm_add_ps(_mm256_castps256_ps128(a), _mm256_extractf128_ps(a, 1));
     __m128 two = _mm_add_ps(four, _mm_movehl_ps(four, four));

@@ -8,7 +8,7 @@
 # needs kernels/movement: copy
 # needs kernels/gemm: amx, few_channels, gemv, integer_matmul, lean_matmul, matmul, narrow, rounding, spaced
 # needs kernels/gemm: strided, tiles
-# needs kernels/conv: epilogue, geometry
+# needs kernels/conv: byte_staging, epilogue, geometry, integer_planar
 
 from libc.stdint cimport int32_t, uint32_t
 from libc.string cimport memset
@@ -114,6 +114,7 @@ cdef void convolve_pixels(const Job* job, const Task* task, Pixels* pixels) noex
     cdef uint32_t outputs = <uint32_t>size_of(job, Y, 3) // job.step.options.conv.groups, group
     cdef Span channels = Span(task.columns.start, task.columns.start)
     cdef const char* x = pixels.x
+    cdef const char* words = pixels.words
     cdef Py_ssize_t panel
     if must_stop(task, <double>pixels.count * job.depth * (task.columns.stop - task.columns.start) / (2 * LANES)):
         return
@@ -123,14 +124,24 @@ cdef void convolve_pixels(const Job* job, const Task* task, Pixels* pixels) noex
         panel = group * ceil_div(outputs, PANEL) + (channels.start - group * outputs) // PANEL
         if group:
             pixels.x = x + group * group_inputs(job) * pixels.channel_stride * item_size(type_of(job, X))
+        if SATURATES and group and words:
+            pixels.words = words + 2 * group * group_inputs(job)
         if MICRORT_LEAN and multiplies_integers(job):
             multiply_lean(job, task, pixels, panel, channels)
+        elif pixels.taps and runs_along_pixels(job):
+            multiply_along_pixels(job, task, pixels)
         elif QUICK_DOTS or multiplies_integers(job):  # dot.pyx takes no floats, and this leaves their tiles out
             multiply_integers(job, task, pixels, job.depth, panel, channels)
         else:
             multiply_floats(job, task, pixels, panel, channels)
     if not (QUICK_DOTS or multiplies_integers(job)):
         finish(job, task, pixels.row, pixels.column, pixels.count, task.columns)
+
+
+cdef inline bint widens_inputs(const Job* job) noexcept nogil:
+    """Return whether the product wants each block's bytes as words too. Those of a window are then always staged."""
+    return (SATURATES and multiplies_integers(job) and not is_lean(job)
+            and size_of(job, Y, 1) * size_of(job, Y, 2) >= MIN_SORTED_PIXELS)
 
 
 cdef inline Py_ssize_t block_grain(const Job* job) noexcept nogil:
@@ -141,7 +152,7 @@ cdef inline Py_ssize_t block_grain(const Job* job) noexcept nogil:
 
 cdef void pointwise(const Job* job, const Task* task) noexcept nogil:
     """Convolve with a 1×1 window that moves by one. The pixels are the rows of a matrix already."""
-    cdef Pixels pixels = Pixels(NULL, stride_of(job, X, 2), 1, NULL, NULL, 0, task.rows.start, 0)
+    cdef Pixels pixels = Pixels(NULL, stride_of(job, X, 2), 1, NULL, NULL, 0, task.rows.start, 0, NULL, 0)
     cdef Py_ssize_t rows, total, block
     while pixels.row < task.rows.stop:
         rows = even_rows(job, X, pixels.row, even_output_rows(job, pixels.row, task.rows.stop - pixels.row))
@@ -150,6 +161,8 @@ cdef void pointwise(const Job* job, const Task* task) noexcept nogil:
         while pixels.column < total:
             pixels.x = pixel_of(job, task, X, pixels.row, pixels.column, 0)
             pixels.count = min(block, total - pixels.column)
+            if widens_inputs(job):
+                widen_pixels(&pixels, size_of(job, X, 3), task.scratch + job.word_offset)
             convolve_pixels(job, task, &pixels)
             pixels.column += block
         pixels.row += rows
@@ -198,16 +211,27 @@ cdef outlined stage_rows(const Job* job, const Task* task, const Patch* patch, c
         row, y = row + run, y + run * patch.down * item
 
 
+cdef inline bint stages_vectors(const Job* job) noexcept nogil:
+    return (QUICK_PAIRS and multiplies_integers(job) and not is_lean(job)
+            and stride_of(job, X, 3) == 1 and stride_of(job, X, 2) == size_of(job, X, 3))
+
+
 cdef void stage(const Job* job, const Task* task, const Patch* patch, Span rows, Span columns,
                 Span taps) noexcept nogil:
     """Fill the part of a patch that these rows of the window meet. A wide dilation leaves gaps, which none does."""
     cdef const Window* window = &job.step.options.conv.window
     cdef Py_ssize_t dilation = window.dilation[0], band = rows.stop - rows.start - (window.size[0] - 1) * dilation
     cdef Py_ssize_t first = taps.start, last, top
+    cdef Span staged
+    cdef char* y
     while first < taps.stop:
         top, last = first * dilation, first if band < dilation else taps.stop - 1
-        stage_rows(job, task, patch, patch.data + top * patch.down * item_size(type_of(job, X)),
-                   Span(rows.start + top, rows.start + last * dilation + band), columns)
+        y = patch.data + top * patch.down * item_size(type_of(job, X))
+        staged = Span(rows.start + top, rows.start + last * dilation + band)
+        if stages_vectors(job):
+            stage_bytes(job, task, y, patch.down, staged, columns, 1, Span(0, patch.across))
+        else:
+            stage_rows(job, task, patch, y, staged, columns)
         first = last + 1
 
 
@@ -246,6 +270,8 @@ cdef inline bint readable_in_place(const Job* job, Span rows, Span columns) noex
         return False
     return (reach < 0x7fffffff
             and reads_whole_quads(job)
+            and not widens_inputs(job)
+            and not runs_along_pixels(job)
             and 0 <= rows.start
             and rows.stop <= size_of(job, X, 1)
             and 0 <= columns.start
@@ -277,7 +303,7 @@ cdef void convolve(const Job* job, const Task* task) noexcept nogil:
     cdef Patch in_place = Patch(NULL, stride_of(job, X, 1), stride_of(job, X, 2), stride_of(job, X, 3))
     cdef const Patch* patch
     cdef const Patch* listed = NULL
-    cdef Pixels pixels = Pixels(NULL, 0, 0, offsets, taps, 0, task.rows.start, 0)
+    cdef Pixels pixels = Pixels(NULL, 0, 0, offsets, taps, 0, task.rows.start, 0, NULL, 0)
     cdef Py_ssize_t rows, columns
     cdef Span down, across
     while pixels.row < task.rows.stop:
@@ -292,6 +318,9 @@ cdef void convolve(const Job* job, const Task* task) noexcept nogil:
             else:
                 patch = &staged
                 stage(job, task, patch, down, across, rows_of_taps(job, pixels.row))
+            if widens_inputs(job):
+                pixels.words = task.scratch + job.word_offset
+                widen_to_words(patch.data, <char*>pixels.words, (down.stop - down.start) * patch.down + QUAD)
             if patch != listed:
                 list_taps(job, patch, taps)
                 list_pixels(job, patch, job.block_columns, offsets)
@@ -378,6 +407,12 @@ cdef void join_single_pixels(Tensor* image) noexcept nogil:
         image.strides[2] = image.strides[1]
 
 
+cdef inline void add_room_for_words(Job* job, Py_ssize_t count) noexcept nogil:
+    if widens_inputs(job):
+        job.word_offset = round_up(job.scratch_bytes, ALIGNMENT)
+        job.scratch_bytes = job.word_offset + 2 * count
+
+
 cdef void prepare_conv(Job* job) noexcept nogil:
     cdef const ConvOptions* options = &job.step.options.conv
     cdef const Window* window = &options.window
@@ -391,6 +426,7 @@ cdef void prepare_conv(Job* job) noexcept nogil:
         join_single_pixels(&job.step.operands[X])
         job.kernel, job.block_rows, job.block_columns = pointwise, 1, pixels
         job.scratch_bytes = product_scratch_bytes(job)
+        add_room_for_words(job, min(round_up(pixels, BLOCK_GRAIN), width * job.rows.extent) * size_of(job, X, 3))
         return
     job.kernel, job.coarse = convolve, job.columns_first
     job.block_columns = width if width <= 2 * pixels else round_up(even_share(width, pixels), block_grain(job))
@@ -399,3 +435,6 @@ cdef void prepare_conv(Job* job) noexcept nogil:
     cdef Py_ssize_t patch_width = window_extent(window, 1, job.block_columns)
     cdef Py_ssize_t patch_bytes = patch_height * patch_width * size_of(job, X, 3) * item_size(type_of(job, X))
     job.scratch_bytes = product_scratch_bytes(job) + offset_table_bytes(job) + patch_bytes + QUAD
+    if stages_vectors(job) or runs_along_pixels(job):
+        job.scratch_bytes += PLANAR_SLACK  # Whole vectors overhang the patch.
+    add_room_for_words(job, patch_bytes + QUAD)

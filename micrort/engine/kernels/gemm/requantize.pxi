@@ -91,6 +91,36 @@ cdef inline void scale_and_round(ivec* sums, const vec* scale, const Bounds* bou
     round_abreast(values, bounds, sums, vecs)
 
 
+cdef inline ivec dealt_bytes(const ivec* sums, const vec* scale, const Bounds* bounds, int vecs,
+                             bint only_saturates) noexcept nogil:
+    """Requantize up to four vectors on x86, to bytes in dealt order. The last argument is the job's."""
+    cdef ivec rounded[4]
+    cdef vec value
+    cdef int v
+    for v in range(vecs):
+        value = vmul(vfrom_ints(sums[v]), scale[v])
+        rounded[v] = ifrom_floats(value if only_saturates else vmin(bounds.high, value))
+    if only_saturates:
+        return ipack_saturated(rounded, vecs)
+    return ipack_dealt(rounded, vecs, bounds.zero_words, bounds.low_bytes)
+
+
+cdef inline bint only_saturates(const Job* job) noexcept nogil:
+    """Return whether packing is all the clipping that a result needs, as after most ReLUs.
+
+    It then has no zero point and no bounds, and its scales are so small that no sum times one overflows an int32.
+    """
+    cdef const Requantization* requantization = &job.step.options.conv.requantization
+    cdef const Tensor* scales = &job.step.operands[<int>EPILOGUE]
+    cdef Py_ssize_t c
+    if scales.space != S_TABLES or requantization.y_zero or requantization.low or requantization.high != 255:
+        return False
+    for c in range(size_of(job, Y, 3)):
+        if not 0 <= (<const float*>(job.tables + scales.offset))[c] <= 0.5:
+            return False
+    return True
+
+
 cdef inline ivec channel_values(const Job* job, const Task* task, int row, Py_ssize_t c) noexcept nogil:
     """Load one of the rows of BIAS, from channel `c` on."""
     cdef Py_ssize_t channels = size_of(job, Y, 3)
@@ -124,8 +154,8 @@ cdef inline void load_scales(const Task* task, Py_ssize_t c, vec* y, int vecs) n
         y[v] = vload(scales + v * LANES)
 
 
-cdef void store_sums(const Job* job, const Task* task, const int32_t* sums, Py_ssize_t stride, char* y,
-                     Py_ssize_t pixels, Span channels) noexcept nogil:
+cdef outlined store_sums(const Job* job, const Task* task, const int32_t* sums, Py_ssize_t stride, char* y,
+                         Py_ssize_t pixels, Span channels) noexcept nogil:
     """Store sums the plain way, for any channels and either type. Each pixel's sums are padded to whole vectors."""
     cdef Bounds bounds = bounds_of(&job.step.options.conv.requantization)
     cdef Py_ssize_t y_stride = stride_of(job, Y, 2), width = channels.stop - channels.start, c = 0, pixel, i

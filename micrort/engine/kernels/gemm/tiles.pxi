@@ -16,6 +16,8 @@ cdef struct Pixels:
     const int32_t* offsets
     const int32_t* taps
     Py_ssize_t count, row, column
+    const char* words  # the bytes of x as int16, for a CPU that saturates, or NULL
+    Py_ssize_t word_stride
 
 
 cdef inline Py_ssize_t pixel_offset(const Pixels* pixels, Py_ssize_t pixel) noexcept nogil:

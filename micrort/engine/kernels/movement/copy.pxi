@@ -14,6 +14,7 @@ cdef enum:
     TRANSPOSED_COLUMNS = 256
     SHORT_ROW = 8          # elements; a shorter row is not worth a loop of its own
     ZIPPED_PIXELS = 16     # that zip_three_bytes takes
+    BYTE_PIECE = 16        # that copy_every_other_byte gives
     BYTE_SQUARE = 8        # the side of transpose_byte_square
     MIN_DOUBLED_ROWS = 16
     SPLIT_PIXELS = 1024
@@ -227,6 +228,26 @@ cdef outlined copy_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noe
         copy_one_by_one(x, y, rows, columns, 4)
 
 
+cdef inline bint takes_pieces(Grid x, Py_ssize_t columns) noexcept nogil:
+    """Return whether rows of bytes have every other one, as after a channel shuffle, or are too short for memmove."""
+    return columns >= BYTE_PIECE and (x.across == 2 or (x.across == 1 and columns < 4 * BYTE_PIECE))
+
+
+cdef inline void copy_byte_pieces(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns) noexcept nogil:
+    """Copy such rows. The last piece overlaps its neighbour."""
+    cdef Py_ssize_t row, i
+    for row in range(rows):
+        i = 0
+        while i < columns:
+            i = min(i, columns - BYTE_PIECE)
+            if x.across == 2:
+                copy_every_other_byte(x.data + 2 * i, y.data + i)
+            else:
+                memmove(y.data + i, x.data + i, BYTE_PIECE)
+            i += BYTE_PIECE
+        x.data, y.data = x.data + x.down, y.data + y.down
+
+
 cdef outlined copy_any_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t row, first
     if width == 4:
@@ -234,6 +255,9 @@ cdef outlined copy_any_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns,
         return
     if x.across == y.across == 1 and x.down == y.down == columns:
         rows, columns = 1, rows * columns
+    if QUICK_PAIRS and width == y.across == 1 and takes_pieces(x, columns):
+        copy_byte_pieces(x, y, rows, columns)
+        return
     if x.across == y.across == 1 and columns >= SHORT_ROW:
         for row in range(rows):
             memmove(y.data + row * y.down * width, x.data + row * x.down * width, columns * width)

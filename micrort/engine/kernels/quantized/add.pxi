@@ -16,7 +16,7 @@ from micrort.engine.simd.simd cimport *
 
 cdef inline bint is_instruction(const Instruction* instruction, int function, int first, int second) noexcept nogil:
     return (instruction.operation.function == function and instruction.arguments[0] == first
-            and (function != F_ADD or instruction.arguments[1] == second))
+            and (function not in (F_ADD, F_MUL) or instruction.arguments[1] == second))
 
 
 cdef inline vec dequantized(const char* x, Activation f) noexcept nogil:
@@ -123,9 +123,3 @@ cdef bint is_quantized_add(const Job* job) noexcept nogil:
             and is_ordinary(steps[1].operation)
             and is_ordinary(steps[count - 1].operation)
             and clip.alpha <= clip.beta)
-
-
-cdef void prepare_any_map(Job* job) noexcept nogil:
-    prepare_map(job)
-    if is_quantized_add(job):
-        job.kernel = quantized_add

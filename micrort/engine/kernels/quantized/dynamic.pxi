@@ -170,14 +170,13 @@ cdef void multiply_dynamic(const Job* job, const Task* task) noexcept nogil:
     cdef int32_t* sums = <int32_t*>task.scratch
     cdef int32_t* row_sums = sums + MAX_BUFFERED_SUMS
     cdef uint8_t* bytes = <uint8_t*>(row_sums + job.block_rows)
-    cdef Pixels pixels = Pixels(<const char*>bytes, quantized_row_bytes(job), 1, NULL, NULL, 0, 0, 0)
+    cdef Pixels pixels = Pixels(<const char*>bytes, quantized_row_bytes(job), 1, NULL, NULL, 0, 0, 0, NULL, 0)
     cdef Py_ssize_t block = round_up(even_share(task.rows.stop - task.rows.start, job.block_rows), MAX_TILE_ROWS)
     cdef Py_ssize_t row, c
     cdef Task part = task[0]
     cdef IntegerStrip s
     cdef int vecs, v
-    cdef bint sorts
-    s.pixels, s.places, s.quads = &pixels, <QuadPlace*>(bytes + job.block_rows * pixels.stride), job.depth
+    s.pixels, s.scratch, s.quads = &pixels, <char*>bytes + job.block_rows * pixels.stride, job.depth
     s.panel_stride, s.y, s.requantizes, s.has_pairs = job.depth * QUAD_BYTES, <char*>sums, False, False
     s.amx_quads, s.amx = job.amx_quads, task.worker.amx
     lend_i8mm_scratch(job, task, &s)
@@ -188,18 +187,17 @@ cdef void multiply_dynamic(const Job* job, const Task* task) noexcept nogil:
         for row in range(pixels.count):
             row_sums[row] = quantize_row(<const float*>task.data[X] + (part.rows.start + row) * stride_of(job, X, 0),
                                          size_of(job, X, 1), by, bytes + row * pixels.stride, options.has_weight_zeros)
-        sorts = SATURATES and pixels.count >= MAX_TILE_ROWS // 2 and not options.has_small_weights
+        if SATURATES and not options.has_small_weights:
+            widen_pixels(&pixels, pixels.stride, s.scratch + quad_list_bytes(job.depth))
         c = task.columns.start
         while c < task.columns.stop:
             if must_stop(task, <double>pixels.count * job.depth * STRIP_VECS):
                 return
             vecs = min(ceil_div(task.columns.stop - c, LANES), STRIP_VECS)
-            s.w = <const int8_t*>task.data[W] + c // PANEL * s.panel_stride
-            s.ahead, s.y_stride = <const char*>s.w + ceil_div(vecs * LANES, PANEL) * s.panel_stride, vecs * sizeof(ivec)
-            if sorts or c == task.columns.start:
-                list_quads(&s, sorts)
-            if options.has_small_weights:
-                s.small_quads = s.quads
+            start_strip(&s, <const int8_t*>task.data[W] + c // PANEL * s.panel_stride, vecs, c == task.columns.start)
+            s.y_stride = vecs * sizeof(ivec)
+            if SATURATES and options.has_small_weights:
+                s.small, s.large.stop = QuadList(s.large.taps, s.large.taps + s.quads, s.w), s.large.taps
             for v in range(vecs):
                 s.start[v] = imul(ifrom_floats(channel_row(job, task, SUMS_ROW, c + v * LANES)),
                                   isplat(INPUT_OFFSET - <int32_t>by.zero))
@@ -219,4 +217,4 @@ cdef void prepare_dynamic_matmul(Job* job) noexcept nogil:
     job.cycles = element_count(job, Y) * job.depth / LANES + size_of(job, W, 0) / 6.0
     job.columns_first = job.coarse = size_of(job, Y, 1) > 4.0 * rows
     job.scratch_bytes = (MAX_BUFFERED_SUMS * sizeof(int32_t) + job.block_rows * (row_bytes + sizeof(int32_t))
-                         + job.depth * sizeof(QuadPlace))
+                         + quad_list_bytes(job.depth) + (2 * job.block_rows * row_bytes if SATURATES else 0))

@@ -1,6 +1,7 @@
 # The products of an LSTM whose weights are int8, and whose hidden states are quantized anew at each time.
 #
-# In scratch, the gates of recurrent.pxi are followed by the quantized states, and by the places of their quads.
+# In scratch, the gates of recurrent.pxi are followed by the quantized states, by the lists of their quads, and
+# by their words.
 
 # needs core: jobs, limits, sizes, steps
 # needs kernels/support: operands
@@ -35,7 +36,7 @@ cdef void multiply_states(const Job* job, const Task* task) noexcept nogil:
     cdef const float* by_unit = weights_of(job, task)
     cdef float* gates = <float*>task.scratch
     cdef uint8_t* bytes = <uint8_t*>(gates + RECURRENT_BLOCK * units)
-    cdef Pixels pixels = Pixels(<const char*>bytes, round_up(size, ALIGNMENT), 1, NULL, NULL, 0, 0, 0)
+    cdef Pixels pixels = Pixels(<const char*>bytes, round_up(size, ALIGNMENT), 1, NULL, NULL, 0, 0, 0, NULL, 0)
     cdef Quantization by[RECURRENT_BLOCK]
     cdef int32_t row_sums[RECURRENT_BLOCK]
     cdef float bounds[2]
@@ -49,17 +50,17 @@ cdef void multiply_states(const Job* job, const Task* task) noexcept nogil:
         by[i] = spanning(bounds[0], bounds[1])
         row_sums[i] = quantize_row(hidden, size, by[i], bytes + i * pixels.stride, True)
         by[i].scale += bounds[0] - bounds[0]  # which passes NaN on
-    s.pixels, s.places, s.quads = &pixels, <QuadPlace*>(bytes + RECURRENT_BLOCK * pixels.stride), ceil_div(size, QUAD)
+    s.pixels, s.scratch, s.quads = &pixels, <char*>bytes + RECURRENT_BLOCK * pixels.stride, ceil_div(size, QUAD)
     s.panel_stride, s.y_stride = s.quads * QUAD_BYTES, units * sizeof(float)
     s.requantizes, s.has_pairs, s.amx_quads = False, False, 0
     s.interleaved = NULL
     for i in range(TILE_VECS):
         s.start[i] = isplat(0)
-    list_quads(&s, False)
+    if SATURATES:
+        widen_pixels(&pixels, pixels.stride, s.scratch + quad_list_bytes(s.quads))
     while c < units:
-        vecs = TILE_VECS if units - c >= TILE_VECS * LANES else min((units - c) // LANES, STRIP_VECS)
-        s.w, s.y = <const int8_t*>(by_unit + 3 * units) + c // PANEL * s.panel_stride, <char*>(gates + c)
-        s.ahead = <const char*>s.w + vecs * LANES // PANEL * s.panel_stride
+        vecs, s.y = strip_width(units - c, SATURATES and pixels.words), <char*>(gates + c)
+        start_strip(&s, <const int8_t*>(by_unit + 3 * units) + c // PANEL * s.panel_stride, vecs, c == 0)
         integer_strip(&s, Span(0, pixels.count), vecs)
         c += vecs * LANES
     for i in range(pixels.count):
@@ -70,4 +71,5 @@ cdef void prepare_dynamic_recurrent(Job* job) noexcept nogil:
     cdef Py_ssize_t size = size_of(job, Y, 3)
     prepare_recurrent(job)
     job.fallback = multiply_states
-    job.scratch_bytes += RECURRENT_BLOCK * round_up(size, ALIGNMENT) + ceil_div(size, QUAD) * sizeof(QuadPlace)
+    cdef Py_ssize_t state_bytes = RECURRENT_BLOCK * round_up(size, ALIGNMENT)
+    job.scratch_bytes += state_bytes + quad_list_bytes(ceil_div(size, QUAD)) + (2 * state_bytes if SATURATES else 0)

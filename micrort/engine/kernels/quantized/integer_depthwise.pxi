@@ -6,7 +6,7 @@
 # needs kernels/movement: convert, copy
 # needs kernels/gemm: requantize
 # needs kernels/conv: depthwise, geometry
-# needs kernels/quantized: sliding_depthwise
+# needs kernels/quantized: gathered_depthwise, sliding_depthwise
 
 from libc.stdint cimport int32_t, uint8_t
 
@@ -86,6 +86,12 @@ cdef void integer_depthwise(const Job* job, const Task* task) noexcept nogil:
         c = block.columns.stop
 
 
+cdef inline void choose_byte_depthwise(Job* job) noexcept nogil:
+    """Give a job that is prepared as an integer depthwise one of x86's kernels that stay in integers, if any suits."""
+    if suits_sliding_depthwise(job): prepare_sliding_depthwise(job)
+    elif suits_gathered_depthwise(job): prepare_gathered_depthwise(job)
+
+
 cdef void prepare_integer_depthwise(Job* job) noexcept nogil:
     cdef Py_ssize_t channel_bytes = (widened_rows(job) * size_of(job, X, 2) + size_of(job, Y, 2)) * sizeof(float)
     cdef Py_ssize_t grain = max(PANEL, 2 * LANES)
@@ -95,5 +101,5 @@ cdef void prepare_integer_depthwise(Job* job) noexcept nogil:
     job.cycles *= 1.5
     job.block_columns = round_up(even_share(size_of(job, Y, 3), most), 2 * LANES if WIDE else LANES)
     job.scratch_bytes = channel_bytes * job.block_columns
-    if PACKS_BYTES and not ARM_BYTES and suits_sliding_depthwise(job):
-        prepare_sliding_depthwise(job)
+    if QUICK_PAIRS:
+        choose_byte_depthwise(job)

@@ -23,6 +23,7 @@ cdef struct SlidingBlock:
     ivec weights[SIDE][QUAD]  # for each column
     ivec start[QUAD]
     vec scale[QUAD]
+    bint only_saturates  # the job's
 
 
 cdef struct SlidingRows:
@@ -79,6 +80,16 @@ cdef void pack_sliding_block(const Job* job, const Task* task, Py_ssize_t c, Sli
         iunpack_dealt(taps[0], taps[1], taps[2], isplat(0), block.weights[kx])
 
 
+cdef inline void fetch_sliding_block(const Job* job, const Task* task, Py_ssize_t c) noexcept nogil:
+    """Fetch a block's weights. On a small map, waiting for them would take as long as using them."""
+    cdef const float* w = weights_of(job, task) + c
+    cdef int tap, v
+    for tap in range(job.step.options.conv.window.size[0] * SIDE):
+        for v in range(QUAD):
+            prefetch(w + v * LANES)
+        w += size_of(job, Y, 3)
+
+
 cdef inline void take_column(SlidingRows* rows, ivec* quads) noexcept nogil:
     cdef ivec bytes[SIDE]
     cdef int i
@@ -101,52 +112,36 @@ cdef inline void add_column(ivec* sums, const ivec* before, const ivec* quads, c
         sums[v] = idot(before[v], quads[v], weights[v])
 
 
-cdef inline void slide_bytes(const Job* job, const SlidingBlock* block, const Bounds* bounds, SlidingRows* rows,
-                             char* y, int stride) noexcept nogil:
-    """Compute one row. Pass a constant stride."""
-    cdef Py_ssize_t y_stride = stride_of(job, Y, 2), pixel
-    cdef ivec quads[QUAD]
-    cdef ivec one[QUAD]  # These are the sums over one column, over two, and over all three.
-    cdef ivec two[QUAD]
-    cdef ivec whole[QUAD]
-    cdef int v
-    take_column(rows, quads)
-    add_column(one, block.start, quads, block.weights[0])
-    if stride == 1:
-        take_column(rows, quads)
-        add_column(two, one, quads, block.weights[1])
-        add_column(one, block.start, quads, block.weights[0])
-    for pixel in range(size_of(job, Y, 2)):
-        if stride == 2:
-            take_column(rows, quads)
-            add_column(two, one, quads, block.weights[1])
-        take_column(rows, quads)
-        add_column(whole, two, quads, block.weights[2])
-        if stride == 1:
-            add_column(two, one, quads, block.weights[1])
-        add_column(one, block.start, quads, block.weights[0])
-        for v in range(QUAD):
-            whole[v] = ifrom_floats(vmin(bounds.high, vmul(vfrom_ints(whole[v]), block.scale[v])))
-        istore(<int32_t*>(y + pixel * y_stride), ipack_dealt(whole, QUAD, bounds.zero_words, bounds.low_bytes))
-
-
 cdef inline void finish_pixel(const SlidingBlock* block, const SlidingBlock* packed, const Bounds* bounds,
                               const ivec* quads, ivec* sums, ivec* next_sums, char* y) noexcept nogil:
     """Add a pixel's last column and store it. Its sums then start again, for the pixel whose first column that is.
 
     At stride 1, that is also the middle column of `next_sums`.
     """
+    cdef ivec whole[QUAD]
+    cdef int v
     packed = <const SlidingBlock*>afresh(packed)
-    add_column(sums, sums, quads, block.weights[2])
-    if next_sums:
-        add_column(next_sums, next_sums, quads, block.weights[1])
-    store_requantized(<uint8_t*>y, sums, packed.scale, bounds, QUAD, QUAD_BLOCK)
-    add_column(sums, packed.start, quads, block.weights[0])
+    if ARM_BYTES:
+        add_column(sums, sums, quads, block.weights[2])
+        if next_sums:
+            add_column(next_sums, next_sums, quads, block.weights[1])
+        store_requantized(<uint8_t*>y, sums, packed.scale, bounds, QUAD, QUAD_BLOCK)
+        add_column(sums, packed.start, quads, block.weights[0])
+        return
+    for v in range(QUAD):  # A quad at a time, for the sets that must split it first.
+        whole[v] = idot(sums[v], quads[v], block.weights[2][v])
+        if next_sums:
+            next_sums[v] = idot(next_sums[v], quads[v], block.weights[1][v])
+        sums[v] = idot(packed.start[v], quads[v], block.weights[0][v])
+    if packed.only_saturates:
+        istore(<int32_t*>y, dealt_bytes(whole, packed.scale, bounds, QUAD, True))
+    else:
+        istore(<int32_t*>y, dealt_bytes(whole, packed.scale, bounds, QUAD, False))
 
 
 cdef inline void slide_in_place(const Job* job, const SlidingBlock* block, const SlidingBlock* packed,
                                 const Bounds* bounds, SlidingRows* rows, char* y, int stride) noexcept nogil:
-    """Compute one row where copying a register costs as much as a dot product. Two sets of sums take turns."""
+    """Compute one row. Pass a constant stride. Two sets of sums take turns, so that none is copied."""
     cdef Py_ssize_t y_stride = stride_of(job, Y, 2), left = size_of(job, Y, 2)
     cdef ivec quads[QUAD]
     cdef ivec even[QUAD]
@@ -190,22 +185,23 @@ cdef void slide_block(const Job* job, const Task* task, Py_ssize_t c, const Slid
             if i < window.size[0] and 0 <= source < size_of(job, X, 1):
                 rows.x[i], rows.steps[i] = task.data[X] + row_offset(job, task, X, source) + first, stride_of(job, X, 2)
         rows.column, y = -window.before[1], task.data[Y] + row_offset(job, task, Y, row) + c
-        if ARM_BYTES and window.stride[1] == 1: slide_in_place(job, &block, packed, &bounds, &rows, y, 1)
-        elif ARM_BYTES: slide_in_place(job, &block, packed, &bounds, &rows, y, 2)
-        elif window.stride[1] == 1: slide_bytes(job, &block, &bounds, &rows, y, 1)
-        else: slide_bytes(job, &block, &bounds, &rows, y, 2)
+        if window.stride[1] == 1: slide_in_place(job, &block, packed, &bounds, &rows, y, 1)
+        else: slide_in_place(job, &block, packed, &bounds, &rows, y, 2)
 
 
 cdef void sliding_depthwise(const Job* job, const Task* task) noexcept nogil:
     """Compute the task's channels in whole blocks, of which the last overlaps its neighbour."""
     cdef Py_ssize_t c = task.columns.start
     cdef SlidingBlock block
+    block.only_saturates = job.only_saturates
     if task.columns.stop - c < QUAD_BLOCK or not weights_fit_bytes(job, task, task.columns):
         job.fallback(job, task)
         return
     while c < task.columns.stop:
         c = min(c, task.columns.stop - QUAD_BLOCK)
         pack_sliding_block(job, task, c, &block)
+        if WIDE and c + QUAD_BLOCK < task.columns.stop:
+            fetch_sliding_block(job, task, c + QUAD_BLOCK)
         slide_block(job, task, c, &block)
         c += QUAD_BLOCK
 

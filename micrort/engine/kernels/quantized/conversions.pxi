@@ -1,0 +1,158 @@
+# The maps at the borders between integer and float steps: quantizing, dequantizing, and scaling a layer's sums.
+#
+# Each gives the same bits as map.pxi does for its program, in one pass where that takes two to five.
+
+# needs core: elements, jobs, limits, steps
+# needs kernels/support: lanes, operands, walk
+# needs kernels/elementwise: apply, functions, map
+# needs kernels/gemm: requantize
+# needs kernels/quantized: add
+
+from libc.math cimport INFINITY
+from libc.stdint cimport int32_t, uint8_t
+
+from micrort.engine.simd.simd cimport *
+
+
+cdef enum:
+    SCALED_ROWS = 32  # that are taken at a time, so that an activation finds them in L1
+
+
+cdef inline void quantize_vectors(const float* x, uint8_t* y, vec scale, const Bounds* bounds, int vecs,
+                                  int step) noexcept nogil:
+    cdef vec values[4]
+    cdef int v
+    for v in range(vecs):
+        values[v] = vdiv(vload(x + v * LANES) if step == 1 else vload_every_other(x + 2 * v * LANES), scale)
+    store_rounded(y, values, bounds, vecs, vecs * LANES)
+
+
+cdef void quantize_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    if plane.columns < LANES:
+        map_plane(job, task, plane)
+        return
+    cdef Activation f = job.step.options.map.instructions[0].operation
+    cdef Requantization requantization = Requantization(0, <int32_t>f.beta, 0, 255, False)
+    cdef Bounds bounds = bounds_of(&requantization)
+    cdef Py_ssize_t columns = plane.columns, step = plane.across[1], row, i
+    cdef const float* x
+    cdef uint8_t* y
+    for row in range(plane.rows):
+        x, y, i = float_of(plane, 1, row, 0), <uint8_t*>plane.data[Y] + row * plane.down[Y], 0
+        while step == 1 and i + 4 * LANES <= columns:
+            quantize_vectors(x + i, y + i, vsplat(f.alpha), &bounds, 4, 1)
+            i += 4 * LANES
+        while i < columns:
+            i = min(i, columns - LANES)
+            quantize_vectors(x + i * step, y + i, vsplat(f.alpha), &bounds, 1, step)
+            i += LANES
+
+
+cdef void dequantize_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    if plane.columns < PANEL:
+        map_plane(job, task, plane)
+        return
+    cdef Activation f = job.step.options.map.instructions[0].operation
+    cdef Py_ssize_t columns = plane.columns, step = plane.across[1], row, i
+    cdef char gathered[PANEL]
+    cdef const char* x
+    cdef float* y
+    cdef int v
+    for row in range(plane.rows):
+        x, y, i = plane.data[1] + row * plane.down[1], float_of(plane, Y, row, 0), 0
+        while i < columns:
+            i = min(i, columns - PANEL)
+            if step == 2:
+                copy_every_other_byte(x + 2 * i, gathered)
+            for v in range(PANEL // LANES):
+                vstore(y + i + v * LANES, dequantized((&gathered[0] if step == 2 else x + i) + v * LANES, f))
+            i += PANEL
+
+
+cdef inline void scale_sums(const float* sums, const float* scale, const float* shift, Activation clip, float* y,
+                            Py_ssize_t lanes) noexcept nogil:
+    cdef vec value = vmul(vfrom_ints(ifrom_bits(load_some(sums, lanes))), load_some(scale, lanes))
+    store_some(y, unary(F_CLIP, vadd(value, load_some(shift, lanes)), clip.alpha, clip.beta), lanes)
+
+
+cdef void scaled_sums_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    """Multiply by one operand and add another, which are the same in each row, and then apply any activation."""
+    cdef const MapOptions* program = &job.step.options.map
+    cdef const Activation* last = &program.instructions[program.count - 1].operation
+    cdef Activation clip = last[0] if last.function == F_CLIP else Activation(F_CLIP, -INFINITY, INFINITY)
+    cdef const float* scale = <const float*>plane.data[2]
+    cdef const float* shift = <const float*>plane.data[3]
+    cdef Py_ssize_t columns = plane.columns, x_stride = plane.down[1], y_stride = plane.down[Y], first = 0, row, i
+    cdef const float* x
+    cdef float* y
+    cdef Rows rows
+    while first < plane.rows:
+        x, y = float_of(plane, 1, first, 0), float_of(plane, Y, first, 0)
+        rows = Rows(y, y, y, min(plane.rows - first, SCALED_ROWS), columns, y_stride)
+        for row in range(rows.count):
+            i = 0
+            while i + LANES <= columns:
+                scale_sums(x + i, scale + i, shift + i, clip, y + i, LANES)
+                i += LANES
+            if i < columns:
+                scale_sums(x + i, scale + i, shift + i, clip, y + i, columns - i)
+            x, y = x + x_stride, y + y_stride
+        if y_stride == columns:
+            rows.count, rows.length = 1, rows.count * columns
+        if last.function not in (F_ADD, F_CLIP):
+            apply(last, &rows)
+        first += SCALED_ROWS
+
+
+cdef void convert_quantized(const Job* job, const Task* task) noexcept nogil:
+    cdef int source = type_of(job, 1)
+    if source == T_INT32: walk(job, task, scaled_sums_plane)
+    elif source == T_UINT8: walk(job, task, dequantize_plane)
+    else: walk(job, task, quantize_plane)
+
+
+cdef inline bint is_walked_as(const Job* job, int operand, int type, Py_ssize_t most_step) noexcept nogil:
+    return (has(job, operand) and type_of(job, operand) == type
+            and 1 <= stride_of(job, operand, job.walked_axes - 1) <= most_step)
+
+
+cdef inline bint is_by_column(const Job* job, int operand) noexcept nogil:
+    return is_walked_as(job, operand, T_FLOAT32, 1) and stride_of(job, operand, job.walked_axes - 2) == 0
+
+
+cdef inline bint is_scaling_of_sums(const Job* job) noexcept nogil:
+    cdef const Instruction* steps = &job.step.options.map.instructions[0]
+    cdef int count = job.step.options.map.count, last = steps[count - 1].operation.function
+    return (count in (3, 4)
+            and is_walked_as(job, Y, T_FLOAT32, 1)
+            and is_walked_as(job, 1, T_INT32, 1)
+            and is_by_column(job, 2)
+            and is_by_column(job, 3)
+            and size_of(job, Y, job.walked_axes - 1) >= LANES
+            and is_instruction(steps, F_IDENTITY, 1, 0)
+            and is_instruction(steps + 1, F_MUL, MAX_OPERANDS, 2)
+            and is_instruction(steps + 2, F_ADD, MAX_OPERANDS + 1, 3)
+            and (count == 3 or (last > F_CONSTANT and last < F_ADD and steps[3].arguments[0] == MAX_OPERANDS + 2)))
+
+
+cdef bint is_conversion(const Job* job) noexcept nogil:
+    """Return whether a job that is prepared as a map holds one of these programs.
+
+    The first two may also take every other element, as after a channel shuffle.
+    """
+    cdef const Instruction* first = &job.step.options.map.instructions[0]
+    if job.step.options.map.count > 1:
+        return is_scaling_of_sums(job)
+    if is_instruction(first, F_QUANTIZE, 1, 0) and is_ordinary(first.operation):
+        return is_walked_as(job, Y, T_UINT8, 1) and is_walked_as(job, 1, T_FLOAT32, 2)
+    return (is_instruction(first, F_DEQUANTIZE, 1, 0)
+            and is_walked_as(job, Y, T_FLOAT32, 1)
+            and is_walked_as(job, 1, T_UINT8, 2))
+
+
+cdef void prepare_any_map(Job* job) noexcept nogil:
+    prepare_map(job)
+    if is_quantized_add(job):
+        job.kernel = quantized_add
+    elif QUICK_PAIRS and is_conversion(job):
+        job.kernel = convert_quantized
