@@ -8,8 +8,15 @@ from dataclasses import replace
 from micrort import Boxes
 from micrort.cli import options
 from micrort.cli.errors import CommandError
-from micrort.cli.inputs.preprocess import Preprocessing, add_preprocessing_options, check_options, target_size
-from micrort.cli.loading import Recipe
+from micrort.cli.inputs.preprocess import (
+    Preprocessing,
+    add_preprocessing_options,
+    check_options,
+    preprocessing_from,
+    target_size,
+)
+from micrort.cli.loading import Recipe, add_model_options, recipe_from
+from micrort.cli.model_file import ModelFile
 from micrort.ir.boxes import HEADS
 from micrort.ir.frames import FORMATS, MATRICES
 from micrort.runtime.pictures import picture_slot
@@ -17,6 +24,19 @@ from micrort.runtime.signature import TensorInfo, check_names, quoted
 
 BOX_SETTINGS = ("score", "iou", "limit", "background")
 YUV_SETTINGS = ("matrix", "full_range")
+
+
+def add_pipeline_options(parser: argparse.ArgumentParser) -> None:
+    """Declare the options of a command that saves a whole pipeline: frames, the model, and boxes."""
+    _add_frame_options(parser)
+    add_box_options(parser)
+    add_model_options(parser, without=["--threads"])
+
+
+def pipeline_from(args: argparse.Namespace) -> Recipe:
+    recipe = recipe_from(args, ModelFile(args.model))
+    recipe = _with_frames(recipe, args, preprocessing_from(args))
+    return with_boxes(recipe, args)
 
 
 def add_box_options(parser: argparse.ArgumentParser) -> None:
@@ -37,7 +57,7 @@ def with_boxes(recipe: Recipe, args: argparse.Namespace) -> Recipe:
     return replace(recipe, boxes=Boxes(args.boxes, **settings)) if args.boxes else recipe
 
 
-def add_frame_options(parser: argparse.ArgumentParser) -> None:
+def _add_frame_options(parser: argparse.ArgumentParser) -> None:
     about = f"The model gets (pixel / 255 - mean) / std.\nThe formats are {', '.join(FORMATS)}."
     group = parser.add_argument_group("frames", about)
     add = group.add_argument
@@ -49,7 +69,7 @@ def add_frame_options(parser: argparse.ArgumentParser) -> None:
     add("--full-range", action="store_true", help="YUV's luma is from 0 to 255, and not from 16 to 235")
 
 
-def with_frames(recipe: Recipe, args: argparse.Namespace, how: Preprocessing) -> Recipe:
+def _with_frames(recipe: Recipe, args: argparse.Namespace, how: Preprocessing) -> Recipe:
     settings = {name: value for name in ("antialias", *YUV_SETTINGS) if (value := getattr(args, name))}
     if not args.frame:
         if settings or how != Preprocessing():

@@ -14,20 +14,8 @@ MAX_IDENTIFIER = 40
 
 # A model's header must not hide one of these, nor its functions one of the engine's.
 TAKEN = {
-    *(
-        "main",
-        "micrort",
-        "assert",
-        "complex",
-        "ctype",
-        "errno",
-        "features",
-        "fenv",
-        "float",
-        "inttypes",
-        "io",
-        "limits",
-    ),
+    *("main", "micrort"),
+    *("assert", "complex", "ctype", "errno", "features", "fenv", "float", "inttypes", "io", "limits"),
     *("locale", "malloc", "math", "memory", "omp", "pthread", "sched", "signal", "stdarg", "stdbool", "stddef"),
     *("stdint", "stdio", "stdlib", "string", "strings", "time", "unistd", "wchar", "alloca", "endian", "fcntl"),
     *string.ascii_lowercase,

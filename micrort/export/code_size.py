@@ -12,34 +12,34 @@ from typing import NamedTuple
 from micrort import engine
 
 
-class Part(NamedTuple):
+class Kilobytes(NamedTuple):
     compact: int  # at -Os
     unrolled: int  # at -O2
 
 
-ENGINE = Part(16, 25)
-FLOWS = Part(35, 35)  # the interpreter, the specialiser and the validator
-MORE_FUNCTIONS = Part(11, 36)  # those beyond arithmetic, clipping and quantization
-OTHER_KIND = Part(3, 4)
-KINDS = {
-    "conv": Part(8, 60),
-    "depthwise": Part(4, 100),
-    "pool": Part(6, 8),
-    "map": Part(8, 8),
-    "integer_map": Part(11, 13),
-    "reduce": Part(4, 19),
-    "softmax": Part(7, 7),
-    "fft": Part(8, 60),
-    "grid_sample": Part(4, 16),
-    "attention": Part(10, 38),
-    "frame": Part(5, 9),
+CORE = Kilobytes(16, 25)
+FLOWS = Kilobytes(35, 35)  # the interpreter, the specialiser and the validator
+MORE_FUNCTIONS = Kilobytes(11, 36)  # those beyond arithmetic, clipping and quantization
+OTHER_KIND = Kilobytes(3, 4)
+BY_KIND = {
+    "conv": Kilobytes(8, 60),
+    "depthwise": Kilobytes(4, 100),
+    "pool": Kilobytes(6, 8),
+    "map": Kilobytes(8, 8),
+    "integer_map": Kilobytes(11, 13),
+    "reduce": Kilobytes(4, 19),
+    "softmax": Kilobytes(7, 7),
+    "fft": Kilobytes(8, 60),
+    "grid_sample": Kilobytes(4, 16),
+    "attention": Kilobytes(10, 38),
+    "frame": Kilobytes(5, 9),
 }
 # The layouts of weights in each group share one kernel.
-LAYOUTS = {
-    ("panels",): Part(12, 0),  # "conv" has its unrolled tiles
-    ("winograd2", "winograd4", "winograd_taps"): Part(6, 36),
-    ("gemv",): Part(1, 4),
-    ("bytes", "nibbles"): Part(2, 19),
+BY_LAYOUTS = {
+    ("panels",): Kilobytes(12, 0),  # "conv" has its unrolled tiles
+    ("winograd2", "winograd4", "winograd_taps"): Kilobytes(6, 36),
+    ("gemv",): Kilobytes(1, 4),
+    ("bytes", "nibbles"): Kilobytes(2, 19),
 }
 
 
@@ -53,8 +53,8 @@ class CodeSize(NamedTuple):
 def estimate(kinds: int, layouts: int, are_basic: bool, has_flow: bool) -> CodeSize:
     """Add up the parts that these masks of port/sets.h leave in."""
     used = set(_named(layouts, engine.WEIGHT_LAYOUTS))
-    parts = [ENGINE, *(KINDS.get(kind, OTHER_KIND) for kind in _named(kinds, engine.KINDS))]
-    parts += [part for group, part in LAYOUTS.items() if used.intersection(group)]
+    parts = [CORE, *(BY_KIND.get(kind, OTHER_KIND) for kind in _named(kinds, engine.KINDS))]
+    parts += [part for group, part in BY_LAYOUTS.items() if used.intersection(group)]
     if has_flow:
         parts.append(FLOWS)
     if not are_basic:

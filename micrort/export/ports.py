@@ -35,7 +35,8 @@ class Parameter:
 
     @property
     def declaration(self) -> str:
-        return f"{'const ' * self.is_input}{self.element} *{self.identifier}"
+        pointer = f"{self.element} *{self.identifier}"
+        return f"const {pointer}" if self.is_input else pointer
 
     @property
     def buffer(self) -> str:

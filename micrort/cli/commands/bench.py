@@ -23,19 +23,19 @@ from micrort.cli.inputs.samples import Samples
 from micrort.cli.loading import add_model_options
 from micrort.cli.model_file import ModelFile
 from micrort.cli.output import saving, terminal
-from micrort.cli.output.tables import (
+from micrort.cli.output.steps import (
+    STEP_ALIGNMENT,
     STEP_HEADINGS,
     block_records,
-    bytes_text,
     plan_totals,
-    print_table,
-    seconds_text,
     short_name,
     step_cells,
     step_record,
     step_rows,
     step_title,
 )
+from micrort.cli.output.tables import print_table
+from micrort.cli.output.units import bytes_text, seconds_text
 from micrort.host.threads import thread_count
 
 EPILOG = """\
@@ -147,10 +147,13 @@ def _print_profile(plan: PlanInfo, steps: Sequence[StepInfo]) -> None:
         seconds = step.seconds or 0
         share = f"{seconds / total:.1%}"
         rate = f"{step.gflops:.1f}" if step.gflops else ""
-        runs = [f"{step.runs:,}"] * has_loops
+        runs = [f"{step.runs:,}"] if has_loops else []
         rows.append((*step_cells(number, step), *runs, seconds_text(seconds), share, rate, short_name(step)))
-    headings = (*STEP_HEADINGS, *["runs"] * has_loops, "time", "share", "GFLOP/s", "node")
-    print_table([headings, *step_rows(plan, steps, rows)], ">><<<>>" + ">" * has_loops + ">>><")
+    figures = ["time", "share", "GFLOP/s"]
+    if has_loops:
+        figures.insert(0, "runs")
+    headings = (*STEP_HEADINGS, *figures, "node")
+    print_table([headings, *step_rows(plan, steps, rows)], STEP_ALIGNMENT + ">" * len(figures) + "<")
     print()
 
 

@@ -182,7 +182,5 @@ def _print_text(verdict: Verdict, against: str, tolerance: float) -> None:
     ]
     print_table(rows, "<<><", heading=False)
     if first := verdict.mismatch:
-        line = (
-            f'  first at {first.operator} "{first.node}", whose output "{first.tensor}" is off by {first.distance:.1e}'
-        )
-        print(terminal.printable(line))
+        node = f'{first.operator} "{first.node}"'
+        print(terminal.printable(f'  first at {node}, whose output "{first.tensor}" is off by {first.distance:.1e}'))

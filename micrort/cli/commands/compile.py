@@ -9,13 +9,13 @@ from pathlib import Path
 import micrort
 from micrort.cli import options
 from micrort.cli.errors import Status
-from micrort.cli.inputs.preprocess import preprocessing_from
-from micrort.cli.loading import Recipe, add_model_options, free_inputs, recipe_from, with_batch_of_one
-from micrort.cli.model_file import ModelFile
+from micrort.cli.free_shapes import free_inputs
+from micrort.cli.loading import Recipe, with_batch_of_one
 from micrort.cli.output import saving
-from micrort.cli.output.tables import bytes_text, plan_totals
+from micrort.cli.output.steps import plan_totals
 from micrort.cli.output.terminal import printable
-from micrort.cli.pipeline import add_box_options, add_frame_options, with_boxes, with_frames
+from micrort.cli.output.units import bytes_text
+from micrort.cli.pipeline import add_pipeline_options, pipeline_from
 from micrort.runtime.batches import shapes_for_one_sample
 
 EPILOG = """\
@@ -36,18 +36,13 @@ def add_parser(commands: options.Commands) -> None:
     parser = options.add_command(commands, "compile", run, "save a model as an .mrt file", usage, description, EPILOG)
     parser.add_argument("-o", "--output", metavar="PATH", required=True, help="the file to write, or its folder")
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    add_frame_options(parser)
-    add_box_options(parser)
-    add_model_options(parser, without=["--threads"])
+    add_pipeline_options(parser)
 
 
 def run(args: argparse.Namespace) -> Status:
-    target = Path(args.output)
-    if saving.names_a_folder(args.output):
-        target /= f"{Path(args.model).stem}.mrt"
+    target = saving.destination(args.output, f"{Path(args.model).stem}.mrt")
     saving.refuse_overwriting([target], [Path(args.model)])
-    recipe = recipe_from(args, ModelFile(args.model))
-    recipe = with_boxes(with_frames(recipe, args, preprocessing_from(args)), args)
+    recipe = pipeline_from(args)
     with saving.writing_to(target):
         model = _save(recipe, target)
 

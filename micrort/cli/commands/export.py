@@ -9,16 +9,16 @@ from pathlib import Path
 
 from micrort.cli import options
 from micrort.cli.errors import CommandError, Status
-from micrort.cli.inputs.preprocess import preprocessing_from
-from micrort.cli.loading import Recipe, add_model_options, ask_for_shapes, recipe_from, with_batch_of_one
-from micrort.cli.model_file import ModelFile
+from micrort.cli.free_shapes import ask_for_shapes
+from micrort.cli.loading import Recipe, with_batch_of_one
 from micrort.cli.output import saving, terminal
-from micrort.cli.output.tables import bytes_text
-from micrort.cli.pipeline import add_box_options, add_frame_options, with_boxes, with_frames
+from micrort.cli.output.units import bytes_text
+from micrort.cli.pipeline import add_pipeline_options, pipeline_from
 from micrort.export.c_text import model_identifier
 from micrort.export.folder import Files, write_folder
 from micrort.export.library import library_files
-from micrort.export.model import EXAMPLES, ExportedModel
+from micrort.export.model import ExportedModel
+from micrort.export.sources import EXAMPLES, model_files
 from micrort.formats import mrt
 from micrort.host.threads import MAX_THREADS
 from micrort.ir.dtypes import Array
@@ -47,9 +47,7 @@ def add_parser(commands: options.Commands) -> None:
         "--threads", metavar="N", type=options.positive_integer, help="run on N threads, if built with -fopenmp"
     )
     parser.add_argument("--json", action="store_true", help="print one JSON object")
-    add_frame_options(parser)
-    add_box_options(parser)
-    add_model_options(parser, without=["--threads"])
+    add_pipeline_options(parser)
 
 
 def run(args: argparse.Namespace) -> Status:
@@ -64,7 +62,7 @@ def run(args: argparse.Namespace) -> Status:
         return Status.OK
 
     model = _exported(args)
-    _write(folder, model.files())
+    _write(folder, model_files(model))
     if args.json:
         print(json.dumps({"folder": str(folder), "name": model.name, **_sizes(model)}))
     else:
@@ -109,8 +107,7 @@ def _exported(args: argparse.Namespace) -> ExportedModel:
         raise CommandError(f"--name {args.name} can't name C files and functions; try --name {name}")
     if unsized := [format for _, format, size in args.frame if size is None]:
         raise CommandError(f"an exported model takes frames of one size. Give it, as in --frame {unsized[0]}:1280x720")
-    recipe = with_frames(recipe_from(args, ModelFile(args.model)), args, preprocessing_from(args))
-    recipe = with_batch_of_one(with_boxes(recipe, args))
+    recipe = with_batch_of_one(pipeline_from(args))
     exported = ExportedModel(_compiled(recipe), name, min(args.threads or 1, MAX_THREADS))
     if exported.file.size <= MAX_LEAN_FILE_BYTES and not (exported.has_flow or recipe.file.is_compiled):
         with lean_planning():

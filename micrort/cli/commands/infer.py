@@ -14,11 +14,12 @@ from typing import Any, BinaryIO
 import micrort
 from micrort.cli import options
 from micrort.cli.errors import FILE_ERRORS, CommandError, Status, report_bad_file
+from micrort.cli.free_shapes import free_inputs
 from micrort.cli.inputs import pictures
 from micrort.cli.inputs.feeds import Feeder, Feeds, find_sources
 from micrort.cli.inputs.labels import DEFAULT_ENCODING, read_labels
 from micrort.cli.inputs.preprocess import Preprocessing, add_picture_options, preprocessing_from
-from micrort.cli.loading import Recipe, add_model_options, free_inputs, recipe_from
+from micrort.cli.loading import Recipe, add_model_options, recipe_from
 from micrort.cli.model_file import ModelFile
 from micrort.cli.output import boxes, results, saving, terminal
 from micrort.cli.output.postprocess import layout_from_shape, sole_picture, to_pixels
@@ -61,7 +62,7 @@ def add_parser(commands: options.Commands) -> None:
     add("--select", metavar="NAME", action="append", dest="outputs", help="only this output or inner tensor")
     add("--json", action="store_true", help="print one line of JSON for each input")
     add("-o", "--output", metavar="PATH", help="save to FILE.npz or FILE.png; with many inputs, to a folder")
-    add("--format", choices=saving.FORMATS, help="what to save in a folder (default: npz)")
+    add("--format", choices=saving.FILE_FORMATS, help="what to save in a folder (default: npz)")
     add("--range", metavar="BLACK,WHITE", type=options.interval, help="a PNG's scale (default: judged by the values)")
     add("--channels", choices=["first", "last"], help="where a PNG's output has them (default: as the model says)")
     add_model_options(parser, without=["--layout", "--outputs"])
@@ -95,7 +96,8 @@ def run(args: argparse.Namespace) -> Status:
                     batches = {len(array) for array in feeds.values() if array.ndim}
                     record["outputs"] = results.summarise(outputs, shown, labels, args.top, batches)
                 if targets:
-                    record["saved"] = str(target := targets[file])
+                    target = targets[file]
+                    record["saved"] = str(target)
                     if target.suffix.lower() != ".png":
                         _save(target, partial(saving.write_npz, outputs))
                     elif is_detector:

@@ -14,16 +14,17 @@ from micrort.cli.model_file import ModelFile
 from micrort.cli.output import saving, terminal
 from micrort.cli.output.page import render_page
 from micrort.cli.output.report import ModelReport, report_model, report_unsupported
-from micrort.cli.output.tables import (
+from micrort.cli.output.steps import (
+    STEP_ALIGNMENT,
     STEP_HEADINGS,
     block_records,
     plan_totals,
-    print_table,
     short_name,
     step_cells,
     step_record,
     step_rows,
 )
+from micrort.cli.output.tables import print_table
 from micrort.errors import summarise
 
 EPILOG = """\
@@ -100,7 +101,8 @@ def _print_text(report: ModelReport) -> None:
     if report.plan:
         print()
         rows = [(*step_cells(number, step), short_name(step)) for number, step in enumerate(report.plan.steps)]
-        print_table([(*STEP_HEADINGS, "node"), *step_rows(report.plan, report.plan.steps, rows)], ">><<<>><")
+        headings = (*STEP_HEADINGS, "node")
+        print_table([headings, *step_rows(report.plan, report.plan.steps, rows)], STEP_ALIGNMENT + "<")
         print()
         print_table(report.total_rows(), "<<", heading=False)
 

@@ -20,7 +20,8 @@ from micrort.cli.inputs.feeds import Feeder, Feeds, find_sources
 from micrort.cli.inputs.preprocess import add_picture_options, preprocessing_from
 from micrort.cli.model_file import ModelFile
 from micrort.cli.output import saving, terminal
-from micrort.cli.output.tables import bytes_text, print_table, seconds_text
+from micrort.cli.output.tables import print_table
+from micrort.cli.output.units import bytes_text, seconds_text
 
 if TYPE_CHECKING:
     from micrort.quantizer import LayerCost, Report
@@ -38,7 +39,7 @@ A distance is the root mean square of the errors over that of the float model's 
 SHOWN_LAYERS = 5  # besides those that stay float
 TIMING_ROUNDS = 5
 ROUND_SECONDS = 0.03
-FAR = 0.1  # a distance that is worth a warning
+WARNING_DISTANCE = 0.1
 REASONS = {
     "asked": "stays float, as asked",
     "small": "stays float, being too small to gain",
@@ -78,9 +79,7 @@ def run(args: argparse.Namespace) -> Status:
     source = parse(model_file.source())
     original = micrort.load(source, threads=args.threads)
     sources = find_sources(args.inputs, original.inputs)
-    target = Path(args.output)
-    if saving.names_a_folder(args.output):
-        target /= f"{Path(args.model).stem}_int8.onnx"
+    target = saving.destination(args.output, f"{Path(args.model).stem}_int8.onnx")
     saving.refuse_overwriting([target], [Path(args.model), *sources.paths])
 
     samples = _Samples(Feeder(original, sources.named, preprocessing_from(args)), sources.files)
@@ -100,7 +99,7 @@ def run(args: argparse.Namespace) -> Status:
         _print_text(target, report, before, after)
     if report.outliers:
         terminal.note(f"left out {report.outliers} of the samples, whose values are far larger than all the others'")
-    if max(report.distances.values()) >= FAR:
+    if max(report.distances.values()) >= WARNING_DISTANCE:
         terminal.note(
             "an output is far from the float model's. If that matters, try --keep-float with the costliest layers."
         )
@@ -154,11 +153,10 @@ def _least_seconds(models: Sequence[micrort.Model], feeds: Feeds) -> list[float]
 
 def _print_text(target: Path, report: Report, before: Footprint, after: Footprint) -> None:
     in_int8 = [layer for layer in report.layers if not layer.stays_float]
-    calibration = f"calibrated on {report.samples} sample{'s' * (report.samples != 1)}"
-    print(
-        terminal.printable(f"{target}: {len(in_int8)} of {len(report.layers)} layers in int8, {calibration}"),
-        end="\n\n",
-    )
+    samples = "1 sample" if report.samples == 1 else f"{report.samples} samples"
+    summary = f"{target}: {len(in_int8)} of {len(report.layers)} layers in int8, calibrated on {samples}"
+    print(terminal.printable(summary))
+    print()
     sizes = "size", bytes_text(before.bytes), bytes_text(after.bytes), f"{before.bytes / after.bytes:.2f}x"
     times = "time", seconds_text(before.seconds), seconds_text(after.seconds), f"{before.seconds / after.seconds:.2f}x"
     print_table([("", "float", "int8", "gain"), sizes, times], "<>>>")
@@ -172,7 +170,7 @@ def _print_text(target: Path, report: Report, before: Footprint, after: Footprin
 
 
 def _layer_rows(layer: LayerCost) -> Iterator[tuple[str, str]]:
-    """A name is given whole, for --keep-float. It may fill the line, so a reason goes on the next."""
+    """Yield a row with the layer's whole name, for --keep-float, and another with any reason why it stays float."""
     yield "" if layer.distance is None else f"{layer.distance:.2%}", f"{layer.operator} {layer.name}"
     if layer.stays_float:
         yield "", f"  {REASONS[layer.stays_float]}"

@@ -14,12 +14,12 @@ from micrort.cli.inputs import tiff
 from micrort.ir.dtypes import Array
 
 Opened = Any  # a file that Pillow has opened but not decoded; each format has attributes of its own
-Samples = tuple[Array, int]  # of shape (height, width, channels), and the value of white
+DeepSamples = tuple[Array, int]  # of shape (height, width, channels), and the value of white
 
 AVIF_HIGH_BIT_DEPTH = 0x40  # in the third byte of an av1C box
 
 
-def read_deep(picture: Opened, file: BinaryIO, reopen: Callable[[], Opened]) -> Samples | None:
+def read_deep(picture: Opened, file: BinaryIO, reopen: Callable[[], Opened]) -> DeepSamples | None:
     """Return the upright samples, with any alpha last, or None if Pillow's 8 bits hold them all."""
     if picture.format == "TIFF":
         return _read_tiff(picture, reopen)
@@ -35,7 +35,7 @@ def read_deep(picture: Opened, file: BinaryIO, reopen: Callable[[], Opened]) -> 
     return None
 
 
-def _read_tiff(picture: Opened, reopen: Callable[[], Opened]) -> Samples | None:
+def _read_tiff(picture: Opened, reopen: Callable[[], Opened]) -> DeepSamples | None:
     tags = picture.tag_v2
     bits, kind = tiff.sample_type(tags)
     inverted = tags.get(tiff.PHOTOMETRIC) == tiff.WHITE_IS_ZERO
@@ -58,7 +58,7 @@ def _read_tiff(picture: Opened, reopen: Callable[[], Opened]) -> Samples | None:
     return (white - samples if inverted else samples), white
 
 
-def _read_png(picture: Opened, reopen: Callable[[], Opened]) -> Samples | None:
+def _read_png(picture: Opened, reopen: Callable[[], Opened]) -> DeepSamples | None:
     raw_mode = _raw_mode(picture)
     if not raw_mode.endswith(";16B"):
         return None
@@ -72,7 +72,7 @@ def _read_png(picture: Opened, reopen: Callable[[], Opened]) -> Samples | None:
     return samples, 65535
 
 
-def _read_netpbm(picture: Opened, file: BinaryIO) -> Samples | None:
+def _read_netpbm(picture: Opened, file: BinaryIO) -> DeepSamples | None:
     decoder, _, offset, arguments = picture.tile[0]
     if picture.mode == "F":
         return _upright(picture), 1

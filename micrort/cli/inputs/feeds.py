@@ -125,7 +125,7 @@ class Feeder:
                     return arrays.read_arrays(file, inputs)
                 if start.startswith(PICKLE_SIGNATURE):
                     raise BadFileError("looks like a pickle, which is never loaded. Save it with numpy.save.")
-                picture = pictures.decode(file, self._preprocessing.frame)
+                picture = pictures.decode(file, self._preprocessing.page)
         except OSError as error:
             raise BadFileError(error.strerror or str(error)) from error
 

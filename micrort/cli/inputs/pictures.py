@@ -23,7 +23,7 @@ if TYPE_CHECKING:
 MAX_PIXELS = 250_000_000  # above the largest phone and medium-format sensors
 
 # Named one by one because Pillow also opens formats, such as EPS, by running another program.
-FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM")
+PILLOW_FORMATS = ("PNG", "JPEG", "WEBP", "AVIF", "GIF", "BMP", "TIFF", "PPM")
 SUFFIXES = {
     *(".png", ".jpg", ".jpeg", ".jpe", ".jfif", ".webp", ".avif", ".gif"),
     *(".bmp", ".tif", ".tiff", ".pbm", ".pgm", ".ppm", ".pnm"),
@@ -83,7 +83,7 @@ def decode(file: BinaryIO, frame: int | None = None) -> Picture:
     except (Image.DecompressionBombWarning, Image.DecompressionBombError):
         raise BadFileError(f"has more than {MAX_PIXELS:,} pixels, the limit for a picture") from None
     except UnidentifiedImageError:
-        raise BadFileError(f"is neither a NumPy file nor a readable picture ({', '.join(FORMATS)})") from None
+        raise BadFileError(f"is neither a NumPy file nor a readable picture ({', '.join(PILLOW_FORMATS)})") from None
     except Exception as error:  # each of Pillow's decoders fails in its own way
         raise BadFileError(f"is a damaged or incomplete picture ({error})") from error
 
@@ -119,7 +119,7 @@ def _open(file: BinaryIO, frame: int | None) -> Opened:
     from PIL import Image, UnidentifiedImageError
 
     try:
-        picture = Image.open(file, formats=[name for name in FORMATS if name in Image.OPEN])
+        picture = Image.open(file, formats=[name for name in PILLOW_FORMATS if name in Image.OPEN])
     except UnidentifiedImageError:
         tiff.refuse_if_tiff(file)
         raise

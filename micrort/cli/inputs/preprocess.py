@@ -29,7 +29,7 @@ class Preprocessing:
     bgr: bool = False
     mean: tuple[float, ...] | None = None
     std: tuple[float, ...] | None = None
-    frame: int | None = None  # from 1
+    page: int | None = None  # of a file with several pictures, from 1
     fill: tuple[int, ...] | None = None
 
     def as_frame(self, format: str, **settings: Any) -> Frame:
@@ -147,7 +147,7 @@ def _from_deep_picture(picture: Picture, frame: Frame, info: TensorInfo) -> Arra
 def _to_frame(picture: Picture, info: TensorInfo, how: Preprocessing) -> Array:
     """Give a picture the format of the frames that a saved model takes."""
     takes, pixels = f'input "{info.name}" takes {info.frame} frames', FORMATS[info.frame or ""]
-    if how != Preprocessing(frame=how.frame):
+    if how != Preprocessing(page=how.page):
         raise CommandError(f"{takes}, and the file has settled how: leave out the options for pictures")
     if pixels.is_yuv:
         raise BadFileError(f"is a picture, but {takes}. Give it one in an .npy file.")

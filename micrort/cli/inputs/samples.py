@@ -9,9 +9,10 @@ import numpy as np
 
 import micrort
 from micrort.cli.errors import CommandError
+from micrort.cli.free_shapes import ask_for_shapes
 from micrort.cli.inputs.feeds import Feeder, Feeds, Sources, find_sources
 from micrort.cli.inputs.preprocess import preprocessing_from
-from micrort.cli.loading import ask_for_shapes, recipe_from, with_batch_of_one
+from micrort.cli.loading import recipe_from, with_batch_of_one
 from micrort.cli.model_file import ModelFile
 from micrort.cli.output import terminal
 from micrort.ir.dtypes import Array

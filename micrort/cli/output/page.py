@@ -11,8 +11,9 @@ from string import Template
 
 from micrort import PlanInfo, StepInfo
 from micrort.cli.output.report import ModelReport
-from micrort.cli.output.tables import STEP_HEADINGS, bytes_text, count_text, step_cells, step_rows, step_title
+from micrort.cli.output.steps import STEP_HEADINGS, step_cells, step_rows, step_title
 from micrort.cli.output.terminal import printable
+from micrort.cli.output.units import bytes_text, count_text
 from micrort.errors import summarise
 from micrort.runtime.info import Allocation
 

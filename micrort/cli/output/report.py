@@ -6,8 +6,8 @@ from dataclasses import dataclass, field
 from typing import TYPE_CHECKING
 
 import micrort
-from micrort.cli.loading import ask_for_shapes
-from micrort.cli.output.tables import bytes_text, count_text
+from micrort.cli.free_shapes import ask_for_shapes
+from micrort.cli.output.units import bytes_text, count_text
 from micrort.errors import Problem
 from micrort.ir.dim import DeclaredShape
 from micrort.runtime.signature import describe

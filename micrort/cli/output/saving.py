@@ -18,20 +18,25 @@ from micrort.formats.protection import check_overwrite
 from micrort.host.sources import identity_of
 from micrort.ir.dtypes import Array
 
-FORMATS = ("npz", "png")
+FILE_FORMATS = ("npz", "png")
+
+
+def destination(output: str, default_name: str) -> Path:
+    """Return the file that -o names or, if it names a folder, the one of this name in it."""
+    return Path(output, default_name) if _names_a_folder(output) else Path(output)
 
 
 def destinations(output: str, file_format: str | None, files: Sequence[Path], many: bool) -> dict[Path, Path]:
     """Return the file that each input's results go to."""
     path = Path(output)
     named_format = path.suffix.lower().removeprefix(".")
-    if names_a_folder(output) or (many and named_format not in FORMATS):
+    if _names_a_folder(output) or (many and named_format not in FILE_FORMATS):
         if path.exists() and not path.is_dir():
             raise CommandError(f"with many inputs -o names a folder, but {output} is a file")
         return {file: path / f"{stem}.{file_format or 'npz'}" for file, stem in _distinct_stems(files).items()}
     if many:
         raise CommandError(f"with many inputs -o names a folder: try -o {path.with_suffix('')} --format {named_format}")
-    if named_format not in FORMATS:
+    if named_format not in FILE_FORMATS:
         raise CommandError(f"-o {output} must end in .npz or .png, or in / for a folder")
     if file_format not in (None, named_format):
         raise CommandError(f"-o {output} and --format {file_format} disagree")
@@ -45,10 +50,6 @@ def refuse_overwriting(targets: Iterable[Path], inputs: Iterable[Path]) -> None:
         if _file_key(target) in originals:
             raise CommandError(f"saving to {target} would overwrite an input. Choose another name.")
         check_overwrite(target)
-
-
-def names_a_folder(output: str) -> bool:
-    return output.endswith(("/", os.sep)) or os.path.isdir(output)
 
 
 @contextmanager
@@ -79,6 +80,10 @@ def write_npz(arrays: dict[str, Array], file: BinaryIO) -> None:
                 # The format has no bfloat16, which would come back as raw bytes.
                 stored = array.astype(np.float32) if array.dtype.name == "bfloat16" else array
                 np.save(member, stored, allow_pickle=False)
+
+
+def _names_a_folder(output: str) -> bool:
+    return output.endswith(("/", os.sep)) or os.path.isdir(output)
 
 
 def _file_key(path: Path) -> tuple[int, ...] | str:

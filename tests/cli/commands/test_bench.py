@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 from builder import Net
 
-from micrort.cli.output.tables import bytes_text, seconds_text
+from micrort.cli.output.units import bytes_text, seconds_text
 
 from ..tiny_models import classifier, reshaper, save_array, saved, sum_and_product
 
