@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import field
 from itertools import count
 
@@ -20,7 +20,7 @@ class Label:
 
 
 @mutable
-class Run:
+class RunBlock:
     inputs: list[Variable] = field(default_factory=list)
     outputs: list[Variable] = field(default_factory=list)
 
@@ -40,12 +40,12 @@ class Assign:
     origin: Origin | None = None
 
 
-Item = Run | Jump | Assign | Label
+Item = RunBlock | Jump | Assign | Label
 
 
 def encode(items: Sequence[Item], inputs: Sequence[Variable], outputs: Sequence[Variable]) -> FlowCode:
     """Number the variables and the blocks. A variable is released, or moved, where it is read for the last time."""
-    runs = [item for item in items if isinstance(item, Run)]
+    runs = [item for item in items if isinstance(item, RunBlock)]
     others = (variable for item in items for variable in (*_written(item), *_read(item)))
     listed = [*inputs, *outputs, *(variable for run in runs for variable in run.outputs), *others]
     numbers = dict(zip(dict.fromkeys(listed), count()))
@@ -59,16 +59,18 @@ def encode(items: Sequence[Item], inputs: Sequence[Variable], outputs: Sequence[
         if isinstance(item, Label):
             places[item] = len(commands)
         commands += [Command("release", number) for number in sorted(map(numbers.__getitem__, dead[position]))]
-        if isinstance(item, Run):
+        if isinstance(item, RunBlock):
             commands.append(Command("run", block_numbers[item]))
         elif isinstance(item, Jump):
             jumps[len(commands)] = item.to
             condition = numbers[item.unless] if item.unless else 0
             commands.append(Command("jump_unless" if item.unless else "jump", 0, condition, item.origin))
         elif isinstance(item, Assign):
-            action = "append" if item.appends else "copy" if item.source in live[position + 1] else "move"
+            is_moved = not item.appends and item.source not in live[position + 1]
+            action = "append" if item.appends else "move" if is_moved else "copy"
             commands.append(Command(action, numbers[item.target], numbers[item.source], item.origin))
-            dead[position + 1] -= {item.source} if action == "move" else set()
+            if is_moved:
+                dead[position + 1].discard(item.source)
     for position, label in jumps.items():
         commands[position] = commands[position]._replace(a=places[label])
     blocks = [BlockCode(*(tuple(map(numbers.__getitem__, side)) for side in (run.inputs, run.outputs))) for run in runs]
@@ -78,11 +80,7 @@ def encode(items: Sequence[Item], inputs: Sequence[Variable], outputs: Sequence[
 def _liveness(items: Sequence[Item], outputs: Iterable[Variable]) -> tuple[list[set[Variable]], list[set[Variable]]]:
     """Return, for the place before each item, the variables that are still needed and those that have just died."""
     labels = {item: position for position, item in enumerate(items) if isinstance(item, Label)}
-    successors = [
-        [position + 1] * (not isinstance(item, Jump) or item.unless is not None)
-        + ([labels[item.to]] if isinstance(item, Jump) else [])
-        for position, item in enumerate(items)
-    ]
+    successors = [_successors(item, position, labels) for position, item in enumerate(items)]
     live: list[set[Variable]] = [*(set() for _ in items), set(outputs)]
     has_changed = True
     while has_changed:
@@ -99,13 +97,22 @@ def _liveness(items: Sequence[Item], outputs: Iterable[Variable]) -> tuple[list[
     return live, dead
 
 
+def _successors(item: Item, position: int, labels: Mapping[Label, int]) -> list[int]:
+    """Return the positions to which a run may go on from an item."""
+    if not isinstance(item, Jump):
+        return [position + 1]
+    return [position + 1, labels[item.to]] if item.unless else [labels[item.to]]
+
+
 def _read(item: Item) -> list[Variable]:
     if isinstance(item, Assign):
         return [item.source, item.target] if item.appends else [item.source]
     if isinstance(item, Jump):
         return [item.unless] if item.unless else []
-    return item.inputs if isinstance(item, Run) else []
+    return item.inputs if isinstance(item, RunBlock) else []
 
 
 def _written(item: Item) -> list[Variable]:
-    return [item.target] if isinstance(item, Assign) else item.outputs if isinstance(item, Run) else []
+    if isinstance(item, Assign):
+        return [item.target]
+    return item.outputs if isinstance(item, RunBlock) else []

@@ -8,7 +8,7 @@ from __future__ import annotations
 from typing import NamedTuple
 
 from micrort.compiler.analysis.discontinuities import HANDED
-from micrort.compiler.flow.commands import Run, Variable, encode
+from micrort.compiler.flow.commands import RunBlock, Variable, encode
 from micrort.compiler.flow.placement import Place, Placement
 from micrort.ir.dtypes import BOOL
 from micrort.ir.graph import ABSENT, Graph, Node, Value, constant, integers
@@ -33,7 +33,7 @@ def partition(graph: Graph) -> tuple[FlowCode, list[BlockGraph]]:
         for place in reversed(placement.places)
         if place.gives
     ]
-    items = [item for item in placement.items if not isinstance(item, Run) or item.outputs]
+    items = [item for item in placement.items if not isinstance(item, RunBlock) or item.outputs]
     return encode(items, placement.inputs, placement.outputs), blocks[::-1]
 
 
@@ -74,12 +74,12 @@ class _Copier:
         """Return the variable by which a value comes from outside, if it does."""
         if value in self._placement.variables:
             return self._placement.variables[value]
-        home = self._other_home(value)
-        return home.give(value) if home else None
+        owner = self._other_place(value)
+        return owner.give(value) if owner else None
 
-    def _other_home(self, value: Value) -> Place | None:
-        home = self._placement.homes.get(value.producer) if value.producer else None
-        return home if home is not self._place else None
+    def _other_place(self, value: Value) -> Place | None:
+        owner = self._placement.place_of.get(value.producer) if value.producer else None
+        return owner if owner is not self._place else None
 
     def _input(self, variable: Variable, like: Value) -> Value:
         return self._inputs.setdefault(variable, Value(like.dtype, like.known_shape, name=like.name, quant=like.quant))
@@ -91,15 +91,15 @@ class _Copier:
             return [value if wanted else ABSENT for value, wanted in zip(node.inputs, is_needed)]
         if node.op.reads_data:
             return node.inputs
-        return [self._shaped_like(x, home) if (home := self._other_home(x)) else x for x in node.inputs]
+        return [self._shaped_like(x, owner) if (owner := self._other_place(x)) else x for x in node.inputs]
 
-    def _shaped_like(self, x: Value, home: Place) -> Value:
+    def _shaped_like(self, x: Value, owner: Place) -> Value:
         """Return a stand-in with the shape of another block's tensor. That block gives only an empty (0, *shape)."""
         if x not in self._carriers:
             like = Value(BOOL, None if x.known_shape is None else (0, *x.shape))
             empty = apply_like(like, Expand(), constant(False), concat([integers([0]), apply(ShapeOf(), x)], 0))
             assert empty.producer is not None
-            self._placement.homes[empty.producer] = home
+            self._placement.place_of[empty.producer] = owner
             stand_in = apply_like(Value(BOOL, x.known_shape), Expand(), constant(False), apply(ShapeOf(1), empty))
             self._carriers |= {x: stand_in, empty: empty}
         return self._carriers[x]

@@ -14,7 +14,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import field
 
 from micrort.compiler.analysis.dependence import Dependence, static_inputs
-from micrort.compiler.flow.commands import Assign, Item, Jump, Label, Run, Variable
+from micrort.compiler.flow.commands import Assign, Item, Jump, Label, RunBlock, Variable
 from micrort.ir.branches import Branch, Nesting, find_branches, results_of
 from micrort.ir.dim import is_free
 from micrort.ir.dtypes import INT64
@@ -33,7 +33,7 @@ class Place:
 
     number: int  # in the order of the commands
     is_conditional: bool  # whether it lies in a branch or a loop
-    run: Run = field(default_factory=Run)
+    run: RunBlock = field(default_factory=RunBlock)
     gives: dict[Value, Variable] = field(default_factory=dict)
 
     def give(self, value: Value) -> Variable:
@@ -44,13 +44,13 @@ class Placement:
     def __init__(self, graph: Graph) -> None:
         self.items: list[Item] = []
         self.places: list[Place] = []
-        self.homes: dict[Node, Place] = {}  # of the nodes that don't float
+        self.place_of: dict[Node, Place] = {}  # of the nodes that don't float
         self.variables = {value: Variable() for value in graph.inputs.values()}  # of values that no block makes
         self.needed: set[Value] = set()
         self._dependence = Dependence()
         self._members: dict[Branch, list[Node]] = defaultdict(list)
         self._ready: dict[Node, int] = {}  # the first block that can read its outputs
-        self._deciding: dict[Value, int] = {}  # the first in which it can decide a size
+        self._as_shape_input: dict[Value, int] = {}  # the first that can take it as a shape input
         self._known: set[Node] = set()
         self._depth = 0
 
@@ -87,7 +87,7 @@ class Placement:
                 self._add_branches(node)
             else:
                 self._ready[node] = max(self._earliest(own, first) for own in (*self._within(node), node))
-                self.homes[node] = self.places[self._ready[node]]
+                self.place_of[node] = self.places[self._ready[node]]
 
     def _within(self, node: Node) -> Iterator[Node]:
         """Yield the nodes of both branches of an If, at any depth, in order."""
@@ -98,27 +98,27 @@ class Placement:
 
     def _is_decided_by_shapes(self, node: Node) -> bool:
         nodes = [*self._within(node), node]
-        deciding = (value for own in nodes for value in static_inputs(own))
-        return not any(own.op.is_loop for own in nodes) and all(map(self._dependence.is_sized, deciding))
+        shape_inputs = (value for own in nodes for value in static_inputs(own))
+        return not any(own.op.is_loop for own in nodes) and all(map(self._dependence.is_sized, shape_inputs))
 
     def _earliest(self, node: Node, first: int) -> int:
         """Return the first block, from `first` on, that a node can be in. Its arithmetic on sizes starts to float."""
         cone = self._dependence.cone(node)
         for own in cone.nodes:
-            self.homes.pop(own, None)
+            self.place_of.pop(own, None)
         numbers = [self._ready.get(value.producer, 0) for value in node.inputs if value.producer]
         for value in cone.data:
-            if value.producer in self.homes and self.homes[value.producer].number >= first:
-                self._deciding[value] = self._deciding.get(value) or self._open().number
-                numbers.append(self._deciding[value])
+            if value.producer in self.place_of and self.place_of[value.producer].number >= first:
+                self._as_shape_input[value] = self._as_shape_input.get(value) or self._open().number
+                numbers.append(self._as_shape_input[value])
         return max([first, *numbers])
 
     def _variable(self, value: Value) -> Variable:
         """Return a variable that holds a value after the latest block."""
         if value in self.variables:
             return self.variables[value]
-        home = self.homes.get(value.producer) if value.producer else None
-        return (home or self.places[-1]).give(value)
+        place = self.place_of.get(value.producer) if value.producer else None
+        return (place or self.places[-1]).give(value)
 
     def _assign(self, targets: Sequence[Variable], values: Sequence[Value]) -> None:
         self.items += [Assign(target, self._variable(value)) for target, value in zip(targets, values, strict=True)]
@@ -152,9 +152,8 @@ class Placement:
         results = [turn.going, *turn.carried]
         body = sorted_nodes([*results, *scanned.values()], self._known)
         self._add(self._take_in(body, [*results, *scanned.values()]))
-        self.items += [
-            Assign(own, self._variable(item), True, node.origin) for own, item in zip(stacks, scanned.values())
-        ]
+        for stack, item in zip(stacks, scanned.values()):
+            self.items.append(Assign(stack, self._variable(item), appends=True, origin=node.origin))
         changes = [(own, value) for own, value in zip(state, results) if self.variables.get(value) is not own]
         staged = [Variable() for _ in changes]  # since one carried value may become another
         self._assign(staged, [value for _, value in changes])

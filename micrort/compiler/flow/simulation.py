@@ -11,7 +11,7 @@ from __future__ import annotations
 import math
 import random
 from collections import Counter, defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cache
 from typing import Any, NamedTuple
 
@@ -37,14 +37,16 @@ MAX_TOO_LARGE = 4  # traces of a block that fail for their size, after which no 
 INPUT_SIZES = [*ORDINARY_SIZES, *range(1, 41), *range(41, MAX_COMMON_SIZE, 83), *LARGE_SIZES[::7], 0]
 
 
-class Tensor(NamedTuple):
+class FakeTensor(NamedTuple):
+    """What a simulated run knows of a tensor."""
+
     shape: Shape
     elements: tuple[int, ...] | None = None  # once they have been drawn
 
 
 class Run(NamedTuple):
     sizes: tuple[int, ...]  # of the model's free axes
-    variables: dict[int, Tensor]
+    variables: dict[int, FakeTensor]
 
 
 class Simulation:
@@ -52,7 +54,7 @@ class Simulation:
         self._code, self._declared = code, declared
         self._attempts = list(map(Attempts, blocks))
         self._random = random.Random(0)
-        self._most_runs = max(MIN_RUNS, min(MAX_RUNS, MAX_COMMANDS_RUN // (len(code.commands) or 1)))
+        self._max_runs = max(MIN_RUNS, min(MAX_RUNS, MAX_COMMANDS_RUN // (len(code.commands) or 1)))
         self._named_sizes: set[int] = set()  # by the guards
         if problems := [problem for block in blocks for problem in _unsaveable(block)]:
             raise cannot_save(*problems)
@@ -83,7 +85,7 @@ class Simulation:
 
     @staticmethod
     def _start(candidates: Candidates, row: Sequence[int]) -> Run:
-        return Run(tuple(row), dict(enumerate(map(Tensor, candidates.shapes(row).values()))))
+        return Run(tuple(row), dict(enumerate(map(FakeTensor, candidates.shapes(row).values()))))
 
     def _simulate(self, runs: list[Run]) -> tuple[list[Run], bool]:
         """Return the runs that came furthest, and whether that was the end."""
@@ -114,7 +116,10 @@ class Simulation:
         return furthest, last == len(commands)
 
     def _going_round(self, runs: list[Run], turns: int) -> list[Run]:
-        return runs if turns < FULL_TURNS else self._sample(runs, FEW_RUNS) if turns < MAX_TURNS else []
+        """Return the runs that take another turn of a loop."""
+        if turns < FULL_TURNS:
+            return runs
+        return self._sample(runs, FEW_RUNS) if turns < MAX_TURNS else []
 
     def _sample(self, runs: list[Run], most: int) -> list[Run]:
         """Return distinct runs. If there are too many, half are the smallest, which alone reach the end of a loop."""
@@ -127,18 +132,15 @@ class Simulation:
     def _run_block(self, attempts: Attempts, code: BlockCode, runs: list[Run]) -> list[Run]:
         block = attempts.block
         variables = dict(zip(block.input_shapes, code.inputs))
-        deciding = {variables[name]: block.graph.inputs[name].dtype for name in block.shape_inputs}
-        runs = self._sample(runs, self._most_runs)
-        if deciding and runs:
-            repeated = runs * (self._most_runs // len(runs))
+        shape_inputs = {variables[name]: block.graph.inputs[name].dtype for name in block.shape_inputs}
+        runs = self._sample(runs, self._max_runs)
+        if shape_inputs and runs:
+            repeated = runs * (self._max_runs // len(runs))
             named = sorted(self._named_sizes) or [1]
-            runs = [drawn for run in repeated if (drawn := self._with_elements(run, code, deciding, named))]
-        alike: dict[Any, dict[tuple[Tensor, ...], list[Run]]] = defaultdict(lambda: defaultdict(list))
+            runs = [drawn for run in repeated if (drawn := self._with_elements(run, code, shape_inputs, named))]
+        alike: dict[Any, dict[tuple[FakeTensor, ...], list[Run]]] = defaultdict(lambda: defaultdict(list))
         for run in runs:
-            held = map(run.variables.__getitem__, code.inputs)
-            inputs = tuple(
-                [x if x.elements is None or own in deciding else Tensor(x.shape) for own, x in zip(code.inputs, held)]
-            )
+            inputs = _block_inputs(run, code, shape_inputs)
             kind = tuple([len(x.shape) if x.elements is None else x.shape for x in inputs])
             alike[kind][inputs].append(run)
         results = []
@@ -148,18 +150,20 @@ class Simulation:
                 results += [Run(run.sizes, run.variables | outputs) for run in cases[inputs]]
         return results
 
-    def _with_elements(self, run: Run, code: BlockCode, deciding: Mapping[int, Any], named: list[int]) -> Run | None:
+    def _with_elements(
+        self, run: Run, code: BlockCode, shape_inputs: Mapping[int, Any], named: list[int]
+    ) -> Run | None:
         """Draw the elements that a block needs, unless an earlier one has."""
         at_hand = [size for own in code.inputs for size in run.variables[own].shape] or [1]
         variables = dict(run.variables)
-        for own, dtype in deciding.items():
+        for own, dtype in shape_inputs.items():
             shape, elements = variables[own]
             if (count := math.prod(shape)) > MAX_SHAPE_INPUT_SIZE:
                 return None
             if elements is None and self._random.random() < 1 / 100:
-                variables[own] = Tensor(shape, (int(np.iinfo(dtype).max),) * count)  # as a slice's "to the end" is
+                variables[own] = FakeTensor(shape, (int(np.iinfo(dtype).max),) * count)  # as a slice's "to the end" is
             elif elements is None:
-                variables[own] = Tensor(shape, tuple(self._draw(at_hand, named) for _ in range(count)))
+                variables[own] = FakeTensor(shape, tuple(self._draw(at_hand, named) for _ in range(count)))
         return Run(run.sizes, variables)
 
     def _draw(self, at_hand: Sequence[int], named: Sequence[int]) -> int:
@@ -170,8 +174,8 @@ class Simulation:
         return draw.choice([*choices, draw.randint(-4, 20), draw.randint(0, MAX_COMMON_SIZE - 1)])
 
     def _outputs(
-        self, attempts: Attempts, cases: list[tuple[Tensor, ...]]
-    ) -> Iterator[tuple[tuple[Tensor, ...], Sequence[Tensor]]]:
+        self, attempts: Attempts, cases: list[tuple[FakeTensor, ...]]
+    ) -> Iterator[tuple[tuple[FakeTensor, ...], Sequence[FakeTensor]]]:
         """Yield each case that the block takes, with its outputs. The cases have the same ranks."""
         table = _Table(attempts.block, cases)
         is_open = np.ones(len(cases), bool)
@@ -194,7 +198,7 @@ class Simulation:
 class _Table:
     """Cases of a block's inputs, with a column for each size and each word."""
 
-    def __init__(self, block: Block, cases: Sequence[tuple[Tensor, ...]]) -> None:
+    def __init__(self, block: Block, cases: Sequence[tuple[FakeTensor, ...]]) -> None:
         self._names, self._cases = list(block.input_shapes), cases
         columns = dict(zip(self._names, zip(*cases)))
         self._shapes = [np.array([x.shape for x in own], np.float64).T for own in columns.values()]
@@ -214,7 +218,7 @@ class _Table:
             own[name] == traced[name] if name in self._elements else len(own[name]) == len(traced[name]) for name in own
         )
 
-    def evaluate(self, attempt: Attempt, rows: Array) -> tuple[list[int], list[list[Tensor]]]:
+    def evaluate(self, attempt: Attempt, rows: Array) -> tuple[list[int], list[list[FakeTensor]]]:
         """Return those of these cases that pass an attempt's guards, and each output in each of them."""
         shapes = attempt.outcome.output_shapes if isinstance(attempt.outcome, Traced) else []
         wanted = [tuple(map(attempt.guards.register, shape)) for shape in shapes]
@@ -223,11 +227,20 @@ class _Table:
         passed = np.broadcast_to(passed, len(rows))
 
         @cache
-        def tensors(numbers: tuple[int, ...]) -> list[Tensor]:
+        def tensors(numbers: tuple[int, ...]) -> list[FakeTensor]:
             columns = (np.broadcast_to(registers[number], len(rows))[passed].astype(np.int64) for number in numbers)
-            return list(map(Tensor, zip(*map(np.ndarray.tolist, columns)))) or [Tensor(())] * int(passed.sum())
+            return list(map(FakeTensor, zip(*map(np.ndarray.tolist, columns)))) or [FakeTensor(())] * int(passed.sum())
 
         return rows[passed].tolist(), list(map(tensors, wanted))
+
+
+def _block_inputs(run: Run, code: BlockCode, shape_inputs: Container[int]) -> tuple[FakeTensor, ...]:
+    """Return what a block sees of a run: the shapes of its inputs, and the elements of its shape inputs alone."""
+    inputs = []
+    for variable in code.inputs:
+        x = run.variables[variable]
+        inputs.append(x if x.elements is None or variable in shape_inputs else FakeTensor(x.shape))
+    return tuple(inputs)
 
 
 def _obeyed(command: Command, run: Run) -> Run | None:
@@ -239,13 +252,13 @@ def _obeyed(command: Command, run: Run) -> Run | None:
         (length, *stacked), item = variables[command.a].shape, variables[command.b].shape
         if length and tuple(stacked) != item:
             return None
-        variables[command.a] = Tensor((length + 1, *item))
+        variables[command.a] = FakeTensor((length + 1, *item))
     else:
         variables[command.a] = variables.pop(command.b) if command.action == "move" else variables[command.b]
     return Run(run.sizes, variables)
 
 
-def _numbers(inputs: Sequence[Tensor]) -> list[int]:
+def _numbers(inputs: Sequence[FakeTensor]) -> list[int]:
     return [number for x in inputs for number in (x.shape if x.elements is None else x.elements)]
 
 
