@@ -51,7 +51,7 @@ def link_dll(compiler: Compiler, lib: Path) -> None:
 
 
 def describe(compiler: Compiler, lib: Path) -> None:
-    """These find the library by their own place, so the folder can be moved."""
+    """Write pkg-config's and CMake's files. They find the library by their own place, so the folder can be moved."""
     values = {"VERSION": version(), "SONAME": SONAME, "OPENMP": " ".join(compiler.openmp_flags)}
     for template in (ROOT / "tools" / "library").glob("*.in"):
         folder = lib / ("pkgconfig" if template.name.endswith(".pc.in") else "cmake/micrort")

@@ -34,8 +34,8 @@ def text(x: float, y: float, words: str, *, anchor: str = "start", weight: str =
 
 
 def draw_panel(left: float, threads: int, leads: list[float | None], unit: float) -> list[str]:
-    """Values stand in a column before the bars, where the line at 1.0 cannot cross them."""
-    title = f"{threads} thread{'s' * (threads > 1)}"
+    """Draw the bars, with their values in a column before them, where the line at 1.0 cannot cross those."""
+    title = "1 thread" if threads == 1 else f"{threads} threads"
     if known := [lead for lead in leads if lead]:
         title += f": geometric mean {statistics.geometric_mean(known):.2f}"
     shapes = [text(left, TOP - 10, title, weight="bold")]

@@ -95,7 +95,7 @@ def try_out(box: Sandbox, title: str, has_openmp: bool) -> None:
 
 
 def repository(box: Sandbox, sdist: Path) -> Path:
-    """The checkout, or if it has no history, a repository with the same sources."""
+    """Return the checkout, or if it has no history, a repository with the same sources."""
     if (ROOT / ".git").exists():
         return ROOT
     shutil.unpack_archive(sdist, box.folder / "source")

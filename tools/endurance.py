@@ -59,7 +59,7 @@ def wide(nodes: int) -> bytes:
 
 
 def best_seconds(*jobs: Callable[[], Any]) -> list[float]:
-    """They take turns."""
+    """Run the jobs in turns, and return the least time of each."""
 
     def seconds(job: Callable[[], Any]) -> float:
         start = time.perf_counter()
@@ -100,7 +100,7 @@ def memory() -> None:
 
 
 def runs_per_second(side: int, threads: int, callers: int, start: float) -> float:
-    """Counted from a moment that several processes can agree on."""
+    """Count runs from a moment that several processes can agree on."""
     net = network(side)
     model = net.load(threads=threads)
 
@@ -116,7 +116,7 @@ def runs_per_second(side: int, threads: int, callers: int, start: float) -> floa
 
 
 def crowding() -> None:
-    """The fair time is that at which the same two cores get as many runs done as for one caller with two threads."""
+    """Time crowds of threads, callers and processes against the fair time: that of one caller with two threads."""
     crowds = {
         "8 threads": (1, 8, 1),
         "8 callers of 2 threads": (1, 2, 8),
@@ -136,7 +136,7 @@ def crowding() -> None:
 
 
 def huge() -> None:
-    """Only the last rows hold anything, and those lie beyond 2³¹ bytes."""
+    """Check a run in which only the last rows hold anything, and those lie beyond 2³¹ bytes."""
     net, rows = Net(), 33_000
     x = net.input((1, 8, 8, 1024), declared=(1, 8, "H", 1024))
     y = net.Relu(net.conv(net.conv(x, 16, 3, pads=[1] * 4), 16, 3, group=16, pads=[1] * 4))

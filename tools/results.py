@@ -36,7 +36,7 @@ class Row:
         return getattr(self, MEASURES[measure].key)
 
     def record(self, measure: str, runtime: str, value: float) -> None:
-        """Keeps the best round, since noise only ever adds."""
+        """Keep the best round, since noise only ever adds."""
         figures = self.figures(measure)
         figures[runtime] = min(value, figures.get(runtime, value))
 
@@ -46,7 +46,7 @@ class Row:
             self.figures(measure).pop(runtime, None)
 
     def ratio(self, measure: str) -> float | None:
-        """The best peer's figure over micrort's, so above 1 micrort is ahead. None unless both have one."""
+        """Return the best peer's figure over micrort's, or None unless both have one. Above 1, micrort is ahead."""
         peers = dict(self.figures(measure))
         ours = peers.pop("micrort", None)
         return min(peers.values()) / ours if ours and peers else None
@@ -69,7 +69,7 @@ class Results:
 
     @classmethod
     def read(cls, path: Path) -> Results:
-        """Reads what `write` wrote, or a bare list of rows."""
+        """Read what `write` wrote, or a bare list of rows."""
         stored = json.loads(path.read_text(encoding="utf-8"))
         if isinstance(stored, list):
             stored = {"rows": stored}

@@ -12,7 +12,7 @@ Table = list[list[str]]
 
 
 def three_digits(value: float) -> str:
-    """Three significant digits, but never an exponent."""
+    """Write three significant digits, but never an exponent."""
     decimals = 2 - math.floor(math.log10(float(f"{value:.3g}"))) if value else 0
     return f"{value:.{max(decimals, 0)}f}"
 

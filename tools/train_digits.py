@@ -28,7 +28,7 @@ Digits = tuple[Tensor, Tensor]
 
 
 def split_digits() -> tuple[Digits, Digits]:
-    """The training set and the held-out set, which is the last pictures of each digit."""
+    """Return the training set and the held-out set, which is the last pictures of each digit."""
     rows, answers = mnist_data()
     pictures = torch.tensor(rows, dtype=torch.float32).reshape(-1, 1, SIDE, SIDE) / 255
     digits = torch.tensor(answers)
@@ -152,7 +152,7 @@ def export(network: nn.Module, path: Path) -> None:
 
 
 def write_samples(held_out: Digits, folder: Path) -> None:
-    """The most typical held-out picture of each digit: the nearest to their mean."""
+    """Save the most typical held-out picture of each digit: the nearest to their mean."""
     pictures, digits = held_out
     folder.mkdir(parents=True, exist_ok=True)
     for digit in range(10):

@@ -42,7 +42,7 @@ class Workload:
 
 
 def find_models(paths: Iterable[Path], group: str | None = None) -> list[Path]:
-    """The ONNX files at, in or one folder below `paths`, optionally only those of one group."""
+    """List the ONNX files at, in or one folder below `paths`, optionally only those of one group."""
     models: list[Path] = []
     for path in paths:
         if path.is_file():
@@ -61,7 +61,7 @@ def name_of(model: Path) -> str:
 
 
 def companion(model: Path, name: str) -> Path | None:
-    """A file that belongs to the model. Only a `model.onnx` has its folder to itself."""
+    """Find a file that belongs to the model. Only a `model.onnx` has its folder to itself."""
     path = model.with_name(name)
     return path if model.name == "model.onnx" and path.is_file() else None
 
@@ -72,7 +72,7 @@ def read_meta(model: Path) -> dict[str, Any]:
 
 
 def read_arrays(path: Path, declared: Sequence[onnx.ValueInfoProto]) -> Arrays:
-    """The stored arrays in the graph's order, since some runtimes know inputs only by position."""
+    """Return the stored arrays in the graph's order, since some runtimes know inputs only by position."""
     with np.load(path) as stored:
         if missing := [value.name for value in declared if value.name not in stored]:
             raise WorkloadError(f"{path.name} lacks {', '.join(missing)}")
@@ -100,7 +100,7 @@ def load_workload(model: Path, shapes: Shapes, tolerance: float | None = None) -
 
 
 def input_shape(value: onnx.ValueInfoProto, shapes: Shapes) -> tuple[int, ...]:
-    """The shape asked for where the model leaves a choice, else the declared one with a batch of 1."""
+    """Return the shape asked for where the model leaves a choice, else the declared one with a batch of 1."""
     declared = [dim.dim_value if dim.dim_value > 0 else None for dim in value.type.tensor_type.shape.dim]
     spelled = ",".join(str(size or "?") for size in declared)
     ranked = value.type.tensor_type.HasField("shape")
@@ -131,7 +131,7 @@ def random_feeds(inputs: Sequence[onnx.ValueInfoProto], shapes: Shapes) -> Array
 
 
 def free_dimensions(inputs: Sequence[onnx.ValueInfoProto], feeds: Arrays) -> dict[str, int]:
-    """The size of each named dimension, but for names that exporters reuse for different sizes."""
+    """Return the size of each named dimension, but for names that exporters reuse for different sizes."""
     sizes: dict[str, set[int]] = {}
     for value in inputs:
         for dim, size in zip(value.type.tensor_type.shape.dim, feeds[value.name].shape, strict=False):
@@ -141,7 +141,7 @@ def free_dimensions(inputs: Sequence[onnx.ValueInfoProto], feeds: Arrays) -> dic
 
 
 def reference_outputs(model: Path, feeds: Arrays) -> list[np.ndarray]:
-    """ONNX Runtime is asked first because it shares no code with micrort."""
+    """Compute the right outputs. ONNX Runtime is asked first because it shares no code with micrort."""
     try:
         return peers.onnxruntime(peers.Job(str(model), 1, feeds, [], {}), optimise=False)()
     except Exception as first:
@@ -154,7 +154,7 @@ def reference_outputs(model: Path, feeds: Arrays) -> list[np.ndarray]:
 
 
 def default_tolerance(graph: onnx.GraphProto) -> float:
-    """Runtimes round narrow types at different places, and a deep network compounds the difference."""
+    """Return more for 8 and 16 bits, which runtimes round at different places. A deep network compounds that."""
     if any("QuantizeLinear" in node.op_type or node.op_type.startswith("QLinear") for node in graph.node):
         return 0.1
     if any(tensor.data_type == onnx.TensorProto.FLOAT16 for tensor in graph.initializer):
@@ -163,7 +163,7 @@ def default_tolerance(graph: onnx.GraphProto) -> float:
 
 
 def distance(got: np.ndarray, want: np.ndarray, least_scale: float) -> float:
-    """The largest difference over the largest expected magnitude. NaN and infinity must match exactly."""
+    """Return the largest difference over the largest expected magnitude. NaN and infinity must match exactly."""
     if got.size != want.size:
         return np.inf
     got, want = got.astype(np.float64).ravel(), want.astype(np.float64).ravel()
@@ -175,7 +175,7 @@ def distance(got: np.ndarray, want: np.ndarray, least_scale: float) -> float:
 
 
 def is_right(runtime: str, outputs: Sequence[np.ndarray], workload: Workload) -> bool:
-    """micrort is held to the letter. Peers may reorder outputs, drop unit axes and be ten times further off."""
+    """Judge outputs. Peers, unlike micrort, may reorder them, drop unit axes and be ten times further off."""
     expected, tolerance, least_scale = workload.expected.values(), workload.tolerance, workload.least_scale
     if runtime == "micrort":
         return len(outputs) == len(expected) and all(
