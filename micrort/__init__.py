@@ -61,7 +61,7 @@ if TYPE_CHECKING:
 else:
 
     def __getattr__(name):
-        """What not everyone needs is imported on its first use."""
+        """Import a name that not everyone needs, on its first use."""
         if name in _SUBMODULES:
             return importlib.import_module(f"{__name__}.{name}")
         if name == "quantize":

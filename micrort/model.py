@@ -23,23 +23,13 @@ from micrort.ir.limits import budget
 from micrort.runtime.contents import Contents, Flow, OnePlan, ReferenceGraph, Templates
 from micrort.runtime.contexts import Contexts
 from micrort.runtime.executable import Executable
+from micrort.runtime.feeds import check_feeds, check_target_shape, check_targets
 from micrort.runtime.frames import FRAME_KEY
 from micrort.runtime.free_sizes import Compiling, FromTemplates
 from micrort.runtime.info import Header, PlanInfo, StepInfo
 from micrort.runtime.records import decode_ports
 from micrort.runtime.runners import Reference, Runner, Static
-from micrort.runtime.signature import (
-    TensorInfo,
-    check_feeds,
-    check_names,
-    check_target_shape,
-    check_targets,
-    describe,
-    fix_shapes,
-    has_free_sizes,
-    quoted,
-    with_frames,
-)
+from micrort.runtime.signature import TensorInfo, check_names, describe, fix_shapes, has_free_sizes, quoted, with_frames
 
 if TYPE_CHECKING:
     from micrort.frontend.files import Source

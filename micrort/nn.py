@@ -30,7 +30,7 @@ from micrort.ops.tensor.reshaping import reshape
 from micrort.ops.tensor.views import transpose
 from micrort.runtime.contexts import Contexts
 from micrort.runtime.executable import Executable
-from micrort.runtime.signature import view_as_array
+from micrort.runtime.feeds import view_as_array
 from micrort.transforms.layout import TO_CHANNELS_FIRST, TO_CHANNELS_LAST
 
 __all__ = ["avg_pool2d", "conv2d", "conv2d_input_grad", "conv2d_transpose", "depthwise_conv2d", "max_pool2d"]

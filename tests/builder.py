@@ -198,7 +198,7 @@ def cores(count):
 
 def machine_memory(size):
     """Returns a context in which the engine takes plans as if the machine had that many bytes."""
-    return mock.patch("micrort.runtime.executable.machine_memory", lambda: size)
+    return mock.patch("micrort.runtime.executable.memory_ceiling", lambda max_memory: size)
 
 
 def eager_chains():

@@ -16,7 +16,7 @@ from micrort.ir.dtypes import Array
 from micrort.ir.trace import Trace
 from micrort.runtime.templates import Template
 
-MAX_TEMPLATES = 48
+MAX_SAVED_TEMPLATES = 48
 MAX_TRACES = 400
 REMEDY = "fix the sizes that it depends on with shapes=… (--shape)"
 
@@ -52,7 +52,7 @@ class Attempts:
 
     @property
     def are_too_many(self) -> bool:
-        return len(self.traced) > MAX_TEMPLATES or len(self.kept) > MAX_TRACES
+        return len(self.traced) > MAX_SAVED_TEMPLATES or len(self.kept) > MAX_TRACES
 
     def add(self, shapes: Mapping[str, Shape], elements: Mapping[str, Array]) -> list[Attempt]:
         """Trace for these inputs. The first template is the quickest, and all others are general."""

@@ -46,7 +46,7 @@ def _lower_node(b: Builder, node: Node) -> None:
 
 
 def _find_aliases(b: Builder, graph: Graph, results: list[tuple[Value, View]]) -> None:
-    """A value's alias is the first found: the caller's buffer, or else its place in the last value that holds it."""
+    """Give each value its output alias: the caller's buffer, or else its place in the last value that holds it."""
     for value, view in results:
         for source, place in _seen_through(value, view):
             b.aliases.setdefault(source, place)

@@ -17,7 +17,7 @@ from micrort.engine import ALIGNMENT
 from micrort.errors import LimitError, ModelError
 from micrort.formats import flows, free_sizes
 from micrort.formats.atomic import replacement
-from micrort.host.memory import aligned_copy, allocate, check_memory, machine_memory
+from micrort.host.memory import aligned_copy, allocate, check_memory, machine_memory, memory_ceiling
 from micrort.host.sources import note_read
 from micrort.ir.dim import round_up
 from micrort.ir.dtypes import Array
@@ -90,7 +90,7 @@ def _copy_of(file: BufferedReader, max_memory: int | None) -> Array:
         _, weight_bytes = _find_section(memoryview(start), b"WGHT") or (0, 0)
         if weight_bytes <= size:  # or else the file is damaged, which the engine will say
             check_memory(weight_bytes, 0, max_memory, at_least=True)
-    if size > max(machine_memory(), max_memory or 0):
+    if size > memory_ceiling(max_memory):
         raise LimitError(f"its {size:,} bytes are more than the {machine_memory():,} bytes of memory")
     block = allocate(size)
     file.seek(0)

@@ -40,6 +40,11 @@ def available_memory(root: Path = Path("/")) -> int:
 machine_memory = cache(available_memory)
 
 
+def memory_ceiling(max_memory: int | None) -> int:
+    """Return the bytes beyond which nothing is even tried: the machine's, unless `max_memory` allows more."""
+    return max(machine_memory(), max_memory or 0)
+
+
 def check_memory(weight_bytes: int, context_bytes: int, max_memory: int | None, at_least: bool = False) -> None:
     """Refuse a model that needs more than `max_memory` or, without that, than the machine has."""
     limit = max_memory or machine_memory()

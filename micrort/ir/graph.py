@@ -282,5 +282,5 @@ class Graph:
 
 
 def _unpickled_graph(nodes: list[Node], inputs: dict[str, Value], outputs: dict[str, Value]) -> Graph:
-    """The nodes are pickled first and in order, only so that no long chain of them is followed by recursion."""
+    """Rebuild a graph. The nodes come first and in order only so that pickle follows no long chain by recursion."""
     return Graph(inputs, outputs)

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import lru_cache
 from itertools import chain
 
@@ -60,9 +59,6 @@ class Window:
 
     def output(self, sizes: Sequence[int]) -> Shape:
         return tuple(free() if is_free(size) else self._output(axis, size) for axis, size in enumerate(sizes))
-
-    def explicit(self, sizes: Sequence[int]) -> Window:
-        return replace(self, padding=self.pads(sizes))
 
     def only(self, axes: slice) -> Window:
         padding = self.padding if isinstance(self.padding, str) else self.padding[axes]

@@ -13,7 +13,8 @@ import numpy as np
 from micrort.errors import InputError, LimitError
 from micrort.ir.dtypes import Array, is_floating
 from micrort.model import Model
-from micrort.runtime.signature import TensorInfo, check_feeds, quoted
+from micrort.runtime.feeds import check_feeds
+from micrort.runtime.signature import TensorInfo, quoted
 
 MAX_DRAWN = 256
 

@@ -9,15 +9,15 @@ import numpy as np
 
 from micrort import engine
 from micrort.errors import InputError, LimitError, ModelError, Origin
-from micrort.host.memory import check_memory, machine_memory
+from micrort.host.memory import check_memory, memory_ceiling
 from micrort.host.threads import reachable_cores
 from micrort.ir.dtypes import Array
 from micrort.runtime.contexts import Contexts
+from micrort.runtime.feeds import check_target_shape
 from micrort.runtime.info import PlanInfo, StepInfo
 from micrort.runtime.plans import AnyPlan, SavedPlan, encode_notes
 from micrort.runtime.profiling import timed
 from micrort.runtime.records import Port, Signature, decode_ports, signature_of
-from micrort.runtime.signature import check_target_shape
 from micrort.runtime.templates import SpecialisedPlan
 
 DIVISIONS = ("Div", "Mod")
@@ -31,7 +31,7 @@ class Executable:
         self._input_names = names[:count]
         self.weight_bytes = records.weights.nbytes + records.tables.nbytes
         threads = min(threads, reachable_cores())
-        memory = max(machine_memory(), contexts.max_memory or 0)
+        memory = memory_ceiling(contexts.max_memory)
         try:
             self.program = engine.Program(records, names, dtypes, threads, engine.isa(), contexts, memory)
         except engine.StepTooLarge as error:

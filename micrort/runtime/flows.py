@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 
 from micrort import engine
 from micrort.errors import InputError
-from micrort.host.memory import allocate, check_memory, machine_memory
+from micrort.host.memory import allocate, check_memory, machine_memory, memory_ceiling
 from micrort.host.threads import reachable_cores
 from micrort.ir.dim import ShapeError
 from micrort.ir.dtypes import Array, DType, dtype_named
@@ -22,7 +22,7 @@ from micrort.runtime.runners import Runner, need_ranks
 from micrort.runtime.signature import TensorInfo
 from micrort.runtime.templates import Template, joined
 
-MAX_TEMPLATES = 64  # of one block, which then starts afresh
+MAX_BLOCK_TEMPLATES = 64  # after which the block starts afresh
 FIRST_CONTEXT_BYTES = 1 << 16
 
 BlockTemplates = tuple[tuple[Template, ...], ...]  # of each block
@@ -160,16 +160,15 @@ class FlowRunner(Runner):
 
     def _with_template(self, version: Version, block: int, template: Template) -> Version:
         templates, blocks = list(version.templates), list(version.blocks)
-        templates[block] = (*templates[block], template) if len(templates[block]) < MAX_TEMPLATES else (template,)
+        templates[block] = (*templates[block], template) if len(templates[block]) < MAX_BLOCK_TEMPLATES else (template,)
         blocks[block] = joined(templates[block])
         return self._new_version(tuple(templates), blocks)
 
     def _new_version(self, templates: BlockTemplates, blocks: list[Array]) -> Version:
-        memory = max(machine_memory(), self._max_memory or 0)
+        memory = memory_ceiling(self._max_memory)
         parts = self._code, self._ports, blocks, self._flow.weights
-        return Version(
-            engine.Interpreter(*parts, self._types, self._threads, self._preparer, memory), templates, blocks
-        )
+        interpreter = engine.Interpreter(*parts, self._types, self._threads, self._preparer, memory)
+        return Version(interpreter, templates, blocks)
 
 
 def _plans_in(context: Context) -> dict[int, BlockPlan]:

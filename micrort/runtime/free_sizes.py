@@ -13,7 +13,7 @@ from micrort.runtime.contents import Contents, Planner, Templates
 from micrort.runtime.contexts import Contexts
 from micrort.runtime.executable import Executable
 from micrort.runtime.plans import AnyPlan
-from micrort.runtime.runners import Runner, need_ranks, no_shortcut
+from micrort.runtime.runners import PlanRunner, need_ranks, no_shortcut
 from micrort.runtime.signature import TensorInfo
 from micrort.runtime.templates import Template
 
@@ -21,36 +21,35 @@ MAX_PLANS = 8
 MAX_TEMPLATES = 32  # A model that needs more gains nothing by them, and its further shapes are planned one by one.
 
 
-class FreeSizes(Runner):
+class PlanCache(PlanRunner):
     """Keeps the plans for the latest few sets of input shapes. Two threads that race to make one both succeed."""
-
-    _contexts: Contexts
 
     def __init__(self, weights: Array, threads: int, contexts: Contexts) -> None:
         check_memory(weights.nbytes, 0, contexts.max_memory)
-        self._threads, self._contexts, self.generator = threads, contexts, contexts.generator
+        super().__init__(contexts)
+        self._threads = threads
         self._plans: dict[tuple[Shape, ...], Executable] = {}
 
     @abstractmethod
     def _make(self, shapes: Mapping[str, Shape]) -> Executable: ...
 
-    def executable(self, feeds: Mapping[str, Array]) -> Executable:
+    def _executable(self, feeds: Mapping[str, Array]) -> Executable:
         key = tuple(x.shape for x in feeds.values())
         executable = self._plans.pop(key, None) or self._make(dict(zip(feeds, key)))
-        self._plans[key] = self.latest = executable
+        self._plans[key] = self._latest = executable
         for oldest in list(self._plans)[:-MAX_PLANS]:
             self._plans.pop(oldest, None)
         self.shortcut = executable.program.run
         return executable
 
     def trim(self) -> None:
-        self.latest, self.shortcut = None, no_shortcut
+        self._latest, self.shortcut = None, no_shortcut
         self._plans.clear()
         self.free_contexts()
         engine.release_free_memory()
 
 
-class Compiling(FreeSizes):
+class Compiling(PlanCache):
     """Compiles another template whenever none fits."""
 
     def __init__(self, planner: Planner, threads: int, contexts: Contexts) -> None:
@@ -83,14 +82,14 @@ class Compiling(FreeSizes):
         super().trim()
 
 
-class FromTemplates(FreeSizes):
+class FromTemplates(PlanCache):
     """Has only the templates that were saved."""
 
     def __init__(self, contents: Templates, threads: int, contexts: Contexts) -> None:
         super().__init__(contents.weights, threads, contexts)
         self._contents = contents
         if contents.default:
-            self.latest = Executable(contents.default, threads, contexts)
+            self._latest = Executable(contents.default, threads, contexts)
 
     def _make(self, shapes: Mapping[str, Shape]) -> Executable:
         return Executable(self._contents.specialise(shapes), self._threads, self._contexts)

@@ -28,24 +28,20 @@ def no_shortcut(feeds: Any) -> None:
 
 
 class Runner(ABC):
+    """What a `Model` asks of whatever runs it."""
+
     generator: Generator
-    latest: Executable | None = None
-    _contexts: Contexts | None = None
     # Runs feeds that need no checking or conversion, for the latest plan, and gives None for any others.
     shortcut: Shortcut = staticmethod(no_shortcut)
 
-    def executable(self, feeds: Mapping[str, Array]) -> Executable:
-        raise UnsupportedError("the reference backend has no plan")
+    @abstractmethod
+    def run(self, feeds: Mapping[str, Array], out: Mapping[str, Array]) -> dict[str, Array]: ...
 
-    def run(self, feeds: Mapping[str, Array], out: Mapping[str, Array]) -> dict[str, Array]:
-        return self.executable(feeds).run(feeds, out)
+    @abstractmethod
+    def profile(self, feeds: Mapping[str, Array]) -> list[StepInfo]: ...
 
-    def profile(self, feeds: Mapping[str, Array]) -> list[StepInfo]:
-        return self.executable(feeds).profile(feeds)
-
-    def plan(self) -> PlanInfo | None:
-        latest = self.latest
-        return latest.summary() if latest else None
+    @abstractmethod
+    def plan(self) -> PlanInfo | None: ...
 
     @abstractmethod
     def contents(self) -> Contents: ...
@@ -54,15 +50,16 @@ class Runner(ABC):
     def to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan | Templates | Flow:
         """Return what serves every run, or else raise an error that says how to get that."""
 
-    def free_contexts(self) -> None:
-        if self._contexts:
-            self._contexts.idle.clear()
+    @abstractmethod
+    def free_contexts(self) -> None: ...
 
     def trim(self) -> None:
         self.free_contexts()
 
 
 class Reference(Runner):
+    """Computes the graph with NumPy."""
+
     def __init__(self, graph: Graph) -> None:
         self._graph, self.generator = graph, Generator()
 
@@ -71,22 +68,55 @@ class Reference(Runner):
 
         return evaluate(self._graph, feeds, Randomness(*self.generator.next_run()))
 
+    def profile(self, feeds: Mapping[str, Array]) -> list[StepInfo]:
+        raise UnsupportedError("the reference backend has no plan")
+
+    def plan(self) -> None:
+        return None
+
     def contents(self) -> Contents:
         return ReferenceGraph(self._graph)
 
     def to_save(self, inputs: Sequence[TensorInfo]) -> SavedPlan:
         raise UnsupportedError('the reference backend has no plan to save; load the model with backend="native"')
 
+    def free_contexts(self) -> None:
+        """Do nothing, since it keeps no memory between runs."""
 
-class Static(Runner):
+
+class PlanRunner(Runner):
+    """Gives each run to one plan, which a subclass chooses."""
+
+    def __init__(self, contexts: Contexts) -> None:
+        self._contexts, self.generator = contexts, contexts.generator
+        self._latest: Executable | None = None
+
+    @abstractmethod
+    def _executable(self, feeds: Mapping[str, Array]) -> Executable: ...
+
+    def run(self, feeds: Mapping[str, Array], out: Mapping[str, Array]) -> dict[str, Array]:
+        return self._executable(feeds).run(feeds, out)
+
+    def profile(self, feeds: Mapping[str, Array]) -> list[StepInfo]:
+        return self._executable(feeds).profile(feeds)
+
+    def plan(self) -> PlanInfo | None:
+        latest = self._latest
+        return latest.summary() if latest else None
+
+    def free_contexts(self) -> None:
+        self._contexts.idle.clear()
+
+
+class Static(PlanRunner):
     """One plan, and nothing of the graph."""
 
     def __init__(self, executable: Executable, contexts: Contexts) -> None:
-        self.latest = self._only = executable
-        self._contexts, self.generator = contexts, contexts.generator
+        super().__init__(contexts)
+        self._latest = self._only = executable
         self.shortcut = executable.program.run
 
-    def executable(self, feeds: Mapping[str, Array]) -> Executable:
+    def _executable(self, feeds: Mapping[str, Array]) -> Executable:
         return self._only
 
     def contents(self) -> Contents:

@@ -37,7 +37,7 @@ class Template:
         origins: Sequence[tuple[Origin, ...]] | None = None,
         allocations: Sequence[Allocation] | None = None,
     ) -> None:
-        """`allocations` has registers in place of offsets and sizes. Whatever follows the template is ignored."""
+        """Check the template that `block` starts with. `allocations` has registers for its offsets and sizes."""
         self._native = engine.CheckedTemplate(block)
         self.block, self.ports, self.notes = self._native.parts()
         self.has_blanks = self._native.blank_count > 0

@@ -3,7 +3,7 @@
 from micrort.session.inference import InferenceSession, ModelMetadata, NodeArg
 from micrort.session.install import install_as_onnxruntime
 from micrort.session.options import ExecutionMode, ExecutionOrder, GraphOptimizationLevel, RunOptions, SessionOptions
-from micrort.session.runtime import (
+from micrort.session.process import (
     disable_telemetry_events,
     enable_telemetry_events,
     get_all_providers,

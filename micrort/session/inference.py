@@ -27,8 +27,8 @@ from micrort.runtime.signature import TensorInfo, check_names
 from micrort.session import background
 from micrort.session.options import RunOptions, SessionOptions
 from micrort.session.overrides import Overrides
+from micrort.session.process import CPU, seeded
 from micrort.session.profiles import Profile
-from micrort.session.runtime import CPU, seeded
 from micrort.session.values import IOBinding, OrtValue, tensor_type
 
 Providers = Sequence[str | tuple[str, Mapping[str, Any]]] | None

@@ -11,7 +11,7 @@ from collections.abc import Collection
 from micrort.frontend import OnnxFile
 from micrort.frontend.outline import overridable_initializers, without_initializers
 from micrort.model import Model, load
-from micrort.session.runtime import seeded
+from micrort.session.process import seeded
 
 MAX_MODELS = 4  # each of which holds the other weights again
 

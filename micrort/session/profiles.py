@@ -13,8 +13,8 @@ from typing import Any
 from micrort.errors import MicrortError
 from micrort.formats.atomic import replacement
 from micrort.model import Model
-from micrort.runtime.signature import as_array
-from micrort.session.runtime import CPU
+from micrort.runtime.feeds import as_array
+from micrort.session.process import CPU
 
 MAX_EVENTS = 1_000_000
 

@@ -9,7 +9,8 @@ from micrort.ir.dim import DeclaredDim, DeclaredShape, is_fixed, shape_from
 from micrort.ir.graph import Graph, Value, constant, origins_of, set_origins
 from micrort.ir.specialise import specialise
 from micrort.ops.tensor.views import transpose
-from micrort.runtime.signature import TensorInfo, as_array, check_names, check_shape, fix_shapes
+from micrort.runtime.feeds import as_array
+from micrort.runtime.signature import TensorInfo, check_names, check_shape, fix_shapes
 from micrort.transforms.layout import TO_CHANNELS_FIRST, TO_CHANNELS_LAST, find_images
 
 if TYPE_CHECKING:

@@ -129,7 +129,7 @@ def test_max_memory_holds_for_each_new_shape():
 
 @pytest.mark.parametrize("inner", [False, True])
 def test_by_default_what_the_machine_lacks_is_refused_before_it_is_allocated(monkeypatch, inner):
-    for module in ("micrort.runtime.executable", "micrort.host.memory", "micrort.ir.limits"):
+    for module in ("micrort.host.memory", "micrort.ir.limits"):
         monkeypatch.setattr(f"{module}.machine_memory", lambda: 1 << 30)
     net = Net()
     y = net.Softmax(net.input((50_000, 1)) + net.input((1, 50_000)))

@@ -1,6 +1,5 @@
 """How the engine divides jobs among threads, as the tool counts it."""
 
-import numpy as np
 import pytest
 import scaling
 from builder import Net, eager_chains

@@ -200,7 +200,7 @@ def test_a_random_number_may_decide_a_size():
 
 
 def test_set_seed_reaches_later_sessions(monkeypatch):
-    monkeypatch.setattr("micrort.session.runtime._seed", None)
+    monkeypatch.setattr("micrort.session.process._seed", None)
     micrort.set_seed(4)
     (y,) = micrort.InferenceSession(parse(FIXED).SerializeToString()).run(None, {"x": FEEDS["x"]})
     assert_same(y, runs_of(micrort.load(parse(FIXED)), 4)[0])
