@@ -31,9 +31,6 @@ finally:
     for _name in _ours:
         del os.environ[_name]
 
-# Whoever has set OpenMP up, as by binding its threads to cores, gets those.
-_native.use_openmp(any(name.startswith(("OMP_", "GOMP_")) for name in os.environ.keys() - {"OMP_NUM_THREADS"}))
-
 os.register_at_fork(before=_native.before_fork, after_in_child=_native.after_fork)
 os.register_at_fork(after_in_child=_native.renew_entropy)
 

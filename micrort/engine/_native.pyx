@@ -62,15 +62,10 @@ def bound_cores():
     return cores_if_bound()
 
 
-def use_openmp(bint wanted):
-    """Have runs take OpenMP's threads, if the build has those, or else the package's own."""
-    global uses_openmp
-    uses_openmp = wanted and HAS_OPENMP
-
-
 def before_fork():
     dismiss_workers()
-    retire_helpers()
+    if not HAS_OPENMP:
+        retire_helpers()
 
 
 def release_free_memory():

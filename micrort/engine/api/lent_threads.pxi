@@ -1,7 +1,8 @@
-# The threads that the Python package lends to a run. Python's own API starts them, and they never run Python.
+# The threads that the Python package lends to a run where the compiler has no OpenMP. Python's own API starts them,
+# and they never run Python.
 #
 # A caller offers its run to some free helpers, and works on it too. At the end it takes back the offers of those that
-# have not woken, or that are resting. A parallel region of OpenMP would have to wait for them all.
+# have not woken, or that are resting.
 
 # needs core: payoff, run, team
 
@@ -21,15 +22,9 @@ cdef extern from "Python.h" nogil:
     long PyThread_start_new_thread(void (*)(void*) noexcept nogil, void*)
 
 
-cdef extern from "port/cores.h" nogil:
-    int current_core()
-    bint leave_core(int core)
-
-
 cdef enum:
     MAX_HELPERS = 255
-    SPINS_BEFORE_SLEEPING = 4000         # enough to bridge runs that follow one another at once
-    NANOSECONDS_BETWEEN_RESTS = 1000000  # With one claim more, that is within the shortest usual time slice.
+    SPINS_BEFORE_SLEEPING = 4000  # enough to bridge runs that follow one another at once
 
 
 cdef enum HelperState:
@@ -49,25 +44,20 @@ cdef struct Helper:
     PyThread_type_lock alarm  # which is held, but to wake it
     Run* run
     Py_ssize_t index
-    Py_ssize_t callers_core   # Where no core is idle, the system may well put the helper there.
     Counter apart
 
 
 cdef Helper helpers[MAX_HELPERS]
-cdef bint uses_openmp
 
 
 cdef void forget_helpers() noexcept:
     """Start afresh in a forked child, which has none of the threads."""
-    memset(helpers, 0, sizeof(helpers))
+    if not HAS_OPENMP:
+        memset(helpers, 0, sizeof(helpers))
 
 
 cdef inline bint is_wanted(Helper* helper) noexcept nogil:
     return atomic_read(&helper.state) in (HELPER_OFFERED, HELPER_RETIRING)
-
-
-cdef inline void note_new_slice(Helper* helper) noexcept nogil:
-    helper.rests.due = nanoseconds() + NANOSECONDS_BETWEEN_RESTS
 
 
 cdef void wait_until_wanted(Helper* helper) noexcept nogil:
@@ -78,7 +68,7 @@ cdef void wait_until_wanted(Helper* helper) noexcept nogil:
     atomic_swap_if(&helper.is_asleep, False, True)
     if not (is_wanted(helper) and atomic_swap_if(&helper.is_asleep, True, False)):
         PyThread_acquire_lock(helper.alarm, WAIT_LOCK)
-        note_new_slice(helper)
+        note_new_slice(&helper.rests)
 
 
 cdef void wake(Helper* helper) noexcept nogil:
@@ -89,9 +79,7 @@ cdef void wake(Helper* helper) noexcept nogil:
 cdef bint take_rest(Rests* rests) noexcept nogil:
     cdef Helper* helper = <Helper*>rests
     atomic_write(&helper.state, HELPER_RESTING)
-    if not leave_core(atomic_read(&helper.callers_core)):
-        yield_cpu()
-    note_new_slice(helper)
+    offer_core(rests)
     return atomic_swap_if(&helper.state, HELPER_RESTING, HELPER_WORKING)
 
 
@@ -99,8 +87,8 @@ cdef void serve(void* address) noexcept nogil:
     cdef Helper* helper = <Helper*>address
     while True:
         wait_until_wanted(helper)
-        if leave_core(atomic_read(&helper.callers_core)):
-            note_new_slice(helper)
+        if leave_core(atomic_read(&helper.rests.callers_core)):
+            note_new_slice(&helper.rests)
         if atomic_swap_if(&helper.state, HELPER_OFFERED, HELPER_WORKING):
             work(helper.run, helper.index, &helper.rests)
             atomic_swap_if(&helper.state, HELPER_WORKING, HELPER_FINISHED)
@@ -143,7 +131,7 @@ cdef Helper* take_helper() noexcept nogil:
 
 cdef void offer(Helper* helper, Run* run, Py_ssize_t index) noexcept nogil:
     helper.run, helper.index = run, index
-    atomic_write(&helper.callers_core, current_core())
+    atomic_write(&helper.rests.callers_core, current_core())
     atomic_swap_if(&helper.state, HELPER_TAKEN, HELPER_OFFERED)
     wake(helper)
 
@@ -177,7 +165,7 @@ cdef void execute_on_any_threads(Run* run) noexcept nogil:
     cdef int64_t start = choose_threads(run)
     if run.threads == 1:
         work_alone(run)
-    elif uses_openmp:
+    elif HAS_OPENMP:
         execute_on_openmp(run)
     else:
         execute_with_helpers(run)

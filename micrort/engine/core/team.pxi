@@ -18,11 +18,14 @@ cdef enum:
     SPINS_BEFORE_TAKING_OVER = 256  # a job of one task is best left to the thread that has its data
     SPINS_BEFORE_YIELDING = 1024
 
+    NANOSECONDS_BETWEEN_RESTS = 1000000  # With one claim more, that is within the shortest usual time slice.
+
 
 cdef struct Rests:
-    # For a thread that can leave a run. If the system took its core in the middle of a task, all the others would wait
-    # until it got one again. So it offers its core between tasks, before its time slice is up.
+    # If the system took a thread's core in the middle of a task, all the others would wait until it got one again.
+    # So each but the caller offers its core between tasks, before its time slice is up.
     int64_t due
+    Py_ssize_t callers_core              # Where no core is idle, the system may well put a worker there too.
     bint (*take)(Rests*) noexcept nogil  # returns False if the run ended meanwhile, and may no longer be touched
 
 
@@ -85,6 +88,10 @@ cdef void work_alone(Run* run) noexcept nogil:
     if SANITIZING:
         end_confinement(run)
     end_work(&member)
+
+
+cdef inline void note_new_slice(Rests* rests) noexcept nogil:
+    rests.due = nanoseconds() + NANOSECONDS_BETWEEN_RESTS
 
 
 cdef void rest(Member* member) noexcept nogil:
@@ -154,12 +161,28 @@ cdef void work(Run* run, Py_ssize_t index, Rests* rests) noexcept nogil:
     end_work(&member)
 
 
+cdef bint offer_core(Rests* rests) noexcept nogil:
+    if not leave_core(atomic_read(&rests.callers_core)):
+        yield_cpu()
+    note_new_slice(rests)
+    return True
+
+
+cdef void work_in_region(Run* run, Py_ssize_t index, int callers_core) noexcept nogil:
+    cdef Rests rests = Rests(0, callers_core, offer_core)
+    if index:
+        leave_core(callers_core)
+    note_new_slice(&rests)
+    work(run, index, &rests if index else NULL)
+
+
 cdef void work_together(Run* run, int threads) noexcept nogil:
     cdef Py_ssize_t worker
     cdef void* pool = own_pool()
+    cdef int core = current_core()
     for worker in prange(threads, num_threads=threads, schedule="static", chunksize=1):
         join_team(pool)
-        work(run, worker, NULL)
+        work_in_region(run, worker, core)
 
 
 cdef void execute_on_openmp(Run* run) noexcept nogil:

@@ -1,7 +1,7 @@
-/* Lets a thread get off a core. Only the Python package's threads use this, and only Linux allows it. */
+/* Lets a thread get off a core. Only Linux allows it, and the C library leaves that to its program. */
 #pragma once
 
-#ifdef __linux__
+#if defined(__linux__) && defined(Py_PYTHON_H)
 #include <sched.h>
 
 #define current_core sched_getcpu
@@ -18,6 +18,6 @@ static inline int leave_core(int core) {
 #else
 
 #define current_core() (-1)
-#define leave_core(core) 0
+static inline int leave_core(int core) { return (void)core, 0; }
 
 #endif

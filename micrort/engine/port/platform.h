@@ -3,6 +3,7 @@
 #include <stddef.h>
 #include <stdint.h>
 
+#include "cores.h"
 #include "cpu.h"
 #include "sets.h"
 

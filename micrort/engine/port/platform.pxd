@@ -13,6 +13,8 @@ cdef extern from "port/platform.h" nogil:
     void relax_cpu()
     void yield_cpu()
     int64_t nanoseconds()
+    int current_core()
+    bint leave_core(int core)
 
     enum:
         HAS_ATOMICS
