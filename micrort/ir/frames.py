@@ -165,6 +165,11 @@ def shown_sides(frame: Sides, picture: Sides, resize: str) -> Sides:
     return maximum(minimum(rows, picture[0]), 1), maximum(minimum(columns, picture[1]), 1)
 
 
+def shown_corner(picture: Sides, shown: Sides) -> Sides:
+    """Return the row and the column of a picture at which the part that shows the frame starts."""
+    return (picture[0] - shown[0]) // 2, (picture[1] - shown[1]) // 2
+
+
 def frame_steps(frame: Sides, picture: Sides, resize: str) -> list[tuple[int, int]]:
     """Return how much of the frame a pixel of the picture covers along each axis, as a numerator and a denominator."""
     if resize == "crop":

@@ -9,7 +9,7 @@ from hypothesis import strategies as st
 from .geometry import shapes
 
 
-def turned(draw, net, shape, offset=0.0, scale=1.0):
+def transposed(draw, net, shape, offset=0.0, scale=1.0):
     """An input stored with its axes in any order, and one of its axes."""
     order = draw(st.permutations(range(len(shape))))
     x = net.input(net.random(shape) * np.float32(scale) + np.float32(offset))
@@ -19,7 +19,7 @@ def turned(draw, net, shape, offset=0.0, scale=1.0):
 @given(st.data(), shapes(), st.sampled_from(["Sum", "Mean", "Max", "Min", "Prod", "L1", "L2", "LogSumExp"]))
 def test_reduce(data, shape, name):
     net = Net()
-    x, _ = turned(data.draw, net, shape, offset=data.draw(st.sampled_from([1, -1])), scale=0.01)
+    x, _ = transposed(data.draw, net, shape, offset=data.draw(st.sampled_from([1, -1])), scale=0.01)
     axes = data.draw(st.lists(st.integers(0, len(shape) - 1), min_size=1, unique=True))
     net.check(net.node(f"Reduce{name}", x, axes, keepdims=data.draw(st.booleans())))
 
@@ -33,7 +33,7 @@ def test_long_sums_stay_accurate(shape, axis):
 @given(st.data(), shapes(), st.sampled_from(["Softmax", "LogSoftmax"]), st.sampled_from([0, 1e4, -1e4]))
 def test_softmax(data, shape, name, offset):
     net = Net()
-    x, axis = turned(data.draw, net, shape, offset, scale=data.draw(st.sampled_from([1, 100])))
+    x, axis = transposed(data.draw, net, shape, offset, scale=data.draw(st.sampled_from([1, 100])))
     net.check(net.node(name, x, axis=axis))
 
 
@@ -47,7 +47,7 @@ def test_softmax_gives_nothing_to_what_is_masked(axis):
 @given(st.data(), shapes(), st.sampled_from(["LayerNormalization", "RMSNormalization"]), st.booleans())
 def test_layer_norm(data, shape, name, bias):
     net = Net(opset=23)
-    x, axis = turned(data.draw, net, shape)
+    x, axis = transposed(data.draw, net, shape)
     terms = [net.random(x.shape[axis:]) for _ in range(1 + (bias and name == "LayerNormalization"))]
     net.check(net.node(name, x, *terms, axis=axis, epsilon=0.01))
 
@@ -61,7 +61,7 @@ def test_norms_do_not_cancel_when_the_mean_is_large():
 @given(st.data(), shapes(), st.booleans(), st.booleans())
 def test_scans_and_rankings(data, shape, first, second):
     net = Net()
-    x, axis = turned(data.draw, net, shape, scale=3)
+    x, axis = transposed(data.draw, net, shape, scale=3)
     x = net.Round(x)  # for ties
     best = net.TopK(x, [data.draw(st.integers(1, x.shape[axis]))], axis=axis, largest=first, outputs=2)
     where = net.node("ArgMax" if first else "ArgMin", x, axis=axis, select_last_index=second)

@@ -15,7 +15,7 @@ from micrort.cli.inputs import pictures
 from micrort.cli.inputs.pictures import Picture
 from micrort.cli.output import terminal
 from micrort.ir.dtypes import Array
-from micrort.ir.frames import FORMATS, RESIZE_MODES, WHITE, shown_sides
+from micrort.ir.frames import FORMATS, RESIZE_MODES, WHITE, shown_corner, shown_sides
 from micrort.runtime.pictures import PictureSlot, is_integer, normalises, picture_slot, to_values
 from micrort.runtime.signature import describe
 
@@ -137,7 +137,7 @@ def _from_deep_picture(picture: Picture, frame: Frame, info: TensorInfo) -> Arra
     resized = pictures.resize(picture, shown[::-1], crops=frame.resize == "crop").pixels()
 
     pixels = np.full((slot.height, slot.width, slot.channels), np.multiply(frame.fill, picture.white / WHITE), "f")
-    top, left = (slot.height - shown[0]) // 2, (slot.width - shown[1]) // 2
+    top, left = shown_corner((slot.height, slot.width), shown)
     pixels[top : top + shown[0], left : left + shown[1]] = resized[..., ::-1] if frame.bgr else resized
     values = to_values(pixels, picture.white, info, frame.mean, frame.std)
     values = values.transpose(np.argsort([slot.axes.find(axis) for axis in "HWC"]))

@@ -76,7 +76,10 @@ class Loop(Op):
             turn = self._turn(carried, specialise(self.body, self._bindings(carried, captured)))
             going, carried = turn.going.array, list(turn.carried)
             turns.append(turn.scanned)
-        stacks = map(_stacked, zip(*turns)) if turns else map(_empty_stack, self.any_turn(*_unknown(inputs)).scanned)
+        if turns:
+            stacks = [_stacked(items) for items in zip(*turns)]
+        else:
+            stacks = [_empty_stack(item) for item in self.any_turn(*_unknown(inputs)).scanned]
         results = (*(value.array for value in carried), *stacks)
         return results if len(results) > 1 else results[0]
 

@@ -78,7 +78,8 @@ class KeepBoxes(Op):
         for image, label in np.ndindex(*scores.shape[:2]):
             class_scores = scores[image, label]
             candidates = np.flatnonzero(class_scores >= -np.inf if min_score is None else class_scores > min_score)
-            count_work((1 + int(min(len(candidates), max_count))) * (len(candidates) + PYTHON_STEP_WORK))
+            turns = 1 + int(min(len(candidates), max_count))
+            count_work(turns * (len(candidates) + PYTHON_STEP_WORK))
             candidates = candidates[np.argsort(-class_scores[candidates], kind="stable")]
             kept = suppress(lows[image], highs[image], candidates, max_count, max_overlap)
             numbers[image, label, : len(kept)] = kept
@@ -86,7 +87,9 @@ class KeepBoxes(Op):
 
     def lower(self, b: Builder, numbers: Value, filled: Value, boxes: Value, scores: Value, *limits: Value) -> None:
         shape = (numbers or filled).shape
-        max_count, thresholds = b.temporary((1,), INT64), b.temporary((2 if limits[2] and limits[2].size else 1,))
+        *_, min_score = limits
+        max_count = b.temporary((1,), INT64)
+        thresholds = b.temporary((2 if min_score and min_score.size else 1,))
         places = [max_count, *(thresholds.slice(0, index, 1) for index in range(thresholds.shape[0]))]
         for place, limit in zip(places, limits):
             given = limit if limit and limit.size else constant(0, place.dtype)

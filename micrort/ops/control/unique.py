@@ -10,13 +10,13 @@ import numpy as np
 from micrort.ir.dim import Shape, axis_of, free
 from micrort.ir.dtypes import BOOL, INT64, Array, DType, widened
 from micrort.ir.frozen import frozen
-from micrort.ir.graph import Value, constant
+from micrort.ir.graph import Value
 from micrort.ir.op import Composite, Op, apply
 from micrort.ops.control.selection import true_positions
 from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.steps import SortStep
 from micrort.ops.math.elementwise import cast, sub
-from micrort.ops.math.reduce import CumSum
+from micrort.ops.math.reduce import running_sum
 from micrort.ops.tensor.indexing import GatherAlongAxis, ScatterUpdates
 from micrort.ops.tensor.reshaping import reshape, squeeze, unsqueeze
 from micrort.ops.tensor.views import FillLike, MoveAxis, slice_axis
@@ -74,11 +74,11 @@ class Unique(Composite):
         x, axis = (reshape(x, (-1,)), 0) if self.axis is None else (x, self.axis)
         order, is_new = _sorted(apply(AsRows(axis), x))
         firsts = _take(order, true_positions(cast(is_new, BOOL)))
-        inverse = _put(order, order, sub(_running_sum(is_new), 1))
+        inverse = _put(order, order, sub(running_sum(is_new, 0), 1))
         if not self.is_sorted:
             by_first, all_new = _sorted(unsqueeze(firsts, 1))
             firsts = _take(firsts, by_first)
-            inverse = _take(_put(by_first, by_first, sub(_running_sum(all_new), 1)), inverse)
+            inverse = _take(_put(by_first, by_first, sub(running_sum(all_new, 0), 1)), inverse)
         counts = _put(apply(FillLike(0, INT64), firsts), inverse, apply(FillLike(1, INT64), inverse), "add")
         return apply(GatherAlongAxis(axis), x, firsts), firsts, inverse, counts
 
@@ -86,10 +86,6 @@ class Unique(Composite):
 def _sorted(rows: Value) -> list[Value]:
     both = apply(SortRows(), rows)
     return [squeeze(slice_axis(both, 0, index, 1), 0) for index in range(2)]
-
-
-def _running_sum(x: Value) -> Value:
-    return apply(CumSum(exclusive=False, reverse=False), x, constant(0, INT64))
 
 
 def _take(x: Value, indices: Value) -> Value:

@@ -11,12 +11,12 @@ from micrort.ir.dim import Shape, ShapeError, Undecided, is_free, is_symbolic
 from micrort.ir.dtypes import FLOAT32, INT64, Array, DType
 from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
-from micrort.ir.op import Composite, Op, apply
+from micrort.ir.op import Composite, Op
 from micrort.ir.specialise import evaluation
 from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.steps import RandomStep
 from micrort.ops.math.elementwise import add, binary, mul, sub, unary, where
-from micrort.ops.math.reduce import CumSum, reduce_over
+from micrort.ops.math.reduce import reduce_over, running_sum
 from micrort.ops.tensor.indexing import gather_elements
 from micrort.ops.tensor.views import expand, slice_axis
 
@@ -104,7 +104,7 @@ class Multinomial(Composite):
         if classes == 0:
             raise ShapeError("there is no class to pick")
         weights = unary("exp", sub(logits, reduce_over("max", logits, [1])))
-        sums = apply(CumSum(exclusive=False, reverse=False), weights, constant(1, INT64))
+        sums = running_sum(weights, 1)
         share = mul(uniform, slice_axis(sums, 1, classes - 1, 1))
         last = constant(classes - 1, INT64)
         passed = expand(constant(0, INT64), uniform.shape)

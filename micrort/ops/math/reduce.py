@@ -11,7 +11,7 @@ import numpy as np
 from micrort.ir.dim import Shape, Undecided, axes_of, axis_of
 from micrort.ir.dtypes import BOOL, INT64, Array, DType, is_floating, widened
 from micrort.ir.frozen import frozen
-from micrort.ir.graph import ABSENT, Value
+from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import Composite, Op, apply
 from micrort.ops.lowering.builder import Builder
 from micrort.ops.lowering.reductions import emit_reduce
@@ -133,6 +133,10 @@ def reduce_over(function: str, x: Value, axes: Iterable[int], *, keep: bool = Tr
         return cast(div(total, count or 1), x.dtype)
     y = apply(Reduce(function, chosen), x, center)
     return y if keep else squeeze(y, *chosen)
+
+
+def running_sum(x: Value, axis: int) -> Value:
+    return apply(CumSum(exclusive=False, reverse=False), x, constant(axis, INT64))
 
 
 def log_sum_exp(x: Value, axes: tuple[int, ...]) -> Value:

@@ -21,16 +21,19 @@ MAX_DENOMINATOR = 1000
 MAX_PRODUCT = 2**50
 
 
-def _truncated_quotient(a: int, b: int) -> int:
+def _check_divisor(b: int) -> None:
     if not b:
         raise ShapeError("an integer is divided by zero")
+
+
+def _truncated_quotient(a: int, b: int) -> int:
+    _check_divisor(b)
     quotient = abs(a) // abs(b)
     return quotient if (a >= 0) == (b > 0) else -quotient
 
 
 def _remainder(a: int, b: int) -> int:
-    if not b:
-        raise ShapeError("an integer is divided by zero")
+    _check_divisor(b)
     return a % b
 
 

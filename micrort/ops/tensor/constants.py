@@ -12,7 +12,7 @@ from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant, integers
 from micrort.ir.op import Composite, Op, apply, whole_numbers
 from micrort.ops.math.elementwise import add, binary, cast, div, mul, sub, unary, where
-from micrort.ops.math.reduce import CumSum
+from micrort.ops.math.reduce import running_sum
 from micrort.ops.tensor.reshaping import reshape
 from micrort.ops.tensor.views import expand
 
@@ -78,7 +78,7 @@ class Range(Op):
         if start.symbolic is None and limit.symbolic is None and step.symbolic is None:
             return None
         steps = expand(reshape(step, ()), [_symbolic_count(start, limit, step)])
-        sums = apply(CumSum(exclusive=False, reverse=False), steps, constant(0, INT64))
+        sums = running_sum(steps, 0)
         return add(sums, reshape(sub(start, step), ()))
 
     def compute(self, start: Array, limit: Array, step: Array) -> Array:

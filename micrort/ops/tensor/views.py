@@ -207,7 +207,8 @@ def _slice_of(size: int, start: int, stop: int, step: int) -> tuple[int, int, in
     else:
         start, stop = clamp(start, 0, size - 1), clamp(stop, -1, size - 1)
         count = ceil_div(clamp(start - stop, 0, FAR), -step)
-    return start, count, 1 if is_same(count, 0) or is_same(count, 1) else step
+    takes_no_step = is_same(count, 0) or is_same(count, 1)
+    return start, count, 1 if takes_no_step else step
 
 
 @frozen

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from micrort.ir.dtypes import FLOAT32
-from micrort.ir.frames import frame_steps, shown_sides
+from micrort.ir.frames import frame_steps, shown_corner, shown_sides
 from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, of_sizes
 from micrort.ir.op import ShapePreserving
@@ -23,7 +23,7 @@ class BoxesInFrame(ShapePreserving):
         shown = shown_sides(frame, picture, self.resize)
         numerators, denominators = zip(*frame_steps(frame, picture, self.resize))
         # The middle of what is shown is the frame's. Counting in half pixels keeps that in whole numbers.
-        middles = [(whole - part) // 2 * 2 + part for whole, part in zip(picture, shown)]
+        middles = [2 * start + side for start, side in zip(shown_corner(picture, shown), shown)]
         from_middle = sub(mul(corners, 2), _by_corner(*middles))
         in_frame = div(mul(from_middle, _by_corner(*numerators)), _by_corner(*denominators))
         ends = _by_corner(*frame)

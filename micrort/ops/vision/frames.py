@@ -9,7 +9,17 @@ import numpy as np
 from micrort.engine import LEVELS
 from micrort.ir.dim import Shape, ShapeError, is_fixed, is_same
 from micrort.ir.dtypes import FLOAT32, Array, DType
-from micrort.ir.frames import MATRICES, WHITE, Frame, Sides, as_tuple, frame_steps, normalised, shown_sides
+from micrort.ir.frames import (
+    MATRICES,
+    WHITE,
+    Frame,
+    Sides,
+    as_tuple,
+    frame_steps,
+    normalised,
+    shown_corner,
+    shown_sides,
+)
 from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Op
@@ -72,7 +82,7 @@ class ReadFrame(Op):
             weights = _triangles(sides[axis], shown[axis], numerator / denominator, frame.antialias)
             image = np.moveaxis(np.tensordot(weights, image, (1, axis)), 0, axis)
         levels = np.full((*self.sides, channels), frame.fill, int)
-        top, left = ((whole - part) // 2 for whole, part in zip(self.sides, shown))
+        top, left = shown_corner(self.sides, shown)
         levels[top : top + shown[0], left : left + shown[1]] = np.rint(image @ colours.shares.T + ROUNDING_BIAS)
         table = self.normalised_levels() if table is None else table
         return table[np.arange(channels), levels][None]

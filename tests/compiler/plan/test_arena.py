@@ -39,11 +39,11 @@ def test_a_map_writes_over_an_input_that_dies_with_it():
     assert arena_in_units(net) == 1
 
 
-@pytest.mark.parametrize("reading", ["later", "turned", "broadcast"])
+@pytest.mark.parametrize("reading", ["later", "transposed", "broadcast"])
 def test_a_map_spares_an_input_that_is_read_elsewhere(reading):
     net = Net()
     y = net.Softmax(net.input((80, 80)))
-    other = {"later": y, "turned": net.Transpose(y), "broadcast": net.Slice(y, [0], [1])}[reading]
+    other = {"later": y, "transposed": net.Transpose(y), "broadcast": net.Slice(y, [0], [1])}[reading]
     z = net.Softmax(y + other)
     if reading == "later":
         net.MatMul(z, y)

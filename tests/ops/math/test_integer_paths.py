@@ -28,8 +28,8 @@ def test_a_product_wraps_and_holds_no_terms(dtype):
     net = Net()
     x = net.input(any_integers(net, (2, 3, 40), dtype), dtype)
     weights = [net.input(any_integers(net, (40, width), dtype), dtype) for width in (1, 3, 16, 67)]
-    turned = net.Transpose(net.input(any_integers(net, (20, 40), dtype), dtype))
-    plan = net.check(*(net.MatMul(x, w) for w in (*weights, turned)), tolerance=0)
+    transposed = net.Transpose(net.input(any_integers(net, (20, 40), dtype), dtype))
+    plan = net.check(*(net.MatMul(x, w) for w in (*weights, transposed)), tolerance=0)
     assert set(kinds(plan)) == {"scan"}
 
 
