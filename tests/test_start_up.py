@@ -10,15 +10,7 @@ from builder import Net
 import micrort
 
 UNNEEDED = (
-    *(
-        "onnx",
-        "google.protobuf",
-        "json",
-        "fractions",
-        "pkgutil",
-        "micrort.frontend.ops.attention",
-        "micrort.ops.nn.resize",
-    ),
+    *("onnx", "json", "fractions", "pkgutil", "micrort.frontend.ops.attention", "micrort.ops.nn.resize"),
     *("micrort.compiler.passes.qdq", "micrort.compiler.passes.attention", "micrort.compiler.plan.template"),
 )
 

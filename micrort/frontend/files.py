@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import codecs
+import copy
 import os
 import stat
 from collections.abc import Collection
@@ -10,9 +11,8 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from micrort.errors import InputError, ModelError
-from micrort.frontend.protos import Message, parse_message, protobuf_copy
+from micrort.frontend.protos import Message, messages
 from micrort.frontend.skimming import InFile, InMemory, ModelBytes, restore
-from micrort.frontend.wire import decode_model
 from micrort.host.sources import note_read
 
 Source = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto, or an OnnxFile
@@ -74,7 +74,7 @@ def parse(source: Source, folder: Path | None = None) -> OnnxFile:
 
 def whole_model(file: OnnxFile) -> Message:
     """Return a copy of a model that holds its large tensors too."""
-    model = protobuf_copy(file.model)
+    model = copy.deepcopy(file.model)
     if file.source:
         for tensor in _tensors(model):
             restore(tensor, file.source)
@@ -85,13 +85,12 @@ def _parse_source(source: Source, folder: Path | None) -> OnnxFile:
     if isinstance(source, str | os.PathLike):
         return _parse_path(Path(source), folder)
     if isinstance(source, bytes | bytearray | memoryview):
-        model, skimmed, may_be_external = _parse_model(InMemory(bytes(source), "the model"))
+        model, skimmed, _ = _parse_model(InMemory(bytes(source), "the model"))
     elif type(source).__name__ == "ModelProto":
-        model, skimmed, may_be_external = _checked(source, "the model"), None, True
+        model, skimmed = _checked(source, "the model"), None
     else:
         raise InputError(f"a model is a path, bytes or an onnx.ModelProto, not {type(source).__name__}")
-    paths = _data_files(folder, _locations(model)) if folder and may_be_external else ()
-    return OnnxFile(model, folder, paths, skimmed)
+    return OnnxFile(model, folder, _data_files(folder, _locations(model)) if folder else (), skimmed)
 
 
 def _parse_path(path: Path, folder: Path | None) -> OnnxFile:
@@ -106,10 +105,9 @@ def data_files_of(path: Path) -> set[Path] | None:
     try:
         if not os.path.isfile(path):
             return None
-        model, _, may_be_external = _parse_model(_open(path))
+        locations = _locations(_parse_model(_open(path)).model)
     except ModelError:
         return None
-    locations = _locations(model) if may_be_external else []
     return _data_files(_data_folder(path, locations), locations)
 
 
@@ -204,11 +202,8 @@ def _parse_model(source: ModelBytes) -> _Parsed:
     if source.size > MAX_FILE_BYTES:
         raise ModelError(f"{name} is not an ONNX model: it is over 2 GiB, which none can be")
     data = source.skim() if source.size >= MIN_SKIMMED_BYTES else source.read(0, source.size)
-    if not data:
-        raise ModelError(f"{name} is empty")
-    may_be_external = b"location" in data
-    model = (None if may_be_external else decode_model(data)) or parse_message("ModelProto", data, name)
-    return _Parsed(_checked(model, name), source if len(data) < source.size else None, may_be_external)
+    model, is_skimmed = _parse_bytes(data, name), len(data) < source.size
+    return _Parsed(model, source if is_skimmed else None, b"location" in data)
 
 
 def _look_alike(data: bytes) -> str | None:
@@ -219,6 +214,17 @@ def _look_alike(data: bytes) -> str | None:
         return FLATBUFFERS[data[4:8]]
     start = data[:HEAD_BYTES].lstrip(codecs.BOM_UTF8 + b" \t\r\n").lower()
     return next((kind for magic, kind in LOOK_ALIKES.items() if start.startswith(magic)), None)
+
+
+def _parse_bytes(data: bytes, name: str) -> Message:
+    from google.protobuf.message import DecodeError
+
+    if not data:
+        raise ModelError(f"{name} is empty")
+    try:
+        return _checked(messages().ModelProto.FromString(data), name)
+    except (DecodeError, UnicodeDecodeError) as error:
+        raise ModelError(f"{name} is not an ONNX model, or is truncated or damaged") from error
 
 
 def _checked(model: Message, name: str) -> Message:

@@ -2,13 +2,14 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Collection, Iterator, Sequence
 from pathlib import Path
 
 from micrort.errors import Origin
 from micrort.frontend.fields import declared_shape, initializers_of, metadata_of, origin_of, text_of
 from micrort.frontend.files import OnnxFile, Source, parse, whole_model
-from micrort.frontend.protos import Message, messages, protobuf_copy
+from micrort.frontend.protos import Message, messages
 from micrort.ir.dim import DeclaredShape
 from micrort.ir.frozen import frozen
 
@@ -78,7 +79,7 @@ def overridable_initializers(file: OnnxFile) -> list[Declaration]:
 
 def without_initializers(file: OnnxFile, names: Collection[str]) -> OnnxFile:
     """Return a file in which these overridable initializers are only inputs."""
-    model = protobuf_copy(file.model)
+    model = copy.deepcopy(file.model)
     dense, sparse = model.graph.initializer, model.graph.sparse_initializer
     for position in reversed(range(len(dense))):
         if dense[position].name in names:

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import copy
 import importlib
 import importlib.util
 import sys
@@ -10,10 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any
 
-from micrort.errors import ModelError
-from micrort.frontend.wire import Decoded
-
-Message = Any  # of protobuf, or one that is Decoded
+Message = Any
 
 
 @cache
@@ -28,19 +24,3 @@ def messages() -> Any:
             spec.loader.exec_module(module)
             return module
     return importlib.import_module("onnx")
-
-
-def parse_message(kind: str, data: bytes, name: str = "the model") -> Message:
-    from google.protobuf.message import DecodeError
-
-    try:
-        return getattr(messages(), kind).FromString(data)
-    except (DecodeError, UnicodeDecodeError) as error:
-        raise ModelError(f"{name} is not an ONNX model, or is truncated or damaged") from error
-
-
-def protobuf_copy(message: Message) -> Message:
-    """Return a copy that can be changed, compared and written."""
-    if isinstance(message, Decoded):
-        return parse_message(message.DESCRIPTOR.name, message.encoded)
-    return copy.deepcopy(message)

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from micrort.errors import UnsupportedError
-from micrort.frontend.protos import Message, protobuf_copy
+from micrort.frontend.protos import Message
 from micrort.frontend.reader import Tensor
 from micrort.frontend.tensors import TYPES
 from micrort.ir.dim import is_free
@@ -52,7 +52,7 @@ def standard_body(
     elif varying:
         node = onnx.NodeProto(op_type=node.op_type, input=node.input, output=node.output)
         for name, attribute in attributes.items():  # The node's own may be references into an outer function.
-            node.attribute.append(protobuf_copy(attribute))
+            node.attribute.append(attribute)
             node.attribute[-1].name = name
         types = [_type_of(source).SerializeToString() for source in inputs]
         try:

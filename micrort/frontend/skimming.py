@@ -8,6 +8,7 @@ The file is read and never mapped, since a mapped file that is truncated ends th
 from __future__ import annotations
 
 import contextlib
+import copy
 import os
 import re
 import weakref
@@ -19,15 +20,11 @@ from typing import Any, TypeVar
 import numpy as np
 
 from micrort.errors import ModelError
-from micrort.frontend.protos import Message, protobuf_copy
-from micrort.frontend.wire import DELIMITED, MAX_VARINT_BYTES, VARINT, WIRE_TYPE_BITS, Unusual, delimited, varint
+from micrort.frontend.protos import Message, messages
 from micrort.host.staging import MIN_STAGED_BYTES, staged_zeros
 from micrort.ir.dtypes import UINT8, Array
 
 T = TypeVar("T")
-
-RAW_DATA, EXTERNAL_DATA = 9, 13  # the numbers of a tensor's fields
-KEY, VALUE = 1, 2  # and of an entry's
 
 # The ways to a tensor. For each message, by a field's number: the message that the field holds.
 WAYS = {
@@ -35,13 +32,20 @@ WAYS = {
     "graph": {1: "node", 5: "tensor"},
     "node": {5: "attribute"},
     "attribute": {5: "tensor", 6: "graph"},
-    "tensor": {RAW_DATA: "raw_data"},
+    "tensor": {9: "raw_data"},
 }
 PLACE = "micrort.place"  # the key, among a tensor's external_data, of its offset and size in the model's own file
 
-FIXED_SIZES = {1: 8, 5: 4}  # by protobuf's wire types
+VARINT, DELIMITED = 0, 2  # protobuf's wire types
+FIXED_SIZES = {1: 8, 5: 4}  # by the other wire types
+WIRE_TYPE_BITS = 3
+MAX_VARINT_BYTES = 10
 MAX_DEPTH = 100  # of messages, as in protobuf
 WINDOW_BYTES = 16 << 10  # that are read at once, to find the fields in them
+
+
+class _Malformed(Exception):
+    """Skimming cannot make sense of the file, which protobuf then judges whole."""
 
 
 class ModelBytes(ABC):
@@ -69,12 +73,12 @@ class ModelBytes(ABC):
         """Return a model that is the same but for its large tensors."""
         try:
             return self._skimmed("model", 0, self.size, 0)
-        except (Unusual, IndexError):
+        except (_Malformed, IndexError):
             return self.read(0, self.size)
 
     def _skimmed(self, kind: str, start: int, end: int, depth: int) -> bytes:
         if depth > MAX_DEPTH:
-            raise Unusual
+            raise _Malformed
         parts, copied = [], start
         for number, field_start, offset, size in self._large_fields(start, end):
             if inner := WAYS[kind].get(number):
@@ -82,7 +86,7 @@ class ModelBytes(ABC):
                 if inner == "raw_data":
                     parts.append(_note_of_place(offset, size))
                 else:
-                    parts.append(delimited(number, self._skimmed(inner, offset, offset + size, depth + 1)))
+                    parts.append(_delimited(number, self._skimmed(inner, offset, offset + size, depth + 1)))
                 copied = offset + size
         return b"".join([*parts, self.read(copied, end - copied)])
 
@@ -93,21 +97,21 @@ class ModelBytes(ABC):
             is_last = start + len(window) == end
             limit = len(window) if is_last else WINDOW_BYTES - 2 * MAX_VARINT_BYTES
             while at < limit:
-                tag, after_tag = varint(window, at)
+                tag, after_tag = _varint(window, at)
                 wire_type = tag % 2**WIRE_TYPE_BITS
                 if wire_type == DELIMITED:
-                    size, offset = varint(window, after_tag)
+                    size, offset = _varint(window, after_tag)
                     if start + offset + size > end:
-                        raise Unusual
+                        raise _Malformed
                     if size >= MIN_STAGED_BYTES:
                         yield tag >> WIRE_TYPE_BITS, start + at, start + offset, size
                     at = offset + size
                 elif wire_type == VARINT:
-                    _, at = varint(window, after_tag)
+                    _, at = _varint(window, after_tag)
                 elif wire_type in FIXED_SIZES:
                     at = after_tag + FIXED_SIZES[wire_type]
                 else:
-                    raise Unusual
+                    raise _Malformed
             start += at
 
 
@@ -185,9 +189,8 @@ def read_skipped(offset: int, size: int) -> Array:
 
 def with_data(tensor: Message) -> Message:
     """Return a tensor as the file has it, so that it can be compared with another."""
-    tensor = protobuf_copy(tensor)
     if tensor.DESCRIPTOR.name == "TensorProto" and (source := _source.get()):
-        restore(tensor, source)
+        restore(tensor := copy.deepcopy(tensor), source)
     return tensor
 
 
@@ -202,5 +205,27 @@ def restore(tensor: Message, source: ModelBytes) -> None:
 
 def _note_of_place(offset: int, size: int) -> bytes:
     """Return the fields of a tensor that stand for its data."""
-    entry = delimited(KEY, PLACE.encode()) + delimited(VALUE, f"{offset} {size}".encode())
-    return delimited(RAW_DATA, b"") + delimited(EXTERNAL_DATA, entry)
+    note = messages().TensorProto(raw_data=b"", external_data=[{"key": PLACE, "value": f"{offset} {size}"}])
+    return bytes(note.SerializeToString())
+
+
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    """Return the number that starts here, and where it ends. A byte holds seven bits, and whether more follow."""
+    if (number := data[at]) < 0x80:
+        return number, at + 1
+    number -= 0x80
+    for length in range(1, MAX_VARINT_BYTES):
+        byte = data[at + length]
+        number |= (byte & 0x7F) << 7 * length
+        if byte < 0x80:
+            return number, at + length + 1
+    raise _Malformed
+
+
+def _delimited(number: int, contents: bytes) -> bytes:
+    """Encode a field that holds a message, and whose number is small enough for a tag of one byte."""
+    header, size = [number << WIRE_TYPE_BITS | DELIMITED], len(contents)
+    while size >= 0x80:
+        header.append(size & 0x7F | 0x80)
+        size >>= 7
+    return bytes([*header, size]) + contents

@@ -15,7 +15,6 @@ from micrort import ModelError
 from micrort.frontend import parse
 from micrort.frontend.files import whole_model
 from micrort.frontend.outline import with_outputs
-from micrort.frontend.protos import protobuf_copy
 from micrort.frontend.skimming import PLACE, InMemory
 
 from . import graphs
@@ -55,7 +54,7 @@ def is_right(source):
 def test_large_tensors_are_left_in_the_file_until_they_are_needed(proto, path):
     for source in (path, path.read_bytes()):
         file = parse(source)
-        assert protobuf_copy(file.model).ByteSize() < proto.ByteSize() - 4 * A.nbytes + 1000
+        assert file.model.ByteSize() < proto.ByteSize() - 4 * A.nbytes + 1000
         assert is_right(file) and is_right(file)
         assert whole_model(file) == proto
 
