@@ -113,15 +113,15 @@ cdef Py_ssize_t table_bytes_for(const Template* template, const int64_t* registe
 
 
 cdef bint fill_blank(const Blank* blank, int64_t value, char* target, Problem* problem) noexcept nogil:
-    cdef int32_t narrow = <int32_t>value
+    cdef int32_t as_int32 = <int32_t>value
     cdef float real
     if blank.format == N_INT64:
         memcpy(target + blank.offset, &value, sizeof(value))
     elif blank.format != N_INT32:
         real = value if blank.format == N_FLOAT32 else 1 / <double>(value or 1)
         memcpy(target + blank.offset, &real, sizeof(real))
-    elif narrow == value:
-        memcpy(target + blank.offset, &narrow, sizeof(narrow))
+    elif as_int32 == value:
+        memcpy(target + blank.offset, &as_int32, sizeof(as_int32))
     else:
         return fail(problem, MICRORT_TOO_LARGE, "a tensor has more than # elements along one axis", NULL, LARGEST_INT32)
     return True

@@ -55,7 +55,7 @@ cdef inline size_t block_chunk(const Flow* flow, size_t block) noexcept nogil:
 cdef size_t bytes_before_heap(const Flow* flow) noexcept nogil:
     cdef size_t each_argument = sizeof(char*) + sizeof(size_t) + sizeof(InputShape) + sizeof(Bytes)
     return padded(sizeof(Progress) + chunk_count(flow) * sizeof(Chunk) + flow.header.variable_count * sizeof(Variable)
-                  + S_PORTS * sizeof(char*) + flow.most_arguments * each_argument)
+                  + S_PORTS * sizeof(char*) + flow.max_arguments * each_argument)
 
 
 cdef void find_state(State* state, const Flow* flow, Bytes memory, Problem* problem) noexcept nogil:
@@ -64,9 +64,9 @@ cdef void find_state(State* state, const Flow* flow, Bytes memory, Problem* prob
     state.heap.chunks = <Chunk*>(state.progress + 1)
     state.variables = <Variable*>(state.heap.chunks + chunk_count(flow))
     state.spaces = <char**>(state.variables + flow.header.variable_count)
-    state.strides = <size_t*>(state.spaces + S_PORTS + flow.most_arguments)
-    state.shapes = <InputShape*>(state.strides + flow.most_arguments)
-    state.contents = <Bytes*>(state.shapes + flow.most_arguments)
+    state.strides = <size_t*>(state.spaces + S_PORTS + flow.max_arguments)
+    state.shapes = <InputShape*>(state.strides + flow.max_arguments)
+    state.contents = <Bytes*>(state.shapes + flow.max_arguments)
     state.heap.data, state.heap.used = <char*>memory.data + bytes_before_heap(flow), &state.progress.used
     state.heap.size = (memory.size - bytes_before_heap(flow)) // ALIGNMENT * ALIGNMENT
 

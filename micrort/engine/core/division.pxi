@@ -90,7 +90,8 @@ cdef Division divide_evenly(const Job* job, Py_ssize_t threads) noexcept nogil:
     """Divide a job into few tasks, which leave little of any thread idle."""
     threads = threads_worth_using(job, threads)
     cdef Py_ssize_t samples = grains(&job.samples) or 1, parts = max(threads // samples, 1)
-    while samples * parts < 0.85 * round_up(samples * parts, threads):
+    cdef double least_busy_share = 0.85  # of all the threads' time
+    while samples * parts < least_busy_share * round_up(samples * parts, threads):
         parts += 1
     cdef Division division = divide_sample(job, parts)
     parts = division.rows * division.columns
@@ -109,12 +110,20 @@ cdef double reread_bytes(const Job* job) noexcept nogil:
     return total
 
 
+cdef inline Axis* divided_axis(Job* job) noexcept nogil:
+    if job.rows.parts > 1:
+        return &job.rows
+    return &job.columns if job.columns.parts > 1 else &job.samples
+
+
 cdef void divide(Job* job, Py_ssize_t threads) noexcept nogil:
+    """Set a job's tasks. Where each thread gets one part of one axis, that part is cut further if it is large."""
     cdef Division division = divide_evenly(job, threads)
     job.samples.parts, job.rows.parts, job.columns.parts = division.samples, division.rows, division.columns
     job.tasks = division.samples * division.rows * division.columns
-    cdef Axis* axis = &job.rows if division.rows > 1 else &job.columns if division.columns > 1 else &job.samples
-    if job.coarse or not job.tasks == axis.parts == threads > 1:
+    cdef Axis* axis = divided_axis(job)
+    cdef bint has_one_part_each = threads > 1 and job.tasks == axis.parts == threads
+    if job.coarse or not has_one_part_each:
         return
     cdef double least_cycles = FINE_TASK_CYCLES + (reread_bytes(job) / 2 if division.rows > 1 else 0)
     cdef Py_ssize_t queued = <Py_ssize_t>min(job.cycles / threads / least_cycles, <int>MAX_QUEUED) or 1

@@ -16,8 +16,8 @@ cdef enum:
     FIRST_TRIAL = 4                # runs that come before the first trial
     NANOSECONDS_PER_DELAY = 64000  # and one more for each so many that a run takes, since long ones seldom lose
     RUNS_BETWEEN_TRIALS = 128      # at least
-    CREDIT = 50000                 # nanoseconds that may be lost in waking the threads and filling their caches
-    SAVINGS = 4000000              # the most that the balance keeps, unless runs are long: about one time slice
+    WAKING_ALLOWANCE = 50000       # nanoseconds that may be lost in waking the threads and filling their caches
+    MAX_BALANCE = 4000000          # nanoseconds, unless runs are long: about one time slice
     MAX_BACKOFF = 100              # times as long as was lost
 
 
@@ -31,13 +31,17 @@ cdef inline int64_t choose_threads(Run* run) noexcept nogil:
 
 
 cdef void count_run_alone(Payoff* payoff, double time) noexcept nogil:
-    payoff.alone = time if payoff.runs_together else min(time, payoff.alone * 1.05)
+    cdef double drift = 1.05  # by which each later run may raise the quickest time, since a machine can slow down
+    payoff.alone = time if payoff.runs_together else min(time, payoff.alone * drift)
     payoff.together = payoff.runs_together = 0
     payoff.runs_alone -= 1
 
 
 cdef inline double runs_before_trial(const Payoff* payoff) noexcept nogil:
-    """The more that the threads gain, the more a trial costs, and the less it is likely to change."""
+    """Return how many runs take the team before the next trial.
+
+    The more that the threads gain, the more a trial costs, and the less it is likely to change.
+    """
     cdef double mean = payoff.together / payoff.runs_together, gain = max(payoff.alone / mean, 1)
     if not payoff.alone:
         return <int>FIRST_TRIAL + mean / <int>NANOSECONDS_PER_DELAY
@@ -45,19 +49,19 @@ cdef inline double runs_before_trial(const Payoff* payoff) noexcept nogil:
 
 
 cdef void count_run_together(Payoff* payoff, double time) noexcept nogil:
-    cdef double savings = max(<int>SAVINGS, 4 * payoff.alone), debt
+    cdef double max_balance = max(<int>MAX_BALANCE, 4 * payoff.alone), debt
     payoff.together += time
     payoff.runs_together += 1
     if payoff.runs_together >= runs_before_trial(payoff):
         payoff.runs_alone = TRIAL_RUNS
     if not payoff.alone:
         return
-    payoff.balance += max(payoff.alone - time, -savings)
-    if payoff.balance >= savings:
-        payoff.balance, payoff.backoff = savings, 0
-    elif -payoff.balance > <int>CREDIT + payoff.alone / 2:
+    payoff.balance += max(payoff.alone - time, -max_balance)
+    if payoff.balance >= max_balance:
+        payoff.balance, payoff.backoff = max_balance, 0
+    elif -payoff.balance > <int>WAKING_ALLOWANCE + payoff.alone / 2:
         payoff.backoff = min(4 * payoff.backoff + 3, MAX_BACKOFF)  # One loss after long gains may be chance.
-        debt = min(-payoff.balance, savings / 2)  # or a few stalls would cost seconds
+        debt = min(-payoff.balance, max_balance / 2)  # or a few stalls would cost seconds
         payoff.runs_alone = TRIAL_RUNS + <Py_ssize_t>(payoff.backoff * debt / payoff.alone)
         payoff.balance = 0
 

@@ -8,6 +8,7 @@ cdef enum:
     BARRIER_CYCLES = 3000
     BYTES_PER_CYCLE = 16         # by which a whole tensor is slower than a ring
     FOREIGN_BYTES_PER_CYCLE = 4  # of rows that another core wrote
+    TOO_MANY_BYTES = 1000000000  # for any team's caches; a larger size counts as this, so that it fits 32 bits
 
 
 cdef inline bint is_unchained(const Job* job) noexcept nogil:
@@ -49,12 +50,14 @@ cdef double cycles_apart(const Job* job, Py_ssize_t threads) noexcept nogil:
 
 cdef bint is_quicker_unchained(const Job* chain, Py_ssize_t threads) noexcept nogil:
     cdef Axis rows = Axis(chain.rows.extent, chain.rows.grain, divide_evenly(chain, threads).rows)
-    cdef Py_ssize_t strips = ceil_div(chain.samples.extent * rows.parts, threads), middle = (rows.parts - 1) // 2, i
+    cdef Py_ssize_t strips = ceil_div(chain.samples.extent * rows.parts, threads)  # of the busiest thread
+    cdef Py_ssize_t middle = (rows.parts - 1) // 2, i
     cdef Span strip = parts_of(&rows, middle, middle)
     cdef double apart = 0
+    cdef double margin = 0.95  # since a run that goes alone is quicker chained
     for i in range(1, chained_steps(chain) + 1):
         apart += cycles_apart(chain + i, threads)
-    return apart < 0.95 * strips * strip_cycles(chain, strip)  # A run that goes alone is quicker chained.
+    return apart < margin * strips * strip_cycles(chain, strip)
 
 
 cdef double place_whole_rings(const Job* chain, double* starts) noexcept nogil:
@@ -74,13 +77,14 @@ cdef double place_whole_rings(const Job* chain, double* starts) noexcept nogil:
         tensor = &chain[i].step.operands[Y]
         if tensor.space != S_RING or stops[tensor.ring]:
             continue
-        ring, size, other = tensor.ring, tensor.shape[0] * sample_bytes(tensor), 0
+        ring, size = tensor.ring, tensor.shape[0] * sample_bytes(tensor)
+        other = 0
         while other < MAX_CHAIN:
             if last_uses[other] >= i and starts[other] < starts[ring] + size and starts[ring] < stops[other]:
                 starts[ring], other = stops[other], 0
             else:
                 other += 1
-        stops[ring] = starts[ring] + round_up(<Py_ssize_t>min(size, 1e9), ALIGNMENT)
+        stops[ring] = starts[ring] + round_up(<Py_ssize_t>min(size, <int>TOO_MANY_BYTES), ALIGNMENT)
         total = max(total, stops[ring])
     return total
 

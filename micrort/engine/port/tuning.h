@@ -1,7 +1,7 @@
 /* Has the hot kernels compiled for speed, with no options but -O2. Under -Os they stay a fifth of the size, and slower.
  *
- * Sums stay in registers only where a tile is inlined and unrolled for constant sizes. tools/engine_build.py gives the
- * same to the compiler as options, with the reasons.
+ * Sums stay in registers only where a tile is inlined and unrolled for constant sizes. This is for exports, whose users
+ * choose the options. The package and the library get these and more from tools/engine_build.py, which has the reasons.
  */
 #pragma once
 

@@ -18,7 +18,7 @@ cdef struct Flow:
     const Command* commands
     const BlockRecord* blocks
     const uint32_t* arguments
-    size_t most_arguments  # of any block
+    size_t max_arguments  # of any block
 
 
 cdef bint check_command(const Flow* flow, const Command* command, Problem* problem) noexcept nogil:
@@ -66,7 +66,7 @@ cdef bint find_flow(Bytes section, Flow* flow, Problem* problem) noexcept nogil:
     cdef uint64_t command_bytes = <uint64_t>header.command_count * sizeof(Command)
     cdef uint64_t block_bytes = <uint64_t>header.block_count * sizeof(BlockRecord)
     cdef uint64_t argument_bytes = <uint64_t>header.argument_count * sizeof(uint32_t)
-    flow.header, flow.most_arguments = header, 0
+    flow.header, flow.max_arguments = header, 0
     flow.commands = <const Command*>take_part(&section, command_bytes, problem).data
     flow.blocks = <const BlockRecord*>take_part(&section, block_bytes, problem).data
     flow.arguments = <const uint32_t*>take_part(&section, argument_bytes, problem).data
@@ -94,7 +94,7 @@ cdef bint read_flow(const Sections* sections, Flow* flow, Problem* problem) noex
         if not check_block(flow, block, sections.templates, problem):
             return False
         arguments, template_end = arguments + block.inputs + block.outputs, template_end + block.template_bytes
-        flow.most_arguments = max(flow.most_arguments, <size_t>block.inputs + block.outputs)
+        flow.max_arguments = max(flow.max_arguments, <size_t>block.inputs + block.outputs)
     for i in range(flow.header.command_count):
         check_command(flow, &flow.commands[i], problem)
     return not problem.status

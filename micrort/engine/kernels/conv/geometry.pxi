@@ -69,6 +69,14 @@ cdef inline bint has_spaced_pixels(const Job* job) noexcept nogil:
             and type_of(job, W) == T_FLOAT32)
 
 
+cdef inline Span unpadded_columns(const Job* job) noexcept nogil:
+    """Return the pixels of a row of Y that meet no padding at their sides."""
+    cdef const Window* window = &job.step.options.conv.window
+    cdef Py_ssize_t stride = window.stride[1], before = window.before[1]
+    cdef Py_ssize_t stop = (size_of(job, X, 2) + before - window_extent(window, 1, 1) + stride) // stride
+    return Span(ceil_div(max(before, 0), stride), min(stop, size_of(job, Y, 2)))
+
+
 cdef inline Py_ssize_t even_output_rows(const Job* job, Py_ssize_t row, Py_ssize_t most) noexcept nogil:
     return even_rows(job, RESIDUAL, row, even_rows(job, Y, row, most))
 

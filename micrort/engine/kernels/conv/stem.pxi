@@ -3,7 +3,7 @@
 #
 # So shallow a product can't repay a copy of its input, so it reads the picture where it lies, in either layout. A tile
 # takes one row of one channel at a time, whose pixels are a constant apart, and shares each load among the windows that
-# hold it. Padding is skipped, so the pixels at the ends of a row go one by one. Scratch lists the lines.
+# hold it. Padding is skipped, so the pixels at the ends of a row go one by one. Scratch lists the TapRows.
 
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: operands, windows
@@ -18,14 +18,14 @@ cdef enum:
     STEM_STRIDE = 2
 
 
-cdef struct StemLine:
+cdef struct TapRow:
     # A row of the window, in one channel.
     const float* x  # at the first tap of the first pixel, which may be padding
     Py_ssize_t w    # where that tap's weights lie in a panel
 
 
 cdef struct StemRow:
-    const StemLine* lines
+    const TapRow* tap_rows
     Py_ssize_t count, w_stride
     Product product  # of one vector of channels, but for X
 
@@ -35,13 +35,13 @@ cdef inline void stem_tile(const StemRow* s, Py_ssize_t first, int x_stride) noe
     cdef vec acc[SPACED_PIXELS][VECTOR_VECS]
     cdef vec weights[STEM_TAPS]
     cdef const float* x
-    cdef Py_ssize_t line
+    cdef Py_ssize_t i
     cdef int r, kx
     start_spaced_tile(&s.product, acc)
-    for line in range(s.count):
-        x = <const float*>afresh(s.lines[line].x + first * STEM_STRIDE * x_stride)
+    for i in range(s.count):
+        x = <const float*>afresh(s.tap_rows[i].x + first * STEM_STRIDE * x_stride)
         for kx in range(STEM_TAPS):
-            weights[kx] = vload(s.product.w + s.lines[line].w + kx * s.w_stride)
+            weights[kx] = vload(s.product.w + s.tap_rows[i].w + kx * s.w_stride)
         for r in range(SPACED_PIXELS):
             for kx in range(STEM_TAPS):
                 acc[r][0] = vfma(vsplat(x[(r * STEM_STRIDE + kx) * x_stride]), weights[kx], acc[r][0])
@@ -63,37 +63,30 @@ cdef inline void stem_tiles(const StemRow* s, Span columns, const RowsAhead* ahe
 cdef outlined stem_pixel(const Job* job, const StemRow* s, Py_ssize_t column) noexcept nogil:
     """Compute a vector of channels of a pixel that meets padding. Each tap has a sum, so that they don't all wait."""
     cdef const Window* window = &job.step.options.conv.window
-    cdef Py_ssize_t left = column * STEM_STRIDE, line, kx
+    cdef Py_ssize_t left = column * STEM_STRIDE, i, kx
     cdef Span taps = taps_inside(window, 1, left - window.before[1], size_of(job, X, 2))
     cdef vec acc[1][VECTOR_VECS]
     cdef vec sum
     acc[0][0] = vload_part(s.product.bias, s.product.channels) if s.product.bias else vsplat(0)
     for kx in range(taps.start, taps.stop):
         sum = vsplat(0)
-        for line in range(s.count):
-            sum = vfma(vsplat(s.lines[line].x[(left + kx) * stride_of(job, X, 2)]),
-                       vload(s.product.w + s.lines[line].w + kx * s.w_stride), sum)
+        for i in range(s.count):
+            sum = vfma(vsplat(s.tap_rows[i].x[(left + kx) * stride_of(job, X, 2)]),
+                       vload(s.product.w + s.tap_rows[i].w + kx * s.w_stride), sum)
         acc[0][0] = vadd(acc[0][0], sum)
     store_tile(&s.product, column, acc, s.product.channels, 1, 1)
 
 
-cdef inline Span unpadded_columns(const Job* job) noexcept nogil:
-    """Return the pixels of a row of Y that meet no padding at their sides."""
-    cdef const Window* window = &job.step.options.conv.window
-    cdef Py_ssize_t stop = (size_of(job, X, 2) + window.before[1] - STEM_TAPS + STEM_STRIDE) // STEM_STRIDE
-    return Span(ceil_div(max(window.before[1], 0), STEM_STRIDE), min(stop, size_of(job, Y, 2)))
-
-
-cdef inline Py_ssize_t list_lines(const Job* job, const Task* task, Py_ssize_t top, Span ky,
-                                  StemLine* lines) noexcept nogil:
-    """List the lines of these rows of the window, and return how many there are."""
+cdef inline Py_ssize_t list_tap_rows(const Job* job, const Task* task, Py_ssize_t top, Span ky,
+                                     TapRow* tap_rows) noexcept nogil:
+    """List these rows of the window, channel by channel, and return how many that makes."""
     cdef Py_ssize_t channels = size_of(job, X, 3), i, c
     cdef const float* x
     for i in range(ky.start, ky.stop):
         x = row_of(job, task, X, top + i) - job.step.options.conv.window.before[1] * stride_of(job, X, 2)
         for c in range(channels):
-            lines[c] = StemLine(x + c * stride_of(job, X, 3), (i * STEM_TAPS * channels + c) * PANEL)
-        lines += channels
+            tap_rows[c] = TapRow(x + c * stride_of(job, X, 3), (i * STEM_TAPS * channels + c) * PANEL)
+        tap_rows += channels
     return (ky.stop - ky.start) * channels
 
 
@@ -117,11 +110,11 @@ cdef void convolve_stem(const Job* job, const Task* task) noexcept nogil:
     cdef Product* p = &s.product
     start_product(p, NULL, job.depth, 0)
     p.y_stride, p.low, p.high = stride_of(job, Y, 2), low_bound(job), high_bound(job)
-    s.lines, s.w_stride = <StemLine*>task.scratch, size_of(job, X, 3) * PANEL
+    s.tap_rows, s.w_stride = <TapRow*>task.scratch, size_of(job, X, 3) * PANEL
     for row in range(task.rows.start, task.rows.stop):
         top = row * window.stride[0] - window.before[0]
         ky = taps_inside(window, 0, top, size_of(job, X, 1))
-        s.count = list_lines(job, task, top, ky, <StemLine*>task.scratch)
+        s.count = list_tap_rows(job, task, top, ky, <TapRow*>task.scratch)
         ahead, c = rows_ahead(job, task, top + ky.stop), task.columns.start
         while c < task.columns.stop:
             p.w, p.bias = weights_of(job, task) + c * job.depth, moved(<const float*>task.data[BIAS], c)
@@ -152,4 +145,4 @@ cdef void prepare_stem(Job* job) noexcept nogil:
     divide_image(job, TILE_VECS * LANES)
     job.kernel, job.reach, job.depth = convolve_stem, conv_reach, conv_depth(job)
     job.cycles = element_count(job, Y) * (job.depth + DIRECT_OVERHEAD) / (2 * LANES)
-    job.scratch_bytes = job.depth // STEM_TAPS * sizeof(StemLine)
+    job.scratch_bytes = job.depth // STEM_TAPS * sizeof(TapRow)

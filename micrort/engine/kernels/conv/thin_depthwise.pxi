@@ -23,9 +23,8 @@ cdef inline Py_ssize_t pixels_in_vector(const Job* job) noexcept nogil:
 
 cdef Span inner_columns(const Job* job) noexcept nogil:
     """Return the pixels of a row of Y that meet no padding, but for the last, which leftover lanes may reach."""
-    cdef const Window* window = &job.step.options.conv.window
-    cdef Py_ssize_t stop = size_of(job, X, 2) + window.before[1] - window_extent(window, 1, 1)
-    return Span(max(window.before[1], 0), min(stop, size_of(job, Y, 2) - 1))
+    cdef Span unpadded = unpadded_columns(job)
+    return Span(unpadded.start, unpadded.stop - 1)
 
 
 cdef outlined repeat_channels(const float* x, Py_ssize_t channels, float* y) noexcept nogil:

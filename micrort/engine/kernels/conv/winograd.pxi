@@ -3,7 +3,7 @@
 # F(4×4) interpolates at 0, ±1/√2, ±√2 and infinity, which loses several times less precision than the usual
 # ±1, ±2. ops/nn/packing.py holds the matching weight transforms.
 #
-# Scratch holds a row of zeros that stands in for padding, and then a Block.
+# Scratch holds a row of zeros that stands in for padding, and then a TileBlock.
 
 # needs core: jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
@@ -313,7 +313,7 @@ cdef inline bint has_far_outputs(const Job* job) noexcept nogil:
             and size_of(job, Y, 1) * stride_of(job, Y, 1) > FETCHED_FLOATS)
 
 
-cdef void multiply_transformed(const Job* job, const Task* task, const Block* block, Span channels) noexcept nogil:
+cdef void multiply_transformed(const Job* job, const Task* task, const TileBlock* block, Span channels) noexcept nogil:
     """Make a strip's products with weights that the plan holds transformed."""
     cdef Py_ssize_t side = job.rows.grain, positions = (side + 2) * (side + 2), depth = size_of(job, X, 3), position
     cdef bint has_few = has_few_channels(job), fetches = channels.start == 0 and has_far_outputs(job)
@@ -342,7 +342,7 @@ cdef void convolve_tiles(const Job* job, const Task* task, Span tiles) noexcept 
     cdef Py_ssize_t count = tiles.stop - tiles.start, t = 0, directs = 0, left, stop
     cdef Span channels = Span(task.columns.start, task.columns.start)
     cdef bint direct[MAX_BLOCK_TILES]
-    cdef Block block
+    cdef TileBlock block
     block.tiles, block.inputs_stride = tiles, position_stride(tile_room(job, count), depth)
     block.inputs = <float*>task.scratch + round_up(depth, PANEL)
     block.products = inputs_at(&block, positions)
@@ -412,7 +412,7 @@ cdef void prepare_winograd(Job* job) noexcept nogil:
     divide_image(job, TILE_VECS * LANES)
     job.kernel, job.reach, job.rows.grain = winograd, winograd_reach, side
     cdef Py_ssize_t grain = tile_grain(job)
-    cdef Py_ssize_t least = 2 if tiles > 16 else 1  # or a small image's scratch would dwarf it
+    cdef Py_ssize_t least = 2 if tiles > 16 else 1  # grains, or a small image's scratch would dwarf it
     if heavy or (holds_taps(job) and not is_lean(job)):
         least = 5
     cdef Py_ssize_t fitting = L2_BYTES // (2 if heavy else 8) // tile_bytes // grain

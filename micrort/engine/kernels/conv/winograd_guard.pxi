@@ -89,7 +89,7 @@ cdef inline float share_in_tap(int tap, Py_ssize_t position, int side) noexcept 
 
 cdef void recover_tap(const float* u, Py_ssize_t u_stride, int ky, int kx, int side, float* w,
                       Py_ssize_t count) noexcept nogil:
-    """Work out `count` weights of one tap from the transformed ones, which are all that a plan holds.
+    """Work out `count` weights of one tap from the transformed ones, where a plan holds only those.
 
     What is no larger than its rounding error was zero, and must be so again to cancel a huge pixel.
     """

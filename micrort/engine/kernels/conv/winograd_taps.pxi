@@ -99,7 +99,7 @@ cdef const float* float_taps(const Job* job, const Task* task, Py_ssize_t channe
     return room
 
 
-cdef void multiply_by_rows(const Job* job, const Task* task, const Block* block, Span channels) noexcept nogil:
+cdef void multiply_by_rows(const Job* job, const Task* task, const TileBlock* block, Span channels) noexcept nogil:
     """Make a strip's products through scratch. Meanwhile they fetch the taps that come next, each a piece."""
     cdef Py_ssize_t inputs = size_of(job, X, 3), share = even_share(inputs, TAPS_DEPTH)
     cdef Py_ssize_t piece_bytes = share * KERNEL_FLOATS * item_size(type_of(job, W)) // MAX_POSITIONS
@@ -141,7 +141,7 @@ cdef struct FusedRow:
     bint resume, is_last
 
 
-cdef inline void add_fused_products(vec (*acc)[FUSED_TILES], const Block* block, const FusedRow* f,
+cdef inline void add_fused_products(vec (*acc)[FUSED_TILES], const TileBlock* block, const FusedRow* f,
                                     bint is_inner) noexcept nogil:
     cdef const float* w = f.taps + (6 * PANEL if f.row == 5 else 0)
     cdef const float* stop = w + f.depth * KERNEL_FLOATS
@@ -168,7 +168,7 @@ cdef inline void add_fused_products(vec (*acc)[FUSED_TILES], const Block* block,
         w, ahead = w + KERNEL_FLOATS, ahead + f.ahead_step
 
 
-cdef outlined multiply_fused_row(const Block* block, const FusedRow* f) noexcept nogil:
+cdef outlined multiply_fused_row(const TileBlock* block, const FusedRow* f) noexcept nogil:
     """Make the products. G's factors are left out of the weights, and applied to the finished sums."""
     cdef vec acc[6][FUSED_TILES]
     cdef vec factor
@@ -190,7 +190,7 @@ cdef outlined multiply_fused_row(const Block* block, const FusedRow* f) noexcept
         y += block.products_stride
 
 
-cdef void multiply_fused(const Job* job, const Task* task, const Block* block, Py_ssize_t channel) noexcept nogil:
+cdef void multiply_fused(const Job* job, const Task* task, const TileBlock* block, Py_ssize_t channel) noexcept nogil:
     """Make a panel's products, and meanwhile fetch the taps that come next."""
     cdef Py_ssize_t inputs = size_of(job, X, 3), share = even_share(inputs, TAPS_DEPTH), row, group
     cdef Py_ssize_t groups = ceil_div(block.tiles.stop - block.tiles.start, FUSED_TILES)

@@ -18,7 +18,7 @@ cdef struct Corner:
     Py_ssize_t top, left
 
 
-cdef struct Block:
+cdef struct TileBlock:
     # Some tiles, and their places in scratch.
     Span tiles
     float* inputs    # [positions][tiles][C]
@@ -65,11 +65,11 @@ cdef inline Py_ssize_t position_stride(Py_ssize_t tiles, Py_ssize_t channels) no
     return (ceil_div(tiles * channels, PANEL) | 1) * PANEL
 
 
-cdef inline float* inputs_at(const Block* block, Py_ssize_t position) noexcept nogil:
+cdef inline float* inputs_at(const TileBlock* block, Py_ssize_t position) noexcept nogil:
     return block.inputs + position * block.inputs_stride
 
 
-cdef inline float* products_at(const Block* block, Py_ssize_t position) noexcept nogil:
+cdef inline float* products_at(const TileBlock* block, Py_ssize_t position) noexcept nogil:
     return block.products + position * block.products_stride
 
 

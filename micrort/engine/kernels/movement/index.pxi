@@ -11,11 +11,12 @@ cdef enum:
     SCATTER_CYCLES = 4  # for each update
     GATHER_CYCLES = 3   # for each element
     INDEX_BLOCK = 256
-    MIN_RUN_BYTES = 32  # that are worth a call to memmove
+
+    MIN_RUN_BYTES = 32    # that are worth a call to memmove
     MIN_ADDED_BYTES = 96  # of float32, that are worth adding on vectors
 
 
-cdef struct Line:
+cdef struct IndexBlock:
     # Elements of the indexed operand, at offsets from evenly spaced places, and as many of the other. All in bytes.
     char* indexed
     char* plain
@@ -51,29 +52,29 @@ cdef bint set_offsets(const char* index, Py_ssize_t step, uint64_t extent, Py_ss
     return False
 
 
-cdef bint locate(const Job* job, const char* index, Py_ssize_t step, Line* line) noexcept nogil:
-    """Work out the line's offsets in bytes, and return whether all its indices are in range."""
+cdef bint locate(const Job* job, const char* index, Py_ssize_t step, IndexBlock* block) noexcept nogil:
+    """Work out the block's offsets in bytes, and return whether all its indices are in range."""
     cdef const IndexOptions* options = &job.step.options.index
     cdef int type = type_of(job, INDICES), axis
     cdef Py_ssize_t width = item_size(type_of(job, Y))
     if type == T_INT64 and options.depth == 1:
-        if set_offsets(index, step, options.extents[0], options.strides[0] * width, line.offsets, line.count):
+        if set_offsets(index, step, options.extents[0], options.strides[0] * width, block.offsets, block.count):
             return True
-    memset(line.offsets, 0, line.count * sizeof(Py_ssize_t))
+    memset(block.offsets, 0, block.count * sizeof(Py_ssize_t))
     for axis in range(options.depth):
         if not add_offsets(index + axis * options.index_stride * item_size(type), type, step, options.extents[axis],
-                           options.strides[axis] * width, line.offsets, line.count):
+                           options.strides[axis] * width, block.offsets, block.count):
             return False
     return True
 
 
-cdef void gather_line(const Line* line, Py_ssize_t size) noexcept nogil:
+cdef void gather_at_offsets(const IndexBlock* block, Py_ssize_t size) noexcept nogil:
     """Read so many bytes at each offset."""
-    cdef const char* x = line.indexed
-    cdef char* y = line.plain
-    cdef const Py_ssize_t* offset = &line.offsets[0]
-    cdef const Py_ssize_t* stop = offset + line.count
-    cdef Py_ssize_t x_step = line.indexed_step, y_step = line.plain_step
+    cdef const char* x = block.indexed
+    cdef char* y = block.plain
+    cdef const Py_ssize_t* offset = &block.offsets[0]
+    cdef const Py_ssize_t* stop = offset + block.count
+    cdef Py_ssize_t x_step = block.indexed_step, y_step = block.plain_step
     while size == 4:
         (<uint32_t*>y)[0] = (<const uint32_t*>(x + offset[0]))[0]
         x, y, offset = x + x_step, y + y_step, offset + 1
@@ -90,11 +91,11 @@ cdef void gather_line(const Line* line, Py_ssize_t size) noexcept nogil:
 
 
 cdef bint gather_words(const char* index, Py_ssize_t step, uint64_t extent, Py_ssize_t stride,
-                       const Line* line) noexcept nogil:
+                       const IndexBlock* block) noexcept nogil:
     """Gather four-byte elements by the usual indices in one pass, and return whether they were such."""
-    cdef const char* x = line.indexed
-    cdef char* y = line.plain
-    cdef Py_ssize_t x_step = line.indexed_step, y_step = line.plain_step, left = line.count
+    cdef const char* x = block.indexed
+    cdef char* y = block.plain
+    cdef Py_ssize_t x_step = block.indexed_step, y_step = block.plain_step, left = block.count
     cdef const uint64_t* pair = <const uint64_t*>index
     if step == 8 and stride == y_step == 4 and x_step == 0:  # All is dense, and goes two at a time.
         while left > 2 and pair[0] < extent and pair[1] < extent:
@@ -116,7 +117,7 @@ cdef void update_element(int function, int type, const char* x, char* y) noexcep
         write_integer(y, type, integer_function(function, read_integer(y, type), read_integer(x, type), type))
 
 
-cdef void scatter_line(const Job* job, const Line* line, Py_ssize_t size) noexcept nogil:
+cdef void scatter_at_offsets(const Job* job, const IndexBlock* block, Py_ssize_t size) noexcept nogil:
     """Update so many bytes at each offset, in order."""
     cdef int type = type_of(job, Y), function = job.step.options.index.function
     cdef Py_ssize_t width = item_size(type), i, j
@@ -126,13 +127,13 @@ cdef void scatter_line(const Job* job, const Line* line, Py_ssize_t size) noexce
     cdef bint uses_vectors = job.fallback != NULL and size >= (MIN_ADDED_BYTES if adds_floats else MIN_RUN_BYTES)
     cdef Task run
     if adds_floats and size == 4:
-        for i in range(line.count):
-            y = line.indexed + i * line.indexed_step + line.offsets[i]
-            (<float*>y)[0] += (<const float*>(line.plain + i * line.plain_step))[0]
+        for i in range(block.count):
+            y = block.indexed + i * block.indexed_step + block.offsets[i]
+            (<float*>y)[0] += (<const float*>(block.plain + i * block.plain_step))[0]
         return
     run.columns = Span(0, size // width)
-    for i in range(line.count):
-        x, y = line.plain + i * line.plain_step, line.indexed + i * line.indexed_step + line.offsets[i]
+    for i in range(block.count):
+        x, y = block.plain + i * block.plain_step, block.indexed + i * block.indexed_step + block.offsets[i]
         if function == F_IDENTITY and size == 4:
             memmove(y, x, 4)
         elif function == F_IDENTITY:
@@ -148,39 +149,39 @@ cdef void scatter_line(const Job* job, const Line* line, Py_ssize_t size) noexce
                 update_element(function, type, x + j * width, y + j * width)
 
 
-cdef bint move_lines(const Job* job, const Task* task, const Plane* plane, const char* index, Line* line,
-                     Py_ssize_t size, Py_ssize_t repeats) noexcept nogil:
-    """Move a line, and those below it that have the same indices. Return whether to go on."""
+cdef bint move_blocks(const Job* job, const Task* task, const Plane* plane, const char* index, IndexBlock* block,
+                      Py_ssize_t size, Py_ssize_t repeats) noexcept nogil:
+    """Move a block, and those below it that have the same indices. Return whether to go on."""
     cdef const IndexOptions* options = &job.step.options.index
     cdef bint gathers = job.step.kind == K_GATHER
     cdef Py_ssize_t width = item_size(type_of(job, Y)), step = plane.across[INDICES] * item_size(type_of(job, INDICES))
     if gathers and repeats == options.depth == 1 and size == 4 and type_of(job, INDICES) == T_INT64:
-        if gather_words(index, step, options.extents[0], options.strides[0] * width, line):
+        if gather_words(index, step, options.extents[0], options.strides[0] * width, block):
             return True
-    if not locate(job, index, step, line):
+    if not locate(job, index, step, block):
         task.fault[0] = BAD_INDEX
         return False
     while True:
         if gathers:
-            gather_line(line, size)
-        elif must_stop(task, <double>line.count * (SCATTER_CYCLES + size // 4)):
+            gather_at_offsets(block, size)
+        elif must_stop(task, <double>block.count * (SCATTER_CYCLES + size // 4)):
             return False
         else:
-            scatter_line(job, line, size)
+            scatter_at_offsets(job, block, size)
         repeats -= 1
         if repeats == 0:
             return True
-        line.indexed += plane.down[X if gathers else Y] * width
-        line.plain += plane.down[Y if gathers else X] * width
+        block.indexed += plane.down[X if gathers else Y] * width
+        block.plain += plane.down[Y if gathers else X] * width
 
 
 cdef void index_plane(const Job* job, const Task* task, const Plane* given) noexcept nogil:
-    """Move a plane in lines along which the indices vary. Where they are the same for all lines, they are read once."""
+    """Move a plane in blocks along which the indices vary. Where they are the same for all rows, they are read once."""
     cdef Plane plane = given[0]
     cdef bint gathers = job.step.kind == K_GATHER
     cdef int indexed = X if gathers else Y, plain = Y if gathers else X, operand
     cdef Py_ssize_t width = item_size(type_of(job, Y)), size = width, row, column
-    cdef Line line
+    cdef IndexBlock block
     if plane.across[INDICES] == 0 and plane.across[Y] != 0:
         plane.rows, plane.columns = given.columns, given.rows
         for operand in range(INDICES + 1):
@@ -188,16 +189,16 @@ cdef void index_plane(const Job* job, const Task* task, const Plane* given) noex
     cdef Py_ssize_t repeats = plane.rows if plane.down[INDICES] == 0 else 1
     if plane.down[X] == plane.down[Y] == 1 and repeats * width >= MIN_RUN_BYTES:
         size, repeats, plane.rows = repeats * width, 1, 1
-    line.indexed_step, line.plain_step = plane.across[indexed] * width, plane.across[plain] * width
+    block.indexed_step, block.plain_step = plane.across[indexed] * width, plane.across[plain] * width
     for row in range(plane.rows // repeats):
         column = 0
         while column < plane.columns:
-            line.count = min(plane.columns - column, INDEX_BLOCK)
-            line.indexed = element_of(job, &plane, indexed, row, column)
-            line.plain = element_of(job, &plane, plain, row, column)
-            if not move_lines(job, task, &plane, element_of(job, &plane, INDICES, row, column), &line, size, repeats):
+            block.count = min(plane.columns - column, INDEX_BLOCK)
+            block.indexed = element_of(job, &plane, indexed, row, column)
+            block.plain = element_of(job, &plane, plain, row, column)
+            if not move_blocks(job, task, &plane, element_of(job, &plane, INDICES, row, column), &block, size, repeats):
                 return
-            column += line.count
+            column += block.count
 
 
 cdef void move_by_indices(const Job* job, const Task* task) noexcept nogil:

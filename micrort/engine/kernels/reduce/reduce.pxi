@@ -20,9 +20,9 @@ cdef enum:
     GREATEST_NUMBER = -2  # F_MAX, but quicker because it passes over NaN
     FIRST_LANE = -3
 
-    MAX_TURNED_SLICE = 6  # elements; such short slices are transposed, so that vectors can run across them
-    SUMMED_RUN = 256      # elements of a strided slice that are summed apart, so that a long sum stays accurate
-    ABREAST_VECS = 16     # dense slices that fill fewer vectors are taken LANES at a time
+    MAX_TRANSPOSED_SLICE = 6  # elements; vectors then run across such short slices
+    SUMMED_RUN = 256          # elements of a strided slice that are summed apart, so that a long sum stays accurate
+    ABREAST_VECS = 16         # dense slices that fill fewer vectors are taken LANES at a time
 
 
 cdef struct Slices:
@@ -272,10 +272,11 @@ cdef outlined finish_totals(const Job* job, const Slices* s, float* totals, floa
 cdef void reduce_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
     cdef Py_ssize_t length = axis_length(job, X), across = plane.across[X], listed = 0, row, column, left
     cdef float divisor = rint(1.0 / job.step.options.axis.scale)
-    cdef bint turns = across != 1 and 0 < length <= MAX_TURNED_SLICE, is_dense = not turns and axis_stride(job, X) == 1
+    cdef bint transposes = across != 1 and 0 < length <= MAX_TRANSPOSED_SLICE
+    cdef bint is_dense = not transposes and axis_stride(job, X) == 1
     cdef bint is_long = length >= ABREAST_VECS * LANES
     cdef int function = reduction_of(job)
-    cdef float turned[MAX_TURNED_SLICE][4 * LANES]
+    cdef float staged[MAX_TRANSPOSED_SLICE][4 * LANES]
     cdef float totals[4 * LANES]
     cdef Py_ssize_t offsets[LANES]
     cdef Grid y = Grid(NULL, 0, plane.across[Y]), centers = grid_of(plane, CENTER)
@@ -288,14 +289,14 @@ cdef void reduce_plane(const Job* job, const Task* task, const Plane* plane) noe
             left = plane.columns - column
             if is_dense and is_long:
                 s.count = min(left, LANES)
-            elif is_dense or turns or across == 1:
+            elif is_dense or transposes or across == 1:
                 s.count = slices_abreast(function, left)
             if function == SQUARED_DEVIATION:
                 centers.data = <char*>float_of(plane, CENTER, row, column)
                 copy_grid(centers, Grid(<char*>totals, 0, 1), 1, s.count)
-            if turns:
-                copy_grid(Grid(<char*>s.x, s.stride, across), Grid(<char*>turned, 4 * LANES, 1), length, s.count)
-                s.x, s.across, s.stride = &turned[0][0], 1, 4 * LANES
+            if transposes:
+                copy_grid(Grid(<char*>s.x, s.stride, across), Grid(<char*>staged, 4 * LANES, 1), length, s.count)
+                s.x, s.across, s.stride = &staged[0][0], 1, 4 * LANES
             if is_dense:
                 if s.count != listed:
                     list_offsets(offsets, across, s.count)
