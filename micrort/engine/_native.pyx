@@ -7,12 +7,6 @@ from libc.stdint cimport int64_t
 from micrort.engine.port.platform cimport *
 
 include "api/executor.pxi"
-include "api/c_basics.pxi"
-include "api/c_models.pxi"
-include "api/c_ports.pxi"
-include "api/c_executing.pxi"
-include "api/c_flows.pxi"
-include "api/c_contexts.pxi"
 include "api/lent_threads.pxi"
 include "api/signals.pxi"
 include "api/python_arrays.pxi"

@@ -38,3 +38,11 @@ include "api/specialise.pxi"
 include "api/variables.pxi"
 include "api/blocks.pxi"
 include "api/interpreter.pxi"
+
+# Python too sets up C models, to find the memory that an export needs.
+include "api/c_basics.pxi"
+include "api/c_models.pxi"
+include "api/c_ports.pxi"
+include "api/c_executing.pxi"
+include "api/c_flows.pxi"
+include "api/c_contexts.pxi"

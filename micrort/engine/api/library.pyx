@@ -3,11 +3,5 @@
 from micrort.engine._native cimport *
 
 include "api/executor.pxi"
-include "api/c_basics.pxi"
-include "api/c_models.pxi"
-include "api/c_ports.pxi"
-include "api/c_executing.pxi"
-include "api/c_flows.pxi"
-include "api/c_contexts.pxi"
 include "api/c_free_sizes.pxi"
 include "api/c_running.pxi"

@@ -42,7 +42,7 @@ cdef struct Job:
 
     # Set by the kernel's `prepare`.
     Kernel kernel
-    Kernel fallback           # to which that may hand work, such as channels whose weights don't suit it
+    Kernel delegate           # to which that hands a part of its work, or NULL
     void (*multiply_rounded)(const Job*, const Task*, void* product) noexcept nogil  # in 16 bits, or NULL
     Reach reach               # the rows of X behind some rows of Y; NULL if they are the same
     Axis samples, rows, columns

@@ -60,7 +60,7 @@ cdef int prepare_dot "prepare_dot"(void* address) noexcept nogil:
     elif is_kind(job.step.kind, K_DYNAMIC_MATMUL):
         job.kernel = multiply_dynamic
     elif is_kind(job.step.kind, K_DYNAMIC_RECURRENT):
-        job.fallback = multiply_states
+        job.delegate = multiply_states
     elif is_kind(job.step.kind, K_DEPTHWISE) and QUICK_PAIRS and is_integer(job) and not is_lean(job):
         choose_byte_depthwise(job)
     elif is_kind(job.step.kind, K_DEPTHWISE) and ARM_BYTES and suits_sliding_depthwise(job):

@@ -5,7 +5,7 @@
 # takes one row of one channel at a time, whose pixels are a constant apart, and shares each load among the windows that
 # hold it. Padding is skipped, so the pixels at the ends of a row go one by one. Scratch lists the TapRows.
 
-# needs core: elements, jobs, limits, sizes, steps
+# needs core: elements, jobs, limits, steps
 # needs kernels/support: operands, windows
 # needs kernels/gemm: matmul, spaced
 # needs kernels/conv: direct, epilogue, geometry, planar

@@ -17,4 +17,4 @@ cdef inline void lend_to_scatter(Job* job) noexcept nogil:
     cdef int type = type_of(job, Y)
     cdef bint has_lanes = type == T_FLOAT32 or not (is_floating(type) or type == T_BOOL)
     if has_lanes and job.step.options.index.function != F_IDENTITY:
-        job.fallback = update_run
+        job.delegate = update_run

@@ -1,7 +1,7 @@
 # RNN, GRU and LSTM. A task takes one direction of a few sequences through all of their time steps.
 #
-# Scratch holds, for each sequence, its gates, each H padded to whole panels. A job with a fallback leaves it to
-# that to fill them with the products of the hidden states.
+# Scratch holds, for each sequence, its gates, each H padded to whole panels. If the job has a delegate, that
+# fills them with the products of the hidden states.
 
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
@@ -160,7 +160,7 @@ cdef void recur(const Job* job, const Task* task) noexcept nogil:
         for tick in range(size_of(job, Y, 1)):
             if must_stop(task, tick_cycles * p.pixels):
                 return
-            if job.fallback: job.fallback(job, &block)
+            if job.delegate: job.delegate(job, &block)
             else: multiply(&p)
             for i in range(p.pixels):
                 advance_sequence(job, task, first + i, tick, p.y + i * p.y_stride)

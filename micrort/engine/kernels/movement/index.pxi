@@ -124,7 +124,7 @@ cdef void scatter_at_offsets(const Job* job, const IndexBlock* block, Py_ssize_t
     cdef const char* x
     cdef char* y
     cdef bint adds_floats = function == F_ADD and type == T_FLOAT32
-    cdef bint uses_vectors = job.fallback != NULL and size >= (MIN_ADDED_BYTES if adds_floats else MIN_RUN_BYTES)
+    cdef bint uses_vectors = job.delegate != NULL and size >= (MIN_ADDED_BYTES if adds_floats else MIN_RUN_BYTES)
     cdef Task run
     if adds_floats and size == 4:
         for i in range(block.count):
@@ -140,7 +140,7 @@ cdef void scatter_at_offsets(const Job* job, const IndexBlock* block, Py_ssize_t
             memmove(y, x, size)
         elif uses_vectors:
             run.data[X], run.data[Y] = <char*>x, y
-            job.fallback(job, &run)
+            job.delegate(job, &run)
         elif adds_floats:
             for j in range(size >> 2):
                 (<float*>y)[j] += (<const float*>x)[j]

@@ -11,7 +11,7 @@ from micrort.engine.simd.simd cimport *
 
 
 cdef enum:
-    MAX_BYTE_POOL_SIDE = 9  # beyond which pooling down and then across is less work
+    MAX_BYTE_POOL_SIDE = 9     # beyond which pooling down and then across is less work
     MAX_SUMMED_PIXELS = 65536  # so that float32 holds the sum exactly
 
 

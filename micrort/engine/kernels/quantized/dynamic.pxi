@@ -203,13 +203,13 @@ cdef void multiply_dynamic(const Job* job, const Task* task) noexcept nogil:
                                   isplat(INPUT_OFFSET - <int32_t>by.zero))
             dynamic_strip(job, &part, &s, row_sums if options.has_weight_zeros else NULL, by.scale, c, vecs)
             c += vecs * LANES
-        job.fallback(job, &part)
+        job.delegate(job, &part)
 
 
 cdef void prepare_dynamic_matmul(Job* job) noexcept nogil:
     """Prepare the product. It reaches its activation through the job, so that dot.pyx needs no copy of those."""
     cdef Py_ssize_t row_bytes = quantized_row_bytes(job), rows = size_of(job, Y, 0)
-    job.kernel, job.fallback, job.stops_itself = multiply_dynamic, activate_rows, True
+    job.kernel, job.delegate, job.stops_itself = multiply_dynamic, activate_rows, True
     job.rows.extent, job.rows.grain = rows, MAX_TILE_ROWS
     job.columns.extent, job.columns.grain = size_of(job, Y, 1), TILE_VECS * LANES
     job.depth = ceil_div(size_of(job, X, 1), QUAD)

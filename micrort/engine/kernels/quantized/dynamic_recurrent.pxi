@@ -70,6 +70,6 @@ cdef void multiply_states(const Job* job, const Task* task) noexcept nogil:
 cdef void prepare_dynamic_recurrent(Job* job) noexcept nogil:
     cdef Py_ssize_t size = size_of(job, Y, 3)
     prepare_recurrent(job)
-    job.fallback = multiply_states
+    job.delegate = multiply_states
     cdef Py_ssize_t state_bytes = RECURRENT_BLOCK * round_up(size, ALIGNMENT)
     job.scratch_bytes += state_bytes + quad_list_bytes(ceil_div(size, QUAD)) + (2 * state_bytes if SATURATES else 0)

@@ -204,7 +204,7 @@ cdef void gathered_depthwise(const Job* job, const Task* task) noexcept nogil:
         block.channels = Span(block.channels.stop, min(block.channels.stop + QUAD_BLOCK, task.columns.stop))
         if not weights_fit_bytes(job, task, block.channels):
             part.columns = block.channels
-            job.fallback(job, &part)
+            job.delegate(job, &part)
             continue
         block.width = block.channels.stop - block.channels.start
         block.fold = QUAD_BLOCK // block.width if block.width == stride_of(job, Y, 2) else 1

@@ -97,7 +97,7 @@ cdef void prepare_integer_depthwise(Job* job) noexcept nogil:
     cdef Py_ssize_t grain = max(PANEL, 2 * LANES)
     cdef Py_ssize_t most = max(L1_BYTES * 3 // 4 // channel_bytes // grain * grain, grain)
     prepare_depthwise(job)
-    job.kernel = job.fallback = integer_depthwise
+    job.kernel = job.delegate = integer_depthwise
     job.cycles *= 1.5
     job.block_columns = round_up(even_share(size_of(job, Y, 3), most), 2 * LANES if WIDE else LANES)
     job.scratch_bytes = channel_bytes * job.block_columns

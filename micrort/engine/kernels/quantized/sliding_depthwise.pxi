@@ -195,7 +195,7 @@ cdef void sliding_depthwise(const Job* job, const Task* task) noexcept nogil:
     cdef SlidingBlock block
     block.only_saturates = job.only_saturates
     if task.columns.stop - c < QUAD_BLOCK or not weights_fit_bytes(job, task, task.columns):
-        job.fallback(job, task)
+        job.delegate(job, task)
         return
     while c < task.columns.stop:
         c = min(c, task.columns.stop - QUAD_BLOCK)

@@ -244,6 +244,6 @@ cdef void prepare_staged_depthwise(Job* job) noexcept nogil:
     cdef Py_ssize_t height = BAND_BYTES // QUAD_BLOCK // band_width(job)
     cdef Py_ssize_t fitting = (height - window_extent(window, 0, 1)) // window.stride[0] + 1
     cdef Py_ssize_t tables = 2 * conv_taps(job) * sizeof(ivec)
-    job.kernel = job.fallback = staged_depthwise
+    job.kernel = job.delegate = staged_depthwise
     job.block_rows = max(min(fitting, size_of(job, Y, 1)), 1)
     job.scratch_bytes = max(job.scratch_bytes, tables + band_pixels(job) * band_channels(job))
