@@ -3,6 +3,7 @@
 import pytest
 import scaling
 from builder import Net, eager_chains
+from engine.test_chain import LAYERS, depthwise, same
 
 
 def channels_last(net, x):
@@ -40,6 +41,21 @@ def test_a_low_chain_is_unchained_for_many_threads(samples):
     with eager_chains():
         net.check(y, threads=(1, 16), divided=True)
         assert all(step.seconds > 0 for step in net.load(threads=16).profile(net.feeds))
+
+
+NEVER_CHAINED = {"transposed", "flip"}
+STAY_CHAINED = {"skipping rows", "padded beyond the window", "few outputs", "strided depthwise"}  # at these sizes
+
+
+@pytest.mark.quick_cases(4)
+@pytest.mark.parametrize("name", sorted(LAYERS.keys() - NEVER_CHAINED - STAY_CHAINED))
+def test_each_layer_gives_the_same_bits_unchained(name):
+    net = Net()
+    y = LAYERS[name](net, net.Relu(same(net, net.input((1, 3, 9, 300)), 24, 3)))
+    y = channels_last(net, depthwise(net, depthwise(net, net.conv(y, 20), 7), 7))
+    assert len(counted(net, 1).tasks) < len(counted(net, 16).tasks)
+    with eager_chains():
+        net.check(y, threads=(1, 16))
 
 
 @pytest.mark.parametrize("threads", [2, 4, 8, 16])
