@@ -192,6 +192,7 @@ cdef Py_ssize_t transform_run(const Job* job, const Task* task, Span tiles, floa
     cdef vec energies[MAX_GROUP_TILES]
     cdef vec least
     cdef TileRows x
+    memset(&x, 0, sizeof(x))  # F(2×2) fills only four rows, and compilers can't tell that it reads no more.
     find_tile_rows(job, task, corner.top - window.before[0], &x, side + 2)
     x.ahead = group * side * x.stride
     while t < count:
