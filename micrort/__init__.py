@@ -20,7 +20,8 @@ with collector_paused():
     from micrort.errors import InputError, LimitError, MicrortError, ModelError, UnsupportedError
     from micrort.ir.boxes import Boxes
     from micrort.ir.frames import Frame
-    from micrort.model import Model, load
+    from micrort.loader import load
+    from micrort.model import Model
     from micrort.runtime.info import BlockInfo, PlanInfo, StepInfo
     from micrort.runtime.signature import TensorInfo
     from micrort.version import __version__

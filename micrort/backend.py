@@ -11,7 +11,8 @@ from onnx import helper
 from onnx.backend import base
 
 from micrort.errors import InputError, UnsupportedError
-from micrort.model import Model, load
+from micrort.loader import load
+from micrort.model import Model
 
 __all__ = ["Backend", "BackendRep", "is_compatible", "prepare", "run_model", "run_node", "supports_device"]
 

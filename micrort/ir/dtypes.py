@@ -19,6 +19,8 @@ UINT64 = np.dtype(np.uint64)
 FLOAT32 = np.dtype(np.float32)
 FLOAT64 = np.dtype(np.float64)
 
+INT8_SHIFT = 128  # from an int8 value to the uint8 that stands for the same number
+
 FLOAT_NAMES = ("float32", "float64", "float16", "bfloat16")
 INTEGER_NAMES = ("int8", "uint8", "int16", "uint16", "int32", "uint32", "int64", "uint64")
 RUNNABLE = (*FLOAT_NAMES, *INTEGER_NAMES, "bool")

@@ -8,7 +8,7 @@ import numpy as np
 
 from micrort.ir.dtypes import FLOAT32, Array
 from micrort.ir.quantization import QuantParams
-from micrort.model import load
+from micrort.loader import load
 from micrort.quantizer.network import Network, Unit
 from micrort.quantizer.samples import Sample
 from micrort.quantizer.writer import Writer

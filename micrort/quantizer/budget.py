@@ -7,7 +7,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 
-from micrort.model import load
+from micrort.loader import load
 from micrort.quantizer.network import Network, Unit
 from micrort.quantizer.report import Reason
 from micrort.quantizer.samples import Sample

@@ -11,7 +11,7 @@ from micrort.errors import InputError
 from micrort.ir.dtypes import FLOAT32, Array
 from micrort.ir.graph import Graph
 from micrort.ir.specialise import evaluate
-from micrort.model import load
+from micrort.loader import load
 from micrort.quantizer.equalization import equalize, find_bundles
 from micrort.quantizer.network import Kind, Network
 from micrort.quantizer.ranges import Function, Histogram, Range

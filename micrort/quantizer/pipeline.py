@@ -13,7 +13,8 @@ from onnx import ModelProto
 from micrort.errors import InputError, UnsupportedError
 from micrort.formats import mrt
 from micrort.frontend import Source, parse
-from micrort.model import Model, load
+from micrort.loader import load
+from micrort.model import Model
 from micrort.quantizer.biases import bias_corrections
 from micrort.quantizer.budget import count_products, layers_to_spare
 from micrort.quantizer.calibration import best_ranges, equalize_channels, usual_samples

@@ -14,7 +14,7 @@ from micrort.runtime.contents import Flow
 from micrort.runtime.contexts import Contexts
 from micrort.runtime.executable import Executable
 from micrort.runtime.info import Allocation, BlockInfo, PlanInfo, StepInfo
-from micrort.runtime.plans import Outline
+from micrort.runtime.plans import StepOutlines
 from micrort.runtime.profiling import timed
 from micrort.runtime.records import decode_ports
 from micrort.runtime.templates import Specialisation, Template
@@ -28,7 +28,13 @@ class BlockPlan(NamedTuple):
 
     @classmethod
     def of(
-        cls, templates: Sequence[Template], offset: int, registers: bytes, outline: Outline, size: int, threads: int
+        cls,
+        templates: Sequence[Template],
+        offset: int,
+        registers: bytes,
+        outline: StepOutlines,
+        size: int,
+        threads: int,
     ) -> BlockPlan:
         """Describe a plan from what the engine says of it."""
         offsets = list(accumulate((template.block.size for template in templates), initial=0))

@@ -6,12 +6,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from micrort.ir.dtypes import Array
+from micrort.ir.dtypes import INT8_SHIFT, Array
 from micrort.ir.frames import WHITE, normalised
 from micrort.ir.frozen import frozen
 from micrort.runtime.signature import TensorInfo
-
-INT8_SHIFT = 128
 
 
 @frozen

@@ -14,7 +14,7 @@ from micrort.runtime.info import Allocation, StepInfo
 from micrort.runtime.records import Records
 
 # From the engine: each step's kind, the number of its chain, and its arithmetic.
-Outline = Sequence[tuple[int, int | None, str | None]]
+StepOutlines = Sequence[tuple[int, int | None, str | None]]
 
 # The fields of StepInfo that only the planner knows, each with an example of its type.
 NOTED: dict[str, Any] = {"method": "", "name": "", "operators": ("",), "shape": (0,), "macs": 0, "bytes": 0}
@@ -24,7 +24,7 @@ class AnyPlan(Protocol):
     @property
     def records(self) -> Records: ...
 
-    def describe(self, outline: Outline) -> list[StepInfo]: ...
+    def describe(self, outline: StepOutlines) -> list[StepInfo]: ...
 
     def origins(self, step_number: int) -> tuple[Origin, ...] | None:
         """Return the nodes of the file that a step stands for, if those are known."""
@@ -37,7 +37,7 @@ class SavedPlan(NamedTuple):
     records: Records
     notes: Array
 
-    def describe(self, outline: Outline) -> list[StepInfo]:
+    def describe(self, outline: StepOutlines) -> list[StepInfo]:
         return read_notes(self.notes, outline)
 
     def origins(self, step_number: int) -> None:
@@ -47,7 +47,7 @@ class SavedPlan(NamedTuple):
         return None
 
 
-def read_notes(section: Array, outline: Outline | None = None) -> list[StepInfo]:
+def read_notes(section: Array, outline: StepOutlines | None = None) -> list[StepInfo]:
     """Describe the steps of an outline, or else all that have notes. Notes that make no sense are taken as absent."""
     import json
 

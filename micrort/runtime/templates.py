@@ -15,7 +15,7 @@ from micrort.ir.dim import Shape
 from micrort.ir.dtypes import Array
 from micrort.ir.frozen import frozen
 from micrort.runtime.info import Allocation, StepInfo
-from micrort.runtime.plans import Outline, SavedPlan, encode_notes, read_notes
+from micrort.runtime.plans import SavedPlan, StepOutlines, encode_notes, read_notes
 from micrort.runtime.records import Records, signature_of
 
 TABLES_PER_MEMORY = 8  # Tables are filled before the engine weighs the tensors, which are larger.
@@ -88,7 +88,7 @@ class Specialisation:
     template: Template
     registers: Array
 
-    def describe(self, outline: Outline) -> list[StepInfo]:
+    def describe(self, outline: StepOutlines) -> list[StepInfo]:
         return list(map(self._with_numbers, read_notes(self.template.notes, outline)))
 
     def origins(self, step_number: int) -> tuple[Origin, ...] | None:

@@ -21,7 +21,8 @@ from micrort.frontend import Source, parse
 from micrort.frontend.outline import Declaration, overridable_initializers
 from micrort.ir.dtypes import Array
 from micrort.ir.frozen import frozen
-from micrort.model import Model, load
+from micrort.loader import load
+from micrort.model import Model
 from micrort.runtime.info import Header
 from micrort.runtime.signature import TensorInfo, check_names
 from micrort.session import background

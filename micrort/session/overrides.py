@@ -10,7 +10,8 @@ from collections.abc import Collection
 
 from micrort.frontend import OnnxFile
 from micrort.frontend.outline import overridable_initializers, without_initializers
-from micrort.model import Model, load
+from micrort.loader import load
+from micrort.model import Model
 from micrort.session.process import seeded
 
 MAX_MODELS = 4  # each of which holds the other weights again

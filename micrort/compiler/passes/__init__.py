@@ -8,6 +8,7 @@ from __future__ import annotations
 
 from functools import partial
 
+from micrort.compiler.passes.composites import spell_placeholders
 from micrort.compiler.passes.concats import extend_concats, rejoin_splits
 from micrort.compiler.passes.elementwise import fuse_elementwise
 from micrort.compiler.passes.epilogues import fuse_epilogues
@@ -25,7 +26,7 @@ from micrort.compiler.passes.on_demand import (
 from micrort.compiler.passes.weights import Precision, pack_weights
 from micrort.compiler.passes.windows import (
     drop_idle_taps,
-    filter_by_frames,
+    filter_by_segments,
     recognise_dilation,
     upsample_by_pixel_shuffle,
 )
@@ -40,9 +41,9 @@ FUSIONS: list[Pass] = [
     on_demand("phases.keep_phases_defined", has("Fourier")),
     on_demand("padding.fuse_padding", has("Pad")),
     drop_idle_taps,
-    filter_by_frames,
+    filter_by_segments,
     on_demand("dynamic.fuse_dynamic_epilogues", has("DynamicMatMul")),
-    on_demand("dynamic.spell_placeholders", has("Placeholder")),
+    spell_placeholders,
     on_demand("transposed_convolutions.convolve_phases", has("ConvTranspose")),
     on_demand("qdq.fuse_qdq", has_bytes),
     on_demand("frames.convert_frame_tables", has("ReadFrame")),

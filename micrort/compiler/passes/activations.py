@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 from micrort.compiler.analysis.discontinuities import Discontinuities, is_power_of_two
 from micrort.compiler.passes.arithmetic import (
-    Expression,
-    Function,
+    ArithmeticPattern,
+    FunctionPattern,
     Number,
     flattened,
     function,
@@ -68,11 +68,13 @@ class Spelling(NamedTuple):
     recognise: Callable[[Match], Recognised]
 
 
-def _spelling(factor: Expression, gates: Sequence[Pattern], recognise: Callable[[Match], Recognised]) -> Spelling:
+def _spelling(
+    factor: ArithmeticPattern, gates: Sequence[Pattern], recognise: Callable[[Match], Recognised]
+) -> Spelling:
     """Describe the product of a factor and any one of these gates."""
     functions = set()
     for gate in gates:
-        assert isinstance(gate, Function)
+        assert isinstance(gate, FunctionPattern)
         functions.add(gate.function)
     return Spelling(factor * unshared(reduce(Either, gates)), functions, recognise)
 

@@ -23,20 +23,20 @@ MAX_MULTIPLICATIONS = 4  # that are flattened into one product
 MAX_COEFFICIENT = 1e30  # so that float32 holds it and its inverse
 
 
-class Expression(Pattern):
+class ArithmeticPattern(Pattern):
     """A pattern that takes + and ×."""
 
-    def __add__(self, other: Pattern | float) -> Expression:
+    def __add__(self, other: Pattern | float) -> ArithmeticPattern:
         return function("add", self, other)
 
-    def __mul__(self, other: Expression | float) -> Expression:
-        return Product((*_factors(self), *_factors(other)))
+    def __mul__(self, other: ArithmeticPattern | float) -> ArithmeticPattern:
+        return ProductPattern((*_factors(self), *_factors(other)))
 
     __radd__, __rmul__ = __add__, __mul__
 
 
 @frozen
-class Operand(Expression):
+class OperandPattern(ArithmeticPattern):
     """Any pattern, as a part of an expression."""
 
     pattern: Pattern
@@ -46,7 +46,7 @@ class Operand(Expression):
 
 
 @frozen
-class Number(Expression):
+class Number(ArithmeticPattern):
     """A finite constant of one element: this number, or any that is then known by this name."""
 
     expected: float | str
@@ -63,7 +63,7 @@ class Number(Expression):
 
 
 @frozen
-class Function(Expression):
+class FunctionPattern(ArithmeticPattern):
     """The result of one of the engine's functions, in float32."""
 
     function: str
@@ -80,8 +80,8 @@ class Function(Expression):
 
 
 @frozen
-class Product(Expression):
-    factors: tuple[Expression, ...]
+class ProductPattern(ArithmeticPattern):
+    factors: tuple[ArithmeticPattern, ...]
 
     def matches(self, value: Value, found: Match) -> Iterator[Match]:
         number = next((factor for factor in self.factors if isinstance(factor, Number)), Number(1))
@@ -94,17 +94,17 @@ class Product(Expression):
                         yield from (inner.with_parts(*parts) for inner in match_each(patterns, order, scaled))
 
 
-def variable(name: str) -> Expression:
-    return Operand(Any(name))
+def variable(name: str) -> ArithmeticPattern:
+    return OperandPattern(Any(name))
 
 
-def unshared(pattern: Pattern) -> Expression:
-    return Operand(Unshared(pattern))
+def unshared(pattern: Pattern) -> ArithmeticPattern:
+    return OperandPattern(Unshared(pattern))
 
 
-def function(function: str, *arguments: Pattern | float, name: str = "") -> Expression:
+def function(function: str, *arguments: Pattern | float, name: str = "") -> ArithmeticPattern:
     """Match one of the engine's functions. A Number must not be its first argument."""
-    return Function(function, tuple(own if isinstance(own, Pattern) else Number(own) for own in arguments), name)
+    return FunctionPattern(function, tuple(own if isinstance(own, Pattern) else Number(own) for own in arguments), name)
 
 
 def near(a: float, b: float) -> bool:
@@ -161,7 +161,7 @@ def _orders(value: Value) -> list[Sequence[Value]]:
     return [value.inputs, value.inputs[::-1]] if function_of(value) in ("add", "mul") else [value.inputs]
 
 
-def _factors(factor: Expression | float) -> tuple[Expression, ...]:
-    if isinstance(factor, Product):
+def _factors(factor: ArithmeticPattern | float) -> tuple[ArithmeticPattern, ...]:
+    if isinstance(factor, ProductPattern):
         return factor.factors
-    return (factor if isinstance(factor, Expression) else Number(factor),)
+    return (factor if isinstance(factor, ArithmeticPattern) else Number(factor),)

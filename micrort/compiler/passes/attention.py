@@ -103,7 +103,7 @@ class Weights:
 
 
 def fuse_attention(rewriter: Rewriter) -> None:
-    """It needs all sizes. Until then the products of two inputs wait, so that no other pass takes a part of them."""
+    """Make attention one step. Until all sizes are known its products wait, so that no other pass takes a part."""
     products = [y for y in rewriter.values(MatMul) if _is_product_of_inputs(y)]
     if products and not _has_all_sizes(rewriter):
         for y in products:
@@ -229,8 +229,10 @@ def _followed_by(scores: Scores, y: Value, position: int) -> Scores | None:
     if _swaps(y):
         return scores.transposed()
     if isinstance(y.op, Where):
-        fill = _number_in(y.inputs[3 - position])
-        return None if fill is None else scores.masked(y.inputs[0], Fill(fill, where_true=position == 2))
+        condition, if_true, if_false = y.inputs
+        fills_where_true = position == 2
+        fill = _number_in(if_true if fills_where_true else if_false)
+        return None if fill is None else scores.masked(condition, Fill(fill, fills_where_true))
     if scaling := _scaling(y):
         return scores.scaled(scaling[1])
     if function == "add":

@@ -6,10 +6,11 @@ from micrort.errors import MicrortError
 from micrort.ir.dim import Undecided
 from micrort.ir.op import Composite, decomposed, failure
 from micrort.ir.rewrite import Rewriter
+from micrort.ops.placeholder import Placeholder
 
 
 def decompose_composites(rewriter: Rewriter) -> None:
-    """One that still lacks a size stays. One that is wrong becomes a failure, which matters only if it is needed."""
+    """Decompose those whose sizes are known. One that is wrong becomes a failure, which matters only if needed."""
     for y in rewriter.values(Composite):
         if y.producer is None or not isinstance(op := y.op, Composite) or not op.stays_whole:
             continue
@@ -21,3 +22,10 @@ def decompose_composites(rewriter: Rewriter) -> None:
             result = failure(error.at(y.producer.origin), y.dtype)
         rewriter.replace(y, result)
         rewriter.simplify_consumers(result)
+
+
+def spell_placeholders(rewriter: Rewriter) -> None:
+    """Spell out what no fusion has taken. From the end, so that each still sees those that it is made from."""
+    for y in rewriter.values(Placeholder, backwards=True):
+        assert isinstance(y.op, Placeholder)
+        rewriter.replace(y, y.op.spelled(*y.inputs))

@@ -10,7 +10,7 @@ from micrort.ops.tensor.views import AxisSlice, slice_axis
 
 
 def extend_concats(rewriter: Rewriter) -> None:
-    """A dense block joins all earlier results at every layer. Each join becomes the one before and the new part."""
+    """Make each Concat of a dense block, which joins all earlier results, from the one before and the new part."""
     latest: dict[tuple[Value, int], tuple[Value, list[Value]]] = {}  # by first part and axis, with all its parts
     for y in rewriter.values(Concat):
         axis, parts = _axis_of(y), list(y.inputs)
@@ -23,7 +23,7 @@ def extend_concats(rewriter: Rewriter) -> None:
 
 
 def rejoin_splits(rewriter: Rewriter) -> None:
-    """Neighbouring slices of one tensor become one slice."""
+    """Replace neighbouring slices of one tensor in a Concat by one slice."""
     for y in rewriter.values(Concat):
         parts: list[Value] = []
         for part in y.inputs:

@@ -14,7 +14,6 @@ from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import apply_like
 from micrort.ir.rewrite import Rewriter
 from micrort.ops.math.elementwise import Binary, Cast, Unary, function_of
-from micrort.ops.placeholder import Placeholder
 from micrort.ops.quantized.dynamic_range import BIAS_ROW, SCALES_ROW, DynamicMatMul, pack_dynamic
 from micrort.ops.quantized.integer import DynamicSums
 from micrort.ops.quantized.layers import signed_weights
@@ -23,7 +22,7 @@ MAX_SCALINGS = 3  # multiplications in which the two scales may reach the sums
 
 
 def recognise_dynamic_products(rewriter: Rewriter) -> None:
-    """It goes first, since the other passes change no rounding before what looks like a conversion to integers."""
+    """Fuse each product with its scales. Until then it looks like a conversion, before which other passes stop."""
     packings: dict[tuple[Value, Value], tuple[DynamicMatMul, Value, Array]] = {}
     for sums in rewriter.values(DynamicSums):
         values, zero, w, w_zero = sums.inputs
@@ -51,13 +50,6 @@ def fuse_dynamic_epilogues(rewriter: Rewriter) -> None:
             if fused := _fused(y, product, y.inputs[position - 1]):
                 rewriter.replace(y, fused, absorbing=[product])
                 break
-
-
-def spell_placeholders(rewriter: Rewriter) -> None:
-    """Spell out what no fusion has taken. From the end, so that each still sees those that it is made from."""
-    for y in rewriter.values(Placeholder, backwards=True):
-        assert isinstance(y.op, Placeholder)
-        rewriter.replace(y, y.op.spelled(*y.inputs))
 
 
 def _packed(w: Value, w_zero: Value) -> tuple[DynamicMatMul, Value, Array]:
@@ -103,11 +95,10 @@ def _fused(y: Value, product: Value, other: Value) -> Value | None:
     numbers = per_channel(other, product, op.channels, 0)
     if numbers is not None and function in ("add", "mul") and not residual:
         rows = by_channel.array.copy()
-        with np.errstate(all="ignore"):
-            if function == "add":
-                rows[BIAS_ROW, : op.channels] += numbers
-            else:
-                rows[[BIAS_ROW, SCALES_ROW], : op.channels] *= numbers
+        if function == "add":
+            rows[BIAS_ROW, : op.channels] += numbers
+        else:
+            rows[[BIAS_ROW, SCALES_ROW], : op.channels] *= numbers
         return apply_like(y, op, x, ranges, w, constant(rows), residual) if np.isfinite(rows).all() else None
     if function == "add" and not residual and surely_same(product.known_shape, other.known_shape):
         return apply_like(y, op, x, ranges, w, by_channel, other)

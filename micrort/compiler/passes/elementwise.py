@@ -30,7 +30,7 @@ ON_INTEGER_VECTORS = (
 
 
 def fuse_elementwise(rewriter: Rewriter) -> None:
-    """From the end, a run takes in each operator that nothing outside it reads, while its program has room."""
+    """Fuse runs of operators. From its end, a run takes in each that nothing outside it reads, while it has room."""
     position = {value: index for index, value in enumerate(rewriter.values())}
     for root in rewriter.values(Elementwise, backwards=True):
         if (registers := _register_type(root)) is None:

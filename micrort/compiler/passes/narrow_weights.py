@@ -71,9 +71,11 @@ def _stored(w: Value) -> tuple[Array, QuantParams] | None:
 def _packed(rewriter: Rewriter, op: Conv | MatMul, values: Array, quant: QuantParams) -> Packing | None:
     """Pack a product's weights. A depthwise convolution has too few to matter, and a kernel of its own."""
     shape = values.shape
-    if len(shape) != 2 if isinstance(op, MatMul) else op.groups > 1 and shape[1] == 1:
+    if isinstance(op, Conv) and op.groups > 1 and shape[1] == 1:
         return None
     if isinstance(op, MatMul):
+        if len(shape) != 2:
+            return None
         values, quant = values.T, quant.transposed((1, 0))
     if not (weights := narrow_weights(values, quant)):
         return None

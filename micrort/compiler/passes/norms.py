@@ -9,7 +9,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from micrort.compiler.passes.arithmetic import Number, Operand, function, variable
+from micrort.compiler.passes.arithmetic import Number, OperandPattern, function, variable
 from micrort.ir.dim import surely_same
 from micrort.ir.dtypes import FLOAT32
 from micrort.ir.graph import ABSENT, Value, constant
@@ -23,7 +23,9 @@ from micrort.ops.tensor.views import transpose
 
 x, deviation = variable("x"), variable("deviation")
 
-VARIANCE = Operand(Apply(Reduce, function("mul", deviation, deviation), Absent(), function="mean", name="variance"))
+VARIANCE = OperandPattern(
+    Apply(Reduce, function("mul", deviation, deviation), Absent(), function="mean", name="variance")
+)
 GUARDED = VARIANCE + Number("epsilon")
 NORMALISED = function("div", deviation, function("sqrt", GUARDED) | function("pow", GUARDED, 0.5))
 CENTERED = function("sub", x, Apply(Reduce, x, Absent(), function="mean", name="mean"))

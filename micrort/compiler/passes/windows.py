@@ -16,7 +16,7 @@ from micrort.ir.window import Window
 from micrort.ops.nn.conv import Conv
 from micrort.ops.nn.conv_transpose import ConvTranspose
 from micrort.ops.nn.packing import direct_layout
-from micrort.ops.signal.fourier import Frames
+from micrort.ops.signal.fourier import Segments
 from micrort.ops.tensor.movement import PixelShuffle
 from micrort.ops.tensor.pad import pad
 from micrort.ops.tensor.reshaping import squeeze
@@ -26,7 +26,7 @@ FEW_OUTPUTS = 8  # fewer leave a vector partly empty
 
 
 def recognise_dilation(rewriter: Rewriter) -> None:
-    """Formats that have no dilation spell it as zeros between the taps of a larger kernel."""
+    """Find a dilation that is spelled as zeros between the taps of a larger kernel, as some formats must."""
     for y in rewriter.values(Conv):
         op, (x, w, *others) = y.op, y.inputs
         assert isinstance(op, Conv)
@@ -49,7 +49,7 @@ def _spacing(w: Array, axis: int) -> int:
 
 
 def drop_idle_taps(rewriter: Rewriter) -> None:
-    """Taps that only ever meet padding go, as on an image of one row, or of fewer than the dilation."""
+    """Drop the taps that only ever meet padding, as on an image of one row, or of fewer than the dilation."""
     for y in rewriter.values(Conv):
         op, (x, w, *others) = y.op, y.inputs
         assert isinstance(op, Conv)
@@ -76,8 +76,8 @@ def _busy_taps(window: Window, sizes: Shape, axis: int) -> tuple[slice, tuple[in
     return slice(leading, stop), (before - leading * dilation, after - trailing * dilation)
 
 
-def filter_by_frames(rewriter: Rewriter) -> None:
-    """A few long filters of one signal take its overlapping frames as their channels, so vectors run along the taps."""
+def filter_by_segments(rewriter: Rewriter) -> None:
+    """Give a few long filters overlapping segments of their signal as channels, so that vectors run along taps."""
     for y in rewriter.values(Conv):
         op, (x, w, *others) = y.op, y.inputs
         assert isinstance(op, Conv)
@@ -90,13 +90,13 @@ def filter_by_frames(rewriter: Rewriter) -> None:
         if inputs * op.groups > 1 or isinstance(pads, str) or direct_layout(outputs, taps, 1) != "gemv":
             continue
         signal = transpose(pad(x, [(0, 0), (0, 0), *pads]), (0, 2, 1))
-        frames = apply(Frames(), signal, constant(op.window.strides[0], INT64), constant(taps, INT64))
-        channels, weights = transpose(squeeze(frames, 3), (0, 2, 1)), constant(w.data.reshape(outputs, taps, 1))
+        segments = apply(Segments(), signal, constant(op.window.strides[0], INT64), constant(taps, INT64))
+        channels, weights = transpose(squeeze(segments, 3), (0, 2, 1)), constant(w.data.reshape(outputs, taps, 1))
         rewriter.replace(y, apply(replace(op, window=Window((1,), (1,), (1,))), channels, weights, *others))
 
 
 def upsample_by_pixel_shuffle(rewriter: Rewriter) -> None:
-    """A transposed convolution whose windows just tile its output makes each block as the channels of one pixel.
+    """Make each block as the channels of one pixel, where a transposed convolution's windows just tile its output.
 
     That pays where there are few channels, as in the last layer of a segmenter.
     """

@@ -29,7 +29,7 @@ MAX_PLACEMENTS = 5000  # over those tries, so that a huge graph gets fewer
 
 
 @dataclass(eq=False, repr=False, slots=True)
-class Block:
+class Slot:
     """The room for a buffer, and for those that take over from it in place."""
 
     buffers: list[Buffer]
@@ -44,14 +44,14 @@ class Block:
 
 def place_buffers(items: Sequence[Step | Chain]) -> int:
     """Set the offsets and each step's share, and return the arena's size."""
-    blocks = lifetimes(items)
-    alive = bytes_alive(blocks)
+    slots = lifetimes(items)
+    alive = bytes_alive(slots)
     bound = SLACK * max(alive, default=0)
-    _, offsets = min(_attempts(blocks, alive, bound), key=lambda attempt: attempt[0])
-    is_free = any(is_symbolic(block.buffers[0].nbytes) for block in blocks)
+    _, offsets = min(_attempts(slots, alive, bound), key=lambda attempt: attempt[0])
+    is_free = any(is_symbolic(slot.buffers[0].nbytes) for slot in slots)
     tops = _stack(offsets, len(items)) if is_free else _tops(offsets, len(items))
-    for block, offset in offsets.items():
-        for buffer in block.buffers:
+    for slot, offset in offsets.items():
+        for buffer in slot.buffers:
             buffer.offset = offset
     for item, top in zip(items, tops):
         item.arena_bytes = top
@@ -60,56 +60,56 @@ def place_buffers(items: Sequence[Step | Chain]) -> int:
     return maximum(0, *dict.fromkeys(tops))
 
 
-def _tops(offsets: dict[Block, int], steps: int) -> list[int]:
-    """Return, for each step, the end of the highest block that is alive."""
+def _tops(offsets: dict[Slot, int], steps: int) -> list[int]:
+    """Return, for each step, the end of the highest slot that is alive."""
     tops = np.zeros(steps, np.int64)
-    for block, offset in offsets.items():
-        during = tops[block.first : block.last + 1]
-        np.maximum(during, offset + block.size, out=during)
+    for slot, offset in offsets.items():
+        during = tops[slot.first : slot.last + 1]
+        np.maximum(during, offset + slot.size, out=during)
     return tops.tolist()
 
 
-def _stack(offsets: dict[Block, int], steps: int) -> list[int]:
-    """Change the offsets to expressions: lowest first, each block rests on those beneath it. Return the tops."""
+def _stack(offsets: dict[Slot, int], steps: int) -> list[int]:
+    """Change the offsets to expressions: lowest first, each slot rests on those beneath it. Return the tops."""
     tops = [0] * steps
-    for block in sorted(offsets, key=offsets.__getitem__):
-        lifetime = slice(block.first, block.last + 1)
-        offsets[block] = maximum(*dict.fromkeys(tops[lifetime]))
-        tops[lifetime] = [offsets[block] + block.nbytes] * len(tops[lifetime])
+    for slot in sorted(offsets, key=offsets.__getitem__):
+        lifetime = slice(slot.first, slot.last + 1)
+        offsets[slot] = maximum(*dict.fromkeys(tops[lifetime]))
+        tops[lifetime] = [offsets[slot] + slot.nbytes] * len(tops[lifetime])
     return tops
 
 
-def _attempts(blocks: list[Block], alive: list[int], bound: float) -> Iterator[tuple[int, dict[Block, int]]]:
+def _attempts(slots: list[Slot], alive: list[int], bound: float) -> Iterator[tuple[int, dict[Slot, int]]]:
     """Yield sizes and offsets, until one is within the bound."""
-    starts: list[Callable[[Block], tuple[int, int]]] = [
-        lambda block: (-block.size, block.first),
-        lambda block: (-max(alive[block.first : block.last + 1]), -block.size),
+    starts: list[Callable[[Slot], tuple[int, int]]] = [
+        lambda slot: (-slot.size, slot.first),
+        lambda slot: (-max(alive[slot.first : slot.last + 1]), -slot.size),
     ]
-    tries = min(MAX_TRIES, MAX_PLACEMENTS // (len(blocks) + 1))
+    tries = min(MAX_TRIES, MAX_PLACEMENTS // (len(slots) + 1))
     for start in starts:
-        order = sorted(blocks, key=start)
+        order = sorted(slots, key=start)
         for _ in range(tries or 1):
             offsets = _first_fit(order)
-            ends = {block: offset + block.size for block, offset in offsets.items()}
+            ends = {slot: offset + slot.size for slot, offset in offsets.items()}
             yield (size := max(ends.values(), default=0)), offsets
             if size <= bound or not tries:
                 return
-            order.sort(key=lambda block: ends[block] <= bound)
+            order.sort(key=lambda slot: ends[slot] <= bound)
 
 
-def lifetimes(items: Sequence[Step | Chain]) -> list[Block]:
-    blocks: dict[Buffer, Block] = {}
+def lifetimes(items: Sequence[Step | Chain]) -> list[Slot]:
+    slots: dict[Buffer, Slot] = {}
     for time, item in enumerate(items):
         for buffer in (view.buffer for step in steps_in(item) for view in step.operands.values()):
             if buffer.space == "arena":
-                blocks.setdefault(buffer, Block([buffer], _typical_size(buffer), time, time)).last = time
+                slots.setdefault(buffer, Slot([buffer], _typical_size(buffer), time, time)).last = time
     for time, item in enumerate(items):
-        if isinstance(item, Step) and (heir := blocks.get(item.y.buffer)) and heir.first == time:
-            dying = (blocks[buffer] for buffer in _overwritable(item) if blocks[buffer].last == time)
-            if block := next(dying, None):
-                block.buffers.append(item.y.buffer)
-                block.last, blocks[item.y.buffer] = heir.last, block
-    return list(dict.fromkeys(blocks.values()))
+        if isinstance(item, Step) and (heir := slots.get(item.y.buffer)) and heir.first == time:
+            dying = (slots[buffer] for buffer in _overwritable(item) if slots[buffer].last == time)
+            if slot := next(dying, None):
+                slot.buffers.append(item.y.buffer)
+                slot.last, slots[item.y.buffer] = heir.last, slot
+    return list(dict.fromkeys(slots.values()))
 
 
 def _typical_size(buffer: Buffer) -> int:
@@ -134,22 +134,22 @@ def _overwritable(step: Step) -> Iterator[Buffer]:
                 yield x.buffer
 
 
-def bytes_alive(blocks: list[Block]) -> list[int]:
-    changes = [0] * (max((block.last for block in blocks), default=0) + 2)
-    for block in blocks:
-        changes[block.first] += block.size
-        changes[block.last + 1] -= block.size
+def bytes_alive(slots: list[Slot]) -> list[int]:
+    changes = [0] * (max((slot.last for slot in slots), default=0) + 2)
+    for slot in slots:
+        changes[slot.first] += slot.size
+        changes[slot.last + 1] -= slot.size
     return list(accumulate(changes))
 
 
-def _first_fit(blocks: list[Block]) -> dict[Block, int]:
-    """Place the blocks in this order. It is done in NumPy, because thousands of blocks may be alive at once."""
-    firsts, lasts, starts, stops = np.zeros((4, len(blocks) + 1), np.int64)
-    lasts[0] = starts[0] = np.iinfo(np.int64).max  # Entry 0 is beside every block: it is the floor and the ceiling.
-    for n, block in enumerate(blocks, 1):
-        beside = ((firsts[:n] <= block.last) & (lasts[:n] >= block.first)).nonzero()
+def _first_fit(slots: list[Slot]) -> dict[Slot, int]:
+    """Place the slots in this order. It is done in NumPy, because thousands of slots may be alive at once."""
+    firsts, lasts, starts, stops = np.zeros((4, len(slots) + 1), np.int64)
+    lasts[0] = starts[0] = np.iinfo(np.int64).max  # Entry 0 is beside every slot: it is the floor and the ceiling.
+    for n, slot in enumerate(slots, 1):
+        beside = ((firsts[:n] <= slot.last) & (lasts[:n] >= slot.first)).nonzero()
         # With starts and stops sorted apart, there is a gap wherever one stop comes before the next start.
         floors, ceilings = np.sort(stops[beside]), np.sort(starts[beside])
-        offset = floors[(ceilings - floors >= block.size).argmax()]
-        firsts[n], lasts[n], starts[n], stops[n] = block.first, block.last, offset, offset + block.size
-    return dict(zip(blocks, starts[1:].tolist()))
+        offset = floors[(ceilings - floors >= slot.size).argmax()]
+        firsts[n], lasts[n], starts[n], stops[n] = slot.first, slot.last, offset, offset + slot.size
+    return dict(zip(slots, starts[1:].tolist()))

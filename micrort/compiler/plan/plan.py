@@ -24,7 +24,7 @@ from micrort.ops.lowering.steps import Chain, MapStep, Step, steps_in
 from micrort.ops.lowering.tables import Tables
 from micrort.ops.lowering.views import View, varies
 from micrort.runtime.info import Allocation, StepInfo
-from micrort.runtime.plans import Outline
+from micrort.runtime.plans import StepOutlines
 from micrort.runtime.records import Port, Records, encode_ports
 
 
@@ -46,7 +46,7 @@ class Plan:
     schedule: Schedule
     records: Records
 
-    def describe(self, outline: Outline) -> list[StepInfo]:
+    def describe(self, outline: StepOutlines) -> list[StepInfo]:
         return [describe_step(step, *own[1:]) for step, own in zip(self.schedule.steps, outline, strict=True)]
 
     def origins(self, step_number: int) -> tuple[Origin, ...]:

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 
 from micrort.ir.dim import Shape
-from micrort.ir.dtypes import FLOAT32, INT8, UINT8, Array, DType
+from micrort.ir.dtypes import FLOAT32, INT8, INT8_SHIFT, UINT8, Array, DType
 from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.op import Op, apply
@@ -28,7 +28,6 @@ from micrort.ops.tensor.pad import Pad
 from micrort.ops.tensor.reshaping import Reshaping
 from micrort.ops.tensor.views import AxisSlice, Expand, Slice, Transpose
 
-INT8_SHIFT = 128
 MAX_UINT8 = 255
 ALL_BYTES = np.arange(MAX_UINT8 + 1, dtype=UINT8)
 SHIFT_TABLE = (ALL_BYTES ^ INT8_SHIFT).tobytes()

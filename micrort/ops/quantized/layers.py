@@ -10,7 +10,7 @@ import numpy as np
 
 from micrort.engine import MAX_INTEGER_TAPS, PANEL
 from micrort.ir.dim import Shape, Undecided, agree
-from micrort.ir.dtypes import FLOAT32, INT8, INT32, INT64, UINT8, Array, DType
+from micrort.ir.dtypes import FLOAT32, INT8, INT8_SHIFT, INT32, INT64, UINT8, Array, DType
 from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.limits import MAX_WINDOW
@@ -26,7 +26,7 @@ from micrort.ops.nn.conv import Conv
 from micrort.ops.nn.matmul import MatMul
 from micrort.ops.nn.packing import pack, pack_quads
 from micrort.ops.nn.pool import Pool
-from micrort.ops.quantized.bytewise import INT8_SHIFT, shift_of, shifted_to
+from micrort.ops.quantized.bytewise import shift_of, shifted_to
 from micrort.ops.tensor.movement import concat
 from micrort.ops.tensor.reshaping import reshape, unsqueeze
 from micrort.ops.tensor.views import expand, transpose

@@ -108,8 +108,8 @@ class AnyFourier(Composite):
 
 
 @frozen
-class Frames(Op):
-    """Views signals [batch, time, parts] as frames that may overlap, [batch, frames, length, parts]."""
+class Segments(Op):
+    """Views signals [batch, time, parts] as segments that may overlap, [batch, segments, length, parts]."""
 
     is_view = True
     static_inputs = (1, 2)
@@ -145,7 +145,7 @@ class ShortTimeFourier(Composite):
         if x.rank == 2:
             x = unsqueeze(x, 2)
         length = length or _size(window.shape_of_rank(1)[0] if window else x.shape_of_rank(3)[1])
-        return apply(Fourier(2, False, self.onesided), apply(Frames(), x, step, length), window, length)
+        return apply(Fourier(2, False, self.onesided), apply(Segments(), x, step, length), window, length)
 
 
 def _size(size: int) -> Value:
