@@ -39,17 +39,23 @@ INLINE vec vmax(vec a, vec b) { return vselect(vless(b, a), a, b); }
 #define vat_least(a, low) vmaxq_f32(a, vmaxnmq_f32(low, vsplat(-__builtin_inff())))
 #define vat_most(a, high) vminq_f32(a, vminnmq_f32(high, vsplat(__builtin_inff())))
 
-INLINE vec vload_part(const float *p, int n) {
-    if (n & 4) return vload(p);
+/* Ragged ends are many in the code and few in a run, so they share one copy. */
+static __attribute__((noinline, unused)) vec vload_few(const float *p, int n) {
     if (n == 1) return vld1q_lane_f32(p, vsplat(0), 0);
     vec pair = vcombine_f32(vld1_f32(p), vdup_n_f32(0));
     return n & 1 ? vld1q_lane_f32(p + 2, pair, 2) : pair;
 }
 
-INLINE void vstore_part(float *p, vec a, int n) {
-    if (n & 4) vstore(p, a);
+static __attribute__((noinline, unused)) void vstore_few(float *p, vec a, int n) {
     if (n & 2) vst1_f32(p, vget_low_f32(a)), p += 2, a = vextq_f32(a, a, 2);
     if (n & 1) vst1q_lane_f32(p, a, 0);
+}
+
+INLINE vec vload_part(const float *p, int n) { return n & 4 ? vload(p) : vload_few(p, n); }
+
+INLINE void vstore_part(float *p, vec a, int n) {
+    if (n & 4) vstore(p, a);
+    else vstore_few(p, a, n);
 }
 
 INLINE vec vload_every_other(const float *p) {

@@ -53,7 +53,7 @@ cdef inline void few_channels_tiles(const Product* p, int halves) noexcept nogil
     while first + MAX_TILE_ROWS <= p.pixels:
         few_channels_tile(p, first, MAX_TILE_ROWS, halves)
         first += MAX_TILE_ROWS
-    if first + MAX_TILE_ROWS // 2 <= p.pixels:
+    while first + MAX_TILE_ROWS // 2 <= p.pixels:  # Once at most, but outside a loop GCC spills the sums.
         few_channels_tile(p, first, MAX_TILE_ROWS // 2, halves)
         first += MAX_TILE_ROWS // 2
     while first < p.pixels:

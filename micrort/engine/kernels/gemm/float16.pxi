@@ -18,7 +18,7 @@ from micrort.engine.simd.simd cimport *
 cdef enum:
     FLOAT16_LANES = 2 * LANES
     FLOAT16_STRIP = 2 * PANEL  # channels, which take PANEL words
-    FLOAT16_VECS = FLOAT16_STRIP // FLOAT16_LANES
+    FLOAT16_VECS = 4           # in a strip, with NEON's lanes
     FLOAT16_RUN = 64
 
 

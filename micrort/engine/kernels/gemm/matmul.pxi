@@ -59,6 +59,13 @@ cdef struct Product:
     const float* ahead   # the weights that come next, to fetch meanwhile
 
 
+cdef struct Fetcher:
+    # How far the tiles of a strip have come in fetching the weights of the next.
+    const char* piece
+    Py_ssize_t step  # bytes for each pass of a tile's loop
+    int panel
+
+
 cdef inline const float* weights_of_vec(const float* w, Py_ssize_t panel_stride, int v) noexcept nogil:
     return w + v * LANES // PANEL * panel_stride + v * LANES % PANEL
 
@@ -254,31 +261,56 @@ cdef inline bint multiplies_by_lane(int rows, int vecs) noexcept nogil:
     return IN_ORDER and rows == tile_rows(vecs) and rows * vecs + rows + 2 <= 32
 
 
-cdef inline void tiles_down(const Product* p, int vecs, bint gathered) noexcept nogil:
-    """Compute all pixels of a strip. The last two tiles share what is left, so that neither is short of sums.
+cdef inline const char* next_piece(const Product* p, Fetcher* fetcher, int vecs) noexcept nogil:
+    """Return the weights that one tile is to fetch meanwhile: a piece of one of the panels that come next."""
+    cdef const char* piece = fetcher.piece + fetcher.panel * p.panel_stride * sizeof(float)
+    fetcher.panel += 1
+    if fetcher.panel >= vecs * LANES // PANEL:
+        fetcher.piece, fetcher.panel = fetcher.piece + fetcher.step * p.depth // UNROLLED, 0
+    return piece
 
-    Meanwhile they fetch the weights that come next, each tile a piece of one panel.
+
+cdef inline void short_tile(const Product* p, Py_ssize_t first, Fetcher* fetcher, int rows, int vecs) noexcept nogil:
+    cdef int most = tile_rows(vecs), lanes = p.last_lanes
+    cdef const char* ahead = next_piece(p, fetcher, vecs)
+    cdef bint gathered = p.tap_offsets != NULL
+    if rows == 1: tile(p, first, ahead, fetcher.step, lanes, 1, vecs, gathered)
+    elif rows == 2: tile(p, first, ahead, fetcher.step, lanes, 2, vecs, gathered)
+    elif rows == 3 and most > 3: tile(p, first, ahead, fetcher.step, lanes, 3, vecs, gathered)
+    elif rows == 5 and most > 5: tile(p, first, ahead, fetcher.step, lanes, 5, vecs, gathered)
+    elif most > 4: tile(p, first, ahead, fetcher.step, lanes, 4, vecs, gathered)
+
+
+cdef outlined last_tiles(const Product* p, Py_ssize_t first, Fetcher fetcher, int vecs) noexcept nogil:
+    """Compute the pixels that full tiles leave. Two tiles share them, so that neither is short of sums.
+
+    These tiles are few in a run and many in the code, so one copy of each serves gathered pixels too. GCC keeps a
+    tile's sums in registers only if the tile stands in a loop.
     """
-    cdef int most = tile_rows(vecs), panels = max(vecs * LANES // PANEL, 1), lanes = p.last_lanes, panel = 0, rows
-    cdef Py_ssize_t first = 0, left
-    cdef uint32_t pieces = max(<uint32_t>(p.pixels + most - 1) // (most * panels), 1)
-    cdef Py_ssize_t step = <uint32_t>(UNROLLED * PANEL * sizeof(float)) // pieces
-    cdef const char* piece = <const char*>p.ahead
-    cdef const char* ahead
+    cdef Py_ssize_t left
+    cdef int rows
     while first < p.pixels:
-        left, ahead = p.pixels - first, piece + panel * p.panel_stride * sizeof(float)
-        rows = most if left >= 2 * most - 2 else left if left <= most else (left + 1) // 2
-        if rows == most: tile(p, first, ahead, step, lanes, most, vecs, gathered)
-        elif rows == 1: tile(p, first, ahead, step, lanes, 1, vecs, gathered)
-        elif rows == 2: tile(p, first, ahead, step, lanes, 2, vecs, gathered)
-        elif rows == 3 and most > 3: tile(p, first, ahead, step, lanes, 3, vecs, gathered)
-        elif rows == 5 and most > 5: tile(p, first, ahead, step, lanes, 5, vecs, gathered)
-        elif most > 4:
-            rows = 4
-            tile(p, first, ahead, step, lanes, 4, vecs, gathered)
-        first, panel = first + rows, panel + 1
-        if panel == panels:
-            piece, panel = piece + step * p.depth // UNROLLED, 0
+        left = p.pixels - first
+        rows = left if left < tile_rows(vecs) else (left + 1) // 2
+        rows = 4 if rows > 5 else rows
+        if vecs == 1: short_tile(p, first, &fetcher, rows, 1)
+        elif vecs == 2: short_tile(p, first, &fetcher, rows, 2)
+        elif vecs == 3: short_tile(p, first, &fetcher, rows, 3)
+        elif MAX_TILE_VECS > 3: short_tile(p, first, &fetcher, rows, 4)
+        first += rows
+
+
+cdef inline void tiles_down(const Product* p, int vecs, bint gathered) noexcept nogil:
+    """Compute all pixels of a strip, in full tiles for as long as that leaves none or enough for a good short one."""
+    cdef int most = tile_rows(vecs), panels = max(vecs * LANES // PANEL, 1), lanes = p.last_lanes
+    cdef uint32_t pieces = max(<uint32_t>(p.pixels + most - 1) // (most * panels), 1)
+    cdef Fetcher fetcher = Fetcher(<const char*>p.ahead, <uint32_t>(UNROLLED * PANEL * sizeof(float)) // pieces, 0)
+    cdef Py_ssize_t first = 0
+    while p.pixels - first == most or p.pixels - first >= most + min(max(most - 2, 0), 4):
+        tile(p, first, next_piece(p, &fetcher, vecs), fetcher.step, lanes, most, vecs, gathered)
+        first += most
+    if first < p.pixels:
+        last_tiles(p, first, fetcher, vecs)
 
 
 cdef inline void tiles_of_width(const Product* p, int vecs, bint gathered) noexcept nogil:
