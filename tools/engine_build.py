@@ -18,6 +18,7 @@ from plain_c import plain_c
 
 ROOT = Path(__file__).resolve().parent.parent
 ENGINE = ROOT / "micrort" / "engine"
+EMULATIONS = ROOT / "tests" / "engine"  # has the stand-ins for instructions that the CPU lacks
 TRANSLATIONS = ROOT / "build" / "cython"  # The C is the same for every compiler and target, so all builds share it.
 # What Cython translates. Each includes the .pxi files that it is made of.
 UNITS = {"_native": "_native.pyx", "library": "api/library.pyx", "dot": "kernels/dot.pyx"}
@@ -211,7 +212,7 @@ class Compiler:
         includes = [f"-I{path}" for path in self.includes]
         command = [*self.command, *extra, *COMMON, *includes, *self.flags, *flags, "-c", str(source), "-o", str(target)]
         unchanged = record.exists() and record.read_text() == shlex.join(command)
-        if not unchanged or is_stale(target, [source, *included, *ENGINE.rglob("*.h")]):
+        if not unchanged or is_stale(target, [source, *included, *ENGINE.rglob("*.h"), *EMULATIONS.glob("*.h")]):
             self.folder.mkdir(parents=True, exist_ok=True)
             run_compiler(command)
             record.write_text(shlex.join(command))
@@ -260,7 +261,7 @@ def emulated_sets() -> list[str]:
 
 
 def emulation_flags() -> list[str]:
-    flags = [f"-I{ROOT / 'tests' / 'engine'}", "-DMICRORT_EMULATES_NEWER"] if emulated_sets() else []
+    flags = [f"-I{EMULATIONS}", "-DMICRORT_EMULATES_NEWER"] if emulated_sets() else []
     if folder := os.environ.get("MICRORT_SIMDE"):
         flags += [f"-I{folder}", "-DMICRORT_EMULATES_AVX512", "-Wno-psabi"]
     return flags

@@ -11,7 +11,7 @@ from micrort.frontend.fields import declared_shape, function_key, initializers_o
 from micrort.frontend.files import Source, parse
 from micrort.frontend.protos import Message
 from micrort.frontend.reader import Tensor
-from micrort.frontend.scopes import Context, Scope
+from micrort.frontend.scopes import Reading, Scope
 from micrort.frontend.skimming import tensors_from
 from micrort.frontend.tensors import element_type
 from micrort.host.staging import staging
@@ -57,12 +57,12 @@ def read_inner_tensors(model: Message) -> dict[str, Tensor]:
 def _main_scope(model: Message, folder: Path | None) -> tuple[Scope, dict[str, Value]]:
     """Return the names of the main graph, and its inputs."""
     proto = model.graph
-    context = Context(folder, {function_key(function, function.name): function for function in model.functions})
-    scope = Scope(context, opsets_of(model))
+    reading = Reading(folder, {function_key(function, function.name): function for function in model.functions})
+    scope = Scope(reading, opsets_of(model))
     _check_names(proto)
     initializers = initializers_of(proto)
     given = {name for name, _ in initializers}
-    inputs = {info.name: _input(info, context) for info in proto.input if info.name not in given}
+    inputs = {info.name: _input(info, reading) for info in proto.input if info.name not in given}
     scope.tensors.update({name: Tensor.of(value) for name, value in inputs.items()})
     scope.define(proto.node[:], initializers)
     return scope, inputs
@@ -70,14 +70,14 @@ def _main_scope(model: Message, folder: Path | None) -> tuple[Scope, dict[str, V
 
 def _read_model(model: Message, folder: Path | None, outputs: Sequence[str] | None) -> ImportedModel:
     scope, inputs = _main_scope(model, folder)
-    proto, context = model.graph, scope.context
+    proto, reading = model.graph, scope.reading
     for name in outputs or ():
         if not scope.knows(name):
             raise InputError(f'the model has no tensor "{name}"; its outputs are {[v.name for v in proto.output]}')
     names = [info.name for info in proto.output] if outputs is None else outputs
     graph = Graph({}, {name: _output(scope.lookup(name)) for name in names})
-    if context.unsupported:
-        raise refusal(context.unsupported)
+    if reading.unsupported:
+        raise refusal(reading.unsupported)
     needed = set(inputs.values() if outputs is None else graph.reads())
     graph.inputs = {name: value for name, value in inputs.items() if value in needed}
     raise_failures(graph)
@@ -100,7 +100,7 @@ def _check_names(graph: Message) -> None:
             raise ModelError(f'input "{name}" is declared {count} times')
 
 
-def _input(info: Message, context: Context) -> Value:
+def _input(info: Message, reading: Reading) -> Value:
     """Make the value of a graph's input. One that is unsupported is noted, and becomes a failure."""
     try:
         if (kind := info.type.WhichOneof("value")) not in ("tensor_type", None):
@@ -108,7 +108,7 @@ def _input(info: Message, context: Context) -> Value:
         value = Value(element_type(info.type.tensor_type.elem_type), shape_from(declared_shape(info)), name=info.name)
         check_tensor(value.known_shape or (), value.dtype.itemsize)
     except UnsupportedError as error:
-        context.unsupported.append(Problem(f'input "{info.name}": {error}'))
+        reading.unsupported.append(Problem(f'input "{info.name}": {error}'))
         return failure(error, FLOAT32)
     except MicrortError as error:
         raise error.within(f'input "{info.name}"') from None

@@ -41,7 +41,7 @@ WITH_GRAPHS = ("If", "Loop", "Scan", "SequenceMap")
 
 
 @mutable
-class Context:
+class Reading:
     """What all the scopes of one model share."""
 
     folder: Path | None
@@ -54,7 +54,7 @@ class Context:
 class Scope:
     """The names of one graph, branch or function body, and the tensors that have been translated for them."""
 
-    context: Context
+    reading: Reading
     opsets: dict[str, int]
     parent: Scope | None = None  # whose names a branch can see
     arguments: dict[str, Message] = field(default_factory=dict)  # the attributes that a function was called with
@@ -127,9 +127,9 @@ class Scope:
         """Return a tensor that no node here produces: an initializer, or one of an outer graph."""
         if name in self.initializers:
             try:
-                tensor = Tensor.of(constant(read_tensor(self.initializers[name], self.context.folder)))
+                tensor = Tensor.of(constant(read_tensor(self.initializers[name], self.reading.folder)))
             except UnsupportedError as error:
-                self.context.unsupported.append(Problem(f'tensor "{name}": {error}'))
+                self.reading.unsupported.append(Problem(f'tensor "{name}": {error}'))
                 return Tensor.of(failure(error, FLOAT32))
             except LimitError as error:
                 raise error.within(f'tensor "{name}"') from None
@@ -156,7 +156,7 @@ class Scope:
                 raise ModelError(f"it has {len(names)} outputs, but the operator gives {len(results)}")
         except MicrortError as error:
             if isinstance(error, UnsupportedError):
-                self.context.unsupported.append(Problem(str(error), origin))
+                self.reading.unsupported.append(Problem(str(error), origin))
             elif isinstance(error, LimitError) and self.depth:
                 raise
             dtype, declared = (inputs[0].value.dtype, inputs[0].declared) if inputs else (FLOAT32, FLOAT32)
@@ -172,7 +172,7 @@ class Scope:
         domain, attributes = domain_of(node), self._attributes(node)
         if len(attributes) < len(node.attribute) > len({attribute.name for attribute in node.attribute}):
             raise ModelError("it has two attributes of one name")
-        if self.context.functions and (body := self.context.functions.get(function_key(node, node.op_type))):
+        if self.reading.functions and (body := self.reading.functions.get(function_key(node, node.op_type))):
             return self._inline(body, inputs, attributes, list(node.output))
         opset = self.opsets.get(domain, 1 if domain else 0)
         if not opset:
@@ -188,8 +188,8 @@ class Scope:
     def _next_draw(self, node: Message) -> Draw:
         """Tell a draw by its tensor's name, so that it is the same whichever of the model's outputs are read."""
         checksum = zlib.crc32(text_of(node.output[0]).encode())
-        self.context.draws[checksum] += 1
-        return Draw((checksum, self.context.draws[checksum]), self.turns())
+        self.reading.draws[checksum] += 1
+        return Draw((checksum, self.reading.draws[checksum]), self.turns())
 
     def _value_of(self, name: str, attribute: Message) -> Any:
         """Return an attribute as a Python value."""
@@ -198,7 +198,7 @@ class Scope:
         kind = ATTRIBUTE_FIELDS[attribute.type]
         value = getattr(attribute, kind)
         if kind in ("t", "sparse_tensor"):
-            return read_tensor(value, self.context.folder)
+            return read_tensor(value, self.reading.folder)
         if kind == "g":
             return InnerGraph(value, self)
         if kind == "s":
@@ -217,7 +217,7 @@ class Scope:
         if len(inputs) > len(body.input):
             raise ModelError(f"it has {len(inputs)} inputs, but the function takes {len(body.input)}")
         opsets = self.opsets | opsets_of(body)
-        scope = Scope(self.context, opsets, None, arguments | attributes, self.depth + 1, turns=self.turns)
+        scope = Scope(self.reading, opsets, None, arguments | attributes, self.depth + 1, turns=self.turns)
         scope.tensors.update(zip(body.input, inputs + [NO_TENSOR] * len(body.input)))
         scope.define(body.node)
         return [scope.lookup(name) if used else NO_TENSOR for name, used in zip(body.output, wanted)]
@@ -227,10 +227,10 @@ class Scope:
     ) -> list[Tensor]:
         """Inline ONNX's own definition. If that needs what we lack, the user hears of the operator itself."""
         body = None if domain_of(node) else standard_body(node, given, opset, inputs)
-        listed = len(self.context.unsupported)
+        listed = len(self.reading.unsupported)
         results = self._inline(body, inputs, given, list(node.output)) if body else []
-        if body is None or len(self.context.unsupported) > listed:
-            del self.context.unsupported[listed:]
+        if body is None or len(self.reading.unsupported) > listed:
+            del self.reading.unsupported[listed:]
             where = f" (domain {node.domain})" if domain_of(node) else ""
             raise UnsupportedError(f"the operator is not implemented{where}")
         return results
@@ -249,18 +249,18 @@ class InnerGraph(Subgraph):
     def read(
         self, inputs: Sequence[Tensor], output_count: int, capture: Capture | None = None, turns: Sequence[Value] = ()
     ) -> list[Tensor]:
-        parent, context = self._parent, self._parent.context
+        parent, reading = self._parent, self._parent.reading
         if len(inputs) != len(self._inputs):
             raise ModelError(f"its graph takes {len(self._inputs)} inputs, but is given {len(inputs)}")
-        scope = Scope(context, parent.opsets, parent, parent.arguments, parent.depth + 1, capture)
+        scope = Scope(reading, parent.opsets, parent, parent.arguments, parent.depth + 1, capture)
         scope.turns = lambda: [*(map(capture, parent.turns()) if capture else parent.turns()), *turns]
         scope.tensors.update(zip((info.name for info in self._inputs), inputs))
         scope.define(self._graph.node[:], self._initializers)
         scope.tensors.update(self._constants)
-        listed = len(context.unsupported)
+        listed = len(reading.unsupported)
         outputs = [scope.lookup(output.name) for output in self._graph.output[:output_count]]
-        known = set(context.unsupported[:listed])
-        context.unsupported[listed:] = [problem for problem in context.unsupported[listed:] if problem not in known]
+        known = set(reading.unsupported[:listed])
+        reading.unsupported[listed:] = [problem for problem in reading.unsupported[listed:] if problem not in known]
         if len(outputs) < output_count or not all(tensor.value for tensor in outputs):
             raise ModelError(f"its graph does not give its {output_count} outputs")
         stored = [name for name, node in scope.producers.items() if node.op_type == "Constant"]

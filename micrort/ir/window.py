@@ -50,6 +50,13 @@ class Window:
         wide = not isinstance(self.padding, str) and any(max(p) >= k for p, k in zip(self.padding, self.kernel))
         return wide or max(self.dilations) > 1
 
+    @property
+    def fixed_pads(self) -> Pads | None:
+        """The padding, unless it is a rule that adds some."""
+        if isinstance(self.padding, str):
+            return ((0, 0),) * self.rank if self.padding == "VALID" else None
+        return self.padding
+
     def extent(self, axis: int) -> int:
         """Count the inputs that the dilated kernel spans."""
         return (self.kernel[axis] - 1) * self.dilations[axis] + 1

@@ -8,7 +8,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from onnx import NodeProto
 
-from micrort.compiler.passes.epilogues import per_channel
+from micrort.compiler.analysis.channels import per_channel
 from micrort.ir.dtypes import FLOAT32, Array
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.window import Window

@@ -6,8 +6,8 @@ from dataclasses import replace
 
 import numpy as np
 
+from micrort.compiler.analysis.channels import per_channel
 from micrort.compiler.analysis.discontinuities import Discontinuities
-from micrort.compiler.passes.epilogues import per_channel
 from micrort.ir.dim import surely_same
 from micrort.ir.dtypes import FLOAT32, Array
 from micrort.ir.graph import ABSENT, Value, constant

@@ -11,6 +11,7 @@ from typing import Any
 
 import numpy as np
 
+from micrort.compiler.analysis.channels import per_channel
 from micrort.compiler.analysis.discontinuities import Discontinuities, is_power_of_two, rounds_anyway
 from micrort.ir.dim import is_fixed, is_symbolic, surely_same
 from micrort.ir.dtypes import FLOAT32, Array
@@ -87,18 +88,6 @@ def _is_denormal_guard(value: Value) -> bool:
     if value.data is None or value.dtype != FLOAT32 or not value.size or abs(value.data.item(0)) >= SMALLEST_NORMAL:
         return False
     return bool(0 < np.abs(without_repeats(value.data)).max() < SMALLEST_NORMAL)
-
-
-def per_channel(value: Value, result: Value, channels: int, later_axes: int) -> Array | None:
-    """Return a constant as one number for each channel of the result, if that is all it varies by."""
-    if value.data is None or value.dtype != FLOAT32:
-        return None
-    if value.rank > len(result.known_shape or range(later_axes + 2)):
-        return None
-    along = value.shape[-1 - later_axes] if value.rank > later_axes else 1
-    if value.size != along or along not in (1, channels):
-        return None
-    return value.data.reshape(-1) if along == channels else np.full(channels, value.item(), FLOAT32)
 
 
 def _scale_and_shift(function: str, numbers: Array, position: int) -> tuple[Array, Array] | None:

@@ -39,8 +39,8 @@ def without_integer_pad(op: Conv, x: Value) -> tuple[Conv, Value]:
 
 def _with_padding(op: Conv | Pool, pads: Pads) -> Conv | Pool | None:
     """Add zeros to a window's padding: not a maximum's, where they can win, nor a mean's that would not count them."""
-    own = ((0, 0),) * op.window.rank if op.window.padding == "VALID" else op.window.padding
-    if isinstance(own, str) or len(own) != len(pads) - 2 or any(map(any, pads[:2])):
+    own = op.window.fixed_pads
+    if own is None or len(own) != len(pads) - 2 or any(map(any, pads[:2])):
         return None
     if any(amount > MAX_WINDOW // 2 for pair in own + pads for amount in pair):
         return None

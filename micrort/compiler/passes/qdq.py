@@ -13,7 +13,7 @@ from weakref import WeakKeyDictionary
 
 import numpy as np
 
-from micrort.compiler.passes.epilogues import per_channel
+from micrort.compiler.analysis.channels import per_channel
 from micrort.compiler.passes.integer_sums import IntegerSums, integer_sums_of, integers_behind
 from micrort.compiler.passes.padding import without_integer_pad
 from micrort.ir.dtypes import FLOAT32, UINT8

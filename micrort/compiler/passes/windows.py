@@ -86,8 +86,8 @@ def filter_by_segments(rewriter: Rewriter) -> None:
         if x.known_shape is None or not is_same(x.shape[1], 1):
             continue
         outputs, inputs, taps = w.shape
-        pads = ((0, 0),) if op.window.padding == "VALID" else op.window.padding
-        if inputs * op.groups > 1 or isinstance(pads, str) or direct_layout(outputs, taps, 1) != "gemv":
+        pads = op.window.fixed_pads
+        if inputs * op.groups > 1 or pads is None or direct_layout(outputs, taps, 1) != "gemv":
             continue
         signal = transpose(pad(x, [(0, 0), (0, 0), *pads]), (0, 2, 1))
         segments = apply(Segments(), signal, constant(op.window.strides[0], INT64), constant(taps, INT64))

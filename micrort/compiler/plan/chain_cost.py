@@ -21,7 +21,7 @@ CYCLES_PER_CALL = 1200
 CYCLES_PER_ROW = 300  # in a chain, an elementwise step can't merge the rows of an image
 LONG_SIGNAL_BYTES = 4 << 20  # a shorter signal gains less from a ring than its convolutions lose by bands
 CYCLES_PER_WEIGHT_BYTE = 0.04
-MACS_PER_CYCLE = 14
+LAYER_MACS_PER_CYCLE = 14  # of a whole layer, which is a little under its tile's rate
 RESULTS_PER_CYCLE = 4
 THREADS = 2  # that halos are priced for. For more, the engine unchains what no longer pays.
 MAX_SPILL = 3  # by which a chain is slowed, at most, when its rings and weights outgrow the cache
@@ -60,7 +60,7 @@ class StepCost(NamedTuple):
             rows,
             row_bytes,
             step.band._replace(extent=typical(step.band.extent)),
-            cycles=typical(step.macs) / MACS_PER_CYCLE + typical(y.size) / RESULTS_PER_CYCLE,
+            cycles=typical(step.macs) / LAYER_MACS_PER_CYCLE + typical(y.size) / RESULTS_PER_CYCLE,
             cycles_lost=0 if works_by_rows else samples * rows * CYCLES_PER_ROW,
             cycles_saved=uncached_bytes * CYCLES_PER_BYTE_SAVED + CYCLES_PER_BARRIER if uncached_bytes > 0 else 0,
             weight_bytes=typical(weights.shape[1]) * weights.dtype.itemsize if weights else 0,

@@ -49,6 +49,7 @@ include "kernels/conv/winograd_tiles.pxi"
 include "kernels/conv/winograd_taps.pxi"
 include "kernels/conv/winograd.pxi"
 include "kernels/conv/winograd_1d.pxi"
+include "kernels/conv/depthwise_tiles.pxi"
 include "kernels/conv/depthwise.pxi"
 include "kernels/conv/rolling_depthwise.pxi"
 include "kernels/conv/thin_depthwise.pxi"
@@ -88,6 +89,12 @@ cdef inline void prepare_any_integer_depthwise(Job* job) noexcept nogil:
     prepare_integer_depthwise(job)
     if ARM_BYTES and suits_staged_depthwise(job):
         prepare_staged_depthwise(job)
+
+
+cdef inline void prepare_any_map(Job* job) noexcept nogil:
+    prepare_map(job)
+    if is_quantized_add(job): job.kernel = quantized_add
+    elif QUICK_PAIRS and is_conversion(job): job.kernel = convert_quantized
 
 
 cdef int prepare_hot "prepare_hot"(void* address) noexcept nogil:

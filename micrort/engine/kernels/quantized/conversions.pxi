@@ -148,11 +148,3 @@ cdef bint is_conversion(const Job* job) noexcept nogil:
     return (is_instruction(first, F_DEQUANTIZE, 1, 0)
             and is_walked_as(job, Y, T_FLOAT32, 1)
             and is_walked_as(job, 1, T_UINT8, 2))
-
-
-cdef void prepare_any_map(Job* job) noexcept nogil:
-    prepare_map(job)
-    if is_quantized_add(job):
-        job.kernel = quantized_add
-    elif QUICK_PAIRS and is_conversion(job):
-        job.kernel = convert_quantized

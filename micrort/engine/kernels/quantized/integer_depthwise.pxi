@@ -5,7 +5,7 @@
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: convert, copy
 # needs kernels/gemm: requantize
-# needs kernels/conv: depthwise, geometry
+# needs kernels/conv: depthwise, depthwise_tiles, geometry
 # needs kernels/quantized: gathered_depthwise, sliding_depthwise
 
 from libc.stdint cimport int32_t, uint8_t
