@@ -75,7 +75,7 @@ class RandomGraph:
         return batch, channels, *(self.between(1, 14) for _ in range(self.pick([2, 2, 2, 2, 1])))
 
     def input(self, shape, dtype=np.float32):
-        names = [f"size{axis}" for axis in range(len(shape))]
+        names = [f"axis{axis}_of_{size}" for axis, size in enumerate(shape)]  # Axes that share a name are equal.
         forms = {"fixed": shape, "free batch": (*names[:1], *shape[1:]), "free": names, "unknown rank": None}
         forms["some free"] = [name if self.chance(0.25) else size for name, size in zip(names, shape)]
         return self.net.input(shape, dtype, declared=forms[self.form])
