@@ -8,6 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from micrort.compiler.analysis.zeros import gains_by_skipping_zeros
 from micrort.engine import ALIGNMENT, PANEL
 from micrort.host.memory import allocate
 from micrort.host.staging import staging
@@ -63,6 +64,7 @@ def pack_weights(rewriter: Rewriter, precision: Precision, will_gather: bool = F
                 packed = ways[way] = ways.get(way) or _held_in(weight_type, op.pack(w), op.layout)
             if not will_gather and packed.data is not None and packed is not w:
                 packed.data = np.ascontiguousarray(packed.data)
+            op = replace(op, may_skip_zeros=gains_by_skipping_zeros(op, y, x, w))
             result = apply_like(y, op, x, packed, *others)
         rewriter.replace(y, result)
         if is_last_use and result.inputs and (held := result.inputs[1].data) is not None:

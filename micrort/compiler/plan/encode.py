@@ -216,6 +216,7 @@ def _conv_options(step: ConvStep) -> Fields:
         "requantization": step.requantization._asdict(),
         "block": step.block,
         "arithmetic": ARITHMETICS[step.arithmetic],
+        "may_skip_zeros": step.may_skip_zeros,
     }
 
 

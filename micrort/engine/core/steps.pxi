@@ -193,6 +193,7 @@ cdef struct ConvOptions:
     Requantization requantization
     int32_t block  # of L_BYTES and L_NIBBLES: so much of K has one scale. It is whole words
     int32_t arithmetic  # the type in which X and W may be multiplied, where the engine finds that quicker than float32
+    int32_t may_skip_zeros  # X is thought to have many, and W is finite, so their products may be left out
 
 
 cdef struct PoolOptions:

@@ -62,6 +62,7 @@ def emit_convolution(
     epilogue: Epilogue,
     block: int = 0,
     arithmetic: str = "float32",
+    may_skip_zeros: bool = False,
 ) -> None:
     """Emit a convolution of NHWC images, as the kind of step that reads weights in this layout.
 
@@ -95,6 +96,7 @@ def emit_convolution(
         band=window.band(WINOGRAD_SIDES.get(layout, 1)),
         block=block,
         arithmetic="float32" if is_depthwise else arithmetic,
+        may_skip_zeros=may_skip_zeros,
         method=" ".join(filter(None, words)),
     )
     b.emit(step)

@@ -168,6 +168,7 @@ class ConvStep(Step):
     requantization: Requantization
     block: int = 0  # of the depth, for which weights of 8 or 4 bits have one scale
     arithmetic: str = "float32"  # the type in which it may multiply
+    may_skip_zeros: bool = False
 
 
 class MatMulStep(ConvStep):

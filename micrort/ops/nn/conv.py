@@ -83,7 +83,9 @@ class Convolving(ConvOrGemm):
         )
         window = window.as_2d(flat_axis) if y.rank == 3 else window
         groups = y.shape[1] if is_depthwise else self.groups
-        emit_convolution(b, operands, window, groups, self.layout, self.epilogue, self.block, self.arithmetic)
+        emit_convolution(
+            b, operands, window, groups, self.layout, self.epilogue, self.block, self.arithmetic, self.may_skip_zeros
+        )
 
 
 @frozen

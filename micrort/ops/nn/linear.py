@@ -24,6 +24,7 @@ class ConvOrGemm(Op):
     layout: str = field(default="panels", kw_only=True)
     block: int = field(default=0, kw_only=True)  # of the depth, for which weights of 8 or 4 bits have one scale
     arithmetic: str = field(default="float32", kw_only=True)  # the type in which it may multiply
+    may_skip_zeros: bool = field(default=False, kw_only=True)  # of x
 
     @property
     def is_plain(self) -> bool:

@@ -84,7 +84,9 @@ class MatMul(ConvOrGemm):
         x_image, added_image = as_image(source), added and as_image(added)
         result = target if target.reshape((*pixels, y.shape[-1])) else b.temporary(y.shape, y.dtype)
         operands = ConvOperands(as_image(result), x_image, weights, b.optional(bias, 0), added_image)
-        emit_convolution(b, operands, None, 1, self.layout, self.epilogue, self.block, self.arithmetic)
+        emit_convolution(
+            b, operands, None, 1, self.layout, self.epilogue, self.block, self.arithmetic, self.may_skip_zeros
+        )
         b.copy(target, result)
 
     def _by_sample(self, b: Builder, w: Value, batch: Shape) -> View:

@@ -54,3 +54,9 @@ def winograd_from_taps(net):
     first, second = (net.random((17, 17, 3, 3), np.int8).astype(np.float32) / 1024 for _ in range(2))
     y = net.Relu(net.Conv(x, first, pads=[1] * 4))
     return (net.Conv(net.MaxPool(y, kernel_shape=[1, 1], strides=[1, 2]), second, pads=[1] * 4),)
+
+
+@recipe
+def skipped_zeros(net):
+    hidden = net.Relu(net.MatMul(net.input((1, 9)), net.random((9, 40))))
+    return (net.Gemm(hidden, net.random((40, 150)), net.random((150,))),)

@@ -7,7 +7,7 @@
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: copy
 # needs kernels/gemm: amx, few_channels, gemv, integer_matmul, lean_matmul, matmul, narrow, rounding, spaced
-# needs kernels/gemm: strided, tiles
+# needs kernels/gemm: sparse, strided, tiles
 # needs kernels/conv: byte_staging, epilogue, geometry, integer_planar
 
 from libc.stdint cimport int32_t, uint32_t
@@ -101,6 +101,8 @@ cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels*
         multiply_gemv(&p, &job.step.options.conv.window)
     elif MAY_ROUND and job.multiply_rounded:
         job.multiply_rounded(job, task, &p)
+    elif HAS_SPARSE_TILE and not pixels.taps and skips_zeros(job):
+        multiply_sparse(&p, <int32_t*>task.scratch)
     elif not pixels.taps and has_spaced_pixels(job):
         multiply_spaced(&p)
     elif has_few_channels(job):
@@ -288,6 +290,8 @@ cdef Py_ssize_t product_scratch_bytes(const Job* job) noexcept nogil:
         return rounded_scratch_bytes(job)
     if job.step.options.conv.layout in (L_STRIDED, L_BYTES, L_NIBBLES):  # It may hold a few whole pixels instead.
         return max(WIDENED_FLOATS, 2 * MAX_NARROW_PIXELS * round_up(job.depth, PANEL)) * sizeof(float)
+    if HAS_SPARSE_TILE and skips_zeros(job):
+        return round_up(job.depth * sizeof(int32_t), ALIGNMENT)
     return 0 if type_of(job, W) == T_FLOAT32 else WIDENED_FLOATS * sizeof(float)
 
 

@@ -168,7 +168,7 @@ cdef inline void add_fused_products(vec (*acc)[FUSED_TILES], const TileBlock* bl
         w, ahead = w + KERNEL_FLOATS, ahead + f.ahead_step
 
 
-cdef outlined multiply_fused_row(const TileBlock* block, const FusedRow* f) noexcept nogil:
+cdef inline void multiply_fused_tiles(const TileBlock* block, const FusedRow* f) noexcept nogil:
     """Make the products. G's factors are left out of the weights, and applied to the finished sums."""
     cdef vec acc[6][FUSED_TILES]
     cdef vec factor
@@ -190,9 +190,16 @@ cdef outlined multiply_fused_row(const TileBlock* block, const FusedRow* f) noex
         y += block.products_stride
 
 
+cdef outlined multiply_fused_row(const TileBlock* block, FusedRow* f, Py_ssize_t groups) noexcept nogil:
+    cdef Py_ssize_t group
+    for group in range(groups):
+        multiply_fused_tiles(block, <const FusedRow*>afresh(f))
+        f.x, f.y, f.ahead = f.x + FUSED_TILES * f.inputs, f.y + FUSED_TILES * PANEL, f.ahead + f.depth * f.ahead_step
+
+
 cdef void multiply_fused(const Job* job, const Task* task, const TileBlock* block, Py_ssize_t channel) noexcept nogil:
     """Make a panel's products, and meanwhile fetch the taps that come next."""
-    cdef Py_ssize_t inputs = size_of(job, X, 3), share = even_share(inputs, TAPS_DEPTH), row, group
+    cdef Py_ssize_t inputs = size_of(job, X, 3), share = even_share(inputs, TAPS_DEPTH), row
     cdef Py_ssize_t groups = ceil_div(block.tiles.stop - block.tiles.start, FUSED_TILES)
     cdef Span depth = Span(0, 0)
     cdef FusedRow f
@@ -202,11 +209,8 @@ cdef void multiply_fused(const Job* job, const Task* task, const TileBlock* bloc
         f.depth, f.resume, f.is_last = depth.stop - depth.start, depth.start > 0, depth.stop == inputs
         f.taps, f.ahead = float_taps(job, task, channel, depth, block.spare), taps_of(job, task, channel, depth.stop)
         for row in range(6):
-            for group in range(groups):
-                f.row, f.y = row, products_at(block, 6 * row) + group * FUSED_TILES * PANEL
-                f.x = inputs_at(block, 6 * row) + group * FUSED_TILES * inputs + depth.start
-                multiply_fused_row(block, &f)
-                f.ahead += f.depth * f.ahead_step
+            f.row, f.x, f.y = row, inputs_at(block, 6 * row) + depth.start, products_at(block, 6 * row)
+            multiply_fused_row(block, &f, groups)
 
 
 cdef inline bint holds_taps(const Job* job) noexcept nogil:

@@ -321,8 +321,10 @@ cdef inline void tiles_of_width(const Product* p, int vecs, bint gathered) noexc
 
 
 cdef void strip(const Product* p, int vecs) noexcept nogil:
+    cdef Py_ssize_t pixel
     if HAS_VECTOR_TILE and vecs == VECTOR_VECS:
-        tile(p, 0, NULL, 0, LANES, 1, VECTOR_VECS, False)
+        for pixel in range(p.pixels):
+            tile(p, pixel, NULL, 0, LANES, 1, VECTOR_VECS, False)
     elif p.tap_offsets:
         tiles_of_width(p, vecs, True)
     else:
