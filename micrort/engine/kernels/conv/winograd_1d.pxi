@@ -313,8 +313,7 @@ cdef void restore_tiles_1d(const Job* job, const Task* task, const Scratch1d* s,
         residuals = signal_of(job, task, RESIDUAL, task.rows, channels.start, <float*>task.scratch)
     for t in range(count):
         find_rows(&results, tops[t], 4, y)
-        if adds:
-            find_rows(&residuals, tops[t], 4, residual)
+        find_rows(&residuals, tops[t], 4, residual)
         c = 0
         while c < width:
             lanes = min(width - c, LANES)
