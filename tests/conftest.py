@@ -85,7 +85,6 @@ FAULTS_OF_ORACLES = {
     "test_schemas.py::test_each_version_with_everything_given[LpNormalization-22]": ("onnxruntime", "1.23.2"),
     "test_attention_operators.py::test_group_query_attention": ("onnxruntime", "1.23.2"),
     "test_attention_operators.py::test_a_padded_prompt_without_a_past": ("onnxruntime", "1.23.2"),
-    "test_attention_operators.py::test_the_scores_of_group_query_attention[1]": ("onnxruntime", "1.23.2"),
     "test_attention_operators.py::test_padded_chunks": ("onnxruntime", "1.23.2"),
     "test_attention_operators.py::test_a_cache_that_evicts": ("onnxruntime", "1.23.2"),
     "test_narrow_weights.py::test_matmul_n_bits[2-16-none-shape0]": ("onnxruntime", "1.23.2"),

@@ -221,9 +221,18 @@ def test_a_padded_prompt_without_a_past(folder):
     check_sizes(partial(decoder, do_rotary=1), (4, None, [4, 2]), (1, None, [1]), folder=folder)
 
 
+def with_unused_scores_cleared(proto, feeds):
+    """Older versions of ONNX Runtime never write the scores of the keys beyond a sequence's end."""
+    results = run_ort(proto, feeds)
+    *_, scores = results.values()
+    for own, last in zip(scores, feeds[proto.graph.node[-1].input[5]]):
+        own[..., last + 1 :] = 0
+    return results
+
+
 @pytest.mark.parametrize("stage", [1, 2])
 def test_the_scores_of_group_query_attention(stage):
-    check_sizes(partial(decoder, qk_output=stage, extras=["bias"]), *STEPS)
+    check_sizes(partial(decoder, qk_output=stage, extras=["bias"]), *STEPS, oracle=with_unused_scores_cleared)
 
 
 def test_padded_chunks():

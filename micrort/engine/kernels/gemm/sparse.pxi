@@ -14,7 +14,7 @@ from micrort.engine.simd.simd cimport *
 
 
 cdef enum:
-    HAS_SPARSE_TILE = IN_ORDER | LANES // 8  # The plainer sets do without, for size.
+    HAS_SPARSE_TILE = LANES // 8  # NEON multiplies by lane, which gains as much.
 
 
 cdef inline bint skips_zeros(const Job* job) noexcept nogil:
