@@ -261,8 +261,8 @@ def attempt(data: bytes, number: int) -> str:
             stage = "ran"
             for name, array in micrort.load(data, backend="reference").run(feeds).items():
                 assert results[name].dtype == array.dtype, f"{name} is {results[name].dtype}, not {array.dtype}"
-                # Which boxes are kept, or which elements are zero, may turn on the last bit.
-                selects = b"NonZero" in data or b"NonMaxSuppression" in data
+                # Which boxes are kept, or which elements are zero or equal, may turn on the last bit.
+                selects = any(name in data for name in (b"NonZero", b"NonMaxSuppression", b"Unique"))
                 assert selects or results[name].shape == array.shape, f"{name} has shape {results[name].shape}"
     return stage
 

@@ -184,6 +184,7 @@ def _settled(shape: Shape) -> Shape:
     return tuple(size if is_free(size) or (size > 0 and is_symbolic(size)) else int(size) for size in shape)
 
 
+@np.errstate(all="ignore")
 def _evaluated(
     op: Op, inputs: Sequence[Value], dtypes: Sequence[DType], shapes: Sequence[Shape | None]
 ) -> Results | None:
@@ -232,9 +233,8 @@ def _folded(op: Op, inputs: Sequence[Value], dtypes: Sequence[DType], shapes: Se
         count_folded(spread + sum(value.size * value.dtype.itemsize for value in sized))
     if len(sized) == len(results) and not op.is_loop and not any(value.size for value in sized):
         return [Value(value.dtype, value.shape, np.empty(value.shape, value.dtype)) for value in results]
-    with np.errstate(all="ignore"):
-        computed = op.compute(*arrays)
-        for value, elements in zip(results, computed if len(results) > 1 else [computed]):
-            value.data = np.asarray(elements).astype(value.dtype, copy=False)
-            value.known_shape = value.data.shape
+    computed = op.compute(*arrays)
+    for value, elements in zip(results, computed if len(results) > 1 else [computed]):
+        value.data = np.asarray(elements).astype(value.dtype, copy=False)
+        value.known_shape = value.data.shape
     return results

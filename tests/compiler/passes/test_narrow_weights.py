@@ -141,11 +141,13 @@ def test_matmul_n_bits_with_free_sizes(declared):
 
 
 @pytest.mark.filterwarnings("error")
-def test_a_weight_that_overflows_is_infinite():
+@pytest.mark.filterwarnings("error")
+@pytest.mark.parametrize("backend", ["native", "reference"])
+def test_a_weight_that_overflows_is_infinite(backend):
     net = Net(21)
     terms = net.input(np.ones((1, 16), np.float32)), np.full((2, 1, 8), 0xFF, np.uint8), np.float32([3e38, np.inf])
     net.MatMulNBits(*terms, K=16, N=2, block_size=16, domain="com.microsoft")
-    assert net.run().tolist() == [[np.inf, np.inf]]
+    assert net.load(backend=backend).run(net.feeds).popitem()[1].tolist() == [[np.inf, np.inf]]
 
 
 def test_matmul_n_bits_names_a_wrong_size():
