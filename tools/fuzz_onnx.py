@@ -257,9 +257,11 @@ def attempt(data: bytes, number: int) -> str:
                 small = {name: array for name, array in feeds.items() if array.size <= 64}
                 if not is_small(micrort.load(data, threads=1, shapes=shapes, constants=small)):
                     return stage
+            model.seed(number)
             results = model.run(feeds)
-            stage = "ran"
-            for name, array in micrort.load(data, backend="reference").run(feeds).items():
+            stage, reference = "ran", micrort.load(data, backend="reference")
+            reference.seed(number)
+            for name, array in reference.run(feeds).items():
                 assert results[name].dtype == array.dtype, f"{name} is {results[name].dtype}, not {array.dtype}"
                 # Which boxes are kept, or which elements are zero or equal, may turn on the last bit.
                 selects = any(name in data for name in (b"NonZero", b"NonMaxSuppression", b"Unique"))
