@@ -117,6 +117,10 @@ class BatchNorm(Normalization):
         shift = sub(bias, mul(mean, factor))
         if self.spatial or scale.rank <= 1:
             factor, shift = by_channel(factor, x), by_channel(shift, x)
+        elif not is_fixed(x.known_shape):
+            raise Undecided
+        else:
+            broadcast_to(factor.shape, x.shape, "its parameters")
         return add(mul(x, factor), shift)
 
 
@@ -185,7 +189,7 @@ class LocalResponseNorm(Normalization):
 def by_channel(parameters: Value, x: Value) -> Value:
     """Shape one parameter for each channel to broadcast over `x`."""
     channels = x.shape[1] if x.rank > 1 else 1
-    if is_free(count := parameters.shape_of_rank(1)[0]):
+    if is_free(count := parameters.shape_of_rank(1)[0]) or is_free(channels):
         raise Undecided
     agree(count, channels, "the channels of the input and of its parameters")
     return unsqueeze(parameters, *range(1, x.rank - 1))

@@ -2,7 +2,7 @@ import numpy as np
 import pytest
 from builder import Net
 
-from micrort import ModelError, UnsupportedError
+from micrort import InputError, MicrortError, ModelError, UnsupportedError
 from ops.situations import cases, check_anywhere, check_refused, check_values, run_evaluator
 
 
@@ -37,6 +37,22 @@ def test_opset_7(build):
 @pytest.mark.parametrize("shape", [(3, 6), (3, 6, 4), (2, 6, 2, 3, 2)])
 def test_batch_norm_of_any_rank(shape):
     check_anywhere(lambda net, x: net.BatchNormalization(x, *statistics(net, 6)), shape)
+
+
+@pytest.mark.parametrize("declared", [(2, 6, 1), (2, 6, "n")])
+def test_statistics_of_each_element_may_not_enlarge_the_input(declared):
+    net = Net(7)
+    net.BatchNormalization(net.input((2, 6, 1), declared=declared), *[np.ones((6, 7), np.float32)] * 4, spatial=0)
+    with pytest.raises(MicrortError, match="its parameters"):
+        net.run()
+
+
+@pytest.mark.parametrize(("name", "count"), [("BatchNormalization", 4), ("InstanceNormalization", 2)])
+def test_one_channel_does_not_stand_for_all(name, count):
+    net = Net()
+    net.node(name, net.input((2, 1, 3), declared=(2, "channels", 3)), *[np.ones(7, np.float32)] * count)
+    with pytest.raises(InputError, match="channels of the input"):
+        net.run()
 
 
 def test_group_norm_scales_by_group_before_opset_21():
