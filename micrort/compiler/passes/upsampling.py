@@ -8,7 +8,7 @@ from itertools import accumulate
 import numpy as np
 
 from micrort.compiler.analysis.discontinuities import Discontinuities, rounds_anyway
-from micrort.ir.dim import are_numbers, free, generic, is_one
+from micrort.ir.dim import are_numbers, free, generic, is_one, surely_same
 from micrort.ir.dtypes import FLOAT32, Array
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import apply
@@ -95,7 +95,7 @@ def _growth(x: Value) -> float:
         stretches = x.op.stretches
         factors = [generic(own.outputs) / max(generic(own.size), 1) for own in stretches.values()]
         return math.prod(factors) if min(stretches) >= 2 else 1
-    is_one_pixel = are_numbers(x.shape) and source.shape == (*x.shape[:2], *[1] * (x.rank - 2))
+    is_one_pixel = are_numbers(x.shape) and surely_same(source.shape, (*x.shape[:2], *[1] * (x.rank - 2)))
     return math.prod(x.shape[2:]) if is_one_pixel else 1
 
 

@@ -61,6 +61,7 @@ def is_undecided(node: Node) -> bool:
     return isinstance(node.op, Composite) or not all(is_fixed(value.known_shape) for value in node.outputs)
 
 
+@np.errstate(all="ignore")  # A table is as wild as the attributes that it is made from.
 def make_schedule(graph: Graph, weights: Array, trace: Trace | None = None) -> Schedule:
     for node in filter(is_undecided, graph.nodes):
         raise UnsupportedError("its shape depends on data").at(node.origin)

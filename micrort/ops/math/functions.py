@@ -29,7 +29,8 @@ def _power(x: Array, y: Array) -> Any:
         # NumPy may take a square root for an exponent of a half, which is wrong at -0 and at -infinity.
         base = np.where((y == 0.5) & ((x == 0) | np.isinf(x)), np.abs(x), x)
         return np.power(base.astype(np.float64), y)
-    return np.where((y < 0) & (np.abs(x) != 1), 0, np.power(x.astype(np.int64), np.abs(y).astype(np.int64)))
+    exponent = np.where(y < 0, y & 1, y).astype(np.uint64)  # A negative one leaves only the powers of 1 and -1.
+    return np.where((y < 0) & (np.abs(x) != 1), 0, np.power(x.astype(np.uint64), exponent).view(np.int64))
 
 
 def _shift(x: Array, count: Array, shift: np.ufunc) -> Any:

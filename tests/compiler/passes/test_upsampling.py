@@ -88,6 +88,12 @@ def test_a_pooled_part_is_convolved_once_and_broadcast(operator):
     assert "resize" not in [step.kind for step in plan.steps]
 
 
+def test_a_part_of_free_size_that_is_spread_to_a_fixed_one():
+    net = Net()
+    pooled = net.GlobalAveragePool(net.input((2, 64, 3, 3), declared=["n", 64, 3, 3]))
+    net.check(net.conv(net.Concat(net.Expand(pooled, [2, 64, 7, 9]), net.input((2, 64, 7, 9)), axis=1), 40))
+
+
 @pytest.mark.parametrize("wild", [np.nan, np.inf])
 @pytest.mark.parametrize("mode", ["nearest", "linear"])
 def test_a_wild_pixel_reaches_the_same_outputs(mode, wild):

@@ -63,6 +63,13 @@ def test_small_integers_to_a_float_power():
     net.check_with_ort(net.Pow(x, 2.0), net.Pow(x, 0.5))
 
 
+def test_integers_to_the_most_negative_and_the_largest_power():
+    net = Net()
+    x = net.input(np.int64([[-1], [1], [2], [3]]))
+    net.check(y := net.Pow(x, net.input(np.int64([-(2**63), -3, 2**63 - 1]))))
+    assert net.run(y)[:3].tolist() == [[1, -1, -1], [1, 1, 1], [0, 0, 0]]
+
+
 def test_an_integer_to_a_whole_float_power_is_exact():
     net = Net()
     net.Pow(net.input(np.int64([[4097], [-1], [10**6 + 1]])), [2.0, 3.0, -1.0])

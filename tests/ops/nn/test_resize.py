@@ -76,3 +76,10 @@ def test_a_scale_that_leaves_nothing(mode):
 )
 def test_wrong_nodes(build, words):
     check_refused(build, ModelError, words)
+
+
+@pytest.mark.filterwarnings("error")
+def test_an_infinite_cubic_coefficient_gives_nan_and_no_warning():
+    net = Net()
+    net.Resize(net.input((1, 1, 4, 4)), None, np.float32([1, 1, 2, 2]), mode="cubic", cubic_coeff_a=np.inf)
+    assert np.isnan(net.run()).all()
