@@ -69,6 +69,12 @@ def test_wrong_nodes(build, words):
     check_refused(build, ModelError, words)
 
 
+def test_a_range_beyond_the_signed_integers():
+    net = Net()
+    net.Range(*np.uint64([2**63 + 1, 2**63 + 6, 2]))
+    assert net.run().tolist() == [2**63 + 1, 2**63 + 3, 2**63 + 5]
+
+
 def test_a_range_takes_one_size_as_its_limit():
     net = Net()
     net.Range(0, net.Shape(net.input((2, 3), declared=("N", "M"))), 1)
