@@ -83,7 +83,7 @@ class Range(Op):
 
     def compute(self, start: Array, limit: Array, step: Array) -> Array:
         (count,) = self.infer(constant(start), constant(limit), constant(step))
-        steps = np.arange(count, dtype=np.float64 if is_floating(start.dtype) else np.uint64)
+        steps: Array = np.arange(count, dtype=np.float64 if is_floating(start.dtype) else np.uint64)
         return np.asarray(start.astype(steps.dtype).ravel() + steps * step.astype(steps.dtype).ravel())
 
 
