@@ -71,7 +71,7 @@ def check_graph(graph, seed, with_ort, folder):
     others = list(variations(model, feeds)) if graph.form != "fixed" else []
     others = [others[number] for number in graph.net.rng.permutation(len(others))[:4]]
     if isinstance(graph, FlowGraph):
-        others.append(feeds | graph.deciders)
+        others = [own for own in [*others, feeds | graph.deciders] if not is_wrong_beside_its_path(graph, model, own)]
     else:
         check_arena(model, plans[0])
     check_shapes(model, reference, others)
@@ -80,6 +80,18 @@ def check_graph(graph, seed, with_ort, folder):
         check_shapes(micrort.load(folder / "model.mrt"), reference, [feeds, *others])
     if graph.form != "unknown rank" and not isinstance(graph, FlowGraph):
         check_channels_last(proto, model, feeds, expected)
+
+
+def is_wrong_beside_its_path(graph, model, feeds):
+    """The reference overlooks a wrong node that only an untaken branch reads. The engine and ONNX Runtime refuse it."""
+    try:
+        model.run(feeds)
+    except micrort.InputError as error:
+        try:
+            run_ort(graph.proto, feeds)
+        except Exception as refusal:
+            return bool(error.node) and f"'{error.node.name}'" in str(refusal)
+    return False
 
 
 def check_threads(model, feeds, expected, seed, label):
