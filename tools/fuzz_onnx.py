@@ -265,11 +265,10 @@ def attempt(data: bytes, number: int) -> str:
                 assert results[name].dtype == array.dtype, f"{name} is {results[name].dtype}, not {array.dtype}"
                 # Which boxes are kept, or which elements are zero or equal, may turn on the last bit.
                 selects = any(name in data for name in (b"NonZero", b"NonMaxSuppression", b"Unique"))
-                # The reference can't know the items of a loop that takes no turn, and would fail in any.
-                is_unknown = b"Loop" in data and array.shape == results[name].shape[:1] == (0,)
-                assert selects or is_unknown or results[name].shape == array.shape, (
-                    f"{name} has shape {results[name].shape}"
-                )
+                # No turn of a loop has shown the shape of its items, if it takes none.
+                is_unknown = (b"Loop" in data or b"Scan" in data) and array.size == results[name].size == 0
+                shape = results[name].shape
+                assert selects or is_unknown or shape == array.shape, f"{name} has shape {shape}"
     return stage
 
 
