@@ -6,7 +6,7 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
 from types import MappingProxyType
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
 from micrort import engine
 from micrort.errors import InputError
@@ -23,9 +23,6 @@ from micrort.runtime.free_sizes import Compiling, FromTemplates
 from micrort.runtime.info import Header, PlanInfo, StepInfo
 from micrort.runtime.runners import Reference, Runner, Static
 from micrort.runtime.signature import TensorInfo, describe, quoted
-
-if TYPE_CHECKING:
-    pass
 
 
 class Settings(NamedTuple):
