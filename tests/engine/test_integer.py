@@ -282,3 +282,18 @@ def test_layers_that_fill_matrix_registers(data, inputs, outputs, stride, requan
     else:
         y = net.ConvInteger(source, w, zero, w_zero, **attributes)
     net.check(y, expected={y.name: requantized(sums, scale, zero) if requantizes else sums.astype(np.int32)})
+
+
+@given(st.data(), st.sampled_from([(128, 1), (64, 3), (192, 3)]), st.sampled_from([64, 80, 136]), sides, sides)
+def test_inputs_that_are_mostly_zero(data, depth, outputs, height, width):
+    """As after a ReLU: whole channels are dead, and so are whole pixels."""
+    net, (inputs, side) = Net(seed=data.draw(st.integers(0, 99))), depth
+    x, w = codes(net, (1, height, width, inputs), np.uint8), codes(net, (outputs, inputs, side, side), np.int8)
+    for shape in [(inputs,), (height, width, 1), x.shape]:
+        x *= net.rng.random(shape) < data.draw(st.sampled_from([0, 0.1, 0.5, 1, 1]))
+    attributes = {"pads": [side // 2] * 4, "strides": each(data.draw, 2, [1, 2])}
+    bias, scale = net.rng.integers(-9999, 9999, outputs, np.int32), np.full(outputs, 2.0**-9, np.float32)
+    source, zero = net.Transpose(net.input(x), perm=[0, 3, 1, 2]), data.draw(st.sampled_from(np.uint8([0, 77])))
+    y = net.QLinearConv(source, 1.0, np.uint8(0), w, scale, np.zeros(outputs, np.int8), 1.0, zero, bias, **attributes)
+    sums = exact_sums(np.moveaxis(x, 3, 1), 0, w, 0, **attributes) + bias[:, None, None]
+    net.check(y, expected={y.name: requantized(sums, scale[0], zero)})

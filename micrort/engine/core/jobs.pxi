@@ -82,6 +82,7 @@ cdef struct Worker:
     bint (*check_for_stop)(Worker*) noexcept nogil
     double cycles_to_check
     bint stopped
+    bint flushes  # whether denormals count as zero at present
 
 
 cdef struct FrameStrides:

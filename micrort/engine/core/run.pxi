@@ -119,14 +119,11 @@ cdef inline void find_operands(const Run* run, const Job* job, char* rings, Task
             task.data[operand] = run.spaces[tensor.space] + tensor.offset
 
 
-cdef inline void flush_denormals(bint wanted) noexcept nogil:
-    """Set whether denormals count as zero.
-
-    Reading the state costs less than writing it, and most steps want what the one before did.
-    """
-    cdef uint64_t state = float_state()
-    if (state & FLUSH_DENORMALS != 0) != wanted:
-        set_float_state(state ^ FLUSH_DENORMALS)
+cdef inline void flush_denormals(Worker* worker, bint wanted) noexcept nogil:
+    """Set whether denormals count as zero. Even reading the CPU's state waits for the step before to end."""
+    if worker.flushes != wanted:
+        worker.flushes = wanted
+        set_float_state(KERNEL_FLOAT_STATE | (FLUSH_DENORMALS if wanted else 0))
 
 
 cdef inline const char* fault_text(Py_ssize_t fault) noexcept nogil:
@@ -139,7 +136,7 @@ cdef void call_kernel(Run* run, const Job* job, Task* task) noexcept nogil:
     cdef Fault fault = NO_FAULT
     cdef int64_t start = nanoseconds() if run.timings else 0
     task.fault, task.strides = &fault, &run.strides
-    flush_denormals(job.flushes)
+    flush_denormals(task.worker, job.flushes)
     job.kernel(job, task)
     if fault and atomic_swap_if(&run.fault, NO_FAULT, fault):
         run.faulty_step = job - run.schedule.jobs

@@ -39,7 +39,7 @@ cdef struct Member:
 
 
 cdef void start_work(Member* member, Run* run, Py_ssize_t index, Rests* rests) noexcept nogil:
-    member.worker = Worker(run, index, float_state(), &member.amx, check_for_stop, CHECK_CYCLES, False)
+    member.worker = Worker(run, index, float_state(), &member.amx, check_for_stop, CHECK_CYCLES, False, False)
     member.amx.quads, member.rests, member.is_short_handed = 0, rests, False
     set_float_state(KERNEL_FLOAT_STATE)
 

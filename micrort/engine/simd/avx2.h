@@ -117,6 +117,8 @@ INLINE ivec ipack_dealt(const ivec *a, int vecs, ivec zero, ivec low) {
 }
 
 #define in_order(a) _mm256_permutevar8x32_epi32(a, _mm256_setr_epi32(0, 4, 1, 5, 2, 6, 3, 7))
+#define iload_as_int8(p, vecs) in_order(_mm256_packs_epi16(load_as_words(p), load_as_words((p) + 2 * LANES)))
+#define load_as_words(p) _mm256_packs_epi32(ifrom_floats(vload(p)), ifrom_floats(vload((p) + LANES)))
 #define istore_dealt(p, a, vecs, n) istore_some_bytes(p, in_order(a), n)
 
 INLINE void istore_dealt_rows(uint8_t *p, ptrdiff_t stride, ivec a, int vecs, int n) {

@@ -37,7 +37,7 @@ INLINE ivec pdot(ivec sums, ivec a, ivec b) {
 
 /* Words can be picked from anywhere, but bytes only within each sixteen. So an odd step first brings those their quads. */
 INLINE ivec iload_spaced_quads(const uint8_t *p, int step) {
-    const ivec lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15), within = iand(lanes, isplat(3));
+    const ivec lanes = ilane_numbers(), within = iand(lanes, isplat(3));
     const int by_words = step % 2 ? 4 : step, by_bytes = step % 2 ? step : 4;
     ivec start = ishift_right(iadd(imul(isub(lanes, within), isplat(step)), imul(within, isplat(by_words))), 1);
     ivec words = _mm512_permutex2var_epi16(iload(p), iadd(imul(start, isplat(0x10001)), isplat(0x10000)), iload(p + 64));
@@ -59,7 +59,7 @@ INLINE void vstore_rounded(uint16_t *p, vec a) {
 }
 
 INLINE ivec ipair_bfloat16(vec a, vec b) {
-    const ivec lanes = _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
+    const ivec lanes = ilane_numbers();
     ivec halves;
     __asm__("vcvtne2ps2bf16 %1, %2, %0" : "=v"(halves) : "v"(a), "v"(b));
     return _mm512_permutexvar_epi16(iadd(imul(lanes, isplat(0x10001)), isplat(LANES << 16)), halves);

@@ -17,7 +17,12 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define WIDE 0
 #define vsplat_pair(p) vsplat(0)
 #define vadd_pairs vadd
-#define iadd_pairs iadd
+#define ilane_numbers() isplat(0)
+#define ipick(a, b, lanes) (a)
+#define izip_within(a, b, half) (a)
+#define iadd_pairs_within iadd
+#define ideal_out(a, dealt)
+#define istore_where(p, a, wanted) 0
 #define vload_every_third vload
 #define vstore_halves(p, q, a, n)
 #endif
@@ -37,6 +42,7 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define iunpack_dealt(a, b, c, d, quads)
 #define iload_some_bytes(p, n) isplat(0)
 #define istore_some_bytes(p, a, n)
+#define iload_as_int8(p, vecs) isplat(0)
 #define imax_bytes iadd
 #define ixor iadd
 #endif
@@ -86,7 +92,6 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define isplat_byte isplat
 #define iround_plus(a, zero) (zero)
 #define iclip_to_bytes(a, vecs, low, high) (low)
-#define iload_as_int8(p, vecs) isplat(0)
 #define vload_bytes_less(p, zero, y)
 #define isplat_lane(a, lane) (a)
 #define iadd_word_pairs iadd

@@ -106,9 +106,14 @@ cdef extern from "simd/simd.h" nogil:
 
     vec vsplat_pair(const void*)   # the eight bytes there, in every two lanes
     vec vadd_pairs(vec, vec)       # a[0] + a[1], a[2] + a[3], … and then the same of b
-    ivec iadd_pairs(ivec, ivec)
     vec vload_every_third(const float*)
     void vstore_halves(float*, float*, vec, int)  # the first 1 to LANES / 2 floats of each half
+    ivec ilane_numbers()                          # 0, 1, 2, …
+    ivec ipick(ivec, ivec, ivec lanes)            # by the numbers of the two's lanes, modulo twice LANES
+    ivec izip_within(ivec, ivec, int half)        # within each four lanes, that half of each in turn
+    ivec iadd_pairs_within(ivec, ivec)            # within each four lanes, what vadd_pairs does
+    void ideal_out(const ivec*, ivec* dealt)      # four vectors of channels, to dealt order
+    int istore_where(int32_t*, ivec, ivec wanted)  # the lanes where that isn't 0, and how many. It writes LANES
 
     # Only a set that is WIDE, and has QUICK_DOTS, defines these.
     ivec iload_spaced_quads(const uint8_t*, int step)  # 1 to 4, 6 or 8 bytes apart; reads two whole vectors
@@ -125,6 +130,7 @@ cdef extern from "simd/simd.h" nogil:
     void istore_packed(uint8_t*, const ivec*, int vecs, int count, ivec zero, ivec low)
     ivec iload_some_bytes(const char*, int count)  # 1 to 4 LANES of them as they are, with zeros after them
     void istore_some_bytes(char*, ivec, int count)
+    ivec iload_as_int8(const float*, int vecs)     # four vectors of whole numbers or, with ARM_BYTES, two
     ivec imax_bytes(ivec, ivec)
     ivec ixor(ivec, ivec)
 
@@ -140,7 +146,6 @@ cdef extern from "simd/simd.h" nogil:
     ivec isplat_byte(uint8_t)
     ivec iround_plus(vec, ivec zero)  # half to even. It is exact up to 2²², far out beyond that, and the least for NaN
     ivec iclip_to_bytes(const ivec*, int vecs, ivec low, ivec high)  # up to four, between bytes and words of bounds
-    ivec iload_as_int8(const float*, int vecs)            # two or four vectors of whole numbers
     void vload_bytes_less(const char*, uint8_t zero, vec*)  # four vectors of them
 
     ivec iafresh(ivec)  # the same, but the compiler can't keep anything that it made of it before

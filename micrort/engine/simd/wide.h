@@ -42,7 +42,6 @@ INLINE vec vload_every_other(const float *p) {
 #define even_lanes(a, b) pick_lanes(a, b, 0, 2, 4, 6, 8, 10, 12, 14, 16, 18, 20, 22, 24, 26, 28, 30)
 #define odd_lanes(a, b) pick_lanes(a, b, 1, 3, 5, 7, 9, 11, 13, 15, 17, 19, 21, 23, 25, 27, 29, 31)
 #define vadd_pairs(a, b) vadd(even_lanes(a, b), odd_lanes(a, b))
-#define iadd_pairs(a, b) iadd((ivec)even_lanes((vec)(a), (vec)(b)), (ivec)odd_lanes((vec)(a), (vec)(b)))
 
 INLINE vec vsplat_pair(const void *p) { double pair; memcpy(&pair, p, 8); return _mm512_castpd_ps(_mm512_set1_pd(pair)); }
 
@@ -128,6 +127,28 @@ INLINE void istore_dealt_rows(uint8_t *p, ptrdiff_t stride, ivec a, int vecs, in
         _mm_mask_storeu_epi8(p + 3 * stride, first_bytes(n), _mm512_extracti32x4_epi32(bytes, 3));
     }
 }
+
+#define ilane_numbers() _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
+#define ipick(a, b, lanes) _mm512_permutex2var_epi32(a, lanes, b)
+#define izip_within(a, b, half) ((half) ? _mm512_unpackhi_epi32(a, b) : _mm512_unpacklo_epi32(a, b))
+#define every_other_within(a, b, order) ((ivec)_mm512_shuffle_ps((vec)(a), (vec)(b), order))
+#define iadd_pairs_within(a, b) iadd(every_other_within(a, b, 0x88), every_other_within(a, b, 0xDD))
+
+INLINE void ideal_out(const ivec *a, ivec *dealt) {
+    ivec ab = _mm512_shuffle_i32x4(a[0], a[1], 0x44), cd = _mm512_shuffle_i32x4(a[2], a[3], 0x44);
+    dealt[0] = _mm512_shuffle_i32x4(ab, cd, 0x88), dealt[1] = _mm512_shuffle_i32x4(ab, cd, 0xDD);
+    ab = _mm512_shuffle_i32x4(a[0], a[1], 0xEE), cd = _mm512_shuffle_i32x4(a[2], a[3], 0xEE);
+    dealt[2] = _mm512_shuffle_i32x4(ab, cd, 0x88), dealt[3] = _mm512_shuffle_i32x4(ab, cd, 0xDD);
+}
+
+INLINE int istore_where(int32_t *p, ivec a, ivec wanted) {
+    mask lanes = _mm512_test_epi32_mask(wanted, wanted);
+    istore(p, _mm512_maskz_compress_epi32(lanes, a));
+    return __builtin_popcount(lanes);
+}
+
+#define iload_as_int8(p, vecs) in_order(_mm512_packs_epi16(load_as_words(p), load_as_words((p) + 2 * LANES)))
+#define load_as_words(p) _mm512_packs_epi32(ifrom_floats(vload(p)), ifrom_floats(vload((p) + LANES)))
 
 #define QUICK_PAIRS 1
 #define pwiden_bytes(p) _mm512_cvtepu8_epi16(_mm256_loadu_si256((const __m256i *)(p)))

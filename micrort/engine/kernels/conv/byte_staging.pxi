@@ -40,6 +40,17 @@ cdef inline void close_gaps(const char* x, Py_ssize_t across, char* y, Py_ssize_
         x, y = x + across, y + width
 
 
+cdef inline void take_every_other(const char* x, char* y, Py_ssize_t count, Py_ssize_t width) noexcept nogil:
+    """Copy every other pixel, where `width` is a power of two from one lane to half a vector."""
+    cdef ivec lanes = iadd(ilane_numbers(), iand(ilane_numbers(), isplat(-(width >> 2)))), second
+    cdef Py_ssize_t size = sizeof(ivec), left = (2 * count - 1) * width
+    while left >= 2 * size:
+        istore(<int32_t*>y, ipick(iload(<const int32_t*>x), iload(<const int32_t*>(x + size)), lanes))
+        x, y, left = x + 2 * size, y + size, left - 2 * size
+    second = iload_some_bytes(x + size, left - size) if left > size else lanes
+    istore(<int32_t*>y, ipick(iload_some_bytes(x, min(left, size)), second, lanes))
+
+
 cdef inline Py_ssize_t columns_in(Py_ssize_t width, Py_ssize_t step) noexcept nogil:
     return width if step == 1 else ceil_div(width, step)
 
@@ -57,12 +68,16 @@ cdef outlined stage_bytes(const Job* job, const Task* task, char* y, Py_ssize_t 
     cdef Py_ssize_t right = within(columns_in(size_of(job, X, 2) - columns.start, step), left, count)
     cdef Py_ssize_t across = step * stride_of(job, X, 2), row
     cdef Py_ssize_t start = (columns.start + left * step) * stride_of(job, X, 2) + channels.start
+    cdef RowFinder finder = rows_from(job, task, X, max(rows.start, 0), start)
+    cdef size_t height = size_of(job, X, 1) if left < right else 0
+    cdef bint alternates = WIDE and across == 2 * width and width in (4, 8, 16, 32)
     cdef const char* x
     for row in range(rows.start, rows.stop):
-        if 0 <= row < size_of(job, X, 1) and left < right:
-            x = task.data[X] + row_offset(job, task, X, row) + start
+        if <size_t>row < height:
+            x = find_row(&finder, row)
             fill_bytes(y, left * width, padding)
             if across == width: copy_bytes(x, y + left * width, (right - left) * width)
+            elif alternates: take_every_other(x, y + left * width, right - left, width)
             elif width == 16: close_gaps(x, across, y + left * 16, right - left, 16, True)
             elif width == 32: close_gaps(x, across, y + left * 32, right - left, 32, True)
             else: close_gaps(x, across, y + left * width, right - left, width, False)

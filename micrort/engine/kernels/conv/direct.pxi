@@ -239,23 +239,21 @@ cdef void stage(const Job* job, const Task* task, const Patch* patch, Span rows,
 
 cdef void list_taps(const Job* job, const Patch* patch, int32_t* offsets) noexcept nogil:
     cdef const Window* window = &job.step.options.conv.window
-    cdef Py_ssize_t run = taps_per_run(job), step = QUAD if is_integer(job) else 1, ky, kx, i, tap
+    cdef Py_ssize_t run = taps_per_run(job), step = QUAD if is_integer(job) else 1, ky, kx, tap
     cdef Py_ssize_t count = ceil_div(run * group_inputs(job), step)
     step *= patch.channel
     for ky in range(window.size[0]):
         for kx in range(window.size[1] // run):
             tap = ky * window.dilation[0] * patch.down + kx * window.dilation[1] * patch.across
-            for i in range(count):
-                offsets[i] = tap + i * step
+            fill_range(offsets, tap, step, count)
             offsets += count
 
 
 cdef void list_pixels(const Job* job, const Patch* patch, Py_ssize_t columns, int32_t* offsets) noexcept nogil:
     cdef const Window* window = &job.step.options.conv.window
-    cdef Py_ssize_t down = window.stride[0] * patch.down, across = window.stride[1] * patch.across, row, column
+    cdef Py_ssize_t down = window.stride[0] * patch.down, across = window.stride[1] * patch.across, row
     for row in range(job.block_rows):
-        for column in range(columns):
-            offsets[row * columns + column] = row * down + column * across
+        fill_range(offsets + row * columns, row * down, across, columns)
 
 
 cdef inline Span window_span(const Window* window, int axis, Py_ssize_t first, Py_ssize_t count) noexcept nogil:

@@ -181,4 +181,4 @@ cdef void amx_strip(const IntegerStrip* s, Span pixels, int vecs) noexcept nogil
             if lower.x and is_wide: amx_store(LOWER_RIGHT, sums + 2 * AMX_ROWS + 1, 2 * sizeof(ivec))
             a.backlog = Backlog(&sums[0], upper.wanted | lower.wanted << AMX_ROWS, y, first_vec, 1 + is_wide)
         first_vec += 2
-    store_backlog(&a.backlog, s, AMX_PIXELS)
+    store_backlog(&a.backlog, s, s.pixels.count)  # With a constant, the compiler would copy the loop that often.

@@ -4,8 +4,8 @@
 # ones take the quick product. The large ones are multiplied in 16 bits, to which inputs and weights are widened once.
 
 # needs core: elements, jobs, limits, sizes, steps
-# needs kernels/support: operands
-# needs kernels/gemm: amx, i8mm, lane_matmul, quads, requantize, tiles
+# needs kernels/support: lanes, operands
+# needs kernels/gemm: amx, i8mm, integer_tiles, lane_matmul, quads, requantize, sparse_quads, tiles
 
 from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t, uint32_t
 
@@ -13,223 +13,9 @@ from micrort.engine.simd.simd cimport *
 
 
 cdef enum:
-    PANEL_VECS = PANEL // LANES
-    STRIP_VECS = SATURATES * PANEL_VECS + (1 - SATURATES) * TILE_VECS  # where quads are sorted, by one panel's weights
     MAX_BUFFERED_SUMS = AMX_PIXELS * TILE_VECS * LANES  # of the widest strip
-    PARTIAL_SUMS = 4      # of a single pixel, which hide the dot product's latency
     MIN_PAIRED_QUADS = 8  # fewer don't repay adding up the two halves of each sum
     MIN_SORTED_PIXELS = 3
-
-
-cdef inline void add_quad(ivec (*acc)[TILE_VECS], const uint8_t** x, Py_ssize_t tap, const int8_t* w,
-                          Py_ssize_t panel_stride, int rows, int vecs, bint small) noexcept nogil:
-    cdef ivec weights[TILE_VECS]
-    cdef ivec quad
-    cdef int r, v
-    for v in range(vecs):
-        weights[v] = iload_weights(w + v * LANES // PANEL * panel_stride + v * LANES % PANEL * QUAD)
-    for r in range(rows):
-        quad = iload_quad(x[r] + tap)
-        for v in range(vecs):
-            acc[r][v] = idot_small(acc[r][v], quad, weights[v]) if small else idot(acc[r][v], quad, weights[v])
-
-
-cdef inline void find_pixels(const Pixels* pixels, Py_ssize_t first, const uint8_t** x, int rows,
-                             bint in_words) noexcept nogil:
-    cdef const uint8_t* start = <const uint8_t*>(pixels.words if in_words else pixels.x)
-    cdef Py_ssize_t stride = pixels.word_stride if in_words else pixels.stride
-    cdef int r
-    if pixels.offsets:
-        for r in range(rows):
-            x[r] = start + (1 + in_words) * <Py_ssize_t>pixels.offsets[first + r]
-    else:
-        for r in range(rows):
-            x[r] = x[r - 1] + stride if r else start + first * stride
-
-
-cdef inline void add_quads(const IntegerStrip* s, const QuadList* quads, ivec (*acc)[TILE_VECS], Py_ssize_t first,
-                           Py_ssize_t lead, int rows, int vecs, bint small) noexcept nogil:
-    """Add the products with these quads, and fetch the weights that lie `lead` bytes further on."""
-    cdef const uint8_t* x[MAX_TILE_ROWS]
-    cdef const int32_t* tap = quads.taps
-    cdef const int8_t* w = quads.w
-    if SATURATES and tap == quads.stop:
-        return
-    find_pixels(s.pixels, first, x, rows, False)
-    while tap < quads.stop:
-        add_quad(acc, x, tap[0], w, s.panel_stride, rows, vecs, small)
-        if not SATURATES and rows > 1 and vecs == TILE_VECS:
-            prefetch(w + lead)
-        tap, w = tap + 1, w + QUAD_BYTES
-
-
-cdef inline void add_widened_quads(const IntegerStrip* s, ivec (*acc)[TILE_VECS], Py_ssize_t first, int rows,
-                                   int vecs) noexcept nogil:
-    """Add the products with the large weights of one panel, a pair at a time."""
-    cdef const uint8_t* x[MAX_TILE_ROWS]
-    cdef const int32_t* tap = s.large.taps
-    cdef const int8_t* w = s.large.w
-    cdef ivec weights[TILE_VECS]
-    cdef ivec pair
-    cdef int half, r, v
-    if tap == s.large.stop:
-        return
-    find_pixels(s.pixels, first, x, rows, True)
-    while tap < s.large.stop:
-        for half in range(2):
-            for v in range(vecs):
-                weights[v] = iload_weights(w + half * QUAD_BYTES + v * sizeof(ivec))
-            for r in range(rows):
-                pair = iload_quad(x[r] + tap[0] + half * QUAD)
-                for v in range(vecs):
-                    acc[r][v] = pdot(acc[r][v], pair, weights[v])
-        tap, w = tap + 1, w + 2 * QUAD_BYTES
-
-
-cdef inline void add_quads_of_one(ivec* sums, const uint8_t* x, const int8_t* w, Py_ssize_t quads,
-                                  int vecs) noexcept nogil:
-    """Add the products for a single pixel and one or two vectors. More streams of weights would come slower."""
-    cdef ivec parts[PARTIAL_SUMS][TILE_VECS]
-    cdef Py_ssize_t k = 0
-    cdef int i, v
-    for v in range(vecs):
-        for i in range(PARTIAL_SUMS):
-            parts[i][v] = isplat(0) if i else sums[v]
-    while k + PARTIAL_SUMS <= quads:
-        for i in range(PARTIAL_SUMS):
-            add_quad(parts + i, &x, (k + i) * QUAD, w + (k + i) * QUAD_BYTES, quads * QUAD_BYTES, 1, vecs, False)
-        k += PARTIAL_SUMS
-    while k < quads:
-        add_quad(parts, &x, k * QUAD, w + k * QUAD_BYTES, quads * QUAD_BYTES, 1, vecs, False)
-        k += 1
-    for v in range(vecs):
-        sums[v] = iadd(iadd(parts[0][v], parts[1][v]), iadd(parts[2][v], parts[3][v]))
-
-
-cdef inline void add_quad_pairs(const IntegerStrip* s, ivec (*acc)[TILE_VECS], Py_ssize_t first,
-                                int rows) noexcept nogil:
-    """Add the products for one vector of channels with half the loads, as few_channels.pxi does."""
-    cdef const uint8_t* x[MAX_TILE_ROWS]
-    cdef const int32_t* tap = s.large.taps
-    cdef const float* w = <const float*>s.w
-    cdef ivec halves[MAX_TILE_ROWS][2]
-    cdef ivec low, high, quads
-    cdef int r
-    find_pixels(s.pixels, first, x, rows, False)
-    for r in range(rows):
-        halves[r][0], halves[r][1] = iown(isplat(0)), iown(isplat(0))
-    while tap < s.large.stop:
-        low, high = ifrom_bits(vzip_low(vload(w), vload(w + PANEL))), ifrom_bits(vzip_high(vload(w), vload(w + PANEL)))
-        for r in range(rows):
-            quads = ifrom_bits(vsplat_pair(x[r] + tap[0]))
-            halves[r][0], halves[r][1] = idot(halves[r][0], quads, low), idot(halves[r][1], quads, high)
-        tap, w = tap + 2, w + 2 * PANEL
-    for r in range(rows):
-        acc[r][0] = iadd(s.start[0], iadd_pairs(halves[r][0], halves[r][1]))
-
-
-cdef inline void store_packed_tile(const IntegerStrip* s, ivec (*acc)[TILE_VECS], uint8_t* y, int rows, int vecs,
-                                   bint only_saturates) noexcept nogil:
-    """Requantize a whole tile on x86, where narrow rows share a vector of bytes."""
-    cdef Bounds bounds = s.bounds
-    cdef Py_ssize_t y_stride = s.y_stride
-    cdef int channels = s.channels if WIDE else vecs * LANES, shared = 4 // vecs, r, v
-    cdef vec scale[4]
-    cdef ivec sums[4]
-    cdef ivec bytes
-    for v in range(4):
-        scale[v] = s.scale[v % vecs]
-    for r in range(rows // shared):
-        for v in range(shared * vecs):
-            sums[v] = acc[r * shared + v // vecs][v % vecs]
-        bytes = dealt_bytes(sums, scale, &bounds, shared * vecs, only_saturates)
-        if shared > 1:
-            istore_dealt_rows(y, y_stride, bytes, vecs, channels)
-        else:
-            istore_dealt(y, bytes, vecs, channels)
-        y += shared * y_stride
-
-
-cdef inline void store_integer_tile(const IntegerStrip* s, ivec (*acc)[TILE_VECS], char* y, int rows,
-                                    int vecs) noexcept nogil:
-    cdef Py_ssize_t y_stride = s.y_stride
-    cdef int r, v
-    if not s.requantizes:
-        for r in range(rows):
-            for v in range(vecs):
-                istore(<int32_t*>(y + r * y_stride) + v * LANES, acc[r][v])
-    elif not QUICK_PAIRS or rows == 1:
-        for r in range(rows):
-            store_requantized(<uint8_t*>y + r * y_stride, acc[r], s.scale, &s.bounds, vecs,
-                              s.channels if WIDE else vecs * LANES)
-    elif s.only_saturates:
-        store_packed_tile(s, acc, <uint8_t*>y, rows, vecs, True)
-    else:
-        store_packed_tile(s, acc, <uint8_t*>y, rows, vecs, False)
-
-
-cdef inline void integer_tile(const IntegerStrip* s, Py_ssize_t first, char* y, Py_ssize_t lead, int rows, int vecs,
-                              bint by_pairs) noexcept nogil:
-    """Compute `rows` pixels by `vecs` vectors of channels. Pass constants, so that the sums stay in registers."""
-    cdef ivec acc[MAX_TILE_ROWS][TILE_VECS]
-    cdef const uint8_t* x
-    cdef int r, v
-    for r in range(rows):
-        for v in range(vecs):
-            acc[r][v] = iown(s.start[v])
-    if SATURATES:
-        add_quads(s, &s.small, acc, first, 0, rows, vecs, True)
-    if SATURATES and (rows > 1 or (vecs <= STRIP_VECS and s.pixels.words)):
-        add_widened_quads(s, acc, first, rows, vecs)
-    elif QUICK_DOTS and rows == 1 and not s.pixels.taps:
-        find_pixels(s.pixels, first, &x, 1, False)
-        add_quads_of_one(acc[0], x, s.w, s.quads, min(vecs, 2))
-        if vecs > 2:
-            add_quads_of_one(acc[0] + 2, x, s.w + 2 * s.panel_stride, s.quads, vecs - 2)
-    elif by_pairs:
-        add_quad_pairs(s, acc, first, rows)
-    else:
-        add_quads(s, &s.large, acc, first, lead, rows, vecs, False)
-    for r in range(rows):
-        for v in range(vecs):
-            acc[r][v] = iown(acc[r][v])
-    store_integer_tile(<const IntegerStrip*>afresh(s), acc, y, rows, vecs)
-
-
-cdef inline void integer_tiles(const IntegerStrip* s, Span pixels, int vecs, bint by_pairs) noexcept nogil:
-    """Compute these pixels of a strip.
-
-    The first tiles each fetch a panel of the next strip as they go or, where quads are sorted, all a share beforehand.
-    """
-    cdef int rows = min(MAX_TILE_ROWS, INTEGER_ACCUMULATORS // vecs)
-    cdef Py_ssize_t first = pixels.start, count = pixels.stop - pixels.start, lead = s.ahead - <const char*>s.w
-    cdef Py_ssize_t lines = <uint32_t>(s.quads * rows) // <uint32_t>count + 1 if SATURATES else 0, line
-    cdef Py_ssize_t last_lead = 2 * lead - s.panel_stride
-    cdef char* y = s.y
-    while pixels.stop - first > 1 and count >= rows:
-        s = <const IntegerStrip*>afresh(s)
-        if first + rows > pixels.stop:  # The last tile overlaps its neighbour.
-            first, y = pixels.stop - rows, y - (first + rows - pixels.stop) * s.y_stride
-        for line in range(lines):
-            prefetch(s.w + lead)
-            lead += QUAD_BYTES
-        integer_tile(s, first, y, lead, rows, vecs, by_pairs)
-        first, y = first + rows, y + rows * s.y_stride
-        if not SATURATES:
-            lead = min(lead + s.panel_stride, last_lead)
-    while first < pixels.stop:
-        integer_tile(s, first, y, 0, 1, vecs, False)
-        first, y = first + 1, y + s.y_stride
-
-
-# These tiles need every register for their inner loops, and get them only in functions of their own.
-
-cdef outlined widest_integer_tiles(const IntegerStrip* s, Span pixels) noexcept nogil:
-    integer_tiles(s, pixels, STRIP_VECS, False)
-
-
-cdef outlined integer_tiles_of_two(const IntegerStrip* s, Span pixels) noexcept nogil:
-    integer_tiles(s, pixels, 2, False)
 
 
 cdef void integer_strip(const IntegerStrip* s, Span pixels, int vecs) noexcept nogil:
@@ -248,6 +34,19 @@ cdef void integer_strip(const IntegerStrip* s, Span pixels, int vecs) noexcept n
     elif vecs == 2 and STRIP_VECS > 2: integer_tiles_of_two(s, pixels)
     elif vecs == 3 and STRIP_VECS > 3: integer_tiles(s, pixels, STRIP_VECS - 1, False)
     else: widest_integer_tiles(s, pixels)
+
+
+cdef inline void direct_strip(const IntegerStrip* s, const int32_t* lists, int vecs) noexcept nogil:
+    """Compute all the pixels of a strip, by their lists of nonzero quads if they have those."""
+    cdef Py_ssize_t count = s.pixels.count, in_whole_tiles = <uint32_t>count // WIDEST_ROWS * WIDEST_ROWS
+    if not (WIDE and QUICK_DOTS and vecs == TILE_VECS and s.requantizes and count > 1) or s.amx_quads:
+        integer_strip(s, Span(0, count), vecs)
+    elif lists:
+        sparse_integer_strip(s, lists)
+    else:
+        widest_integer_tiles(s, Span(0, in_whole_tiles))
+        if in_whole_tiles < count:
+            ragged_integer_tile(s, in_whole_tiles, NULL, s.quads)
 
 
 cdef inline Py_ssize_t buffered_pixels(const IntegerStrip* s) noexcept nogil:
@@ -318,7 +117,6 @@ cdef void list_quads(IntegerStrip* s) noexcept nogil:
     They are sorted if the pixels have words. Where the CPU saturates, whole tiles need that, or only small quads.
     """
     cdef const int32_t* taps = s.pixels.taps
-    cdef Py_ssize_t k
     if ARM_BYTES:
         s.run = quads_in_run(taps, s.quads)
         return
@@ -329,8 +127,7 @@ cdef void list_quads(IntegerStrip* s) noexcept nogil:
         return
     if not taps:
         taps = <const int32_t*>s.scratch
-        for k in range(s.quads):
-            (<int32_t*>s.scratch)[k] = k * QUAD
+        fill_range(<int32_t*>s.scratch, 0, QUAD, s.quads)
     s.small, s.large = QuadList(taps, taps, s.w), QuadList(taps, taps + s.quads, s.w)
 
 
@@ -396,6 +193,8 @@ cdef void lane_panels(const Job* job, const Task* task, IntegerStrip* s, Span ch
 
 cdef inline Py_ssize_t integer_scratch_bytes(const Job* job, Py_ssize_t quads, Py_ssize_t pixels) noexcept nogil:
     cdef bint sums_windows = job.step.options.conv.requantization.has_weight_zeros
+    if may_skip_quads(job):
+        return quad_list_bytes(quads) + sparse_list_bytes(quads, pixels)
     return quad_list_bytes(quads) + (pixels * sizeof(ivec) if sums_windows else 0)
 
 
@@ -417,6 +216,7 @@ cdef void multiply_integers(const Job* job, const Task* task, const Pixels* pixe
     cdef Py_ssize_t c = channels.start
     cdef const int8_t* w = <const int8_t*>weights_of(job, task) + panel * quads * QUAD_BYTES
     cdef IntegerStrip s
+    cdef int32_t* lists = NULL
     cdef int vecs, v
     s.pixels, s.scratch, s.quads, s.panel_stride = pixels, task.scratch, quads, quads * QUAD_BYTES
     s.bounds, s.only_saturates = bounds_of(requantization), job.only_saturates
@@ -435,6 +235,8 @@ cdef void multiply_integers(const Job* job, const Task* task, const Pixels* pixe
     while c < channels.stop:
         vecs = strip_width(channels.stop - c, sorts)
         start_strip(&s, w + <size_t>(c - channels.start) // PANEL * s.panel_stride, vecs, c == channels.start)
+        if c == channels.start and pixels.count > 1 and may_skip_quads(job):
+            lists = list_nonzero_quads(&s, <int32_t*>(task.scratch + quad_list_bytes(quads)))
         for v in range(vecs):
             s.start[v], s.scale[v] = starting_sums(job, task, c + v * LANES), scales_of(job, task, c + v * LANES)
         s.channels = min(channels.stop - c, vecs * LANES)
@@ -443,5 +245,5 @@ cdef void multiply_integers(const Job* job, const Task* task, const Pixels* pixe
         else:
             s.y, s.requantizes = pixel_of(job, task, Y, pixels.row, pixels.column, c), type_of(job, Y) == T_UINT8
             s.y_stride = stride_of(job, Y, 2) * item_size(type_of(job, Y))
-            integer_strip(&s, Span(0, pixels.count), vecs)
+            direct_strip(&s, lists, vecs)
         c += vecs * LANES

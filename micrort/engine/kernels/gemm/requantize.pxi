@@ -2,7 +2,6 @@
 
 # needs core: elements, jobs, steps
 # needs kernels/support: lanes, operands
-# needs kernels/movement: copy
 
 from libc.stdint cimport int32_t, uint8_t, uint32_t
 
@@ -162,7 +161,8 @@ cdef outlined store_sums(const Job* job, const Task* task, const int32_t* sums, 
     cdef uint8_t tail[LANES]
     cdef vec scale
     if type_of(job, Y) == T_INT32:
-        copy_grid(Grid(<char*>sums, stride, 1), Grid(y, y_stride, 1), pixels, width)
+        for pixel in range(pixels):
+            copy_floats(<const float*>sums + pixel * stride, <float*>y + pixel * y_stride, width)
         return
     while c < width:
         scale = scales_of(job, task, channels.start + c)

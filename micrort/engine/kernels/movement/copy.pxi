@@ -183,7 +183,7 @@ cdef inline Grid transposed(Grid grid) noexcept nogil:
 cdef outlined copy_one_by_one(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width) noexcept nogil:
     if columns < min(rows, SHORT_ROW):
         x, y, rows, columns = transposed(x), transposed(y), columns, rows
-    if width == 1: copy_elements(x, y, rows, columns, 1)
+    if width == 1 or QUICK_DOTS: copy_elements(x, y, rows, columns, 1)
     elif width == 2: copy_elements(x, y, rows, columns, 2)
     elif width == 4: copy_elements(x, y, rows, columns, 4)
     else: copy_elements(x, y, rows, columns, 8)
@@ -250,6 +250,8 @@ cdef inline void copy_byte_pieces(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t co
 
 cdef outlined copy_any_grid(Grid x, Grid y, Py_ssize_t rows, Py_ssize_t columns, Py_ssize_t width) noexcept nogil:
     cdef Py_ssize_t row, first
+    if QUICK_DOTS:  # dot.pyx copies only bytes, and this leaves the rest out.
+        width = 1
     if width == 4:
         copy_grid(x, y, rows, columns)
         return

@@ -3,7 +3,7 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
 # needs kernels/elementwise: apply, functions
-# needs kernels/gemm: i8mm, integer_matmul, quads, tiles
+# needs kernels/gemm: i8mm, integer_matmul, integer_tiles, quads, tiles
 
 from libc.math cimport NAN, rintf
 from libc.stdint cimport int8_t, int32_t, uint8_t

@@ -12,8 +12,7 @@
 # needs kernels/conv: byte_staging, direct, geometry
 # needs kernels/quantized: sliding_depthwise
 
-from libc.stdint cimport int8_t, int32_t
-from libc.string cimport memset
+from libc.stdint cimport int8_t, int32_t, uint32_t
 
 from micrort.engine.simd.simd cimport *
 
@@ -55,33 +54,55 @@ cdef inline Py_ssize_t plane_bytes(const Job* job, Py_ssize_t width) noexcept no
     return round_up(rows * plane_columns(job) * width, QUAD_BLOCK) + QUAD_BLOCK
 
 
-cdef const float* for_each_pixel(const GatheredBlock* block, const float* values, float* room) noexcept nogil:
-    """Return a number for each byte of a vector, given one for each channel of the block."""
-    cdef Py_ssize_t pixel
-    if block.width == QUAD_BLOCK:
-        return values
-    for pixel in range(block.fold):
-        copy_floats(values, room + pixel * block.width, block.width)
-    return room
+cdef inline ivec channel_numbers(const GatheredBlock* block, int v) noexcept nogil:
+    """Return the channel of each byte in a quarter of a vector."""
+    cdef ivec bytes = iadd(ilane_numbers(), isplat(v * LANES))
+    cdef ivec pixels = ishift_right(imul(bytes, isplat(0xFFFFU // <uint32_t>block.width + 1)), 16)
+    return isub(bytes, imul(pixels, isplat(block.width)))
+
+
+cdef inline void load_for_each_pixel(const GatheredBlock* block, const ivec* channels, const float* values,
+                                     ivec* y) noexcept nogil:
+    """Load a number for each byte of a vector, given one for each channel of the block."""
+    cdef Py_ssize_t width = block.width, pixel
+    cdef ivec first, second
+    cdef int v
+    for v in range(QUAD):
+        y[v] = ifrom_bits(load_some(values + v * LANES, width - v * LANES)) if v * LANES < width else isplat(0)
+    if WIDE and block.fold > 1:
+        first, second = y[0], y[1]
+        for v in range(QUAD):
+            y[v] = ipick(first, second, channels[v])
+    for pixel in range(1, 1 if WIDE else block.fold):
+        copy_floats(values, <float*>y + pixel * width, width)
 
 
 cdef outlined pack_gathered_block(const Job* job, const Task* task, GatheredBlock* block) noexcept nogil:
     cdef Py_ssize_t c = block.channels.start, taps = conv_taps(job), dot, tap, v
     cdef const float* w = weights_of(job, task) + c
-    cdef float room[QUAD_BLOCK]
+    cdef ivec channels[QUAD]
     cdef ivec start[QUAD]
+    cdef ivec values[QUAD]
     cdef ivec bytes[QUAD]
     cdef ivec* weights = block.weights
     cdef int i
-    memset(room, 0, sizeof(room))
+    for i in range(QUAD if WIDE and block.fold > 1 else 0):
+        channels[i] = channel_numbers(block, i)
     for v in range(ceil_div(block.width, LANES)):
         start[v] = starting_sums(job, task, c + v * LANES)
-    deal_channels(for_each_pixel(block, <const float*>start, room), block.start)
-    deal_channels(for_each_pixel(block, <const float*>task.data[EPILOGUE] + c, room), block.scale)
+    load_for_each_pixel(block, channels, <const float*>start, values)
+    deal_channels(values, block.start)
+    load_for_each_pixel(block, channels, <const float*>task.data[EPILOGUE] + c, values)
+    deal_channels(values, block.scale)
     for dot in range(dots_per_sum(job)):
         bytes[0] = bytes[1] = bytes[2] = bytes[3] = isplat(0)
-        for tap in range(dot * DOTTED_TAPS, min((dot + 1) * DOTTED_TAPS, taps)):
-            bytes[tap - dot * DOTTED_TAPS] = signed_bytes(for_each_pixel(block, w + tap * size_of(job, Y, 3), room))
+        for tap in range(min(taps - dot * DOTTED_TAPS, DOTTED_TAPS)):
+            if block.width == QUAD_BLOCK:
+                bytes[tap] = iload_as_int8(w, QUAD)
+            else:
+                load_for_each_pixel(block, channels, w, values)
+                bytes[tap] = iload_as_int8(<const float*>values, QUAD)
+            w += size_of(job, Y, 3)
         iunpack_dealt(bytes[0], bytes[1], bytes[2], bytes[3], weights)
         for i in range(0 if QUICK_DOTS else QUAD):
             weights[i] = pwiden_weights(<const int8_t*>(weights + i), 0)
@@ -91,14 +112,17 @@ cdef outlined pack_gathered_block(const Job* job, const Task* task, GatheredBloc
 cdef inline void list_gathered_taps(const Job* job, GatheredBlock* block) noexcept nogil:
     """List the offsets. Those that only fill up the last dot product have weights of zero."""
     cdef const Window* window = &job.step.options.conv.window
-    cdef Py_ssize_t height = window.size[0], width = window.size[1], ky, kx, column, offset
+    cdef Py_ssize_t height = window.size[0], width = window.size[1], ky, kx, offset
+    cdef uint32_t stride = window.stride[1], column = 0
     for kx in range(conv_taps(job), dots_per_sum(job) * DOTTED_TAPS):
         block.taps[kx] = 0
     for kx in range(width):
-        column = kx * window.dilation[1]
-        offset = column % window.stride[1] * block.plane_bytes + column // window.stride[1] * block.width
+        offset = column * block.width
+        if stride > 1:
+            offset = column % stride * block.plane_bytes + column // stride * block.width
         for ky in range(height):
             block.taps[ky * width + kx] = offset + ky * window.dilation[0] * block.down
+        column += window.dilation[1]
 
 
 cdef inline void add_gathered_taps(ivec* sums, const char** x, const ivec* weights, int count) noexcept nogil:
@@ -148,6 +172,7 @@ cdef inline void gather_band(const Job* job, const Task* task, const GatheredBlo
     cdef Py_ssize_t row_step = job.step.options.conv.window.stride[0] * block.down
     cdef bint saturates = job.only_saturates
     cdef const char* first_x = block.planes
+    cdef RowFinder y_rows = rows_from(job, task, Y, rows.start, block.channels.start)
     cdef Py_ssize_t across[3]
     cdef ivec weights[THREE_BY_THREE_DOTS * QUAD]
     cdef ivec sums[QUAD]
@@ -160,7 +185,7 @@ cdef inline void gather_band(const Job* job, const Task* task, const GatheredBlo
         for v in range(THREE_BY_THREE_DOTS * QUAD if WIDE else 0):
             weights[v] = block.weights[v]
     for row in range(rows.start, rows.stop):
-        x, y, left = first_x, task.data[Y] + row_offset(job, task, Y, row) + own.channels.start, row_bytes
+        x, y, left = first_x, find_row(&y_rows, row), row_bytes
         while left > 0:
             for v in range(QUAD):
                 sums[v] = own.start[v]
@@ -196,13 +221,14 @@ cdef outlined gather_block(const Job* job, const Task* task, const GatheredBlock
 
 cdef void gathered_depthwise(const Job* job, const Task* task) noexcept nogil:
     cdef GatheredBlock block
-    cdef Task part = task[0]
+    cdef Task part
     block.weights, block.channels.stop = <ivec*>task.scratch, task.columns.start
     block.taps = <int32_t*>(block.weights + dots_per_sum(job) * QUAD)
     block.planes = task.scratch + gathered_table_bytes(job)
     while block.channels.stop < task.columns.stop:
         block.channels = Span(block.channels.stop, min(block.channels.stop + QUAD_BLOCK, task.columns.stop))
         if not weights_fit_bytes(job, task, block.channels):
+            part = task[0]
             part.columns = block.channels
             job.delegate(job, &part)
             continue

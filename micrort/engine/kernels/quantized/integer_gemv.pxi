@@ -4,7 +4,7 @@
 
 # needs core: elements, jobs, limits, steps
 # needs kernels/support: operands
-# needs kernels/gemm: integer_matmul, quads, requantize
+# needs kernels/gemm: integer_tiles, quads, requantize
 # needs kernels/conv: direct
 
 from libc.stdint cimport int8_t, uint8_t

@@ -11,7 +11,7 @@
 
 # needs core: jobs, limits, sizes, steps
 # needs kernels/support: operands
-# needs kernels/gemm: integer_matmul, quads, requantize
+# needs kernels/gemm: integer_tiles, quads, requantize
 # needs kernels/conv: geometry, winograd, winograd_tiles
 
 from libc.stdint cimport int8_t, int32_t, uint8_t

@@ -45,22 +45,15 @@ cdef bint weights_fit_bytes(const Job* job, const Task* task, Span channels) noe
 
 cdef inline void deal_channels(const void* x, void* y) noexcept nogil:
     """Copy a number of four bytes for each channel of a block, into dealt order."""
+    cdef ivec ordered[QUAD]
     cdef int hands = LANES // 4, i
+    if WIDE:
+        for i in range(QUAD):
+            ordered[i] = iload(<const int32_t*>x + i * LANES)
+        ideal_out(ordered, <ivec*>y)
+        return
     for i in range(LANES):
         memcpy(<int32_t*>y + 4 * (i % QUAD * hands + i // QUAD), <const int32_t*>x + 4 * i, 4 * sizeof(int32_t))
-
-
-cdef inline ivec signed_bytes(const float* w) noexcept nogil:
-    """Return a block's whole numbers as int8."""
-    cdef ivec whole[QUAD]
-    cdef ivec shifted
-    cdef int v
-    if ARM_BYTES:
-        return iload_as_int8(w, QUAD)
-    for v in range(QUAD):
-        whole[v] = ifrom_floats(vload(w + v * LANES))
-    istore_packed(<uint8_t*>&shifted, whole, QUAD, QUAD_BLOCK, isplat(0x800080), isplat(0))
-    return ixor(shifted, isplat(<int32_t>0x80808080U))
 
 
 cdef void pack_sliding_block(const Job* job, const Task* task, Py_ssize_t c, SlidingBlock* block) noexcept nogil:
@@ -76,7 +69,7 @@ cdef void pack_sliding_block(const Job* job, const Task* task, Py_ssize_t c, Sli
         for ky in range(SIDE):
             taps[ky] = isplat(0)
             if ky < job.step.options.conv.window.size[0]:
-                taps[ky] = signed_bytes(w + (ky * SIDE + kx) * size_of(job, Y, 3))
+                taps[ky] = iload_as_int8(w + (ky * SIDE + kx) * size_of(job, Y, 3), QUAD)
         iunpack_dealt(taps[0], taps[1], taps[2], isplat(0), block.weights[kx])
 
 
@@ -174,17 +167,23 @@ cdef void slide_block(const Job* job, const Task* task, Py_ssize_t c, const Slid
     cdef Bounds bounds = bounds_of(&job.step.options.conv.requantization)
     cdef ivec padding = isplat(<int32_t>(job.step.options.conv.requantization.x_zero * 0x1010101U))
     cdef Py_ssize_t first = max(-window.before[1], 0) * stride_of(job, X, 2) + c, row, source
+    cdef Py_ssize_t top = task.rows.start * window.stride[0] - window.before[0]
+    cdef RowFinder x_rows = rows_from(job, task, X, max(top, 0), first)
+    cdef RowFinder y_rows = rows_from(job, task, Y, task.rows.start, c)
+    cdef size_t heights[SIDE]  # of X, or 0 for a row that the window lacks
     cdef SlidingRows rows
     cdef char* y
     cdef int i
     rows.width, rows.padding = size_of(job, X, 2), padding
+    for i in range(SIDE):
+        heights[i] = size_of(job, X, 1) if i < window.size[0] else 0
     for row in range(task.rows.start, task.rows.stop):
         for i in range(SIDE):
-            source = row * window.stride[0] - window.before[0] + <Py_ssize_t>i * window.dilation[0]
+            source = top + <Py_ssize_t>i * window.dilation[0]
             rows.x[i], rows.steps[i] = <const char*>&padding, 0
-            if i < window.size[0] and 0 <= source < size_of(job, X, 1):
-                rows.x[i], rows.steps[i] = task.data[X] + row_offset(job, task, X, source) + first, stride_of(job, X, 2)
-        rows.column, y = -window.before[1], task.data[Y] + row_offset(job, task, Y, row) + c
+            if <size_t>source < heights[i]:
+                rows.x[i], rows.steps[i] = find_row(&x_rows, source), stride_of(job, X, 2)
+        rows.column, y, top = -window.before[1], find_row(&y_rows, row), top + window.stride[0]
         if window.stride[1] == 1: slide_in_place(job, &block, packed, &bounds, &rows, y, 1)
         else: slide_in_place(job, &block, packed, &bounds, &rows, y, 2)
 

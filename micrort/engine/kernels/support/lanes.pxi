@@ -1,5 +1,7 @@
 # Loads and stores at the ragged end of a row.
 
+from libc.stdint cimport int32_t
+
 from micrort.engine.simd.simd cimport *
 
 
@@ -48,3 +50,17 @@ cdef inline void fill_floats(float* y, float value, Py_ssize_t count) noexcept n
     while i < count:
         store_some(y + i, vsplat(value), count - i)
         i += LANES
+
+
+cdef inline void fill_range(int32_t* y, Py_ssize_t start, Py_ssize_t step, Py_ssize_t count) noexcept nogil:
+    """Write start, start + step, and so on."""
+    cdef ivec numbers
+    cdef Py_ssize_t i
+    if not WIDE:
+        for i in range(count):
+            y[i] = start + i * step
+        return
+    numbers = iadd(isplat(start), imul(ilane_numbers(), isplat(step)))
+    while count > 0:
+        istore_some_bytes(<char*>y, numbers, min(count, LANES) * sizeof(int32_t))
+        y, numbers, count = y + LANES, iadd(numbers, isplat(step * LANES)), count - LANES

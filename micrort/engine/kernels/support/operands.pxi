@@ -5,6 +5,14 @@
 from libc.stdint cimport uint32_t
 
 
+cdef struct RowFinder:
+    # Finds the rows of an image of bytes, for no more of them than a ring holds, without dividing.
+    char* data
+    Py_ssize_t stride
+    Py_ssize_t first   # the row that lies at `data`
+    Py_ssize_t period  # after which they start there again
+
+
 cdef inline bint has(const Job* job, int operand) noexcept nogil:
     return job.step.operands[operand].space != S_NOWHERE
 
@@ -28,6 +36,18 @@ cdef inline int type_of(const Job* job, int operand) noexcept nogil:
 
 cdef inline Py_ssize_t row_offset(const Job* job, const Task* task, int operand, Py_ssize_t row) noexcept nogil:
     return task.sample * stride_of(job, operand, 0) + stored_row(job, operand, row) * stride_of(job, operand, 1)
+
+
+cdef inline RowFinder rows_from(const Job* job, const Task* task, int operand, Py_ssize_t row,
+                                Py_ssize_t offset) noexcept nogil:
+    """Return a finder for this row and those below it, which gives the byte at `offset` in each."""
+    return RowFinder(task.data[operand] + task.sample * stride_of(job, operand, 0) + offset, stride_of(job, operand, 1),
+                     row - stored_row(job, operand, row), job.rings[operand].rows)
+
+
+cdef inline char* find_row(const RowFinder* rows, Py_ssize_t row) noexcept nogil:
+    row -= rows.first
+    return rows.data + (row - rows.period if row >= rows.period else row) * rows.stride
 
 
 cdef inline float* row_of(const Job* job, const Task* task, int operand, Py_ssize_t row) noexcept nogil:
