@@ -10,13 +10,13 @@ from typing import TYPE_CHECKING, Any, Literal
 
 from micrort import engine
 from micrort.errors import InputError, LimitError, ModelError, UnsupportedError
-from micrort.formats import mrt
+from micrort.formats import is_compiled
 from micrort.host.collector import collector_paused
-from micrort.host.sources import SourceFile, recording
+from micrort.host.sources import recording
 from micrort.host.threads import thread_count
 from micrort.ir.boxes import BOXES_KEY, Boxes
 from micrort.ir.dim import ShapeError
-from micrort.ir.dtypes import Array, dtype_named
+from micrort.ir.dtypes import dtype_named
 from micrort.ir.frames import Frame
 from micrort.ir.limits import budget
 from micrort.model import Description, Model, Settings
@@ -82,12 +82,10 @@ def load(
         raise InputError(f"mmap=True takes the path of a .mrt file, not {type(source).__name__}")
 
     settings = Settings(threads, layout, max_memory)
-    with recording() as sources:
-        file = mrt.find(source, mmap, max_memory)
-    if file is not None:
+    if is_compiled(source):
         planning: dict[str, Any] = {"constants": constants, "layout": layout, "outputs": outputs, "weights": weights}
         planning |= {"frames": frames, "boxes": boxes, "arithmetic": arithmetic, "backend": backend != "native"}
-        return _load_compiled(source, file, shapes or {}, planning, settings, sources)
+        return _load_compiled(source, mmap, shapes or {}, planning, settings)
     if mmap and os.path.exists(source):
         raise InputError(f"mmap=True takes a .mrt file, which {os.fsdecode(source)} is not; Model.save makes one")
 
@@ -170,13 +168,12 @@ def _is_list_of_names(names: Any) -> bool:
 
 
 def _load_compiled(
-    source: Source,
-    file: Array,
-    shapes: Mapping[str, Sequence[int] | int],
-    planning: dict[str, Any],
-    settings: Settings,
-    sources: Collection[SourceFile],
+    source: Source, mmap: bool, shapes: Mapping[str, Sequence[int] | int], planning: dict[str, Any], settings: Settings
 ) -> Model:
+    from micrort.formats import mrt
+
+    with recording() as sources:
+        file = mrt.bytes_of(source, mmap, settings.max_memory)
     name = os.fspath(source) if isinstance(source, str | os.PathLike) else "the model"
     if given := [option for option, value in planning.items() if value]:
         raise InputError(f"{name} is compiled already, so {given[0]} cannot be chosen; give it with the ONNX file")

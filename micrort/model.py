@@ -10,7 +10,6 @@ from typing import Any, NamedTuple
 
 from micrort import engine
 from micrort.errors import InputError
-from micrort.formats import mrt
 from micrort.host.collector import collector_paused
 from micrort.host.sources import SourceFile, recording
 from micrort.host.threads import thread_count
@@ -19,7 +18,6 @@ from micrort.runtime.contents import Contents, Flow, OnePlan, ReferenceGraph, Te
 from micrort.runtime.contexts import Contexts
 from micrort.runtime.executable import Executable
 from micrort.runtime.feeds import check_feeds, check_target_shape, check_targets
-from micrort.runtime.free_sizes import Compiling, FromTemplates
 from micrort.runtime.info import Header, PlanInfo, StepInfo
 from micrort.runtime.runners import Reference, Runner, Static
 from micrort.runtime.signature import TensorInfo, describe, quoted
@@ -123,6 +121,8 @@ class Model:
         A file that is there already is replaced only once the new one is whole. An ONNX model, or a file that
         this model was read from, is never replaced.
         """
+        from micrort.formats import mrt
+
         if not isinstance(path, str | os.PathLike):
             raise InputError(f"save takes a path, not {type(path).__name__}")
         with collector_paused():
@@ -173,6 +173,8 @@ def _runner_for(contents: Contents, threads: int, max_memory: int | None) -> Run
     contexts = Contexts(max_memory)
     if isinstance(contents, OnePlan):
         return Static(Executable(contents.plan, threads, contexts), contexts)
+    from micrort.runtime.free_sizes import Compiling, FromTemplates
+
     if isinstance(contents, Templates):
         return FromTemplates(contents, threads, contexts)
     return Compiling(contents, threads, contexts)

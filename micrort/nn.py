@@ -14,7 +14,7 @@ from typing import Any, Literal
 
 import numpy as np
 
-from micrort.compiler.pipeline import Compiler
+from micrort.compiler.pipeline import static_plan
 from micrort.errors import InputError, ModelError
 from micrort.host.threads import thread_count
 from micrort.ir.dim import Shape
@@ -212,7 +212,7 @@ def _prepared(
     graph = Graph(named, {"y": cast(transpose(result, TO_CHANNELS_LAST), first_dtype)})
     if backend == "reference":
         return lambda arrays: evaluate(graph, arrays)["y"]
-    executable = Executable(Compiler(graph).static_plan(), thread_count(threads), _contexts)
+    executable = Executable(static_plan(graph), thread_count(threads), _contexts)
     return lambda arrays: executable.run(arrays, {})["y"]
 
 

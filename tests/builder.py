@@ -26,7 +26,7 @@ from onnx import helper, numpy_helper
 
 import micrort
 from micrort import engine
-from micrort.compiler import Compiler
+from micrort.compiler.free_sizes import Compiler
 from micrort.frontend.ops import all_readers
 from micrort.ir.dtypes import RUNNABLE
 from micrort.runtime.contexts import Contexts

@@ -191,7 +191,7 @@ def test_16_bit_results_are_float32_ones_rounded_once(dtype, backend):
 def test_a_repeated_call_sees_new_weights_and_does_not_plan_again(monkeypatch):
     x, w = ones(1, 5, 5, 2), ones(3, 2, 2, 2)
     first = nn.conv2d(x, w)
-    monkeypatch.setattr(nn, "Compiler", None)
+    monkeypatch.setattr(nn, "static_plan", None)
     w *= 2
     assert (nn.conv2d(x, w, stride=[1, 1]) == 16).all()
     assert (first == 8).all()

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import TYPE_CHECKING
 
 from micrort.cli.errors import CommandError
-from micrort.formats import mrt
+from micrort.formats import is_compiled
 
 if TYPE_CHECKING:
     from micrort.frontend import OnnxFile
@@ -18,7 +18,7 @@ class ModelFile:
 
     def __init__(self, path: str) -> None:
         self.path = path
-        self.is_compiled = mrt.is_compiled(path)
+        self.is_compiled = is_compiled(path)
         self._parsed: OnnxFile | None = None
 
     def require_onnx(self, consequence: str) -> None:

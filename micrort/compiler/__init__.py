@@ -2,6 +2,6 @@
 
 from micrort.compiler.analysis.signature import describe_signature
 from micrort.compiler.passes.weights import Precision
-from micrort.compiler.pipeline import Compiler, canonicalise, compile_graph
+from micrort.compiler.pipeline import canonicalise, compile_graph, static_plan
 
-__all__ = ["Compiler", "Precision", "canonicalise", "compile_graph", "describe_signature"]
+__all__ = ["Precision", "canonicalise", "compile_graph", "describe_signature", "static_plan"]

@@ -2,61 +2,25 @@
 
 from __future__ import annotations
 
-import os
-import sys
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from contextlib import suppress
 from typing import NamedTuple
 
-import numpy as np
-
 from micrort.compiler.analysis.dependence import find_shape_inputs
-from micrort.compiler.passes import for_a_model, for_a_plan
-from micrort.compiler.passes.composites import decompose_composites
-from micrort.compiler.passes.on_demand import Pass
+from micrort.compiler.passes import decompose, for_a_model, for_a_plan, run_passes
 from micrort.compiler.passes.weights import Precision
 from micrort.compiler.plan.plan import Plan, is_undecided, make_plan, make_schedule
 from micrort.compiler.symbols import Axis, SymbolicInputs, exact_inputs, symbolic_inputs
 from micrort.errors import InputError, UnsupportedError
 from micrort.host.collector import collector_paused
 from micrort.ir.dim import DeclaredShape, Shape, Undecided, is_fixed, typical
-from micrort.ir.dtypes import FLOAT64, Array, DType
+from micrort.ir.dtypes import Array, DType
 from micrort.ir.graph import Graph, Value, constant
 from micrort.ir.limits import MAX_SHAPE_INPUT_SIZE, budget
-from micrort.ir.op import Composite
-from micrort.ir.rewrite import Rewriter
-from micrort.ir.specialise import raise_failures, specialise
+from micrort.ir.specialise import specialise
 from micrort.ir.trace import Trace
 from micrort.ops.tensor.movement import Concat
 from micrort.runtime.templates import Template
-
-
-@np.errstate(all="ignore")  # A weight that overflows is infinite, as it would be at run time.
-def run_passes(graph: Graph, passes: Sequence[Pass]) -> None:
-    """Rewrite a graph in place. MICRORT_PRINT_GRAPH prints it after each pass, and MICRORT_VERIFY_GRAPH checks it."""
-    rewriter = Rewriter(graph)
-    for rewrite in passes:
-        rewrite(rewriter)
-        if os.environ.get("MICRORT_PRINT_GRAPH"):
-            from micrort.ir.printer import format_graph
-
-            name = getattr(rewrite, "func", rewrite).__name__
-            print(f"# after {name}\n{format_graph(rewriter.graph)}\n", file=sys.stderr)
-        if os.environ.get("MICRORT_VERIFY_GRAPH"):
-            from micrort.ir.verify import verify
-
-            verify(rewriter)
-    rewriter.finish()
-
-
-def decompose(graph: Graph) -> None:
-    if any(isinstance(node.op, Composite) and node.op.stays_whole for node in graph.nodes):
-        run_passes(graph, [decompose_composites])
-        raise_failures(graph)
-    if any(value.dtype == FLOAT64 for value in graph.reads()):
-        from micrort.compiler.passes.float64 import spell_in_float64
-
-        run_passes(graph, [spell_in_float64])
 
 
 class Traced(NamedTuple):
@@ -88,10 +52,6 @@ class Block:
         """Whether one plan serves every run."""
         return not self.shape_inputs and all(is_fixed(value.known_shape) for value in self.graph.inputs.values())
 
-    def static_plan(self) -> Plan:
-        """Make the one plan of a static block. This uses the graph up."""
-        return self._plan(self.graph)
-
     def static_template(self) -> Template:
         return self._exact_template({name: value.shape for name, value in self.graph.inputs.items()}, {})
 
@@ -99,7 +59,9 @@ class Block:
     @budget()
     def exact_plan(self, shapes: Mapping[str, Shape]) -> Plan:
         """Make a plan for these shapes alone."""
-        return self._plan(self._specialised(exact_inputs(shapes, {}), None))
+        graph = self._specialised(exact_inputs(shapes, {}), None)
+        run_passes(graph, for_a_plan(self._precision))
+        return make_plan(graph, self.weights)
 
     def any_template(self, feeds: Mapping[str, Array]) -> Template:
         """Make a template that fits these feeds: for other sizes too if it can, and otherwise for these alone."""
@@ -154,10 +116,6 @@ class Block:
         graph = Graph(inputs, specialise(self.graph, bindings, trace))
         decompose(graph)
         return graph
-
-    def _plan(self, graph: Graph) -> Plan:
-        run_passes(graph, for_a_plan(self._precision))
-        return make_plan(graph, self.weights)
 
 
 def _known(elements: Array, dtype: DType) -> Value:

@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from micrort.errors import MicrortError
 from micrort.ir.dtypes import Array
 from micrort.ir.graph import Graph, Node, Value, origins_of
-from micrort.ir.trace import Trace
 from micrort.ops.lowering.builder import Builder, Part
 from micrort.ops.lowering.views import Buffer, View, dense_strides, row_major
 from micrort.ops.tensor.reshaping import Reshaping
 from micrort.ops.tensor.views import Transpose
+
+if TYPE_CHECKING:
+    from micrort.ir.trace import Trace
 
 
 def lower(graph: Graph, weights: Array, trace: Trace | None = None) -> Builder:

@@ -2,21 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Mapping
 
 from micrort.compiler.analysis.dependence import needs_a_flow
 from micrort.compiler.analysis.support import unsupported
-from micrort.compiler.block import Block, decompose
+from micrort.compiler.passes import decompose, for_a_model, for_a_plan, run_passes
 from micrort.compiler.passes.weights import FULL_PRECISION, Precision, gather_weights
-from micrort.compiler.plan.plan import Plan
-from micrort.errors import InputError, refusal
-from micrort.ir.dim import DeclaredShape, Shape, ShapeError, Undecided
+from micrort.compiler.plan.plan import Plan, make_plan
+from micrort.errors import refusal
+from micrort.ir.dim import DeclaredShape, is_fixed
 from micrort.ir.graph import Graph
-from micrort.ir.trace import Trace
 from micrort.runtime.contents import Contents, OnePlan
-from micrort.runtime.signature import describe_inputs
-from micrort.runtime.templates import Template
 
 
 def canonicalise(graph: Graph) -> None:
@@ -32,43 +28,16 @@ def compile_graph(graph: Graph, input_shapes: Mapping[str, DeclaredShape], preci
         from micrort.compiler.flow.compiler import FlowCompiler
 
         return FlowCompiler(graph, input_shapes, precision).flow()
-    compiler = Compiler(graph, input_shapes, precision)
-    return OnePlan(compiler.static_plan()) if compiler.is_static else compiler
+    if all(is_fixed(value.known_shape) for value in graph.inputs.values()):
+        return OnePlan(static_plan(graph, precision))
+    from micrort.compiler.free_sizes import Compiler
+
+    return Compiler(graph, input_shapes, precision)
 
 
-class Compiler(Block):
-    """A model that is one block, and whose sizes all follow from the shapes of its inputs."""
-
-    def __init__(
-        self,
-        graph: Graph,
-        input_shapes: Mapping[str, DeclaredShape] | None = None,
-        precision: Precision = FULL_PRECISION,
-    ) -> None:
-        super().__init__(graph, input_shapes or dict.fromkeys(graph.inputs), precision)
-        self.weights = gather_weights(graph)
-
-    def plan_for(self, shapes: Mapping[str, Shape]) -> Plan:
-        with _blaming(shapes):
-            return self.exact_plan(shapes)
-
-    def template_for(self, shapes: Mapping[str, Shape]) -> Template | None:
-        """Make a template that fits these shapes, unless the model needs a plan for each."""
-        try:
-            with _blaming(shapes):
-                return self.trace(trace := Trace(), self.symbolic_inputs(trace, shapes, {})).template
-        except Undecided:
-            return None
-
-    def templates_for_all_sizes(self) -> list[Template]:
-        from micrort.compiler.coverage import Search
-
-        return Search(self).run()
-
-
-@contextmanager
-def _blaming(shapes: Mapping[str, Shape]) -> Iterator[None]:
-    try:
-        yield
-    except ShapeError as error:
-        raise error.within(f"the model cannot run on inputs {describe_inputs(shapes)}", InputError) from None
+def static_plan(graph: Graph, precision: Precision = FULL_PRECISION) -> Plan:
+    """Make the one plan of a canonical graph whose inputs have fixed shapes. The graph is rewritten in place."""
+    run_passes(graph, for_a_model(precision))
+    weights = gather_weights(graph)
+    run_passes(graph, for_a_plan(precision))
+    return make_plan(graph, weights)

@@ -1,4 +1,4 @@
-"""Finds, reads and writes .mrt files. docs/file-format.md describes them, and the engine does the checking."""
+"""Reads and writes .mrt files. docs/file-format.md describes them, and the engine does the checking."""
 
 from __future__ import annotations
 
@@ -15,7 +15,7 @@ import numpy as np
 from micrort import engine
 from micrort.engine import ALIGNMENT
 from micrort.errors import LimitError, ModelError
-from micrort.formats import flows, free_sizes
+from micrort.formats import MAGIC, flows, free_sizes
 from micrort.formats.atomic import replacement
 from micrort.host.memory import aligned_copy, allocate, check_memory, machine_memory, memory_ceiling
 from micrort.host.sources import note_read
@@ -27,7 +27,6 @@ from micrort.runtime.records import Port, Records, decode_ports, encode_metadata
 from micrort.runtime.signature import TensorInfo, with_frames
 from micrort.runtime.templates import joined
 
-MAGIC = b"\x89MRT\r\n\x1a\n"
 HEADER = struct.Struct("<8sIIQQ")
 ENTRY = struct.Struct("<4sIQQQ")
 OUTPUT_NUMBER = np.dtype("<u4")
@@ -47,25 +46,8 @@ class Section(NamedTuple):
     data: Array
 
 
-def is_compiled(source: Any) -> bool:
-    """Tell by its first bytes whether a path or a buffer holds a .mrt file."""
-    if isinstance(source, bytes | bytearray | memoryview):
-        view = memoryview(source)
-        return view.c_contiguous and view.nbytes > 0 and view.cast("B")[:4] == MAGIC[:4]
-    # Looking into a pipe would use up its first bytes.
-    if not isinstance(source, str | os.PathLike) or not os.path.isfile(source):
-        return False
-    try:
-        with open(source, "rb", buffering=0) as file:
-            return file.read(4) == MAGIC[:4]
-    except OSError:
-        return False  # The ONNX reader says why.
-
-
-def find(source: Any, mapped: bool = False, max_memory: int | None = None) -> Array | None:
-    """Return the bytes of a .mrt file, aligned, or None for anything else. Unless `mapped`, they are a copy."""
-    if not is_compiled(source):
-        return None
+def bytes_of(source: Any, mapped: bool = False, max_memory: int | None = None) -> Array:
+    """Return the bytes of a .mrt file, aligned. Unless `mapped`, they are a copy."""
     if not isinstance(source, str | os.PathLike):
         return aligned_copy(np.frombuffer(source, np.uint8))
     note_read(source)

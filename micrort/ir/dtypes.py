@@ -51,6 +51,10 @@ def is_floating(dtype: DType) -> bool:
     return dtype.kind == "f" or is_half(dtype)
 
 
+def is_8_bit(dtype: DType) -> bool:
+    return dtype in (INT8, UINT8)
+
+
 def widened(array: Array) -> Array:
     """Convert to what the reference computes in: float64 for any float, and integers as they are."""
     return array.astype(np.float64) if is_floating(array.dtype) else array

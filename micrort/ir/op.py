@@ -59,6 +59,10 @@ class Op:
     def infer_all(self, *inputs: Any, **_: Any) -> Sequence[Shape | None]:
         return (self.infer(*inputs),)
 
+    def axes_from(self, position: int, source: Value) -> Sequence[int | None] | None:
+        """Return the axis of an input that each of the result's runs along, unless `keeps_axes` says all there is."""
+        return None
+
     def result_quant(self) -> QuantParams | None:
         """Return what the result's integers stand for, if the operator quantizes."""
         return None

@@ -9,7 +9,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 
@@ -19,7 +19,9 @@ from micrort.ir.dim import ShapeError
 from micrort.ir.dtypes import Array
 from micrort.ir.graph import Graph, Node, Value, constant, set_origins
 from micrort.ir.op import Failure, apply_all, failure
-from micrort.ir.trace import Trace
+
+if TYPE_CHECKING:
+    from micrort.ir.trace import Trace
 
 
 class Randomness(NamedTuple):

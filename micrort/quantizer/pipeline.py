@@ -11,7 +11,7 @@ from typing import Any
 from onnx import ModelProto
 
 from micrort.errors import InputError, UnsupportedError
-from micrort.formats import mrt
+from micrort.formats import is_compiled
 from micrort.frontend import Source, parse
 from micrort.loader import load
 from micrort.model import Model
@@ -56,7 +56,7 @@ def quantize_and_measure(
     source: Source, samples: Iterable[Mapping[str, Any]], keep_float: Iterable[str] = (), progress: Progress = silently
 ) -> tuple[ModelProto, Report]:
     """Quantize a model as `quantize` does, and return the report beside it."""
-    if mrt.is_compiled(source):
+    if is_compiled(source):
         raise InputError("the model is compiled, so it can't be quantized. Give the ONNX file that it was made from.")
     file = parse(source)
     original = load(file)

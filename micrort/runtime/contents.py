@@ -10,14 +10,14 @@ import numpy as np
 from micrort.errors import InputError
 from micrort.ir.dim import Shape
 from micrort.ir.dtypes import Array
-from micrort.runtime.flow_code import FlowCode
 from micrort.runtime.plans import AnyPlan, SavedPlan
 from micrort.runtime.records import Port
 from micrort.runtime.signature import describe_inputs
-from micrort.runtime.templates import SpecialisedPlan, Template
 
 if TYPE_CHECKING:
     from micrort.ir.graph import Graph
+    from micrort.runtime.flow_code import FlowCode
+    from micrort.runtime.templates import SpecialisedPlan, Template
 
 
 class OnePlan(NamedTuple):

@@ -17,8 +17,7 @@ from micrort.runtime.feeds import check_target_shape
 from micrort.runtime.info import PlanInfo, StepInfo
 from micrort.runtime.plans import AnyPlan, SavedPlan, encode_notes
 from micrort.runtime.profiling import timed
-from micrort.runtime.records import Port, Signature, decode_ports, signature_of
-from micrort.runtime.templates import SpecialisedPlan
+from micrort.runtime.records import Port, decode_ports
 
 DIVISIONS = ("Div", "Mod")
 
@@ -27,7 +26,7 @@ class Executable:
     def __init__(self, plan: AnyPlan, threads: int, contexts: Contexts) -> None:
         self.plan = plan
         records = plan.records
-        names, dtypes, count = _signature(plan)
+        names, dtypes, count = plan.signature
         self._input_names = names[:count]
         self.weight_bytes = records.weights.nbytes + records.tables.nbytes
         threads = min(threads, reachable_cores())
@@ -100,10 +99,6 @@ def blame(step: StepInfo, origins: Sequence[Origin] | None, fault: str) -> Input
     error = InputError(f"{culprit} {fault}")
     error.node = first
     return error
-
-
-def _signature(plan: AnyPlan) -> Signature:
-    return plan.template.signature if isinstance(plan, SpecialisedPlan) else signature_of(plan.records.ports)
 
 
 def _is_plain(array: Array) -> bool:

@@ -11,7 +11,7 @@ from micrort.engine import KIND_NAMES
 from micrort.errors import Origin
 from micrort.ir.dtypes import Array
 from micrort.runtime.info import Allocation, StepInfo
-from micrort.runtime.records import Records
+from micrort.runtime.records import Records, Signature, signature_of
 
 # From the engine: each step's kind, the number of its chain, and its arithmetic.
 StepOutlines = Sequence[tuple[int, int | None, str | None]]
@@ -23,6 +23,9 @@ NOTED: dict[str, Any] = {"method": "", "name": "", "operators": ("",), "shape": 
 class AnyPlan(Protocol):
     @property
     def records(self) -> Records: ...
+
+    @property
+    def signature(self) -> Signature: ...
 
     def describe(self, outline: StepOutlines) -> list[StepInfo]: ...
 
@@ -36,6 +39,10 @@ class AnyPlan(Protocol):
 class SavedPlan(NamedTuple):
     records: Records
     notes: Array
+
+    @property
+    def signature(self) -> Signature:
+        return signature_of(self.records.ports)
 
     def describe(self, outline: StepOutlines) -> list[StepInfo]:
         return read_notes(self.notes, outline)

@@ -16,7 +16,7 @@ from micrort.ir.dtypes import Array
 from micrort.ir.frozen import frozen
 from micrort.runtime.info import Allocation, StepInfo
 from micrort.runtime.plans import SavedPlan, StepOutlines, encode_notes, read_notes
-from micrort.runtime.records import Records, signature_of
+from micrort.runtime.records import Records, Signature, signature_of
 
 TABLES_PER_MEMORY = 8  # Tables are filled before the engine weighs the tensors, which are larger.
 
@@ -115,6 +115,10 @@ class Specialisation:
 @frozen
 class SpecialisedPlan(Specialisation):
     records: Records
+
+    @property
+    def signature(self) -> Signature:
+        return self.template.signature
 
     def saved(self) -> SavedPlan:
         """Return it as a plan of its own, which needs no template."""

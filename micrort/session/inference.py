@@ -16,7 +16,7 @@ import numpy as np
 
 from micrort import engine
 from micrort.errors import InputError, MicrortError
-from micrort.formats import mrt
+from micrort.formats import is_compiled
 from micrort.frontend import Source, parse
 from micrort.frontend.outline import Declaration, overridable_initializers
 from micrort.ir.dtypes import Array
@@ -209,7 +209,7 @@ class InferenceSession:
 
 def _load(source: Source, options: SessionOptions) -> tuple[Model, Overrides | None]:
     threads = max(options.intra_op_num_threads, 0) or None
-    if mrt.is_compiled(source):
+    if is_compiled(source):
         return seeded(load(source, threads=threads)), None
     folder = options._entries.get(EXTERNAL_DATA_FOLDER)
     file = parse(source, Path(folder) if folder else None)

@@ -6,7 +6,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from micrort.compiler import Compiler
+from micrort.compiler import static_plan
 from micrort.engine import LEVELS
 from micrort.errors import InputError, Origin
 from micrort.ir.dim import DeclaredShape, shape_from
@@ -41,7 +41,7 @@ def take_frames(bound: Bound, frames: Mapping[str, Frame], infos: Mapping[str, T
 def read_frame(pixels: Array, frame: Frame, info: TensorInfo) -> Array:
     """Make of one frame the array that an input takes, apart from any model."""
     x = Value(UINT8, pixels.shape)
-    plan = Compiler(Graph({"x": x}, {"y": _picture_of(x, frame, info)})).static_plan()
+    plan = static_plan(Graph({"x": x}, {"y": _picture_of(x, frame, info)}))
     return Executable(plan, 1, Contexts(None)).run({"x": pixels}, {})["y"]
 
 

@@ -70,7 +70,7 @@ def test_names_metadata_and_odd_tensors_survive(tmp_path):
 
 
 def test_scales_and_zero_points_survive(path):
-    compiled = mrt.read(mrt.find(path))
+    compiled = mrt.read(mrt.bytes_of(path))
     outputs = (replace(compiled.outputs[0], scale=float(np.float32(0.1)), zero_point=-128),)
     mrt.write(path, compiled._replace(outputs=outputs))
     assert (micrort.load(path).inputs, micrort.load(path).outputs) == (compiled.inputs, outputs)
@@ -127,7 +127,7 @@ def test_only_a_compiled_file_can_be_mapped(source):
 def test_what_follows_a_file_is_not_read(path):
     size = path.stat().st_size
     os.truncate(path, size + 2**24)
-    assert mrt.find(path).size == size
+    assert mrt.bytes_of(path).size == size
 
 
 def test_weights_over_the_limit_are_not_read(path, monkeypatch):

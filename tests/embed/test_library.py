@@ -38,7 +38,7 @@ def interface_model(file):
     proto = net.proto(sums, net.Gather(sums, where, axis=1, name="picked"))
     helper.set_model_props(proto, {"labels": "cat,dog"})
     micrort.load(proto).save(file)
-    compiled = mrt.read(mrt.find(file))
+    compiled = mrt.read(mrt.bytes_of(file))
     mrt.write(
         file, compiled._replace(inputs=(replace(compiled.inputs[0], scale=0.5, zero_point=-3), compiled.inputs[1]))
     )

@@ -121,9 +121,7 @@ def _compiled(recipe: Recipe) -> Array:
         raise CommandError(f"an exported model has fixed input sizes.\n{advice}")
     with tempfile.TemporaryDirectory() as scratch:
         model.save(path := Path(scratch, "model.mrt"))
-        file = mrt.find(path)
-    assert file is not None
-    return file
+        return mrt.bytes_of(path)
 
 
 def _write(folder: Path, files: Files) -> None:

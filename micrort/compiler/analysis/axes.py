@@ -8,14 +8,10 @@ from typing import NamedTuple
 
 from micrort.ir.dim import Shape, is_fixed, is_one, surely_same
 from micrort.ir.graph import Graph, Value
-from micrort.ops.control.branches import If
 from micrort.ops.lowering.views import matching_axes
-from micrort.ops.math.ranking import ArgTopK
 from micrort.ops.nn.matmul import MatMul
-from micrort.ops.tensor.indexing import Gather
 from micrort.ops.tensor.movement import PixelShuffle
 from micrort.ops.tensor.reshaping import Reshaping
-from micrort.ops.tensor.views import Transpose
 
 BATCH, CHANNEL, SPACE, UNKNOWN = "N", "C", "S", "?"
 
@@ -103,21 +99,18 @@ def _links(value: Value) -> Iterator[Link]:
     for index, source in enumerate(value.inputs):
         if source.data is not None or source.known_shape is None or index in op.static_inputs:
             continue
-        if isinstance(op, Transpose):
-            yield from (Link(source, [old], [new]) for new, old in enumerate(op.axes))
+        if (axes := op.axes_from(index, source)) is not None:
+            yield from (Link(source, [old], [new]) for new, old in enumerate(axes) if old is not None)
         elif isinstance(op, Reshaping):
             yield from (Link(source, old, new) for old, new in _reshaped_axes(source.shape, value.shape))
-        elif isinstance(op, Gather):
-            axes = op.addressing.index_axes if index else op.addressing.data_axes
-            yield from (Link(source, [old], [new]) for new, old in enumerate(axes) if old is not None)
         elif isinstance(op, MatMul) and index < 2:
             # A product with weights maps an axis to another of its kind; a product of two tensors sums it away.
             summed = source.rank - 1 - index if value.inputs[1 - index].data is None else None
             yield from (link for link in _broadcast_links(source, value) if link.source_axes != [summed])
-        elif isinstance(op, If):
+        elif op.is_branch:
             is_its_result = (index - 1) % (len(value.inputs) // 2) == value.index
             yield from _broadcast_links(source, value) if is_its_result else ()
-        elif op.keeps_axes or isinstance(op, ArgTopK):
+        elif op.keeps_axes:
             yield from _broadcast_links(source, value)
 
 

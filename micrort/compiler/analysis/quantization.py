@@ -4,9 +4,10 @@ from __future__ import annotations
 
 from collections import defaultdict
 
+from micrort.ir.dtypes import is_8_bit
 from micrort.ir.graph import Graph, Value
 from micrort.ir.quantization import QuantParams
-from micrort.ops.quantized.bytewise import Dequantize, is_8_bit, is_shift, selected_inputs, shift_of
+from micrort.ops.quantized.bytewise import Dequantize, is_shift, selected_inputs, shift_of
 
 
 def input_quants(graph: Graph) -> dict[str, QuantParams]:

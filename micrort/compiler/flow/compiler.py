@@ -6,9 +6,10 @@ from collections.abc import Mapping, Sequence
 from contextlib import suppress
 
 from micrort.compiler.analysis.support import unsupported
-from micrort.compiler.block import Block, decompose
+from micrort.compiler.block import Block
 from micrort.compiler.flow.partition import BlockGraph, partition
 from micrort.compiler.flow.simulation import Simulation
+from micrort.compiler.passes import decompose
 from micrort.compiler.passes.weights import Precision, gather_weights
 from micrort.errors import MicrortError, ModelError, refusal
 from micrort.ir.dim import DeclaredShape, ShapeError, is_free

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from micrort.ir.dtypes import FLOAT32, INT32, UINT8, Array
+from micrort.ir.dtypes import FLOAT32, INT32, UINT8, Array, is_8_bit
 from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.op import apply
@@ -14,7 +14,7 @@ from micrort.ir.quantization import QuantParams
 from micrort.ops.math.elementwise import add, cast, mul
 from micrort.ops.nn.conv import Conv
 from micrort.ops.nn.matmul import MatMul
-from micrort.ops.quantized.bytewise import Dequantize, is_8_bit
+from micrort.ops.quantized.bytewise import Dequantize
 from micrort.ops.quantized.layers import QuantizedConvOrGemm, channel_shape, signed_weights
 from micrort.ops.quantized.narrow import BlockedParams
 

@@ -11,7 +11,7 @@ import numpy as np
 
 from micrort.compiler.passes.tied_weights import is_table_lookup, read_from_panels
 from micrort.host.staging import staging
-from micrort.ir.dtypes import FLOAT32, Array
+from micrort.ir.dtypes import FLOAT32, Array, is_8_bit
 from micrort.ir.graph import Value, constant, integers
 from micrort.ir.op import apply, apply_like
 from micrort.ir.quantization import QuantParams
@@ -19,7 +19,6 @@ from micrort.ir.rewrite import Rewriter
 from micrort.ops.math.elementwise import cast, mul, sub, unary
 from micrort.ops.nn.conv import Conv
 from micrort.ops.nn.matmul import MatMul
-from micrort.ops.quantized.bytewise import is_8_bit
 from micrort.ops.quantized.narrow import BlockedParams, narrow_weights, unsigned
 from micrort.ops.tensor.indexing import Gather, gather
 from micrort.ops.tensor.reshaping import Reshape, squeeze

@@ -40,6 +40,10 @@ def has_convolution_of_product(rewriter: Rewriter) -> bool:
     return any(function_of(y.inputs[0]) == "mul" for y in rewriter.values(Conv))
 
 
+def has_convolution_of_signal(rewriter: Rewriter) -> bool:
+    return any(isinstance(y.op, Conv) and y.op.window.rank == 1 for y in rewriter.values(Conv))
+
+
 def has_dequantized_weights(rewriter: Rewriter) -> bool:
     return any(value.dequantized_from for value in rewriter.read_values())
 

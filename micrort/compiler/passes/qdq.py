@@ -16,7 +16,7 @@ import numpy as np
 from micrort.compiler.analysis.channels import per_channel
 from micrort.compiler.passes.integer_sums import IntegerSums, integer_sums_of, integers_behind
 from micrort.compiler.passes.padding import without_integer_pad
-from micrort.ir.dtypes import FLOAT32, UINT8
+from micrort.ir.dtypes import FLOAT32, UINT8, is_8_bit
 from micrort.ir.graph import Value, constant, origins_of, set_origins, sorted_nodes
 from micrort.ir.op import apply
 from micrort.ir.rewrite import Rewriter
@@ -31,7 +31,6 @@ from micrort.ops.quantized.bytewise import (
     Dequantize,
     Lookup,
     Quantize,
-    is_8_bit,
     is_shift,
     selected_inputs,
     shifted_to,

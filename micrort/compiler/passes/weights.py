@@ -20,8 +20,7 @@ from micrort.ir.op import apply_like
 from micrort.ir.rewrite import Rewriter
 from micrort.ops.lowering.views import without_repeats
 from micrort.ops.math.elementwise import cast
-from micrort.ops.nn.linear import ConvOrGemm
-from micrort.ops.quantized.layers import QuantizedConvOrGemm
+from micrort.ops.nn.linear import AroundConvOrGemm, ConvOrGemm
 
 MIN_SHARED_BYTES = 1 << 16
 SAMPLED_ELEMENTS = 16
@@ -45,14 +44,14 @@ def pack_weights(rewriter: Rewriter, precision: Precision, will_gather: bool = F
     """
     shared: dict[Value, dict[ConvOrGemm, Value]] = {}
     weight_type, total = precision.weight_type, 0
-    for y in rewriter.values(ConvOrGemm, QuantizedConvOrGemm):
+    for y in rewriter.values(ConvOrGemm, AroundConvOrGemm):
         op, (x, w, *others) = y.op, y.inputs
-        inner = op.inner if isinstance(op, QuantizedConvOrGemm) else op
+        inner = op.inner if isinstance(op, AroundConvOrGemm) else op
         assert isinstance(inner, ConvOrGemm)
         if inner.unpacked or not is_fixed(w.known_shape):
             continue
         is_last_use = rewriter.uses(w) == 1
-        if isinstance(op, QuantizedConvOrGemm):
+        if isinstance(op, AroundConvOrGemm):
             result = op.packed(*y.inputs)
         else:
             op = replace(inner, layout=inner.layout_for(y, w, weight_type), unpacked=w.shape)

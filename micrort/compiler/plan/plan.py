@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from itertools import accumulate
+from typing import TYPE_CHECKING
 
 import numpy as np
 
@@ -19,13 +20,15 @@ from micrort.ir.dtypes import Array
 from micrort.ir.frozen import frozen
 from micrort.ir.graph import Graph, Node, Value
 from micrort.ir.op import Composite
-from micrort.ir.trace import Trace
 from micrort.ops.lowering.steps import Chain, MapStep, Step, steps_in
 from micrort.ops.lowering.tables import Tables
 from micrort.ops.lowering.views import View, varies
 from micrort.runtime.info import Allocation, StepInfo
 from micrort.runtime.plans import StepOutlines
-from micrort.runtime.records import Port, Records, encode_ports
+from micrort.runtime.records import Port, Records, Signature, encode_ports, signature_of
+
+if TYPE_CHECKING:
+    from micrort.ir.trace import Trace
 
 
 @frozen
@@ -45,6 +48,10 @@ class Schedule:
 class Plan:
     schedule: Schedule
     records: Records
+
+    @property
+    def signature(self) -> Signature:
+        return signature_of(self.records.ports)
 
     def describe(self, outline: StepOutlines) -> list[StepInfo]:
         return [describe_step(step, *own[1:]) for step, own in zip(self.schedule.steps, outline, strict=True)]

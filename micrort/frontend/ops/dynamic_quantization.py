@@ -8,11 +8,10 @@ from dataclasses import replace
 from micrort.errors import ModelError, UnsupportedError
 from micrort.frontend.ops.recurrent import read_layer
 from micrort.frontend.reader import MICROSOFT, Call, need_all, need_floats, need_integers, reads
-from micrort.ir.dtypes import FLOAT32
+from micrort.ir.dtypes import FLOAT32, is_8_bit
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import apply, apply_all
 from micrort.ops.math.elementwise import cast
-from micrort.ops.quantized.bytewise import is_8_bit
 from micrort.ops.quantized.dynamic import ScaledIntegerMatMul
 from micrort.ops.quantized.dynamic_range import DynamicQuantize
 from micrort.ops.quantized.lstm import DynamicLstm

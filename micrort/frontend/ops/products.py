@@ -10,7 +10,6 @@ from micrort.ir.dtypes import is_floating
 from micrort.ir.graph import ABSENT, Value
 from micrort.ir.op import apply
 from micrort.ops.nn.conv import AnyConv
-from micrort.ops.nn.conv_transpose import AnyConvTranspose
 from micrort.ops.nn.fused import FusedLayer
 from micrort.ops.nn.gemm import Gemm
 from micrort.ops.nn.matmul import AnyMatMul
@@ -34,15 +33,6 @@ def read_fused_conv(call: Call, x: Value, w: Value, bias: Value = ABSENT, residu
     call.need_same_type(x, w, bias, residual)
     op = FusedLayer(conv_of(call), fused_activation(call, call.get("activation_params", ())))
     return apply(op, x, w, bias, residual)
-
-
-@reads("ConvTranspose")
-def read_conv_transpose(call: Call, x: Value, w: Value, bias: Value = ABSENT) -> Value:
-    """It takes up to three spatial dimensions."""
-    need_floats(x)
-    call.need_same_type(x, w, bias)
-    op = AnyConvTranspose(read_window(call), read_groups(call), call.ints("output_padding"), call.ints("output_shape"))
-    return apply(op, x, w, bias)
 
 
 @reads("MatMul")

@@ -8,11 +8,10 @@ from micrort.errors import ModelError, UnsupportedError
 from micrort.frontend.ops.windows import read_groups, read_window
 from micrort.frontend.reader import MICROSOFT, Call, Tensor, need_floats, reads
 from micrort.frontend.tensors import FOUR_BIT_TYPES, element_type
-from micrort.ir.dtypes import FLOAT32, INT8, INT32, UINT8, DType, is_floating, is_half, name_of
+from micrort.ir.dtypes import FLOAT32, INT8, INT32, UINT8, DType, is_8_bit, is_floating, is_half, name_of
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import apply, apply_all
 from micrort.ops.math.elementwise import cast
-from micrort.ops.quantized.bytewise import is_8_bit
 from micrort.ops.quantized.conversion import DequantizeLinear, QuantizeLinear
 from micrort.ops.quantized.dynamic_range import DynamicQuantize
 from micrort.ops.quantized.integer import ConvInteger, MatMulInteger

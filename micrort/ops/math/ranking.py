@@ -30,6 +30,9 @@ class ArgTopK(Op):
     def dtype(self, *inputs: Value) -> DType:
         return INT64
 
+    def axes_from(self, position: int, source: Value) -> Sequence[int | None]:
+        return range(source.rank)
+
     def infer(self, x: Value) -> Shape:
         size = x.shape[self.axis]
         if self.count < 0 or (not is_free(size) and self.count > size):

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import field
+from typing import Any
 
 from micrort.ir.dim import Shape
 from micrort.ir.dtypes import Array, DType
@@ -48,4 +49,14 @@ class ConvOrGemm(Op):
 
     def pack(self, w: Value) -> Value:
         """Return the weights in this operator's layout."""
+        raise NotImplementedError
+
+
+class AroundConvOrGemm(Op):
+    """Another arithmetic for a convolution or matrix product, whose weights it packs in a way of its own."""
+
+    inner: ConvOrGemm
+
+    def packed(self, *inputs: Any, **_: Any) -> Value:
+        """Return the same result, from packed weights."""
         raise NotImplementedError

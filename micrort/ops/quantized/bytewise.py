@@ -102,10 +102,6 @@ class Lookup(Op):
         b.emit_walk(LookupStep(y=target, x=source, table=table.expand(y.shape), band=Band()))
 
 
-def is_8_bit(dtype: DType) -> bool:
-    return dtype in (INT8, UINT8)
-
-
 def shift_of(dtype: DType) -> int:
     """Return what is added to an integer of this type to make it a uint8."""
     return INT8_SHIFT if dtype == INT8 else 0

@@ -7,14 +7,14 @@ from dataclasses import replace
 import numpy as np
 
 from micrort.ir.dim import ShapeError, agree, axis_of, broadcast_to, ceil_div, with_size
-from micrort.ir.dtypes import FLOAT32, INT32, UINT8, Array, DType, is_half
+from micrort.ir.dtypes import FLOAT32, INT32, UINT8, Array, DType, is_8_bit, is_half
 from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value, constant
 from micrort.ir.limits import count_folded
 from micrort.ir.op import ShapePreserving, apply
 from micrort.ir.quantization import QuantParams
 from micrort.ops.math.elementwise import add, binary, cast, div, mul, rounded_to, sub, unary, where
-from micrort.ops.quantized.bytewise import Dequantize, Quantize, is_8_bit, shift_of, shifted_to
+from micrort.ops.quantized.bytewise import Dequantize, Quantize, shift_of, shifted_to
 from micrort.ops.quantized.narrow import BlockedParams
 from micrort.ops.tensor.indexing import gather
 from micrort.ops.tensor.reshaping import reshape

@@ -23,6 +23,7 @@ from micrort.ops.lowering.steps import Requantization
 from micrort.ops.math.elementwise import cast, sub
 from micrort.ops.math.reduce import reduce_over
 from micrort.ops.nn.conv import Conv
+from micrort.ops.nn.linear import AroundConvOrGemm
 from micrort.ops.nn.matmul import MatMul
 from micrort.ops.nn.packing import pack, pack_quads
 from micrort.ops.nn.pool import Pool
@@ -33,7 +34,7 @@ from micrort.ops.tensor.views import expand, transpose
 
 
 @frozen
-class QuantizedConvOrGemm(Op):
+class QuantizedConvOrGemm(AroundConvOrGemm):
     """`inner` on uint8 inputs and int8 weights, which for a MatMul are one matrix.
 
     The other inputs are int32 by channel: the weights' zero points, if they have any, and the bias. Packing puts both

@@ -110,6 +110,9 @@ class Gather(Op):
 
     addressing: Addressing
 
+    def axes_from(self, position: int, source: Value) -> Sequence[int | None]:
+        return self.addressing.index_axes if position else self.addressing.data_axes
+
     def infer(self, data: Value, indices: Value) -> Shape:
         self.addressing.check(data, indices)
         return self.addressing.shape(data, indices)

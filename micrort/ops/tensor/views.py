@@ -46,6 +46,9 @@ class Transpose(Op):
 
     is_view = only_moves = True
 
+    def axes_from(self, position: int, source: Value) -> Sequence[int | None]:
+        return self.axes
+
     def infer(self, x: Value) -> Shape:
         sizes = x.shape_of_rank(len(self.axes))
         return tuple(sizes[axis] for axis in self.axes)
