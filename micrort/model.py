@@ -6,13 +6,14 @@ import os
 from collections.abc import Collection, Mapping, Sequence
 from numbers import Integral
 from types import MappingProxyType
-from typing import Any, NamedTuple
+from typing import Any
 
 from micrort import engine
 from micrort.errors import InputError
 from micrort.host.collector import collector_paused
 from micrort.host.sources import SourceFile, recording
 from micrort.host.threads import thread_count
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dtypes import Array
 from micrort.runtime.contents import Contents, Flow, OnePlan, ReferenceGraph, Templates
 from micrort.runtime.contexts import Contexts

@@ -4,13 +4,13 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Mapping
-from typing import NamedTuple
 
 from micrort.compiler.block import Block, Traced
 from micrort.compiler.candidates import MAX_COMMON_SIZE, MAX_ELEMENTS
 from micrort.compiler.plan.program import SizeProgram, guard_program
 from micrort.compiler.symbols import SymbolicInputs
 from micrort.errors import LimitError, MicrortError, Origin, Problem, refusal
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import Shape, Undecided
 from micrort.ir.dtypes import Array
 from micrort.ir.trace import Trace

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Mapping
 from contextlib import suppress
-from typing import NamedTuple
 
 from micrort.compiler.analysis.dependence import find_shape_inputs
 from micrort.compiler.passes import decompose, for_a_model, for_a_plan, run_passes
@@ -13,6 +12,7 @@ from micrort.compiler.plan.plan import Plan, is_undecided, make_plan, make_sched
 from micrort.compiler.symbols import Axis, SymbolicInputs, exact_inputs, symbolic_inputs
 from micrort.errors import InputError, UnsupportedError
 from micrort.host.collector import collector_paused
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import DeclaredShape, Shape, Undecided, is_fixed, typical
 from micrort.ir.dtypes import Array, DType
 from micrort.ir.graph import Graph, Value, constant

@@ -4,10 +4,11 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Collection, Hashable, Mapping, Sized
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import DeclaredShape, Shape
 from micrort.ir.dtypes import INT32, INT64, Array
 from micrort.ir.trace import MAX_SYMBOL, Trace

@@ -8,7 +8,7 @@ import struct
 from collections.abc import Sequence
 from dataclasses import replace
 from io import BufferedReader
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -19,6 +19,7 @@ from micrort.formats import MAGIC, flows, free_sizes
 from micrort.formats.atomic import replacement
 from micrort.host.memory import aligned_copy, allocate, check_memory, machine_memory, memory_ceiling
 from micrort.host.sources import note_read
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import round_up
 from micrort.ir.dtypes import Array
 from micrort.runtime.contents import Flow, Templates

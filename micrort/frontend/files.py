@@ -8,12 +8,13 @@ import os
 import stat
 from collections.abc import Collection
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any
 
 from micrort.errors import InputError, ModelError
 from micrort.frontend.protos import Message, messages
 from micrort.frontend.skimming import InFile, InMemory, ModelBytes, restore
 from micrort.host.sources import note_read
+from micrort.host.tuples import NamedTuple
 
 Source = str | os.PathLike[str] | bytes | Any  # or an onnx.ModelProto, or an OnnxFile
 

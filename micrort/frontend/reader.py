@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from micrort.errors import ModelError, UnsupportedError
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dtypes import BOOL, FLOAT32, DType, is_floating, is_half
 from micrort.ir.frozen import frozen, mutable
 from micrort.ir.graph import ABSENT, Value, integers

@@ -7,7 +7,8 @@ import re
 from collections.abc import Iterator
 from functools import cache
 from pathlib import Path, PurePosixPath
-from typing import NamedTuple
+
+from micrort.host.tuples import NamedTuple
 
 
 class Mount(NamedTuple):

@@ -7,7 +7,8 @@ import os
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
 from pathlib import Path
-from typing import NamedTuple
+
+from micrort.host.tuples import NamedTuple
 
 
 class SourceFile(NamedTuple):

@@ -6,8 +6,8 @@ Both branches of an If lie in the graph that holds it. A node belongs to a branc
 from __future__ import annotations
 
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
 
+from micrort.host.tuples import NamedTuple
 from micrort.ir.graph import Node, Value
 
 

@@ -13,9 +13,11 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Callable, Iterable
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
+
+from micrort.host.tuples import NamedTuple
 
 if TYPE_CHECKING:
     from micrort.ir.trace import Trace

@@ -6,12 +6,13 @@ import math
 from collections.abc import Sequence
 from dataclasses import KW_ONLY
 from numbers import Integral, Real
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 import numpy as np
 
 from micrort.engine import LEVELS
 from micrort.errors import InputError
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import Shape, maximum, minimum
 from micrort.ir.dtypes import FLOAT32, Array
 from micrort.ir.frozen import frozen

@@ -9,11 +9,12 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from contextvars import ContextVar
-from typing import TYPE_CHECKING, NamedTuple
+from typing import TYPE_CHECKING
 
 import numpy as np
 
 from micrort.errors import InputError, MicrortError, ModelError
+from micrort.host.tuples import NamedTuple
 from micrort.ir.branches import Nesting, find_branches
 from micrort.ir.dim import ShapeError
 from micrort.ir.dtypes import Array

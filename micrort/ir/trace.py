@@ -7,9 +7,10 @@ takes from a size leaves a guard here. So what it makes is right for all the siz
 from __future__ import annotations
 
 import math
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal
 
 from micrort.errors import Origin
+from micrort.host.tuples import NamedTuple
 from micrort.ir.expr import Atom, Dim, Expr, Monomial, Points, Terms, bounds_of, points_of, terms_of
 
 MAX_SYMBOL = 2**31 - 1  # the longest axis that a step can have

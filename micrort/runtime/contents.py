@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, NamedTuple, Protocol
+from typing import TYPE_CHECKING, Protocol
 
 import numpy as np
 
 from micrort.errors import InputError
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import Shape
 from micrort.ir.dtypes import Array
 from micrort.runtime.plans import AnyPlan, SavedPlan

@@ -5,12 +5,12 @@ from __future__ import annotations
 import struct
 from collections.abc import Sequence
 from itertools import accumulate
-from typing import NamedTuple
 
 import numpy as np
 
 from micrort.engine import ACTIONS, ALIGNMENT
 from micrort.errors import Origin
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dtypes import Array
 from micrort.runtime.records import aligned_bytes
 

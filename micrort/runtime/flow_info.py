@@ -5,11 +5,12 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import accumulate
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from micrort.errors import Origin
+from micrort.host.tuples import NamedTuple
 from micrort.runtime.contents import Flow
 from micrort.runtime.contexts import Contexts
 from micrort.runtime.executable import Executable

@@ -4,12 +4,13 @@ from __future__ import annotations
 
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any
 
 from micrort import engine
 from micrort.errors import InputError
 from micrort.host.memory import allocate, check_memory, machine_memory, memory_ceiling
 from micrort.host.threads import reachable_cores
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import ShapeError
 from micrort.ir.dtypes import Array, DType, dtype_named
 from micrort.ir.frozen import mutable

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import Any, NamedTuple, Protocol
+from typing import Any, Protocol
 
 import numpy as np
 
 from micrort.engine import KIND_NAMES
 from micrort.errors import Origin
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dtypes import Array
 from micrort.runtime.info import Allocation, StepInfo
 from micrort.runtime.records import Records, Signature, signature_of

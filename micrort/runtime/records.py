@@ -4,12 +4,12 @@ from __future__ import annotations
 
 import struct
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 import numpy as np
 
 from micrort import engine
 from micrort.engine import TYPE_NAMES, TYPE_NUMBERS
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dtypes import Array, DType, dtype_named, name_of
 
 

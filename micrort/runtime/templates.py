@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
 from micrort import engine
 from micrort.errors import Origin
 from micrort.host.memory import aligned_copy, allocate, machine_memory
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import Shape
 from micrort.ir.dtypes import Array
 from micrort.ir.frozen import frozen

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import DeclaredDim, DeclaredShape, is_fixed, shape_from
 from micrort.ir.graph import Graph, Value, constant, origins_of, set_origins
 from micrort.ir.specialise import specialise

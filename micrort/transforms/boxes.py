@@ -6,12 +6,12 @@ The threshold comes first, so that all else is done only for the few anchors tha
 from __future__ import annotations
 
 from collections.abc import Mapping
-from typing import NamedTuple
 
 import numpy as np
 
 from micrort.compiler import describe_signature
 from micrort.errors import InputError, Origin
+from micrort.host.tuples import NamedTuple
 from micrort.ir.boxes import Boxes
 from micrort.ir.dim import DeclaredShape
 from micrort.ir.dtypes import FLOAT32, INT64

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import re
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
 
 from micrort.errors import InputError
+from micrort.host.tuples import NamedTuple
 from micrort.ir.boxes import HEADS
 from micrort.ir.dim import ceil_div
 from micrort.ir.dtypes import FLOAT32

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import Shape, is_fixed, is_one, surely_same
 from micrort.ir.graph import Graph, Value
 from micrort.ops.lowering.views import matching_axes

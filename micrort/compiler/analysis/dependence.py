@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Iterator
-from typing import NamedTuple
 
+from micrort.host.tuples import NamedTuple
 from micrort.ir.graph import Graph, Node, Value
 from micrort.ir.op import Composite, Failure, Op
 from micrort.ops.math.elementwise import Binary, Cast, Unary

@@ -9,8 +9,8 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterable, Mapping, Sequence
-from typing import NamedTuple
 
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import DeclaredDim, DeclaredShape, is_free
 from micrort.ir.graph import Graph, Value
 from micrort.ir.window import Window

@@ -5,11 +5,10 @@ They are made last first, so that by the time of each it is known what the later
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from micrort.compiler.analysis.discontinuities import HANDED
 from micrort.compiler.flow.commands import RunBlock, Variable, encode
 from micrort.compiler.flow.placement import Place, Placement
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dtypes import BOOL
 from micrort.ir.graph import ABSENT, Graph, Node, Value, constant, integers
 from micrort.ir.op import apply, apply_like

@@ -13,7 +13,7 @@ import random
 from collections import Counter, defaultdict
 from collections.abc import Container, Iterator, Mapping, Sequence
 from functools import cache
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -22,6 +22,7 @@ from micrort.compiler.block import Block, Traced
 from micrort.compiler.candidates import LARGE_SIZES, MAX_COMMON_SIZE, ORDINARY_SIZES, Candidates
 from micrort.compiler.plan.program import words_of
 from micrort.errors import Problem
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import DeclaredShape, Shape
 from micrort.ir.dtypes import INT32, INT64, Array
 from micrort.ir.limits import MAX_SHAPE_INPUT_SIZE

@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import reduce
-from typing import NamedTuple
 
 from micrort.compiler.analysis.discontinuities import Discontinuities, is_power_of_two
 from micrort.compiler.passes.arithmetic import (
@@ -20,6 +19,7 @@ from micrort.compiler.passes.arithmetic import (
     variable,
     with_number,
 )
+from micrort.host.tuples import NamedTuple
 from micrort.ir.graph import Value
 from micrort.ir.op import apply
 from micrort.ir.pattern import Either, Match, Pattern, match

@@ -11,8 +11,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterator, Sequence
 from itertools import permutations
-from typing import NamedTuple
 
+from micrort.host.tuples import NamedTuple
 from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value
 from micrort.ir.pattern import Any, Match, Pattern, Unshared, match_each

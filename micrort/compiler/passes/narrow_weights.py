@@ -5,12 +5,12 @@ from __future__ import annotations
 import math
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
 from micrort.compiler.passes.tied_weights import is_table_lookup, read_from_panels
 from micrort.host.staging import staging
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dtypes import FLOAT32, Array, is_8_bit
 from micrort.ir.graph import Value, constant, integers
 from micrort.ir.op import apply, apply_like

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Hashable
 from dataclasses import replace
-from typing import NamedTuple
 
 import numpy as np
 
@@ -12,6 +11,7 @@ from micrort.compiler.analysis.zeros import gains_by_skipping_zeros
 from micrort.engine import ALIGNMENT, PANEL
 from micrort.host.memory import allocate
 from micrort.host.staging import staging
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import is_fixed, round_up
 from micrort.ir.dtypes import FLOAT32, Array, DType
 from micrort.ir.graph import Graph, Value

@@ -6,10 +6,9 @@ each step for each band, which reads its weights again.
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from micrort.compiler.plan.chain_rules import Link
 from micrort.engine import RING_BYTES, ring_budget
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import typical
 from micrort.ops.lowering.steps import Band, ConvStep, DepthwiseStep, FrameStep, PoolStep, ResizeStep, Step
 from micrort.ops.lowering.views import Buffer

@@ -5,9 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from typing import NamedTuple
 
 from micrort.engine import MAX_CHAIN
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import Shape, generic, is_one, is_same, surely_same
 from micrort.ops.lowering.steps import Step
 from micrort.ops.lowering.views import Buffer, View

@@ -10,11 +10,11 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from contextvars import ContextVar
 from functools import cache
-from typing import NamedTuple
 
 from micrort.compiler.plan.chain_cost import ChainCost, StepCost
 from micrort.compiler.plan.chain_rules import links_back_from, possible_rings
 from micrort.compiler.plan.lean_chains import leanest_starts
+from micrort.host.tuples import NamedTuple
 from micrort.ops.lowering.steps import Chain, Step
 
 _is_lean = ContextVar("is_lean", default=False)

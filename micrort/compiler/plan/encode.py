@@ -5,7 +5,7 @@ from __future__ import annotations
 import struct
 from collections.abc import Sequence
 from itertools import cycle, islice
-from typing import Any, NamedTuple, TypeVar
+from typing import Any, TypeVar
 
 from micrort.engine import (
     ARITHMETICS,
@@ -25,6 +25,7 @@ from micrort.engine import (
     encode_step,
 )
 from micrort.errors import LimitError
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import is_symbolic
 from micrort.ir.dtypes import Array, name_of
 from micrort.ops.lowering.steps import (

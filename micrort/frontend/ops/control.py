@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from functools import partial
 from itertools import islice
-from typing import NamedTuple
 
 from micrort.errors import ModelError, UnsupportedError
 from micrort.frontend.reader import Call, Capture, Subgraph, Tensor, need_all, need_bools, need_integers, reads
 from micrort.frontend.sequences import MAX_SEQUENCE, UNKNOWN_LENGTH, is_sequence, items_of, sequence_of
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dtypes import INT64
 from micrort.ir.graph import ABSENT, Value, constant
 from micrort.ir.op import apply, apply_all

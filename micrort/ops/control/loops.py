@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from itertools import count
-from typing import NamedTuple
 
 import numpy as np
 
 from micrort.errors import ModelError
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, axis_of, free, is_free
 from micrort.ir.dtypes import BOOL, INT64, Array, DType
 from micrort.ir.frozen import frozen, frozen_by_identity

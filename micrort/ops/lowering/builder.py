@@ -11,12 +11,12 @@ from __future__ import annotations
 
 import math
 from operator import methodcaller
-from typing import NamedTuple
 
 import numpy as np
 
 from micrort.engine import MAX_STEP_RANK
 from micrort.errors import Origin, UnsupportedError
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import Shape, generic, is_one, is_same, is_surely_positive
 from micrort.ir.dtypes import FLOAT32, FLOAT64, INT64, Array, DType
 from micrort.ir.graph import Value

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import math
 from dataclasses import field, replace
-from typing import NamedTuple
 
 import numpy as np
 
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import is_one, is_same
 from micrort.ir.dtypes import FLOAT32, UINT8, Array, name_of
 from micrort.ir.frozen import frozen_by_identity

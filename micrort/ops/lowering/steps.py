@@ -5,9 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import replace
 from functools import cached_property
-from typing import Any, ClassVar, NamedTuple
+from typing import Any, ClassVar
 
 from micrort.errors import Origin
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dtypes import Array
 from micrort.ir.frozen import by_keywords, mutable
 from micrort.ir.window import Window

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
-
 from micrort.engine import ALIGNMENT
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import round_up
 from micrort.ir.dtypes import FLOAT32, INT32, Array, DType
 from micrort.ops.lowering.views import Buffer, View, dense_strides, row_major

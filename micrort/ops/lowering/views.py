@@ -6,10 +6,11 @@ import math
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from itertools import pairwise
-from typing import Literal, NamedTuple
+from typing import Literal
 
 import numpy as np
 
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import Shape, example, generic, is_one, is_same, is_symbolic, minimum, surely_same, with_size
 from micrort.ir.dtypes import Array, DType
 

@@ -11,11 +11,11 @@ import math
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, product
-from typing import NamedTuple
 
 import numpy as np
 
 from micrort.errors import ModelError
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import Shape, ShapeError, Undecided, ceil_div, is_fixed, is_free, maximum
 from micrort.ir.dtypes import Array, DType, widened
 from micrort.ir.frozen import frozen

@@ -6,9 +6,9 @@ import math
 import re
 from collections.abc import Iterable, Sequence
 from itertools import combinations
-from typing import NamedTuple
 
 from micrort.errors import ModelError
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, broadcast, generic, is_fixed, is_free, is_same
 from micrort.ir.frozen import frozen
 from micrort.ir.graph import Value

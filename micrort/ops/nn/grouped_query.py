@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple
 
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, free, is_fixed, maximum
 from micrort.ir.dtypes import INT64, DType
 from micrort.ir.frozen import frozen

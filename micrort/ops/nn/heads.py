@@ -5,8 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Iterable
 from functools import reduce
-from typing import NamedTuple
 
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import Shape, ShapeError, Undecided, agree, broadcast_to, is_fixed, is_one, is_same, is_symbolic
 from micrort.ir.dtypes import INT64, DType
 from micrort.ir.frozen import frozen

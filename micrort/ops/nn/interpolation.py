@@ -5,10 +5,11 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from fractions import Fraction
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import maximum, minimum
 from micrort.ir.dtypes import FLOAT32, INT32, INT64, Array, DType
 from micrort.ir.frozen import frozen

@@ -5,12 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Sequence
 from dataclasses import field, replace
-from typing import NamedTuple, TypeVar
+from typing import TypeVar
 
 import numpy as np
 
 from micrort.engine import PANEL
 from micrort.host.staging import staged_zeros
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import ceil_div, round_up
 from micrort.ir.dtypes import FLOAT32, INT32, UINT8, Array
 from micrort.ir.frozen import frozen

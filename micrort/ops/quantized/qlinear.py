@@ -6,8 +6,9 @@ That is how the QDQ form spells them, so the pass `fuse_qdq` finds the integer k
 from __future__ import annotations
 
 from collections.abc import Sequence
-from typing import ClassVar, NamedTuple
+from typing import ClassVar
 
+from micrort.host.tuples import NamedTuple
 from micrort.ir.dtypes import FLOAT32, DType
 from micrort.ir.frozen import frozen
 from micrort.ir.graph import ABSENT, Value, constant
