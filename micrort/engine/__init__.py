@@ -7,7 +7,6 @@ engine, and the planner reads them here.
 from __future__ import annotations
 
 import os
-from enum import IntEnum
 from functools import cache
 from importlib.util import find_spec
 
@@ -65,48 +64,44 @@ decode_ports = _native.decode_ports
 decode_metadata = _native.decode_metadata
 
 
-def _limit(name: str) -> int:
-    return int(_native.Limit[name])
+ALIGNMENT = _native.ALIGNMENT
+PANEL = _native.PANEL
+QUAD = _native.QUAD
+HEAD_AXES = _native.HEAD_AXES
+MAX_MASKS = _native.MAX_MASKS
+LEVELS = _native.LEVELS
+MAX_HEAD_SIZES = _native.MAX_HEAD_SIZES
+MAX_DYNAMIC_DEPTH = _native.MAX_DYNAMIC_DEPTH
+RING_BYTES = _native.RING_BYTES
+MAX_STEP_RANK = _native.MAX_STEP_RANK
+MAX_OPERANDS = _native.MAX_OPERANDS
+MAX_INSTRUCTIONS = _native.MAX_INSTRUCTIONS
+MAX_PRELUDE = _native.MAX_PRELUDE
+MAX_CHAIN = _native.MAX_CHAIN
+MAX_GEMV_OUTPUTS = _native.MAX_GEMV_OUTPUTS
+MAX_INTEGER_TAPS = _native.MAX_INTEGER_TAPS
+MAX_PLANAR_CHANNELS = _native.MAX_PLANAR_CHANNELS
+MAX_BIN_SAMPLES = _native.MAX_BIN_SAMPLES
+MAX_SAMPLING_RATIO = _native.MAX_SAMPLING_RATIO
 
 
-ALIGNMENT = _limit("ALIGNMENT")
-PANEL = _limit("PANEL")
-QUAD = _limit("QUAD")
-HEAD_AXES = _limit("HEAD_AXES")
-MAX_MASKS = _limit("MAX_MASKS")
-LEVELS = _limit("LEVELS")
-MAX_HEAD_SIZES = _limit("MAX_HEAD_SIZES")
-MAX_DYNAMIC_DEPTH = _limit("MAX_DYNAMIC_DEPTH")
-RING_BYTES = _limit("RING_BYTES")
-MAX_STEP_RANK = _limit("MAX_STEP_RANK")
-MAX_OPERANDS = _limit("MAX_OPERANDS")
-MAX_INSTRUCTIONS = _limit("MAX_INSTRUCTIONS")
-MAX_PRELUDE = _limit("MAX_PRELUDE")
-MAX_CHAIN = _limit("MAX_CHAIN")
-MAX_GEMV_OUTPUTS = _limit("MAX_GEMV_OUTPUTS")
-MAX_INTEGER_TAPS = _limit("MAX_INTEGER_TAPS")
-MAX_PLANAR_CHANNELS = _limit("MAX_PLANAR_CHANNELS")
-MAX_BIN_SAMPLES = _limit("MAX_BIN_SAMPLES")
-MAX_SAMPLING_RATIO = _limit("MAX_SAMPLING_RATIO")
-
-
-def _numbers(enum: type[IntEnum]) -> dict[str, int]:
+def _numbers(prefix: str) -> dict[str, int]:
     """Name an enum's members as Python does: in lower case, and without their prefix."""
-    return {name.partition("_")[2].lower(): int(member) for name, member in enum.__members__.items()}
+    return {name[len(prefix) :].lower(): number for name, number in vars(_native).items() if name.startswith(prefix)}
 
 
-KINDS = _numbers(_native.Kind)
-SPACES = _numbers(_native.Space)
-TYPE_NUMBERS = _numbers(_native.Type)
-FUNCTION_NUMBERS = _numbers(_native.Function)
-WEIGHT_LAYOUTS = _numbers(_native.WeightLayout)
-ARITHMETICS = _numbers(_native.Arithmetic)
-CELLS = _numbers(_native.Cell)
-PIXEL_LAYOUTS = _numbers(_native.PixelLayout)
-SIZE_OPERATORS = _numbers(_native.SizeOperator)
-BLANK_TARGETS = _numbers(_native.BlankTarget)
-BLANK_FORMATS = _numbers(_native.BlankFormat)
-ACTIONS = _numbers(_native.Action)
+KINDS = _numbers("K_")
+SPACES = _numbers("S_")
+TYPE_NUMBERS = _numbers("T_")
+FUNCTION_NUMBERS = _numbers("F_")
+WEIGHT_LAYOUTS = _numbers("L_")
+ARITHMETICS = _numbers("M_")
+CELLS = _numbers("C_")
+PIXEL_LAYOUTS = _numbers("P_")
+SIZE_OPERATORS = _numbers("O_")
+BLANK_TARGETS = _numbers("B_")
+BLANK_FORMATS = _numbers("N_")
+ACTIONS = _numbers("A_")
 KIND_NAMES = {number: name for name, number in KINDS.items()}
 TYPE_NAMES = {number: name for name, number in TYPE_NUMBERS.items()}
 

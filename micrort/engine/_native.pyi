@@ -1,6 +1,5 @@
 from collections.abc import Callable, Mapping, Sequence
 from contextvars import ContextVar
-from enum import IntEnum
 from typing import Any
 
 from micrort.ir.dtypes import Array, DType
@@ -13,19 +12,25 @@ MAX_REGISTER: int
 
 stop_check: ContextVar[Callable[[], None] | None]
 
-Limit: type[IntEnum]
-Kind: type[IntEnum]
-Type: type[IntEnum]
-Space: type[IntEnum]
-Function: type[IntEnum]
-Arithmetic: type[IntEnum]
-WeightLayout: type[IntEnum]
-PixelLayout: type[IntEnum]
-Cell: type[IntEnum]
-SizeOperator: type[IntEnum]
-BlankTarget: type[IntEnum]
-BlankFormat: type[IntEnum]
-Action: type[IntEnum]
+ALIGNMENT: int
+PANEL: int
+QUAD: int
+HEAD_AXES: int
+MAX_MASKS: int
+LEVELS: int
+MAX_HEAD_SIZES: int
+MAX_DYNAMIC_DEPTH: int
+RING_BYTES: int
+MAX_STEP_RANK: int
+MAX_OPERANDS: int
+MAX_INSTRUCTIONS: int
+MAX_PRELUDE: int
+MAX_CHAIN: int
+MAX_GEMV_OUTPUTS: int
+MAX_INTEGER_TAPS: int
+MAX_PLANAR_CHANNELS: int
+MAX_BIN_SAMPLES: int
+MAX_SAMPLING_RATIO: int
 
 class BadInput(Exception): ...
 class StepTooLarge(Exception): ...

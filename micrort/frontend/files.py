@@ -7,7 +7,6 @@ import copy
 import os
 import stat
 from collections.abc import Collection
-from pathlib import Path
 from typing import Any
 
 from micrort.errors import InputError, ModelError
@@ -54,15 +53,15 @@ class OnnxFile(NamedTuple):
     """A parsed file. It can be loaded any number of times, and is not parsed again."""
 
     model: Message
-    folder: Path | None = None  # that its external data is in
-    paths: Collection[Path] = ()  # its own and those of its external data, also if no output needs that
+    folder: str | None = None  # that its external data is in
+    paths: Collection[str] = ()  # its own and those of its external data, also if no output needs that
     source: ModelBytes | None = None  # that its large tensors are still in, if it was skimmed
 
     def __reduce__(self) -> tuple[Any, ...]:
         return parse, (whole_model(self).SerializeToString(), self.folder)
 
 
-def parse(source: Source, folder: Path | None = None) -> OnnxFile:
+def parse(source: Source, folder: str | None = None) -> OnnxFile:
     """Parse a model, unless that has been done, and note the files that it is read from.
 
     Its external data is looked for in `folder`, if one is given, and otherwise beside it.
@@ -82,9 +81,9 @@ def whole_model(file: OnnxFile) -> Message:
     return model
 
 
-def _parse_source(source: Source, folder: Path | None) -> OnnxFile:
+def _parse_source(source: Source, folder: str | None) -> OnnxFile:
     if isinstance(source, str | os.PathLike):
-        return _parse_path(Path(source), folder)
+        return _parse_path(os.fspath(source), folder)
     if isinstance(source, bytes | bytearray | memoryview):
         model, skimmed, _ = _parse_model(InMemory(bytes(source), "the model"))
     elif type(source).__name__ == "ModelProto":
@@ -94,17 +93,17 @@ def _parse_source(source: Source, folder: Path | None) -> OnnxFile:
     return OnnxFile(model, folder, _data_files(folder, _locations(model)) if folder else (), skimmed)
 
 
-def _parse_path(path: Path, folder: Path | None) -> OnnxFile:
+def _parse_path(path: str, folder: str | None) -> OnnxFile:
     model, skimmed, may_be_external = _parse_model(_open(path))
     locations = _locations(model) if may_be_external else []
     folder = folder or _data_folder(path, locations)
     return OnnxFile(model, folder, {path, *_data_files(folder, locations)}, skimmed)
 
 
-def data_files_of(path: Path) -> set[Path] | None:
+def data_files_of(path: str | os.PathLike[str]) -> set[str] | None:
     """Return the files that an ONNX model keeps its external data in, or None if `path` is not such a model."""
     try:
-        if not os.path.isfile(path):
+        if not os.path.isfile(path := os.fspath(path)):
             return None
         locations = _locations(_parse_model(_open(path)).model)
     except ModelError:
@@ -112,36 +111,16 @@ def data_files_of(path: Path) -> set[Path] | None:
     return _data_files(_data_folder(path, locations), locations)
 
 
-def _data_files(folder: Path, locations: list[Message]) -> set[Path]:
-    return {folder / location for location in {str(entry.value) for entry in locations}}
+def _data_files(folder: str, locations: list[Message]) -> set[str]:
+    return {os.path.join(folder, str(entry.value)) for entry in locations}
 
 
-def _data_folder(path: Path, locations: list[Message]) -> Path:
-    """Choose the folder that external data is read from.
+def _data_folder(path: str, locations: list[Message]) -> str:
+    if locations and os.path.islink(path):
+        from micrort.frontend.external import folder_of_link
 
-    If a model and its data are links into one other folder, it is that folder, and the locations are rewritten to
-    the names there. They can then reach only what they could if the model were loaded by its real path.
-    """
-    if not locations or not path.is_symlink():
-        return path.parent
-    real_folder = Path(os.path.realpath(path)).parent
-    names = {}
-    for location in {str(entry.value) for entry in locations}:
-        if os.path.isabs(location) or ".." in Path(location).parts:
-            return path.parent
-        if os.path.exists(path.parent / location):
-            real = Path(os.path.realpath(path.parent / location))
-            if real.parent != real_folder and real != real_folder / location:
-                return path.parent
-            names[location] = str(real.relative_to(real_folder))
-        elif os.path.exists(real_folder / location):
-            names[location] = location
-    if not names or not all(name.isprintable() for name in names.values()):  # Protobuf holds only UTF-8.
-        return path.parent
-    for entry in locations:
-        if entry.value in names:
-            entry.value = names[entry.value]
-    return real_folder
+        return str(folder_of_link(path, locations))
+    return os.path.dirname(path) or os.curdir
 
 
 def _locations(model: Message) -> list[Message]:
@@ -174,7 +153,7 @@ def _tensors(model: Message) -> list[Message]:
     return tensors + [part for tensor in sparse for part in (tensor.values, tensor.indices)]
 
 
-def _open(path: Path) -> ModelBytes:
+def _open(path: str) -> ModelBytes:
     try:
         mode = os.stat(path).st_mode
         if stat.S_ISDIR(mode):
@@ -183,8 +162,8 @@ def _open(path: Path) -> ModelBytes:
             raise ModelError(f"{path} is a device, not a file")
         with open(path, "rb", buffering=0) as file:
             if stat.S_ISREG(os.fstat(file.fileno()).st_mode):
-                return InFile(file.fileno(), str(path))
-            return InMemory(file.read(), str(path))  # A pipe can be read only once.
+                return InFile(file.fileno(), path)
+            return InMemory(file.read(), path)  # A pipe can be read only once.
     except (OSError, ValueError) as error:
         raise ModelError(f"cannot read {path}: {getattr(error, 'strerror', error)}") from error
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Sequence
-from pathlib import Path
 
 from micrort.errors import InputError, MicrortError, ModelError, Problem, UnsupportedError, refusal
 from micrort.frontend.fields import declared_shape, function_key, initializers_of, metadata_of, opsets_of, text_of
@@ -54,7 +53,7 @@ def read_inner_tensors(model: Message) -> dict[str, Tensor]:
     return scope.tensors
 
 
-def _main_scope(model: Message, folder: Path | None) -> tuple[Scope, dict[str, Value]]:
+def _main_scope(model: Message, folder: str | None) -> tuple[Scope, dict[str, Value]]:
     """Return the names of the main graph, and its inputs."""
     proto = model.graph
     reading = Reading(folder, {function_key(function, function.name): function for function in model.functions})
@@ -68,7 +67,7 @@ def _main_scope(model: Message, folder: Path | None) -> tuple[Scope, dict[str, V
     return scope, inputs
 
 
-def _read_model(model: Message, folder: Path | None, outputs: Sequence[str] | None) -> ImportedModel:
+def _read_model(model: Message, folder: str | None, outputs: Sequence[str] | None) -> ImportedModel:
     scope, inputs = _main_scope(model, folder)
     proto, reading = model.graph, scope.reading
     for name in outputs or ():

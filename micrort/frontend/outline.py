@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import copy
 from collections.abc import Collection, Iterator, Sequence
-from pathlib import Path
 
 from micrort.errors import Origin
 from micrort.frontend.fields import declared_shape, initializers_of, metadata_of, origin_of, text_of
@@ -59,7 +58,7 @@ def read_outline(source: Source) -> Outline:
     )
 
 
-def with_outputs(source: Source, names: Sequence[str]) -> tuple[bytes, Path | None]:
+def with_outputs(source: Source, names: Sequence[str]) -> tuple[bytes, str | None]:
     """Return the file with these tensors as its outputs, and the folder that its external data is in."""
     file = parse(source)
     model = whole_model(file)

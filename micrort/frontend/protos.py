@@ -6,7 +6,7 @@ import importlib
 import importlib.util
 import sys
 from functools import cache
-from pathlib import Path
+from os.path import dirname, isfile, join
 from typing import Any
 
 Message = Any
@@ -16,7 +16,7 @@ Message = Any
 def messages() -> Any:
     """Return the module that holds ONNX's message classes."""
     package = None if "onnx" in sys.modules else importlib.util.find_spec("onnx")
-    if package and package.origin and (path := Path(package.origin).with_name("onnx_ml_pb2.py")).is_file():
+    if package and package.origin and isfile(path := join(dirname(package.origin), "onnx_ml_pb2.py")):
         # Protobuf knows a message by its descriptor, so a later `import onnx` gets these same classes.
         spec = importlib.util.spec_from_file_location(f"{__name__}.onnx_ml_pb2", path)
         if spec and spec.loader:

@@ -5,12 +5,10 @@ So nodes may come in any order, and those that no output needs are never judged.
 
 from __future__ import annotations
 
-import zlib
 from collections import Counter
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 from micrort.errors import LimitError, MicrortError, ModelError, Problem, UnsupportedError
@@ -44,7 +42,7 @@ WITH_GRAPHS = ("If", "Loop", "Scan", "SequenceMap")
 class Reading:
     """What all the scopes of one model share."""
 
-    folder: Path | None
+    folder: str | None
     functions: dict[tuple[str, str, str], Message]
     unsupported: list[Problem] = field(default_factory=list)
     draws: Counter[int] = field(default_factory=Counter)  # by the checksum of a random node's first output name
@@ -187,7 +185,9 @@ class Scope:
 
     def _next_draw(self, node: Message) -> Draw:
         """Tell a draw by its tensor's name, so that it is the same whichever of the model's outputs are read."""
-        checksum = zlib.crc32(text_of(node.output[0]).encode())
+        from zlib import crc32
+
+        checksum = crc32(text_of(node.output[0]).encode())
         self.reading.draws[checksum] += 1
         return Draw((checksum, self.reading.draws[checksum]), self.turns())
 

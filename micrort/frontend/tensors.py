@@ -3,19 +3,14 @@
 from __future__ import annotations
 
 import math
-import os
-import re
-import stat
 from collections.abc import Sequence
 from functools import cache
-from pathlib import Path
 
 import numpy as np
 
 from micrort.errors import ModelError, UnsupportedError
-from micrort.frontend.files import GIT_LFS, LOOK_ALIKES
 from micrort.frontend.protos import Message, messages
-from micrort.frontend.skimming import InFile, read_skipped, skipped_place
+from micrort.frontend.skimming import read_skipped, skipped_place
 from micrort.ir.dim import Shape
 from micrort.ir.dtypes import Array, DType, dtype_named, is_half, name_of
 from micrort.ir.limits import check_rank, check_tensor, count_folded, count_stored
@@ -63,7 +58,7 @@ def element_type(number: int) -> DType:
     raise UnsupportedError(f"type {known.Name(number).lower() if number in known.values() else number}")
 
 
-def read_tensor(tensor: Message, folder: Path | None) -> Array:
+def read_tensor(tensor: Message, folder: str | None) -> Array:
     """Read a TensorProto or a SparseTensorProto. Its external data, if it has any, is in `folder`."""
     if tensor.DESCRIPTOR.name == "SparseTensorProto":
         return _densified(tensor, folder)
@@ -71,7 +66,9 @@ def read_tensor(tensor: Message, folder: Path | None) -> Array:
     count, is_four_bit = math.prod(shape), name_of(dtype) in FOUR_BIT_TYPES
     size = (count + 1) // 2 if is_four_bit else count * dtype.itemsize
     if tensor.data_location == EXTERNAL:
-        raw: bytes | Array = _external_bytes(tensor, folder, size)
+        from micrort.frontend.external import external_bytes
+
+        raw: bytes | Array = external_bytes(tensor, folder, size)
     else:
         raw = _own_bytes(tensor, dtype)
         if len(raw) != size:
@@ -109,7 +106,7 @@ def _type_and_shape(tensor: Message, dims: Sequence[int]) -> tuple[DType, Shape]
     return element_type(number), shape
 
 
-def _densified(sparse: Message, folder: Path | None) -> Array:
+def _densified(sparse: Message, folder: str | None) -> Array:
     """Expand a sparse tensor, whose indices count through the flattened tensor or are rows of coordinates."""
     dtype, shape = _type_and_shape(sparse.values, sparse.dims)
     values, indices = read_tensor(sparse.values, folder), read_tensor(sparse.indices, folder)
@@ -124,37 +121,3 @@ def _densified(sparse: Message, folder: Path | None) -> Array:
     dense = np.zeros(extents, dtype)
     dense[tuple(rows.T)] = values
     return dense.reshape(shape)
-
-
-def _external_bytes(tensor: Message, folder: Path | None, size: int) -> Array:
-    """Read a tensor's bytes from the file that it names."""
-    entries = {entry.key: str(entry.value) for entry in tensor.external_data}
-    location, offset = entries.get("location", ""), entries.get("offset", "0")
-    what = f'the data of tensor "{tensor.name}"'
-    if folder is None:
-        raise ModelError(f'{what} is in another file, "{location}": load the model by its path')
-    if "\0" in location or not _belongs_to(folder, path := folder / location):
-        raise ModelError(f'{what} is said to be at "{location}", outside the model\'s folder')
-    if not re.fullmatch("[0-9]{1,19}", offset) or entries.get("length", "0") not in ("0", str(size)):
-        raise ModelError(f"{what} takes {size} bytes, but is said to be {entries}")
-    try:
-        if not stat.S_ISREG(path.stat().st_mode):  # Opening a pipe would wait for ever.
-            raise ModelError(f"{what} should be in {path}, which is not a file")
-        with path.open("rb") as file:
-            if file.read(len(GIT_LFS)) == GIT_LFS:
-                raise ModelError(f"{what} should be in {path}, but that is {LOOK_ALIKES[GIT_LFS]}")
-            if int(offset) + size > os.fstat(file.fileno()).st_size:
-                raise ModelError(f"{what} is cut short: {path} is truncated")
-            count_stored(size)
-            return InFile(file.fileno(), str(path)).read_array(int(offset), size)
-    except OSError as error:
-        raise ModelError(f"{what} should be in {path}, beside the model: {error.strerror}") from error
-
-
-def _belongs_to(folder: Path, path: Path) -> bool:
-    """Tell whether a file is in the folder, or is linked from a Hugging Face snapshot to that cache's blobs."""
-    real, real_folder = Path(os.path.realpath(path)), Path(os.path.realpath(folder))
-    if real.is_relative_to(real_folder):
-        return True
-    blobs = [parent.parent / "blobs" for parent in real_folder.parents if parent.name == "snapshots"]
-    return real.parent in blobs and Path(os.path.realpath(path.parent)).is_relative_to(real_folder)

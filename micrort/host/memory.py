@@ -8,7 +8,6 @@ import os
 import sys
 from functools import cache
 from itertools import pairwise
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -23,15 +22,15 @@ HUGE_PAGE = 2 << 20
 SMALL = 128 << 10
 
 
-def available_memory(root: Path = Path("/")) -> int:
+def available_memory(root: str = "/") -> int:
     """Return the machine's bytes of memory, or fewer if the process's cgroup, or one above it, has a limit."""
     limits = [sys.maxsize]
     with contextlib.suppress(AttributeError, ValueError, OSError):
         limits.append(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE"))
     for folder in cgroup_folders("memory", root):
-        words = read_words(folder / "memory.max") + read_words(folder / "memory.limit_in_bytes")  # versions 2 and 1
+        words = read_words(folder, "memory.max") + read_words(folder, "memory.limit_in_bytes")  # versions 2 and 1
         # Version 1 also tells of a limit on a cgroup above those that are mounted.
-        statistics = read_words(folder / "memory.stat")
+        statistics = read_words(folder, "memory.stat")
         words += [value for name, value in pairwise(statistics) if name == "hierarchical_memory_limit"]
         limits += [int(word) for word in words if word.isdecimal()]  # "max" is no limit
     return min(limit for limit in limits if limit > 0)

@@ -6,7 +6,6 @@ import contextlib
 import os
 from collections.abc import Iterable, Iterator
 from contextvars import ContextVar
-from pathlib import Path
 
 from micrort.host.tuples import NamedTuple
 
@@ -48,7 +47,7 @@ def identity_of(path: str | os.PathLike[str]) -> tuple[int, ...] | None:
     return status.st_dev, status.st_ino, status.st_size, status.st_mtime_ns
 
 
-def is_source(path: Path) -> bool:
+def is_source(path: str | os.PathLike[str]) -> bool:
     """Tell whether a file is among those of the recordings that are under way, by any name."""
     identity = identity_of(path)
     return any(identity in (file.identity, identity_of(file.path)) for files in _recordings.get() for file in files)

@@ -6,7 +6,6 @@ import math
 import os
 from collections.abc import Collection, Iterator
 from numbers import Integral
-from pathlib import Path
 
 from micrort import engine
 from micrort.errors import InputError
@@ -44,10 +43,10 @@ def _all_cpus() -> range:
     return range(os.cpu_count() or 1)
 
 
-def cpu_quotas(root: Path = Path("/")) -> Iterator[float]:
+def cpu_quotas(root: str = "/") -> Iterator[float]:
     """Yield the quotas, in cores, of the process's cgroup and each one above it, in either version of cgroups."""
     for folder in cgroup_folders("cpu", root):
-        words = read_words(folder / "cpu.max")
-        words = words or read_words(folder / "cpu.cfs_quota_us") + read_words(folder / "cpu.cfs_period_us")
+        words = read_words(folder, "cpu.max")
+        words = words or read_words(folder, "cpu.cfs_quota_us") + read_words(folder, "cpu.cfs_period_us")
         if len(words) == 2 and all(word.isdecimal() and int(word) for word in words):
             yield int(words[0]) / int(words[1])

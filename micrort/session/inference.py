@@ -9,7 +9,6 @@ import warnings
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict, field
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -212,7 +211,7 @@ def _load(source: Source, options: SessionOptions) -> tuple[Model, Overrides | N
     if is_compiled(source):
         return seeded(load(source, threads=threads)), None
     folder = options._entries.get(EXTERNAL_DATA_FOLDER)
-    file = parse(source, Path(folder) if folder else None)
+    file = parse(source, folder or None)
     model = seeded(load(file, threads=threads))
     if not overridable_initializers(file):
         return model, None

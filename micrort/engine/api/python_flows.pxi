@@ -35,11 +35,11 @@ cdef struct Observer:
 
 cdef arithmetic_of(const Job* job):
     """Return the type in which a job multiplies, or None unless its step leaves a choice."""
-    if job.step.kind not in (K_CONV, K_MATMUL) or job.step.options.conv.arithmetic == A_FLOAT32:
+    if job.step.kind not in (K_CONV, K_MATMUL) or job.step.options.conv.arithmetic == M_FLOAT32:
         return None
     if not job.multiply_rounded:
         return "float32"
-    return "float16" if job.step.options.conv.arithmetic == A_FLOAT16 else "bfloat16"
+    return "float16" if job.step.options.conv.arithmetic == M_FLOAT16 else "bfloat16"
 
 
 cdef list outline_of(const Schedule* schedule):

@@ -1,6 +1,6 @@
 # The types of elements, and the functions of them. Numbers are stored in saved plans: add new ones at the end.
 
-cpdef enum Type:
+cpdef enum:  # the types of elements
     # The two low bits hold the logarithm of the size.
     T_BOOL = 0x10
     T_INT8 = 0x20
@@ -17,7 +17,7 @@ cpdef enum Type:
     T_FLOAT64 = 0x33
 
 
-cpdef enum Function:
+cpdef enum:  # elementwise functions
     F_IDENTITY = 0
     F_CONSTANT = 1      # alpha
     # One argument.

@@ -7,7 +7,7 @@
 from libc.stdint cimport uint32_t, uint64_t
 
 
-cpdef enum Action:
+cpdef enum:  # the actions of commands
     A_RUN = 1          # block a
     A_JUMP = 2         # to command a
     A_JUMP_UNLESS = 3  # the same, unless variable b, which is one bool, is true

@@ -1,8 +1,7 @@
 # The numbers on which the planner and the engine must agree. This is their only declaration.
-# Cython compares a member of a named enum with a float only after a cast to int. Without that cast, a member on the
-# left of a chain of comparisons also takes a negative number for a large one.
+# These and the other enums that Python reads have no names, which would each make an IntEnum and slow the import.
 
-cpdef enum Limit:
+cpdef enum:
     # These shape the records and the packed weights, so saved plans depend on them.
     MAX_STEP_RANK = 6
     MAX_OPERANDS = 6

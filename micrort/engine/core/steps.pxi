@@ -9,7 +9,7 @@
 from libc.stdint cimport int32_t, int64_t, uint64_t
 
 
-cpdef enum Kind:
+cpdef enum:  # the kinds of steps
     K_CHAIN = 1
     K_CONV = 2
     K_DEPTHWISE = 3
@@ -47,7 +47,7 @@ cdef enum:
     LAST_KIND = 30
 
 
-cpdef enum Space:
+cpdef enum:  # spaces
     # Where an operand lives. The caller's buffers follow S_PORTS: inputs, then outputs.
     S_NOWHERE = 0
     S_WEIGHTS = 1  # shared by all plans of a model
@@ -57,13 +57,13 @@ cpdef enum Space:
     S_PORTS = 5
 
 
-cpdef enum Arithmetic:
-    A_FLOAT32 = 0
-    A_BFLOAT16 = 1
-    A_FLOAT16 = 2
+cpdef enum:  # the types that a product may multiply in
+    M_FLOAT32 = 0
+    M_BFLOAT16 = 1
+    M_FLOAT16 = 2
 
 
-cpdef enum WeightLayout:
+cpdef enum:  # the layouts of weights
     # N output channels of a group, K = taps × C input channels, taps in row order.
     L_PANELS = 0     # [groups][N / 16][K][16]
     L_WINOGRAD2 = 1  # [N / 16][4 × 4][C][16]
@@ -82,14 +82,14 @@ cpdef enum WeightLayout:
     L_WINOGRAD_TAPS = 8  # [N / 16][C][3 × 3][16], which Winograd's F(4×4) transforms as it goes
 
 
-cpdef enum Cell:
+cpdef enum:  # the cells of recurrent steps
     C_RNN = 0
     C_GRU = 1
     C_GRU_RESET_LAST = 2  # the reset gate applies after the recurrent product
     C_LSTM = 3
 
 
-cpdef enum PixelLayout:
+cpdef enum:  # the layouts of pixels
     # How a frame's samples lie. Those from P_YUYV on are luma and two chromas, which two pixels of a row share.
     P_GREY = 0
     P_THREE = 1

@@ -7,7 +7,7 @@
 from libc.stdint cimport int32_t, int64_t, uint32_t, uint64_t
 
 
-cpdef enum SizeOperator:
+cpdef enum:  # the operators on sizes
     O_CONSTANT = 1     # b
     O_INPUT = 2        # the size of input a along axis b
     # Of registers a and b.
@@ -24,13 +24,13 @@ cpdef enum SizeOperator:
     O_WORD = 11        # word b of input a
 
 
-cpdef enum BlankTarget:
+cpdef enum:  # the blocks that a blank may lie in
     B_PLAN = 1
     B_TABLES = 2
     B_PORTS = 3
 
 
-cpdef enum BlankFormat:
+cpdef enum:  # the formats of blanks
     N_INT32 = 1
     N_INT64 = 2
     N_FLOAT32 = 3

@@ -51,7 +51,7 @@ cdef int prepare_dot "prepare_dot"(void* address) noexcept nogil:
     cdef Job* job = <Job*>address
     if ALWAYS_FLUSHES:
         return prepare_flushing(job)
-    if HAS_FLOAT16 and should_round(job, A_FLOAT16) and cpu_has_float16():
+    if HAS_FLOAT16 and should_round(job, M_FLOAT16) and cpu_has_float16():
         job.multiply_rounded = multiply_float16
     if job.step.kind in (K_CONV, K_MATMUL) and is_layout(job.step.options.conv.layout, L_QUADS):
         prepare_dot_conv(job)
@@ -71,7 +71,7 @@ cdef int prepare_dot "prepare_dot"(void* address) noexcept nogil:
 cdef int prepare_avx512bf16 "prepare_avx512bf16"(void* address) noexcept nogil:
     """Prepare a job for the avx512bf16 set, which is this one with leave to use bfloat16 where a step allows."""
     cdef Job* job = <Job*>address
-    if should_round(job, A_BFLOAT16):
+    if should_round(job, M_BFLOAT16):
         job.multiply_rounded = multiply_bfloat16
     return prepare_dot(job)
 

@@ -38,7 +38,7 @@ cdef void check_float_conv(Check* c, int weight_type, double packed, int x_flags
     cdef double channels = size(c, Y, 3)
     knows_options(c, (is_unary(function) or function == F_PRELU) and is_flag(options.rescale)
                   and is_flag(options.residual_last) and all_zero(&options.requantization, 0, sizeof(Requantization)))
-    knows_options(c, options.arithmetic in (A_FLOAT32, A_BFLOAT16, A_FLOAT16) and is_flag(options.may_skip_zeros))
+    knows_options(c, options.arithmetic in (M_FLOAT32, M_BFLOAT16, M_FLOAT16) and is_flag(options.may_skip_zeros))
     images(c, T_FLOAT32, T_FLOAT32, x_flags)
     if options.layout == L_STRIDED:
         shaped(c, W, weight_type, 0, size(c, Y, 0), size(c, X, 3), channels)
@@ -53,7 +53,7 @@ cdef void check_integer_conv(Check* c, int weight_type, double packed, int x_fla
     cdef const ConvOptions* options = &c.step.options.conv
     cdef const Requantization* requantization = &options.requantization
     knows_options(c, not (options.activation.function or options.rescale or options.residual_last)
-                  and options.arithmetic == A_FLOAT32 and not options.may_skip_zeros
+                  and options.arithmetic == M_FLOAT32 and not options.may_skip_zeros
                   and is_flag(requantization.has_weight_zeros))
     cdef int32_t all_bits = requantization.x_zero | requantization.y_zero | requantization.low | requantization.high
     need(c, 0 <= all_bits <= 255, "has a zero point or a bound beyond 0 to 255")

@@ -12,7 +12,7 @@ from micrort.frontend.reader import READERS, Reader
 
 USUAL_FAMILIES = (
     *("products", "arithmetic", "shapes", "pooling", "constants", "movement", "indexing", "normalization"),
-    *("reductions", "sampling", "upsampling", "quantization", "control", "recurrent"),
+    *("reductions", "sampling", "quantization", "control", "recurrent"),
 )
 
 

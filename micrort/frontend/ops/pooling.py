@@ -6,11 +6,12 @@ from dataclasses import replace
 
 from micrort.errors import ModelError
 from micrort.frontend.ops.windows import read_window
-from micrort.frontend.reader import Call, need_floats, reads
+from micrort.frontend.reader import Call, need_floats, need_integers, reads
 from micrort.ir.dtypes import is_8_bit
-from micrort.ir.graph import Value
+from micrort.ir.graph import ABSENT, Value
+from micrort.ir.limits import MAX_RANK
 from micrort.ir.op import apply
-from micrort.ir.window import Window
+from micrort.ir.window import Window, WindowOptions
 from micrort.ops.nn.pool import AnyPool, GlobalPool, LpPool
 
 
@@ -59,6 +60,16 @@ def read_lp_pool(call: Call, x: Value) -> Value:
     """It takes up to three spatial dimensions."""
     need_floats(x)
     return apply(LpPool(_read_exponent(call), _read_pool_window(call)), x)
+
+
+@reads("MaxUnpool")
+def read_max_unpool(call: Call, x: Value, positions: Value, output_shape: Value = ABSENT) -> Value:
+    """An index out of range is an error."""
+    from micrort.ops.nn.unpool import MaxUnpool
+
+    need_integers(positions, output_shape)
+    options = WindowOptions(call.ints("kernel_shape"), call.ints("strides"), (), call.ints("pads"))
+    return apply(MaxUnpool(options.for_kernel(options.kernel, MAX_RANK)), x, positions, output_shape)
 
 
 def _read_pool_window(call: Call) -> Window:

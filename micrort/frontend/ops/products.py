@@ -35,6 +35,17 @@ def read_fused_conv(call: Call, x: Value, w: Value, bias: Value = ABSENT, residu
     return apply(op, x, w, bias, residual)
 
 
+@reads("ConvTranspose")
+def read_conv_transpose(call: Call, x: Value, w: Value, bias: Value = ABSENT) -> Value:
+    """It takes up to three spatial dimensions."""
+    from micrort.ops.nn.conv_transpose import AnyConvTranspose
+
+    need_floats(x)
+    call.need_same_type(x, w, bias)
+    op = AnyConvTranspose(read_window(call), read_groups(call), call.ints("output_padding"), call.ints("output_shape"))
+    return apply(op, x, w, bias)
+
+
 @reads("MatMul")
 def read_matmul(call: Call, x: Value, w: Value) -> Value:
     """Integers are multiplied elementwise and summed, which suits only small matrices."""

@@ -8,7 +8,7 @@ from libc.string cimport memcpy
 
 
 cdef enum:
-    IS_NONZERO = -1  # This stands in for a Function.
+    IS_NONZERO = -1  # This stands in for an elementwise function.
 
 
 cdef struct IntegerRuns:

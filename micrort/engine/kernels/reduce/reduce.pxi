@@ -15,7 +15,7 @@ from micrort.engine.simd.simd cimport *
 
 
 cdef enum:
-    # These stand in for a Function.
+    # These stand in for an elementwise function.
     SQUARED_DEVIATION = -1
     GREATEST_NUMBER = -2  # F_MAX, but quicker because it passes over NaN
     FIRST_LANE = -3
