@@ -12,13 +12,13 @@ Where sizes are free, that is done for typical ones, and settles only which buff
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from itertools import accumulate
 
 import numpy as np
 
 from micrort.engine import ALIGNMENT
 from micrort.ir.dim import is_same, is_symbolic, maximum, round_up, surely_same, typical
+from micrort.ir.frozen import mutable
 from micrort.ops.lowering.convolutions import WINOGRAD_SIDES
 from micrort.ops.lowering.steps import Chain, ConvStep, MapStep, Step, steps_in
 from micrort.ops.lowering.views import Buffer
@@ -28,7 +28,7 @@ MAX_TRIES = 12  # from each starting order
 MAX_PLACEMENTS = 5000  # over those tries, so that a huge graph gets fewer
 
 
-@dataclass(eq=False, repr=False, slots=True)
+@mutable
 class Slot:
     """The room for a buffer, and for those that take over from it in place."""
 

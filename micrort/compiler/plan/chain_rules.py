@@ -4,16 +4,17 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import field
 
 from micrort.engine import MAX_CHAIN
 from micrort.host.tuples import NamedTuple
 from micrort.ir.dim import Shape, generic, is_one, is_same, surely_same
+from micrort.ir.frozen import mutable
 from micrort.ops.lowering.steps import Step
 from micrort.ops.lowering.views import Buffer, View
 
 
-@dataclass(eq=False, repr=False, slots=True)
+@mutable
 class Usage:
     """How the steps touch one buffer."""
 

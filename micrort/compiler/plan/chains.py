@@ -17,6 +17,8 @@ from micrort.compiler.plan.lean_chains import leanest_starts
 from micrort.host.tuples import NamedTuple
 from micrort.ops.lowering.steps import Chain, Step
 
+MAX_LOSSES = 4  # of ever longer runs to the best so far, after which no still longer one is tried
+
 _is_lean = ContextVar("is_lean", default=False)
 
 
@@ -55,12 +57,16 @@ def _quickest_starts(steps: list[Step]) -> list[int]:
     cost_of = cache(StepCost.of)
     best = [Choice(0.0, 0)]
     for last in range(len(steps)):
-        choices, cost = [Choice(best[last].gain, last)], ChainCost()
+        choice, cost, losses = Choice(best[last].gain, last), ChainCost(), 0
         for link in links_back_from(last, steps, rings):
             cost.add(link, cost_of(link.step))
-            if link.may_start:
-                choices.append(Choice(best[link.position].gain + cost.gain(), link.position))
-        best.append(max(choices))
+            if not link.may_start:
+                continue
+            if (gain := best[link.position].gain + cost.gain()) > choice.gain:
+                choice, losses = Choice(gain, link.position), 0
+            elif (losses := losses + 1) == MAX_LOSSES:
+                break
+        best.append(choice)
     return [choice.last_start for choice in best[1:]]
 
 
