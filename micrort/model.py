@@ -41,13 +41,14 @@ class Description(NamedTuple):
     header: Header = Header()
 
 
-class Model:
+class Model(engine.Runnable):
     """What `micrort.load` returns. Any number of threads may use one at once, and it can be pickled."""
 
     def __init__(
         self, contents: Contents, description: Description, settings: Settings, sources: Collection[SourceFile] = ()
     ) -> None:
         self._runner = _runner_for(contents, thread_count(settings.threads), settings.max_memory)
+        self._shortcut = self._runner.shortcut
         self._settings, self._layout = settings, settings.layout
         self._description = description
         self._inputs, self._outputs, self._metadata, _ = description
@@ -78,16 +79,10 @@ class Model:
         """The plan for the fixed shapes, or else the latest. None before there is one, or on the reference backend."""
         return self._runner.plan()
 
-    def run(self, feeds: Mapping[str, Any], out: Mapping[str, Array] | None = None) -> dict[str, Array]:
-        """Return the outputs by name, in the graph's order. `out` names arrays to fill in place of new ones."""
-        if out is None:
-            try:
-                if (results := self._runner.shortcut(feeds)) is not None:
-                    return results
-            except engine.BadInput:
-                pass  # The long way round meets it again, and can say where.
-            return self._runner.run(check_feeds(self._inputs, feeds, self._layout), {})
+    def _check_and_run(self, feeds: Mapping[str, Any], out: Mapping[str, Array] | None) -> dict[str, Array]:
         arrays = check_feeds(self._inputs, feeds, self._layout)
+        if out is None:
+            return self._runner.run(arrays, {})
         check_targets(self._outputs, out)
         results = self._runner.run(arrays, out)
         for name, target in out.items():

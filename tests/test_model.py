@@ -1,6 +1,7 @@
 """Running a model: what it takes, what it gives, and what it tells of its plan."""
 
 import gc
+import inspect
 import itertools
 import tracemalloc
 import weakref
@@ -9,7 +10,7 @@ import numpy as np
 import pytest
 from builder import Net, assert_close, assert_same, kinds, recorded_plans
 
-from micrort import InputError, UnsupportedError
+from micrort import InputError, Model, UnsupportedError
 from micrort.runtime.free_sizes import MAX_PLANS
 
 SHAPE = (1, 3, 4, 5)
@@ -312,3 +313,8 @@ def test_a_dropped_model_frees_its_weights_without_a_garbage_collection(declared
         assert weights() is None
     finally:
         gc.enable()
+
+
+def test_run_describes_itself():
+    assert list(inspect.signature(Model.run).parameters) == ["self", "feeds", "out"]
+    assert Model.run.__doc__.startswith("Return the outputs by name")

@@ -100,6 +100,18 @@ class Interpreter:
         self, context: Array
     ) -> dict[int, tuple[int, bytes, list[tuple[int, int | None, str | None]], int, int]]: ...
 
+class Pool:
+    def __len__(self) -> int: ...
+    def clear(self) -> None: ...
+
+class Shortcut:
+    program: Program | None
+
+class Runnable:
+    _shortcut: Shortcut
+    def run(self, feeds: Mapping[str, Any], out: Mapping[str, Array] | None = None) -> dict[str, Array]:
+        """Return the outputs by name, in the graph's order. `out` names arrays to fill in place of new ones."""
+
 class Program:
     context_bytes: int
     single_context_bytes: int
@@ -110,7 +122,7 @@ class Program:
         names: tuple[str, ...],
         dtypes: tuple[DType, ...],
         threads: int,
-        isa: str,
+        prepare: int,
         contexts: Contexts,
         max_tensor_bytes: float,
     ) -> None: ...

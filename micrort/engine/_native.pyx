@@ -1,8 +1,6 @@
 # The engine as Python sees it: records in, arrays in and out.
 
 cimport numpy as cnp
-from cpython.mem cimport PyMem_Free
-from libc.stdint cimport int64_t
 
 from micrort.engine.port.platform cimport *
 
@@ -13,19 +11,17 @@ include "api/python_arrays.pxi"
 include "api/python_random.pxi"
 include "api/python_steps.pxi"
 include "api/python_templates.pxi"
+include "api/python_outlines.pxi"
 include "api/python_flows.pxi"
 include "api/python_export.pxi"
 include "api/python_workloads.pxi"
+include "api/python_programs.pxi"
 
 cnp.import_array()
 
 OPENMP = bool(HAS_OPENMP)
 FILE_VERSION = FORMAT_VERSION
 MAX_REGISTER = largest_register()
-
-
-cdef enum:
-    FEW_SPACES = 32  # whose addresses a run keeps on the stack
 
 
 # The address of each found set's preparer, by its name. Asking the CPU for each plan is slow in a virtual machine.
@@ -123,153 +119,26 @@ def decode_ports(section, bint may_be_free):
     return ports[:input_count(data)], ports[input_count(data):]
 
 
-cdef struct PortShape:
-    int rank
-    cnp.npy_intp* shape
+cdef class Shortcut:
+    """Holds the program of a model's latest plan, if it has one."""
+
+    cdef public Program program
 
 
-cdef class Program:
-    """A plan that the engine has taken. Any number of threads may run it at once.
+cdef class Runnable:
+    """The base of `Model`, whose `_check_and_run` gets any run that needs checking, converting or planning.
 
-    `records` is a records.Records, and `names` and `dtypes` are those of its ports.
-    `contexts` lends memory: see contexts.py.
+    Any other goes straight to the engine, since one call of Python code would slow the smallest models by a twentieth.
     """
 
-    cdef Schedule schedule
-    cdef PortShape* ports
-    cdef cnp.npy_intp* sizes
-    cdef Sections sections
-    cdef object records
-    cdef tuple names, dtypes
-    cdef Py_ssize_t input_count, port_count
-    cdef object contexts
-    cdef list idle
-    cdef Generator generator
-    cdef readonly Py_ssize_t context_bytes, single_context_bytes
+    cdef public Shortcut _shortcut
 
-    def __init__(self, records, tuple names, tuple dtypes, threads, isa, contexts, double max_tensor_bytes):
-        cdef JobPreparer prepare = <JobPreparer><size_t>PREPARERS[isa]
-        cdef Problem problem
-        self.records, self.contexts, self.idle, self.generator = records, contexts, contexts.idle, contexts.generator
-        self.sections.plan, self.sections.ports = bytes_of(records.plan), bytes_of(records.ports)
-        self.sections.tables, self.sections.weights = bytes_of(records.tables), bytes_of(records.weights)
-        start_problem(&problem)
-        if count_steps(self.sections.plan, &self.schedule.count, &problem):
-            self.schedule.jobs = <Job*>allocate(self.schedule.count, sizeof(Job))
-            take_plan(&self.sections, max_tensor_bytes, prepare, &self.schedule, &problem)
-        if problem.step >= 0:
-            raise StepTooLarge(step_number(&self.schedule, problem.step), problem.message[:problem.length].decode())
-        if problem.status:
-            raise_error(&problem)
-        self.names, self.dtypes = names, dtypes
-        self.describe_ports()
-        self.single_context_bytes = context_bytes(&self.schedule)
-        divide_jobs(&self.schedule, threads)
-        self.context_bytes = context_bytes(&self.schedule)
-
-    def __dealloc__(self):
-        PyMem_Free(self.schedule.jobs)
-        PyMem_Free(self.ports)
-        PyMem_Free(self.sizes)
-
-    cdef describe_ports(self):
-        cdef Bytes ports = self.sections.ports
-        cdef Py_ssize_t used = 0, i, axis
-        self.input_count, self.port_count = input_count(ports), port_count(ports)
-        for i in range(self.port_count):
-            used += port_at(ports, i).rank
-        self.ports = <PortShape*>allocate(self.port_count, sizeof(PortShape))
-        self.sizes, used = <cnp.npy_intp*>allocate(used, sizeof(cnp.npy_intp)), 0
-        for i in range(self.port_count):
-            self.ports[i] = PortShape(port_at(ports, i).rank, self.sizes + used)
-            for axis in range(self.ports[i].rank):
-                self.sizes[used + axis] = port_shape(ports, i)[axis]
-            used += self.ports[i].rank
-
-    @property
-    def threads(self):
-        return self.schedule.threads
-
-    def outline(self):
-        return outline_of(&self.schedule)
-
-    def workloads(self):
-        return workloads_of(&self.schedule)
-
-    cdef bint fits(self, Py_ssize_t port, array, bint may_be_padded):
-        cdef int axis
-        if not cnp.PyArray_CheckExact(array):
-            return False
-        if not (cnp.PyArray_ISCARRAY_RO(array) or (may_be_padded and padded_stride(array))):
-            return False
-        if cnp.PyArray_NDIM(array) != self.ports[port].rank:
-            return False
-        for axis in range(self.ports[port].rank):
-            if cnp.PyArray_DIM(array, axis) != self.ports[port].shape[axis]:
-                return False
-        return <object>cnp.PyArray_DESCR(array) is self.dtypes[port] or array.dtype == self.dtypes[port]
-
-    def run(self, feeds, dict out=None, list timings=None, bint is_checked=False):
-        """Return the outputs by name, or None unless `feeds` is a dict of exactly the dense arrays the plan takes.
-
-        Arrays in `out` must be writeable and overlap nothing. `timings` gets (finished at, busy) for each step.
-        If the caller has checked that they are frames, inputs may have padded rows.
-        """
-        cdef Py_ssize_t port
-        if type(feeds) is not dict or len(<dict>feeds) != self.input_count:
-            return None
-        cdef list arrays = []
-        cdef dict results = {}
-        for port in range(self.port_count):
-            name = self.names[port]
-            if port < self.input_count:
-                array = (<dict>feeds).get(name)
-            elif out is not None and name in out:
-                array = results[name] = out[name]
-            else:
-                array = results[name] = new_array(self.ports[port].rank, self.ports[port].shape, self.dtypes[port])
-            if not self.fits(port, array, is_checked and port < self.input_count):
-                return None
-            arrays.append(array)
-        context = self.idle.pop() if self.idle else None
-        if context is None or cnp.PyArray_DIM(context, 0) < self.context_bytes:
-            context = None
-            context = self.contexts.make(self.context_bytes)
+    def run(self, feeds, out=None):
+        """run($self, /, feeds, out=None)\n--\n\n\
+Return the outputs by name, in the graph's order. `out` names arrays to fill in place of new ones."""
+        cdef Program program = self._shortcut.program if out is None and self._shortcut is not None else None
         try:
-            self.run_in(context, arrays, timings, is_checked)
-        finally:
-            self.idle.append(context)
-        return results
-
-    cdef run_in(self, cnp.ndarray context, list arrays, list timings, bint may_be_padded):
-        cdef char* few_spaces[FEW_SPACES]
-        cdef char** spaces = few_spaces
-        cdef Run run
-        cdef Payoff payoff = self.schedule.payoff  # Other callers may change that once the GIL is released.
-        cdef Py_ssize_t i
-        cdef int64_t start = 0
-        if S_PORTS + self.port_count > FEW_SPACES:
-            many_spaces = bytearray((S_PORTS + self.port_count) * sizeof(char*))
-            spaces = <char**><char*>many_spaces
-        spaces[<int>S_WEIGHTS] = <char*>self.sections.weights.data
-        spaces[<int>S_TABLES] = <char*>self.sections.tables.data
-        for i in range(self.port_count):
-            spaces[S_PORTS + i] = cnp.PyArray_BYTES(arrays[i])
-        start_run(&run, &self.schedule, spaces, cnp.PyArray_BYTES(context))
-        run.randomness = self.generator.start_run()
-        if may_be_padded:
-            strides = bytearray(self.input_count * sizeof(size_t))
-            run.strides.rows = <size_t*><char*>strides
-            for i in range(self.input_count):
-                (<size_t*>run.strides.rows)[i] = padded_stride(arrays[i])
-        if timings is not None:
-            clocks = bytearray(self.schedule.count * sizeof(Timing))
-            run.timings, start = <Timing*><char*>clocks, nanoseconds()
-        run.payoff = &payoff
-        execute_for_python(&run)
-        self.schedule.payoff = payoff
-        if run.fault:
-            raise BadInput(step_number(&self.schedule, run.faulty_step), fault_text(run.fault).decode())
-        if timings is not None:
-            for i in range(self.schedule.count):
-                timings.append((run.timings[i].finished_at - start, run.timings[i].busy))
+            results = None if program is None else program.run(feeds)
+        except BadInput:
+            results = None  # The long way round meets it again, and can say where.
+        return self._check_and_run(feeds, out) if results is None else results

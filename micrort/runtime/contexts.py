@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from micrort.engine import Generator
+from micrort.engine import Generator, Pool
 from micrort.host.memory import allocate
 from micrort.ir.dtypes import Array
 
@@ -14,7 +14,7 @@ class Contexts:
     """
 
     def __init__(self, max_memory: int | None = None) -> None:
-        self.idle: list[Array] = []
+        self.idle = Pool()
         self.max_memory = max_memory
         self.generator = Generator()  # which they share, so that no two runs draw the same numbers
 

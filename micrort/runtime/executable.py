@@ -30,9 +30,9 @@ class Executable:
         self._input_names = names[:count]
         self.weight_bytes = records.weights.nbytes + records.tables.nbytes
         threads = min(threads, reachable_cores())
-        memory = memory_ceiling(contexts.max_memory)
+        memory, prepare = memory_ceiling(contexts.max_memory), engine.preparer_of(engine.isa())
         try:
-            self.program = engine.Program(records, names, dtypes, threads, engine.isa(), contexts, memory)
+            self.program = engine.Program(records, names, dtypes, threads, prepare, contexts, memory)
         except engine.StepTooLarge as error:
             step_number, reason = error.args
             origins = plan.origins(step_number)

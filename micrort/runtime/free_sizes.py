@@ -13,7 +13,7 @@ from micrort.runtime.contents import Contents, Planner, Templates
 from micrort.runtime.contexts import Contexts
 from micrort.runtime.executable import Executable
 from micrort.runtime.plans import AnyPlan
-from micrort.runtime.runners import PlanRunner, need_ranks, no_shortcut
+from micrort.runtime.runners import PlanRunner, need_ranks
 from micrort.runtime.signature import TensorInfo
 from micrort.runtime.templates import Template
 
@@ -39,11 +39,11 @@ class PlanCache(PlanRunner):
         self._plans[key] = self._latest = executable
         for oldest in list(self._plans)[:-MAX_PLANS]:
             self._plans.pop(oldest, None)
-        self.shortcut = executable.program.run
+        self.shortcut.program = executable.program
         return executable
 
     def trim(self) -> None:
-        self._latest, self.shortcut = None, no_shortcut
+        self._latest = self.shortcut.program = None
         self._plans.clear()
         self.free_contexts()
         engine.release_free_memory()

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
+from collections.abc import Mapping, Sequence
+from typing import TYPE_CHECKING
 
-from micrort.engine import Generator
+from micrort.engine import Generator, Shortcut
 from micrort.errors import Problem, UnsupportedError, refusal
 from micrort.ir.dtypes import Array
 from micrort.runtime.contents import Contents, Flow, OnePlan, ReferenceGraph, Templates
@@ -20,19 +20,11 @@ if TYPE_CHECKING:
     from micrort.ir.graph import Graph
 
 
-Shortcut = Callable[[Any], dict[str, Array] | None]
-
-
-def no_shortcut(feeds: Any) -> None:
-    return None
-
-
 class Runner(ABC):
     """What a `Model` asks of whatever runs it."""
 
     generator: Generator
-    # Runs feeds that need no checking or conversion, for the latest plan, and gives None for any others.
-    shortcut: Shortcut = staticmethod(no_shortcut)
+    shortcut = Shortcut()  # It stays empty, unless the runner has one of its own.
 
     @abstractmethod
     def run(self, feeds: Mapping[str, Array], out: Mapping[str, Array]) -> dict[str, Array]: ...
@@ -90,6 +82,7 @@ class PlanRunner(Runner):
     def __init__(self, contexts: Contexts) -> None:
         self._contexts, self.generator = contexts, contexts.generator
         self._latest: Executable | None = None
+        self.shortcut = Shortcut()
 
     @abstractmethod
     def _executable(self, feeds: Mapping[str, Array]) -> Executable: ...
@@ -114,7 +107,7 @@ class Static(PlanRunner):
     def __init__(self, executable: Executable, contexts: Contexts) -> None:
         super().__init__(contexts)
         self._latest = self._only = executable
-        self.shortcut = executable.program.run
+        self.shortcut.program = executable.program
 
     def _executable(self, feeds: Mapping[str, Array]) -> Executable:
         return self._only

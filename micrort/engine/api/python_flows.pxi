@@ -1,8 +1,9 @@
 # Flows as Python sees them.
 
-# needs core: heap, jobs, run, steps
+# needs core: heap, jobs, run
 # needs validator: file, flow, problems
-# needs api: blocks, interpreter, lent_threads, python_arrays, python_random, signals, specialise, variables
+# needs api: blocks, interpreter, lent_threads, python_arrays, python_outlines, python_random, signals, specialise
+# needs api: variables
 
 cimport numpy as cnp
 from cpython.mem cimport PyMem_Free
@@ -31,37 +32,6 @@ cdef struct Observer:
     PyObject* on_block  # gets each block's number and timings, or NULL
     PyObject* errors    # a list
     Py_ssize_t fault, faulty_step
-
-
-cdef arithmetic_of(const Job* job):
-    """Return the type in which a job multiplies, or None unless its step leaves a choice."""
-    if job.step.kind not in (K_CONV, K_MATMUL) or job.step.options.conv.arithmetic == M_FLOAT32:
-        return None
-    if not job.multiply_rounded:
-        return "float32"
-    return "float16" if job.step.options.conv.arithmetic == M_FLOAT16 else "bfloat16"
-
-
-cdef list outline_of(const Schedule* schedule):
-    """Return the kind of each step but the chain steps, with the number of its chain or None, and its arithmetic."""
-    cdef const Job* job
-    cdef Py_ssize_t chain = -1, i
-    steps = []
-    for i in range(schedule.count):
-        job = &schedule.jobs[i]
-        if job.step.kind == K_CHAIN:
-            chain += 1
-        else:
-            steps.append((job.step.kind, chain if job.chained else None, arithmetic_of(job)))
-    return steps
-
-
-cdef Py_ssize_t step_number(const Schedule* schedule, Py_ssize_t job) noexcept nogil:
-    """Return a job's number among the steps that are not chains."""
-    cdef Py_ssize_t number = 0, i
-    for i in range(job):
-        number += schedule.jobs[i].step.kind != K_CHAIN
-    return number
 
 
 cdef tuple described(const State* state, size_t block):
@@ -209,13 +179,14 @@ cdef class Interpreter:
         cdef Observer observer = Observer(NULL, <PyObject*>errors, NO_FAULT, 0)
         cdef bint finished
         self.find(&state, context, &problem)
-        check = start_watching(&watcher, errors)
+        check = start_watching(&watcher)
         if on_block is not None:
             observer.on_block = <PyObject*>on_block
         host.user, host.wants_stop, host.watcher = &observer, python_wants_stop, &watcher
         with nogil:
             finished = run_flow(&host, &state, self.ports)
         del check
+        stop_watching(&watcher)
         if finished:
             return [self.array_of(&state, i) for i in range(input_count(self.ports), port_count(self.ports))]
         if errors:

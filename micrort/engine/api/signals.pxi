@@ -5,6 +5,7 @@
 
 from cpython.contextvars cimport get_value
 from cpython.object cimport PyObject
+from cpython.ref cimport Py_XDECREF, Py_XINCREF
 from libc.stdint cimport int64_t
 
 from micrort.engine.port.platform cimport *
@@ -27,7 +28,7 @@ cdef enum:
 
 cdef struct Watcher:
     PyObject* stop_check  # or NULL
-    PyObject* errors      # a list, which gets what a handler or the check raised
+    PyObject* error       # that a handler or the check raised, or NULL. The watcher owns it
     int64_t next_visit
 
 
@@ -51,7 +52,9 @@ cdef bint python_raises(Watcher* watcher) noexcept with gil:
         if watcher.stop_check:
             (<object>watcher.stop_check)()
     except BaseException as error:
-        (<list>watcher.errors).append(error)
+        Py_XINCREF(<PyObject*>error)
+        Py_XDECREF(watcher.error)
+        watcher.error = <PyObject*>error
         return True
     return False
 
@@ -70,23 +73,29 @@ cdef bint python_wants_stop(void* address) noexcept nogil:
     return False
 
 
-cdef start_watching(Watcher* watcher, list errors):
+cdef start_watching(Watcher* watcher):
     """Set up a watcher, and return its stop check, which the caller must hold on to for as long as the run lasts."""
     check = get_value(stop_check_variable)
-    watcher[0] = Watcher(NULL, <PyObject*>errors, 0)
+    watcher[0] = Watcher(NULL, NULL, 0)
     if check is not None:
         watcher.stop_check = <PyObject*>check
     return check
 
 
+cdef stop_watching(Watcher* watcher):
+    """Raise whatever stopped the run."""
+    if watcher.error:
+        error = <object>watcher.error
+        Py_XDECREF(watcher.error)
+        raise error
+
+
 cdef execute_for_python(Run* run):
     """Execute the run without the GIL, and raise whatever stopped it."""
-    cdef list errors = []
     cdef Watcher watcher
-    check = start_watching(&watcher, errors)
+    check = start_watching(&watcher)
     run.wants_stop, run.watcher = python_wants_stop, &watcher
     with nogil:
         execute_on_any_threads(run)
     del check
-    if errors:
-        raise errors.pop()
+    stop_watching(&watcher)
