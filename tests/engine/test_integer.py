@@ -297,3 +297,69 @@ def test_inputs_that_are_mostly_zero(data, depth, outputs, height, width):
     y = net.QLinearConv(source, 1.0, np.uint8(0), w, scale, np.zeros(outputs, np.int8), 1.0, zero, bias, **attributes)
     sums = exact_sums(np.moveaxis(x, 3, 1), 0, w, 0, **attributes) + bias[:, None, None]
     net.check(y, expected={y.name: requantized(sums, scale[0], zero)})
+
+
+@given(st.data(), st.sampled_from([4, 8, 12, 16, 24, 28, 32]), st.integers(1, 2), sides, st.integers(1, 40))
+def test_depthwise_with_several_pixels_in_a_vector(data, count, stride, height, width):
+    net, pads = Net(), data.draw(st.lists(st.integers(0, 3), min_size=4, max_size=4))
+    x = codes(net, (data.draw(batches), count, height + 2, width + 2), np.uint8)
+    w, scale = codes(net, (count, 1, 3, 3), np.int8), net.rng.uniform(0.002, 0.008, count).astype(np.float32)
+    x_zero, y_zero = codes(net, (), np.uint8), data.draw(st.sampled_from(np.uint8([0, 99])))
+    attributes = {"group": count, "strides": [stride] * 2, "pads": pads}
+    y = net.QLinearConv(net.input(x), 1.0, x_zero, w, scale, np.zeros(count, np.int8), 1.0, y_zero, **attributes)
+    net.check(
+        y, expected={y.name: requantized(exact_sums(x, x_zero, w, 0, **attributes), scale[:, None, None], y_zero)}
+    )
+
+
+@given(st.sampled_from([16, 20, 24, 64, 192]), st.sampled_from([24, 32, 40, 48, 64, 144]), st.integers(30, 300))
+def test_shallow_layers_that_end_in_a_relu(inputs, outputs, pixels):
+    net, zero = Net(), np.uint8(0)
+    x, w = codes(net, (pixels, inputs), np.uint8), codes(net, (inputs, outputs), np.int8)
+    y = net.QLinearMatMul(net.input(x), 1.0, np.uint8(7), w, 2.0**-9, np.int8(0), 1.0, zero)
+    net.check(y, expected={y.name: requantized((x.astype(np.int64) - 7) @ w, np.float32(2.0**-9), zero)})
+
+
+@given(st.data(), st.sampled_from([3, 12, 16, 24, 600]), sides, st.booleans(), st.booleans())
+def test_formulas_between_bytes(data, count, length, has_gaps, gives_floats):
+    net = Net(seed=data.draw(st.integers(0, 99)))
+    a, gains = codes(net, (length, count + has_gaps), np.uint8), codes(net, count, np.uint8)
+    scales, zeros, slopes = (
+        net.rng.uniform(0.01, 0.03, 3).astype(np.float32),
+        codes(net, 3, np.uint8),
+        net.random(count),
+    )
+    x = net.DequantizeLinear(net.Slice(net.input(a), [0], [count], [1]), scales[0], zeros[0])
+    y = net.PRelu(x * net.DequantizeLinear(net.input(gains), scales[1], zeros[1]), slopes)
+    product = (a[:, :count] - np.float32(zeros[0])) * scales[0] * ((gains - np.float32(zeros[1])) * scales[1])
+    expected = np.where(product < 0, product * slopes, product)
+    if not gives_floats:
+        y, expected = net.QuantizeLinear(y, scales[2], zeros[2]), requantized(expected / scales[2], 1, zeros[2])
+    net.check(y, expected={y.name: expected})
+
+
+@pytest.mark.parametrize("scale", np.float32([0.1, 1 / 3, 0.99999994, 1.9999999, 3e-15, 9e14, 1e-30, 1e30]))
+def test_quantizing_beside_each_tie(scale):
+    net, zero = Net(), np.uint8(128)
+    ties = (np.arange(-130, 130, dtype=np.float32) + 0.5) * scale
+    x = (ties.view(np.int32)[:, None] + np.arange(-4, 4, dtype=np.int32)).view(np.float32)
+    x[0] = np.inf, -np.inf, 3e38, -3e38, 1e-45, -0.0, 300 * scale, -300 * scale
+    y = net.QuantizeLinear(net.input(x), scale, zero)
+    with np.errstate(over="ignore"):
+        net.check(y, expected={y.name: requantized(x / scale, 1, zero)})
+
+
+@pytest.mark.parametrize("count", [256, 1001])
+def test_every_entry_of_a_table(count):
+    net = Net()
+    x = np.resize(net.rng.permutation(256).astype(np.uint8), count)
+    y = net.QuantizeLinear(net.Abs(net.DequantizeLinear(net.input(x), 1.0, np.uint8(100)) * 1.5), 1.0, np.uint8(9))
+    assert kinds(net.check(y, expected={y.name: requantized(abs(x - 100.0), 1.5, np.uint8(9))})) == ["lookup"]
+
+
+@pytest.mark.parametrize("count", [3, 4, 7, 12, 58])
+def test_a_shuffle_of_two_groups_of_bytes(count):
+    net = Net()
+    x = codes(net, (3, 5, 2, count), np.uint8)
+    y = net.Transpose(net.input(x), perm=[0, 1, 3, 2])
+    net.check(y, expected={y.name: x.swapaxes(2, 3)})

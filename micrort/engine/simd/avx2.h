@@ -144,8 +144,16 @@ INLINE ivec dot_in_words(ivec sums, ivec quad, ivec w) {
     return iadd(iadd(sums, even), _mm256_madd_epi16(_mm256_srli_epi16(quad, 8), _mm256_srai_epi16(w, 8)));
 }
 
+/* A shuffle picks from sixteen bytes, and gives 0 for a negative index. So each half of a table is eight shuffles, by
+   indices that fall by 16 each time, and the differences between its rows cancel all but the last that gave a byte. */
 INLINE ivec ilook_up(const uint8_t *differences, ivec x) {
-    return looked_up(256, differences, x, _mm256_broadcastsi128_si256, _mm256_blendv_epi8);
+    ivec low = {0}, high = {0}, index = x & _mm256_set1_epi8(0x7F);
+    _Pragma("GCC unroll 8") for (int row = 0; row < 8; row++) {
+        low ^= _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_16_bytes(differences + 16 * row)), index);
+        high ^= _mm256_shuffle_epi8(_mm256_broadcastsi128_si256(load_16_bytes(differences + 16 * row + 128)), index);
+        index = _mm256_sub_epi8(index, _mm256_set1_epi8(16));
+    }
+    return _mm256_blendv_epi8(low, high, x);
 }
 
 #define QUICK_PAIRS 1

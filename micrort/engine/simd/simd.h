@@ -18,6 +18,7 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define vsplat_pair(p) vsplat(0)
 #define vadd_pairs vadd
 #define ilane_numbers() isplat(0)
+#define iload_bytes_where(p, wanted, others) (others)
 #define ipick(a, b, lanes) (a)
 #define izip_within(a, b, half) (a)
 #define iadd_pairs_within iadd
@@ -147,7 +148,7 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 
 #ifndef QUICK_TABLES
 #define QUICK_TABLES 0
-#define ilook_up(differences, x) (x)
+#define ilook_up(table, x) (x)
 #endif
 
 #ifndef QUICK_PAIRS

@@ -1,6 +1,6 @@
 # What each header under simd/ provides. Kernels are written against these names alone.
 
-from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t
+from libc.stdint cimport int8_t, int32_t, uint8_t, uint16_t, uint64_t
 
 
 cdef extern from "simd/simd.h" nogil:
@@ -110,6 +110,7 @@ cdef extern from "simd/simd.h" nogil:
     void vstore_halves(float*, float*, vec, int)  # the first 1 to LANES / 2 floats of each half
     ivec ilane_numbers()                          # 0, 1, 2, …
     ivec ipick(ivec, ivec, ivec lanes)            # by the numbers of the two's lanes, modulo twice LANES
+    ivec iload_bytes_where(const char*, uint64_t wanted, ivec others)  # with a bit for each byte. It reads no others
     ivec izip_within(ivec, ivec, int half)        # within each four lanes, that half of each in turn
     ivec iadd_pairs_within(ivec, ivec)            # within each four lanes, what vadd_pairs does
     void ideal_out(const ivec*, ivec* dealt)      # four vectors of channels, to dealt order
@@ -215,5 +216,5 @@ cdef extern from "simd/simd.h" nogil:
     enum:
         QUICK_TABLES   # whether it is quicker than looking bytes up one by one
 
-    # Each byte's entry in a table of 256. In each half of that, every entry is XORed with the one 16 before it.
-    ivec ilook_up(const uint8_t* differences, ivec)
+    # Each byte's entry in a table of 256. Unless WIDE, each entry of either half is XORed with the one 16 before.
+    ivec ilook_up(const uint8_t* table, ivec)

@@ -129,6 +129,7 @@ INLINE void istore_dealt_rows(uint8_t *p, ptrdiff_t stride, ivec a, int vecs, in
 }
 
 #define ilane_numbers() _mm512_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15)
+#define iload_bytes_where(p, wanted, others) _mm512_mask_loadu_epi8(others, wanted, p)
 #define ipick(a, b, lanes) _mm512_permutex2var_epi32(a, lanes, b)
 #define izip_within(a, b, half) ((half) ? _mm512_unpackhi_epi32(a, b) : _mm512_unpacklo_epi32(a, b))
 #define every_other_within(a, b, order) ((ivec)_mm512_shuffle_ps((vec)(a), (vec)(b), order))
@@ -172,7 +173,17 @@ INLINE void punpack_dealt(ivec a, ivec b, ivec *pairs) {
     pairs[2] = _mm512_unpacklo_epi8(high, isplat(0)), pairs[3] = _mm512_unpackhi_epi8(high, isplat(0));
 }
 
-#define by_top_bits(low, high, x) _mm512_mask_blend_epi8(_mm512_movepi8_mask(x), low, high)
-INLINE ivec ilook_up(const uint8_t *differences, ivec x) {
-    return looked_up(512, differences, x, _mm512_broadcast_i32x4, by_top_bits);
+/* A permutation picks from 64 words, which are half of the table. Each word of x takes a turn for each of its bytes. */
+INLINE ivec table_words(const uint8_t *table, ivec index, __mmask32 is_high) {
+    return _mm512_mask_blend_epi16(is_high, _mm512_permutex2var_epi16(iload(table), index, iload(table + 64)),
+                                   _mm512_permutex2var_epi16(iload(table + 128), index, iload(table + 192)));
+}
+
+INLINE ivec ilook_up(const uint8_t *table, ivec x) {
+    const uint64_t odd_bytes = 0xAAAAAAAAAAAAAAAAull;
+    ivec even = table_words(table, _mm512_srli_epi16(x, 1), _mm512_movepi16_mask(_mm512_slli_epi16(x, 8)));
+    ivec odd = table_words(table, _mm512_srli_epi16(x, 9), _mm512_movepi16_mask(x));
+    return _mm512_mask_blend_epi8(_mm512_movepi8_mask(_mm512_slli_epi16(x, 7)),
+                                  _mm512_mask_blend_epi8(odd_bytes, even, _mm512_slli_epi16(odd, 8)),
+                                  _mm512_mask_blend_epi8(odd_bytes, _mm512_srli_epi16(even, 8), odd));
 }

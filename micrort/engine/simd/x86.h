@@ -68,17 +68,7 @@ INLINE void transpose_square(const float *x, ptrdiff_t xs, float *y, ptrdiff_t y
     transpose_half(x + 4, xs, y + 4 * ys, ys);
 }
 
-/* A shuffle picks from sixteen bytes, and gives 0 for a negative index. So each half of a table is eight shuffles, by
-   indices that fall by 16 each time, and the differences between its rows cancel all but the last that gave a byte. */
 #define QUICK_TABLES 1
-#define looked_up(bits, differences, x, splat_row, choose) __extension__({ \
-    __m##bits##i low = {0}, high = {0}, index = (x) & _mm##bits##_set1_epi8(0x7F); \
-    _Pragma("GCC unroll 8") for (int row = 0; row < 8; row++) { \
-        low ^= _mm##bits##_shuffle_epi8(splat_row(load_16_bytes(differences + 16 * row)), index); \
-        high ^= _mm##bits##_shuffle_epi8(splat_row(load_16_bytes(differences + 16 * row + 128)), index); \
-        index = _mm##bits##_sub_epi8(index, _mm##bits##_set1_epi8(16)); \
-    } \
-    choose(low, high, x); })
 
 /* Byte i of a part comes from this place of a plane, if from that plane at all. */
 #define zipped_from(plane, part, i) ((16 * part + i) % 3 == plane ? (16 * part + i) / 3 : -1)

@@ -62,7 +62,7 @@ cdef void depthwise_sliding(const Job* job, const Task* task, DepthwiseRow* s, P
         s.pixels = ceil_div(size_of(job, Y, 2) - phase, dilation)
         slide(s, window.size[1], window.stride[1])
         for i in range(s.rows):
-            s.x[i] += stride_of(job, X, 2)
+            (<const float**>afresh(s.x))[i] += stride_of(job, X, 2)  # or GCC unrolls it for the most rows
         s.y += stride_of(job, Y, 2)
         s.residual = moved(s.residual, stride_of(job, RESIDUAL, 2))
 

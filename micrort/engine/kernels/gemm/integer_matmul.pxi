@@ -5,7 +5,8 @@
 
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
-# needs kernels/gemm: amx, i8mm, integer_tiles, lane_matmul, quads, requantize, sparse_quads, tiles
+# needs kernels/gemm: amx, i8mm, integer_tiles, lane_matmul, overlapped_tiles, quads, requantize, sparse_quads
+# needs kernels/gemm: tiles
 
 from libc.stdint cimport int8_t, int16_t, int32_t, uint8_t, uint32_t
 
@@ -39,10 +40,13 @@ cdef void integer_strip(const IntegerStrip* s, Span pixels, int vecs) noexcept n
 cdef inline void direct_strip(const IntegerStrip* s, const int32_t* lists, int vecs) noexcept nogil:
     """Compute all the pixels of a strip, by their lists of nonzero quads if they have those."""
     cdef Py_ssize_t count = s.pixels.count, in_whole_tiles = <uint32_t>count // WIDEST_ROWS * WIDEST_ROWS
-    if not (WIDE and QUICK_DOTS and vecs == TILE_VECS and s.requantizes and count > 1) or s.amx_quads:
+    if not (WIDE and QUICK_DOTS and s.requantizes and count > 1) or s.amx_quads:
         integer_strip(s, Span(0, count), vecs)
-    elif lists:
-        sparse_integer_strip(s, lists)
+    elif lists and vecs == TILE_VECS: sparse_integer_strip(s, lists)
+    elif vecs == 2 and may_overlap(s, 2): overlapped_tiles_of_two(s)
+    elif vecs == 3 and may_overlap(s, 3): overlapped_tiles_of_three(s)
+    elif vecs < TILE_VECS: integer_strip(s, Span(0, count), vecs)
+    elif may_overlap(s, TILE_VECS): widest_overlapped_tiles(s)
     else:
         widest_integer_tiles(s, Span(0, in_whole_tiles))
         if in_whole_tiles < count:

@@ -3,7 +3,7 @@
 # needs core: jobs, sizes, steps
 # needs kernels/support: lanes, operands, walk
 
-from libc.stdint cimport uint64_t
+from libc.stdint cimport uint32_t, uint64_t
 from libc.string cimport memcpy, memmove, memset
 
 from micrort.engine.simd.simd cimport *
@@ -148,6 +148,24 @@ cdef inline void zip_floats(const float* a, const float* b, float* y, Py_ssize_t
         vstore(y + 2 * i, vzip_low(vload(a + i), vload(b + i)))
         vstore(y + 2 * i + LANES, vzip_high(vload(a + i), vload(b + i)))
         done += LANES
+
+
+cdef inline uint64_t spread_bytes(const char* x) noexcept nogil:
+    """Return four bytes, with a zero after each."""
+    cdef uint32_t four
+    memcpy(&four, x, 4)
+    cdef uint64_t pairs = (four | <uint64_t>four << 16) & 0x0000ffff0000ffffULL
+    return (pairs | pairs << 8) & 0x00ff00ff00ff00ffULL
+
+
+cdef inline void zip_bytes(const char* a, const char* b, char* y, Py_ssize_t count) noexcept nogil:
+    cdef Py_ssize_t done = 0, i
+    cdef uint64_t eight
+    while done < count:
+        i = min(done, count - 4)
+        eight = spread_bytes(a + i) | spread_bytes(b + i) << 8
+        memcpy(y + 2 * i, &eight, 8)
+        done += 4
 
 
 cdef inline void repeat_floats(const float* x, float* y, Py_ssize_t count, int times) noexcept nogil:
@@ -295,11 +313,17 @@ cdef void copy_plane(const Job* job, const Task* task, const Plane* plane) noexc
 cdef void shuffle_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
     """Shuffle the channels of two groups. Each element of the plane is a run of pairs to zip."""
     cdef Py_ssize_t count = axis_length(job, Y), apart = stride_of(job, X, job.walked_axes + 1), row, column
-    cdef const float* x
+    cdef bint has_bytes = item_size(type_of(job, Y)) == 1
+    cdef const char* x
+    cdef char* y
     for row in range(plane.rows):
-        for column in range(plane.columns):
-            x = float_of(plane, X, row, column)
-            zip_floats(x, x + apart, float_of(plane, Y, row, column), count)
+        x, y = element_of(job, plane, X, row, 0), element_of(job, plane, Y, row, 0)
+        for column in range(plane.columns if has_bytes else 0):
+            zip_bytes(x, x + apart, y, count)
+            x, y = x + plane.across[<int>X], y + plane.across[<int>Y]
+        for column in range(0 if has_bytes else plane.columns):
+            zip_floats(<const float*>x, <const float*>x + apart, <float*>y, count)
+            x, y = x + plane.across[<int>X] * sizeof(float), y + plane.across[<int>Y] * sizeof(float)
 
 
 cdef void copy(const Job* job, const Task* task) noexcept nogil:
@@ -309,8 +333,9 @@ cdef void copy(const Job* job, const Task* task) noexcept nogil:
 cdef void prepare_copy(Job* job) noexcept nogil:
     cdef const Tensor* y = &job.step.operands[Y]
     cdef int last = y.rank - 1
-    cdef bint shuffles = (y.rank >= (4 if job.chained else 2) and item_size(y.type) == 4
-                          and y.shape[last] == 2 and LANES <= y.shape[last - 1] <= MAX_SHUFFLED_PAIRS
+    cdef Py_ssize_t least_pairs = 4 if item_size(y.type) == 1 else LANES
+    cdef bint shuffles = (y.rank >= (4 if job.chained else 2) and item_size(y.type) in (1, 4)
+                          and y.shape[last] == 2 and least_pairs <= y.shape[last - 1] <= MAX_SHUFFLED_PAIRS
                           and y.strides[last] == 1 and y.strides[last - 1] == 2 and stride_of(job, X, last - 1) == 1)
     job.kernel = copy
     job.cycles = element_count(job, Y) / 3

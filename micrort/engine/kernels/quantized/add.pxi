@@ -4,8 +4,7 @@
 
 # needs core: elements, jobs, limits, steps
 # needs kernels/support: operands, walk
-# needs kernels/movement: convert
-# needs kernels/elementwise: functions, map
+# needs kernels/elementwise: byte_ends, functions, map
 # needs kernels/gemm: requantize
 
 from libc.math cimport INFINITY
@@ -17,10 +16,6 @@ from micrort.engine.simd.simd cimport *
 cdef inline bint is_instruction(const Instruction* instruction, int function, int first, int second) noexcept nogil:
     return (instruction.operation.function == function and instruction.arguments[0] == first
             and (function not in (F_ADD, F_MUL) or instruction.arguments[1] == second))
-
-
-cdef inline vec dequantized(const char* x, Activation f) noexcept nogil:
-    return unary(F_DEQUANTIZE, vload_as_floats(x, T_UINT8), f.alpha, f.beta)
 
 
 cdef inline int32_t quantized(float value, Activation f) noexcept nogil:
@@ -40,16 +35,12 @@ cdef inline vec scaled_sum(const char* a, const char* b, Activation first, Activ
 
 cdef inline void sum_without_dividing(const char* a, const char* b, Activation first, Activation second, float divisor,
                                       vec* totals) noexcept nogil:
-    """Give four vectors of quotients. A product with the reciprocal, corrected by its remainder, has the same bits."""
-    cdef vec reciprocal = vsplat(<float>1 / divisor), total, guess
     cdef vec others[4]
     cdef int v
     vload_bytes_less(a, <uint8_t>first.beta, totals)
     vload_bytes_less(b, <uint8_t>second.beta, others)
     for v in range(4):
-        total = vadd(vmul(totals[v], vsplat(first.alpha)), vmul(others[v], vsplat(second.alpha)))
-        guess = vmul(total, reciprocal)
-        totals[v] = vfma(vfma(guess, vsplat(-divisor), total), reciprocal, guess)
+        totals[v] = quotient(vadd(vmul(totals[v], vsplat(first.alpha)), vmul(others[v], vsplat(second.alpha))), divisor)
 
 
 cdef void quantized_add_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
@@ -91,14 +82,6 @@ cdef void quantized_add_plane(const Job* job, const Task* task, const Plane* pla
 
 cdef void quantized_add(const Job* job, const Task* task) noexcept nogil:
     walk(job, task, quantized_add_plane)
-
-
-cdef inline bint is_ordinary(Activation f) noexcept nogil:
-    """Return whether no sum can be NaN, and quantizing keeps their order. The clip may then come last."""
-    cdef float scale = f.alpha, zero_point = f.beta
-    if ARM_BYTES and not 1e-15 < scale < 1e15:  # or a quotient might overflow, or its remainder underflow
-        return False
-    return 0 < scale < 1e30 and 0 <= zero_point <= 255 and zero_point == <int>zero_point
 
 
 cdef bint is_quantized_add(const Job* job) noexcept nogil:

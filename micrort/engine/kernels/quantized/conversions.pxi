@@ -4,12 +4,10 @@
 
 # needs core: elements, jobs, limits, steps
 # needs kernels/support: lanes, operands, walk
-# needs kernels/elementwise: apply, functions, map
-# needs kernels/gemm: requantize
+# needs kernels/elementwise: apply, byte_ends, functions, map
 # needs kernels/quantized: add
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, uint8_t
 
 from micrort.engine.simd.simd cimport *
 
@@ -18,55 +16,20 @@ cdef enum:
     SCALED_ROWS = 32  # that are taken at a time, so that an activation finds them in L1
 
 
-cdef inline void quantize_vectors(const float* x, uint8_t* y, vec scale, const Bounds* bounds, int vecs,
-                                  int step) noexcept nogil:
-    cdef vec values[4]
-    cdef int v
-    for v in range(vecs):
-        values[v] = vdiv(vload(x + v * LANES) if step == 1 else vload_every_other(x + 2 * v * LANES), scale)
-    store_rounded(y, values, bounds, vecs, vecs * LANES)
-
-
 cdef void quantize_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    cdef const Activation* f = &job.step.options.map.instructions[0].operation
     if plane.columns < LANES:
         map_plane(job, task, plane)
-        return
-    cdef Activation f = job.step.options.map.instructions[0].operation
-    cdef Requantization requantization = Requantization(0, <int32_t>f.beta, 0, 255, False)
-    cdef Bounds bounds = bounds_of(&requantization)
-    cdef Py_ssize_t columns = plane.columns, step = plane.across[1], row, i
-    cdef const float* x
-    cdef uint8_t* y
-    for row in range(plane.rows):
-        x, y, i = float_of(plane, 1, row, 0), <uint8_t*>plane.data[Y] + row * plane.down[Y], 0
-        while step == 1 and i + 4 * LANES <= columns:
-            quantize_vectors(x + i, y + i, vsplat(f.alpha), &bounds, 4, 1)
-            i += 4 * LANES
-        while i < columns:
-            i = min(i, columns - LANES)
-            quantize_vectors(x + i * step, y + i, vsplat(f.alpha), &bounds, 1, step)
-            i += LANES
+    else:
+        quantize_rows(<const float*>plane.data[1], plane.down[1], plane.across[1], f, plane, plane.columns)
 
 
 cdef void dequantize_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
+    cdef const Activation* f = &job.step.options.map.instructions[0].operation
     if plane.columns < PANEL:
         map_plane(job, task, plane)
-        return
-    cdef Activation f = job.step.options.map.instructions[0].operation
-    cdef Py_ssize_t columns = plane.columns, step = plane.across[1], row, i
-    cdef char gathered[PANEL]
-    cdef const char* x
-    cdef float* y
-    cdef int v
-    for row in range(plane.rows):
-        x, y, i = plane.data[1] + row * plane.down[1], float_of(plane, Y, row, 0), 0
-        while i < columns:
-            i = min(i, columns - PANEL)
-            if step == 2:
-                copy_every_other_byte(x + 2 * i, gathered)
-            for v in range(PANEL // LANES):
-                vstore(y + i + v * LANES, dequantized((&gathered[0] if step == 2 else x + i) + v * LANES, f))
-            i += PANEL
+    else:
+        dequantize_rows(plane, 1, f, <float*>plane.data[Y], plane.down[Y], plane.columns)
 
 
 cdef inline void scale_sums(const float* sums, const float* scale, const float* shift, Activation clip, float* y,

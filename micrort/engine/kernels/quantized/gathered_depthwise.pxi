@@ -7,12 +7,12 @@
 # Scratch holds the block's weights, the offsets of the taps, and the planes [phases][rows][columns][channels].
 
 # needs core: elements, jobs, limits, sizes, steps
-# needs kernels/support: lanes, operands, windows
+# needs kernels/support: operands, windows
 # needs kernels/gemm: requantize
 # needs kernels/conv: byte_staging, direct, geometry
-# needs kernels/quantized: sliding_depthwise
+# needs kernels/quantized: depthwise_blocks, sliding_depthwise
 
-from libc.stdint cimport int8_t, int32_t, uint32_t
+from libc.stdint cimport int32_t, uint32_t
 
 from micrort.engine.simd.simd cimport *
 
@@ -23,16 +23,10 @@ cdef enum:
     MAX_PHASES = 4
 
 
-cdef struct GatheredBlock:
-    ivec start[QUAD]  # These and the weights are in dealt order.
-    vec scale[QUAD]
-    ivec* weights     # QUAD for each dot product
-    int32_t* taps
-    char* planes
-    Span channels
-    Py_ssize_t width  # the number of those
-    Py_ssize_t fold   # the pixels in a vector
-    Py_ssize_t down, plane_bytes
+cdef struct Planes:
+    char* data
+    int32_t* taps  # offsets in that
+    Py_ssize_t down, size
 
 
 cdef inline Py_ssize_t dots_per_sum(const Job* job) noexcept nogil:
@@ -54,74 +48,19 @@ cdef inline Py_ssize_t plane_bytes(const Job* job, Py_ssize_t width) noexcept no
     return round_up(rows * plane_columns(job) * width, QUAD_BLOCK) + QUAD_BLOCK
 
 
-cdef inline ivec channel_numbers(const GatheredBlock* block, int v) noexcept nogil:
-    """Return the channel of each byte in a quarter of a vector."""
-    cdef ivec bytes = iadd(ilane_numbers(), isplat(v * LANES))
-    cdef ivec pixels = ishift_right(imul(bytes, isplat(0xFFFFU // <uint32_t>block.width + 1)), 16)
-    return isub(bytes, imul(pixels, isplat(block.width)))
-
-
-cdef inline void load_for_each_pixel(const GatheredBlock* block, const ivec* channels, const float* values,
-                                     ivec* y) noexcept nogil:
-    """Load a number for each byte of a vector, given one for each channel of the block."""
-    cdef Py_ssize_t width = block.width, pixel
-    cdef ivec first, second
-    cdef int v
-    for v in range(QUAD):
-        y[v] = ifrom_bits(load_some(values + v * LANES, width - v * LANES)) if v * LANES < width else isplat(0)
-    if WIDE and block.fold > 1:
-        first, second = y[0], y[1]
-        for v in range(QUAD):
-            y[v] = ipick(first, second, channels[v])
-    for pixel in range(1, 1 if WIDE else block.fold):
-        copy_floats(values, <float*>y + pixel * width, width)
-
-
-cdef outlined pack_gathered_block(const Job* job, const Task* task, GatheredBlock* block) noexcept nogil:
-    cdef Py_ssize_t c = block.channels.start, taps = conv_taps(job), dot, tap, v
-    cdef const float* w = weights_of(job, task) + c
-    cdef ivec channels[QUAD]
-    cdef ivec start[QUAD]
-    cdef ivec values[QUAD]
-    cdef ivec bytes[QUAD]
-    cdef ivec* weights = block.weights
-    cdef int i
-    for i in range(QUAD if WIDE and block.fold > 1 else 0):
-        channels[i] = channel_numbers(block, i)
-    for v in range(ceil_div(block.width, LANES)):
-        start[v] = starting_sums(job, task, c + v * LANES)
-    load_for_each_pixel(block, channels, <const float*>start, values)
-    deal_channels(values, block.start)
-    load_for_each_pixel(block, channels, <const float*>task.data[EPILOGUE] + c, values)
-    deal_channels(values, block.scale)
-    for dot in range(dots_per_sum(job)):
-        bytes[0] = bytes[1] = bytes[2] = bytes[3] = isplat(0)
-        for tap in range(min(taps - dot * DOTTED_TAPS, DOTTED_TAPS)):
-            if block.width == QUAD_BLOCK:
-                bytes[tap] = iload_as_int8(w, QUAD)
-            else:
-                load_for_each_pixel(block, channels, w, values)
-                bytes[tap] = iload_as_int8(<const float*>values, QUAD)
-            w += size_of(job, Y, 3)
-        iunpack_dealt(bytes[0], bytes[1], bytes[2], bytes[3], weights)
-        for i in range(0 if QUICK_DOTS else QUAD):
-            weights[i] = pwiden_weights(<const int8_t*>(weights + i), 0)
-        weights += QUAD
-
-
-cdef inline void list_gathered_taps(const Job* job, GatheredBlock* block) noexcept nogil:
+cdef inline void list_gathered_taps(const Job* job, Py_ssize_t channels, const Planes* planes) noexcept nogil:
     """List the offsets. Those that only fill up the last dot product have weights of zero."""
     cdef const Window* window = &job.step.options.conv.window
     cdef Py_ssize_t height = window.size[0], width = window.size[1], ky, kx, offset
     cdef uint32_t stride = window.stride[1], column = 0
     for kx in range(conv_taps(job), dots_per_sum(job) * DOTTED_TAPS):
-        block.taps[kx] = 0
+        planes.taps[kx] = 0
     for kx in range(width):
-        offset = column * block.width
+        offset = column * channels
         if stride > 1:
-            offset = column % stride * block.plane_bytes + column // stride * block.width
+            offset = column % stride * planes.size + column // stride * channels
         for ky in range(height):
-            block.taps[ky * width + kx] = offset + ky * window.dilation[0] * block.down
+            planes.taps[ky * width + kx] = offset + ky * window.dilation[0] * planes.down
         column += window.dilation[1]
 
 
@@ -140,16 +79,39 @@ cdef inline void add_gathered_taps(ivec* sums, const char** x, const ivec* weigh
         sums[i] = idot(sums[i], unpacked[i], weights[i]) if QUICK_DOTS else pdot(sums[i], unpacked[i], weights[i])
 
 
+cdef inline Span dots_inside(const Job* job, Py_ssize_t row) noexcept nogil:
+    """Return the dot products of a row of Y that meet more than the padding above and below X."""
+    cdef const Window* window = &job.step.options.conv.window
+    cdef Span rows = Span(0, window.size[0])
+    if window.size[0] > SIDE:
+        rows = taps_inside(window, 0, row * window.stride[0] - window.before[0], size_of(job, X, 1))
+    if rows.start >= rows.stop:
+        return Span(0, 0)
+    return Span(rows.start * window.size[1] // DOTTED_TAPS, ceil_div(rows.stop * window.size[1], DOTTED_TAPS))
+
+
 cdef inline void add_any_window(ivec* sums, const char* x, const int32_t* taps, const ivec* weights,
-                                Py_ssize_t dots) noexcept nogil:
-    cdef const int32_t* stop = taps + dots * DOTTED_TAPS
+                                Span dots) noexcept nogil:
+    cdef const int32_t* stop = taps + dots.stop * DOTTED_TAPS
     cdef const char* places[QUAD]
     cdef int i
+    taps, weights = taps + dots.start * DOTTED_TAPS, weights + dots.start * QUAD
     while taps < stop:
         for i in range(DOTTED_TAPS):
             places[i] = x + taps[i]
         add_gathered_taps(sums, places, weights, DOTTED_TAPS)
         taps, weights = taps + DOTTED_TAPS, weights + QUAD
+
+
+cdef outlined add_padding(const Job* job, ivec* sums, const ivec* weights, Span dots) noexcept nogil:
+    """Add all the dot products but these, which come to the same for every pixel of a row."""
+    cdef ivec padding = isplat(<int32_t>(job.step.options.conv.requantization.x_zero * 0x1010101U))
+    cdef const char* places[QUAD]
+    cdef Py_ssize_t dot
+    places[0] = places[1] = places[2] = places[3] = <const char*>&padding
+    for dot in range(dots_per_sum(job)):
+        if not dots.start <= dot < dots.stop:
+            add_gathered_taps(sums, places, weights + dot * QUAD, 1)
 
 
 cdef inline void add_three_by_three(ivec* sums, const char* x, Py_ssize_t down, const Py_ssize_t* across,
@@ -162,37 +124,45 @@ cdef inline void add_three_by_three(ivec* sums, const char* x, Py_ssize_t down, 
         add_gathered_taps(sums, places + i * DOTTED_TAPS, weights + i * QUAD, min(9 - i * DOTTED_TAPS, DOTTED_TAPS))
 
 
-cdef inline void gather_band(const Job* job, const Task* task, const GatheredBlock* block, Span rows,
-                             bint is_three_by_three) noexcept nogil:
+cdef inline void gather_band(const Job* job, const Task* task, const DepthwiseBlock* block, const Planes* planes,
+                             Span rows, bint is_three_by_three) noexcept nogil:
     """Compute the rows of a band that is staged. Pass a constant: the weights of that window may stay in registers."""
     cdef Bounds bounds = bounds_of(&job.step.options.conv.requantization)
-    cdef GatheredBlock own = block[0]
+    cdef DepthwiseBlock own = block[0]
     cdef Py_ssize_t count = block.fold * block.width, y_step = block.fold * stride_of(job, Y, 2)
     cdef Py_ssize_t row_bytes = size_of(job, Y, 2) * block.width, dots = dots_per_sum(job), down = 0, row, left
-    cdef Py_ssize_t row_step = job.step.options.conv.window.stride[0] * block.down
+    cdef Py_ssize_t row_step = job.step.options.conv.window.stride[0] * planes.down
     cdef bint saturates = job.only_saturates
-    cdef const char* first_x = block.planes
+    cdef const char* first_x = planes.data
     cdef RowFinder y_rows = rows_from(job, task, Y, rows.start, block.channels.start)
     cdef Py_ssize_t across[3]
     cdef ivec weights[THREE_BY_THREE_DOTS * QUAD]
+    cdef ivec start[QUAD]
     cdef ivec sums[QUAD]
+    cdef Span inside
     cdef ivec bytes
     cdef const char* x
     cdef char* y
     cdef int v
     if is_three_by_three:
-        across[1], across[2], down = block.taps[1], block.taps[2], block.taps[3]
+        across[1], across[2], down = planes.taps[1], planes.taps[2], planes.taps[3]
         for v in range(THREE_BY_THREE_DOTS * QUAD if WIDE else 0):
             weights[v] = block.weights[v]
     for row in range(rows.start, rows.stop):
         x, y, left = first_x, find_row(&y_rows, row), row_bytes
+        if not is_three_by_three:
+            for v in range(QUAD):
+                start[v] = own.start[v]
+            inside = dots_inside(job, row)
+            if inside.stop - inside.start < dots:
+                add_padding(job, start, own.weights, inside)
         while left > 0:
             for v in range(QUAD):
-                sums[v] = own.start[v]
+                sums[v] = own.start[v] if is_three_by_three else start[v]
             if is_three_by_three:
                 add_three_by_three(sums, x, down, across, &weights[0] if WIDE else own.weights)
             else:
-                add_any_window(sums, x, own.taps, own.weights, dots)
+                add_any_window(sums, x, planes.taps, own.weights, inside)
             if saturates:
                 bytes = dealt_bytes(sums, own.scale, &bounds, QUAD, True)
             else:
@@ -205,39 +175,31 @@ cdef inline void gather_band(const Job* job, const Task* task, const GatheredBlo
         first_x += row_step
 
 
-cdef outlined gather_block(const Job* job, const Task* task, const GatheredBlock* block) noexcept nogil:
+cdef outlined gather_block(const Job* job, const Task* task, const DepthwiseBlock* block,
+                           const Planes* planes) noexcept nogil:
     cdef const Window* window = &job.step.options.conv.window
     cdef Span columns = window_span(window, 1, 0, size_of(job, Y, 2)), rows = Span(0, task.rows.start)
     cdef Py_ssize_t phase
     while rows.stop < task.rows.stop:
         rows = Span(rows.stop, min(rows.stop + job.block_rows, task.rows.stop))
         for phase in range(window.stride[1]):
-            stage_bytes(job, task, block.planes + phase * block.plane_bytes, block.down,
+            stage_bytes(job, task, planes.data + phase * planes.size, planes.down,
                         window_span(window, 0, rows.start, rows.stop - rows.start),
                         Span(columns.start + phase, columns.stop), window.stride[1], block.channels)
-        if window.size[0] == window.size[1] == 3: gather_band(job, task, block, rows, True)
-        else: gather_band(job, task, block, rows, False)
+        if window.size[0] == window.size[1] == 3: gather_band(job, task, block, planes, rows, True)
+        else: gather_band(job, task, block, planes, rows, False)
 
 
 cdef void gathered_depthwise(const Job* job, const Task* task) noexcept nogil:
-    cdef GatheredBlock block
-    cdef Task part
+    cdef DepthwiseBlock block
+    cdef Planes planes
     block.weights, block.channels.stop = <ivec*>task.scratch, task.columns.start
-    block.taps = <int32_t*>(block.weights + dots_per_sum(job) * QUAD)
-    block.planes = task.scratch + gathered_table_bytes(job)
-    while block.channels.stop < task.columns.stop:
-        block.channels = Span(block.channels.stop, min(block.channels.stop + QUAD_BLOCK, task.columns.stop))
-        if not weights_fit_bytes(job, task, block.channels):
-            part = task[0]
-            part.columns = block.channels
-            job.delegate(job, &part)
-            continue
-        block.width = block.channels.stop - block.channels.start
-        block.fold = QUAD_BLOCK // block.width if block.width == stride_of(job, Y, 2) else 1
-        block.down, block.plane_bytes = plane_columns(job) * block.width, plane_bytes(job, block.width)
-        pack_gathered_block(job, task, &block)
-        list_gathered_taps(job, &block)
-        gather_block(job, task, &block)
+    planes.data = task.scratch + gathered_table_bytes(job)
+    planes.taps = <int32_t*>(block.weights + dots_per_sum(job) * QUAD)
+    while take_next_block(job, task, &block, DOTTED_TAPS):
+        planes.down, planes.size = plane_columns(job) * block.width, plane_bytes(job, block.width)
+        list_gathered_taps(job, block.width, &planes)
+        gather_block(job, task, &block, &planes)
 
 
 cdef bint suits_gathered_depthwise(const Job* job) noexcept nogil:

@@ -6,7 +6,7 @@
 # needs kernels/movement: convert, copy
 # needs kernels/gemm: requantize
 # needs kernels/conv: depthwise, depthwise_tiles, geometry
-# needs kernels/quantized: gathered_depthwise, sliding_depthwise
+# needs kernels/quantized: descending_depthwise, gathered_depthwise, sliding_depthwise
 
 from libc.stdint cimport int32_t, uint8_t
 
@@ -88,7 +88,8 @@ cdef void integer_depthwise(const Job* job, const Task* task) noexcept nogil:
 
 cdef inline void choose_byte_depthwise(Job* job) noexcept nogil:
     """Give a job that is prepared as an integer depthwise one of x86's kernels that stay in integers, if any suits."""
-    if suits_sliding_depthwise(job): prepare_sliding_depthwise(job)
+    if suits_descending_depthwise(job): prepare_descending_depthwise(job)
+    elif suits_sliding_depthwise(job): prepare_sliding_depthwise(job)
     elif suits_gathered_depthwise(job): prepare_gathered_depthwise(job)
 
 

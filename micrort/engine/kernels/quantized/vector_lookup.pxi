@@ -16,15 +16,15 @@ cdef enum:
     GATHERED_PIECES = 32
 
 
-cdef outlined look_up_vectors(const uint8_t* differences, const char* x, char* y, Py_ssize_t count) noexcept nogil:
+cdef outlined look_up_vectors(const uint8_t* table, const char* x, char* y, Py_ssize_t count) noexcept nogil:
     """Look up a whole number of vectors."""
     cdef Py_ssize_t i = 0
     while i < count:
-        istore(<int32_t*>(y + i), ilook_up(differences, iload(<const int32_t*>(x + i))))
+        istore(<int32_t*>(y + i), ilook_up(table, iload(<const int32_t*>(x + i))))
         i += sizeof(ivec)
 
 
-cdef void look_up_pieces(const uint8_t* differences, const Plane* plane, Py_ssize_t column) noexcept nogil:
+cdef void look_up_pieces(const uint8_t* table, const Plane* plane, Py_ssize_t column) noexcept nogil:
     """Look up one piece of every row."""
     cdef char gathered[GATHERED_PIECES * PIECE]
     cdef const char* x = plane.data[X] + column
@@ -34,10 +34,20 @@ cdef void look_up_pieces(const uint8_t* differences, const Plane* plane, Py_ssiz
         count = min(left, GATHERED_PIECES)
         for row in range(count):
             memcpy(gathered + row * PIECE, x + row * x_stride, PIECE)
-        look_up_vectors(differences, gathered, gathered, round_up(count * PIECE, sizeof(ivec)))
+        look_up_vectors(table, gathered, gathered, round_up(count * PIECE, sizeof(ivec)))
         for row in range(count):
             memcpy(y + row * y_stride, gathered + row * PIECE, PIECE)
         x, y, left = x + count * x_stride, y + count * y_stride, left - count
+
+
+cdef inline void take_differences(const uint8_t* table, uint8_t* y) noexcept nogil:
+    cdef const uint8_t* x = table + PIECE
+    while x < table + TABLE_BYTES:
+        x = min(x, table + TABLE_BYTES - sizeof(ivec))
+        istore(<int32_t*>(y + (x - table)), ixor(iload(<const int32_t*>x), iload(<const int32_t*>(x - PIECE))))
+        x += sizeof(ivec)
+    memcpy(y, table, PIECE)
+    memcpy(y + TABLE_BYTES // 2, table + TABLE_BYTES // 2, PIECE)
 
 
 cdef void vector_lookup_plane(const Job* job, const Task* task, const Plane* plane) noexcept nogil:
@@ -45,18 +55,16 @@ cdef void vector_lookup_plane(const Job* job, const Task* task, const Plane* pla
     cdef uint8_t differences[TABLE_BYTES]
     cdef Py_ssize_t done = plane.columns - plane.columns % <Py_ssize_t>sizeof(ivec), row
     cdef Plane rest = plane[0]
-    cdef int i
     if plane.across[X] != 1 or plane.across[Y] != 1 or plane.rows * plane.columns < TABLE_BYTES:
         lookup_plane(job, task, plane)
         return
-    memcpy(differences, table, PIECE)
-    for i in range(PIECE, TABLE_BYTES):
-        differences[i] = table[i] ^ table[i - PIECE]
-    memcpy(differences + TABLE_BYTES // 2, table + TABLE_BYTES // 2, PIECE)
+    if not WIDE:
+        take_differences(table, differences)
+        table = differences
     for row in range(plane.rows if done else 0):
-        look_up_vectors(differences, plane.data[X] + row * plane.down[X], plane.data[Y] + row * plane.down[Y], done)
+        look_up_vectors(table, plane.data[X] + row * plane.down[X], plane.data[Y] + row * plane.down[Y], done)
     while done + PIECE <= plane.columns:
-        look_up_pieces(differences, plane, done)
+        look_up_pieces(table, plane, done)
         done += PIECE
     if done < plane.columns:
         rest.data[X], rest.data[Y], rest.columns = plane.data[X] + done, plane.data[Y] + done, plane.columns - done

@@ -91,6 +91,14 @@ cdef outlined prepare_walk(Job* job, int kept_axes) noexcept nogil:
         job.rows.extent, job.block_rows = job.block_rows, 1
 
 
+cdef Py_ssize_t offset_at(const Job* job, int operand, const Py_ssize_t* position) noexcept nogil:
+    cdef Py_ssize_t offset = position[0] * stride_of(job, operand, 0), axis
+    offset += stored_row(job, operand, position[1]) * stride_of(job, operand, 1)
+    for axis in range(2, job.walked_axes):
+        offset += position[axis] * stride_of(job, operand, axis)
+    return offset
+
+
 cdef outlined walk(const Job* job, const Task* task, PlaneKernel kernel) noexcept nogil:
     cdef Py_ssize_t across = job.walked_axes - 1, down = across - 1, axis, offset, rest
     cdef Py_ssize_t first = task.sample * job.rows.extent
@@ -111,10 +119,7 @@ cdef outlined walk(const Job* job, const Task* task, PlaneKernel kernel) noexcep
             plane.data[operand], plane.down[operand], plane.across[operand] = NULL, 0, 0
             if not has(job, operand):
                 continue
-            offset = position[0] * stride_of(job, operand, 0)
-            offset += stored_row(job, operand, position[1]) * stride_of(job, operand, 1)
-            for axis in range(2, across + 1):
-                offset += position[axis] * stride_of(job, operand, axis)
+            offset = offset_at(job, operand, position)
             plane.data[operand] = task.data[operand] + offset * item_size(job.step.operands[operand].type)
             if down == 1 and job.rings[operand].rows:
                 plane.rows = min(plane.rows, job.rings[operand].rows - stored_row(job, operand, position[1]))
