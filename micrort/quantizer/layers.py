@@ -44,6 +44,11 @@ class Layer:
         inputs: int = self.weights.shape[1 - self.axis] * attribute(self.node, "group", 1)
         return self.weights.size // inputs
 
+    @property
+    def is_depthwise(self) -> bool:
+        groups: int = attribute(self.node, "group", 1)
+        return groups > 1 and self.weights.shape[1:2] == (1,)
+
     def along_weights(self, numbers: Array) -> Array:
         """Shape one number for each output channel to broadcast over the weights."""
         return numbers.reshape([-1 if axis == self.axis else 1 for axis in range(self.weights.ndim)])

@@ -10,8 +10,10 @@ from collections.abc import Collection, Iterable
 from typing import Any
 
 from micrort.errors import InputError
+from micrort.quantizer.layers import Layer
 from micrort.quantizer.network import Kind, Network, Unit
 
+MAX_THIN_CHANNELS = 4
 MIN_PRODUCTS = 4  # for each element of a lone layer's input
 
 
@@ -34,15 +36,23 @@ def integer_units(network: Network, kept: Collection[Unit] = ()) -> list[Unit]:
 
 
 def too_small_layers(network: Network) -> set[Unit]:
-    """Find the inner layers that lie alone among float steps, with too few products to repay converting their input."""
+    """Find the inner layers that give floats, and have too few products to repay that.
+
+    Most repay it unless their input must be converted too. A depthwise layer never does.
+    """
     units, inner = integer_units(network), network.after_layers()
     made, read = {name for unit in units for name in unit.outputs}, set(quantized_tensors(units))
-    lone = {
-        unit: unit.layer
-        for unit in units
-        if unit.layer and unit.layer.input not in made and read.isdisjoint(unit.outputs)
+    last = {unit: unit.layer for unit in units if unit.layer and read.isdisjoint(unit.outputs)}
+    return {
+        unit
+        for unit, layer in last.items()
+        if layer.input in inner and (layer.is_depthwise or (layer.input not in made and _is_small(layer)))
     }
-    return {unit for unit, layer in lone.items() if layer.input in inner and layer.products_per_input < MIN_PRODUCTS}
+
+
+def _is_small(layer: Layer) -> bool:
+    is_thin = max(layer.weights.shape[:2]) <= MAX_THIN_CHANNELS  # Its integer sums would fill little of a vector.
+    return is_thin or layer.products_per_input < MIN_PRODUCTS
 
 
 def quantized_tensors(units: Iterable[Unit]) -> list[str]:

@@ -81,7 +81,7 @@ def test_weak_channels_are_amplified(reader):
     elif reader == "dense":
         y = net.Conv(y, net.weights(6, 8, 1, 1) / gains.reshape(8, 1, 1))
     else:
-        y = net.Conv(y, net.weights(8, 1, 3, 3) / gains, group=8)
+        y = net.conv(net.Conv(y, net.weights(8, 1, 3, 3) / gains, group=8), 6)
     samples = [net.feeds, *samples_for(net)]  # so that nothing is clipped
     with mock.patch.object(pipeline, "layers_to_spare", return_value={}):
         equalized = quantized(net, y, samples=samples, within=0.1)

@@ -89,6 +89,19 @@ def test_a_lone_small_layer_stays_float():
     assert [(layer.name, layer.stays_float) for layer in result.report.layers][-1] == ("expectation", "small")
 
 
+def test_a_lone_layer_of_few_channels_stays_float():
+    net = Net()
+    result = quantized(net, net.conv(net.Softmax(net.conv(net.input(IMAGE), 2), axis=1), 2, 3, name="thin"))
+    assert [(layer.name, layer.stays_float) for layer in result.report.layers][-1] == ("thin", "small")
+
+
+@pytest.mark.parametrize(("is_last", "step"), [(True, "depthwise 3x3"), (False, "depthwise 3x3 int8")])
+def test_a_depthwise_layer_that_would_give_floats_stays_float(is_last, step):
+    net = Net()
+    y = net.Conv(net.conv(net.input(IMAGE), 8), net.weights(8, 1, 3, 3), group=8)
+    assert step in quantized(net, y if is_last else net.conv(y, 8)).steps
+
+
 @pytest.mark.parametrize("transposed", [0, 1])
 def test_matrix_products(transposed):
     net = Net()

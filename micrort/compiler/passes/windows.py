@@ -3,14 +3,16 @@
 from __future__ import annotations
 
 import math
+from collections.abc import Sequence
 from dataclasses import replace
 
 import numpy as np
 
 from micrort.ir.dim import Shape, are_numbers
 from micrort.ir.dtypes import Array
-from micrort.ir.graph import constant
+from micrort.ir.graph import Value, constant
 from micrort.ir.op import apply
+from micrort.ir.quantization import QuantParams
 from micrort.ir.rewrite import Rewriter
 from micrort.ir.window import Window
 from micrort.ops.nn.conv import Conv
@@ -21,14 +23,27 @@ def recognise_dilation(rewriter: Rewriter) -> None:
     for y in rewriter.values(Conv):
         op, (x, w, *others) = y.op, y.inputs
         assert isinstance(op, Conv)
-        if w.data is None or w.dequantized_from:
+        if not _may_drop_taps(w):
             continue
-        spacing = [_spacing(w.data, axis) for axis in range(2, w.rank)]
+        spacing = [_spacing(w.array, axis) for axis in range(2, w.rank)]
         if max(spacing) > 1:
-            taps = w.data[tuple(slice(None, None, step) for step in (1, 1, *spacing))]
+            taps = _some_taps(w, [slice(None, None, step) for step in spacing])
             dilations = tuple(own * step for own, step in zip(op.window.dilations, spacing))
             window = replace(op.window, kernel=taps.shape[2:], dilations=dilations)
-            rewriter.replace(y, apply(replace(op, window=window), x, constant(taps.copy()), *others))
+            rewriter.replace(y, apply(replace(op, window=window), x, taps, *others))
+
+
+def _may_drop_taps(w: Value) -> bool:
+    """Tell whether weights are constant and, if they were stored as integers, all their taps have the same scales."""
+    if (stored := w.dequantized_from) is None:
+        return w.data is not None
+    return type(stored.quant) is QuantParams and stored.quant.axis in (None, 0, 1)
+
+
+def _some_taps(w: Value, kept: Sequence[slice]) -> Value:
+    taps = replace(constant(w.array[(slice(None), slice(None), *kept)].copy()), quant=w.quant)
+    taps.dequantized_from = w.dequantized_from and _some_taps(w.dequantized_from, kept)
+    return taps
 
 
 def _spacing(w: Array, axis: int) -> int:
@@ -44,16 +59,16 @@ def drop_idle_taps(rewriter: Rewriter) -> None:
     for y in rewriter.values(Conv):
         op, (x, w, *others) = y.op, y.inputs
         assert isinstance(op, Conv)
-        if not op.is_plain or w.data is None or w.dequantized_from or max(op.window.kernel) == 1:
+        if not op.is_plain or not _may_drop_taps(w) or max(op.window.kernel) == 1:
             continue
         if x.known_shape is None or not are_numbers(sizes := x.shape[2:]) or 0 in sizes:
             continue
         kept, pads = zip(*(_busy_taps(op.window, sizes, axis) for axis in range(op.window.rank)))
-        taps = w.data[(..., *kept)]
-        if 0 < taps.size < w.size and np.isfinite(w.data).all():
+        if 0 < w.array[(..., *kept)].size < w.size and np.isfinite(w.array).all():
+            taps = _some_taps(w, kept)
             dilations = tuple(own if size > 1 else 1 for own, size in zip(op.window.dilations, taps.shape[2:]))
             window = replace(op.window, kernel=taps.shape[2:], dilations=dilations, padding=pads)
-            rewriter.replace(y, apply(replace(op, window=window), x, constant(taps.copy()), *others))
+            rewriter.replace(y, apply(replace(op, window=window), x, taps, *others))
 
 
 def _busy_taps(window: Window, sizes: Shape, axis: int) -> tuple[slice, tuple[int, int]]:

@@ -37,6 +37,16 @@ def test_layers_with_moves_between_them(zero):
     assert steps == [*shifts, "conv 3x3 int8", "pool 2x2 max", "matmul int8", *shifts]
 
 
+@pytest.mark.parametrize("groups", [1, 8])
+@pytest.mark.parametrize(("side", "pads", "method"), [(5, 2, "3x3 int8"), (15, 7, "1x1 int8")])
+def test_taps_that_add_nothing_are_dropped(groups, side, pads, method):
+    """The zeros between them are a dilation. In the larger window, the outer ones then meet only padding."""
+    net, w = Net(), np.full((8, 8 // groups, side, side), 3, np.int8)
+    w[..., ::pads, ::pads] = net.random((8, 8 // groups, 3, 3), np.int8)
+    y = net.Conv(real(net), net.DequantizeLinear(w, 2.0**-9, np.int8(3)), group=groups, pads=[pads] * 4)
+    assert [step.method for step in net.check(coded(net, y)).steps if step.kind != "copy"] == [method]
+
+
 def test_a_bias_added_after_a_product():
     net = Net()
     w = net.DequantizeLinear(net.random((5, 7), np.int8), 2.0**-6)
