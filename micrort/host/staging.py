@@ -26,7 +26,7 @@ class _Slabs:
 
     def take(self, size: int) -> Array:
         if size >= HUGE_PAGE:
-            return allocate(size + -size % HUGE_PAGE)[:size]
+            return allocate(size)
         if size > len(self._unused):
             self._unused = allocate(SLAB_BYTES)
         taken, self._unused = self._unused[:size], self._unused[size + -size % CACHE_LINE :]
