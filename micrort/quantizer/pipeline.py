@@ -19,6 +19,7 @@ from micrort.quantizer.biases import bias_corrections
 from micrort.quantizer.budget import count_products, layers_to_spare
 from micrort.quantizer.calibration import best_ranges, equalize_channels, usual_samples
 from micrort.quantizer.distances import distances, tensors_to_judge_by
+from micrort.quantizer.fused import unfuse
 from micrort.quantizer.network import Network, Unit
 from micrort.quantizer.placement import integer_units, quantized_tensors, too_small_layers, units_named
 from micrort.quantizer.ranges import Range
@@ -63,6 +64,7 @@ def quantize_and_measure(
     model = standalone(file)
     if was_old := is_old(model):
         upgrade(model)
+    unfuse(model.graph)
     network = Network(model)
     layers = _layers_of(network)
     kept: dict[Unit, Reason] = dict.fromkeys(too_small_layers(network), "small")

@@ -81,6 +81,25 @@ def test_an_operator_with_no_integer_step_gets_floats():
     assert quantized(net, net.conv(y, 8)).tensors == ["x", "soft"]
 
 
+@pytest.mark.parametrize("has_residual", [False, True])
+@pytest.mark.parametrize(
+    "activation",
+    [
+        {"activation": "Relu"},
+        {"activation": "Clip", "activation_params": [-0.5, 1.0]},
+        {"activation": "HardSigmoid", "activation_params": [0.3, 0.4]},
+    ],
+)
+def test_a_fused_convolution_is_a_layer(activation, has_residual):
+    net = Net()
+    x = net.input(IMAGE)
+    y = net.FusedConv(
+        x, net.weights(4, 4, 1, 1), net.weights(4), *[x] * has_residual, domain="com.microsoft", **activation
+    )
+    result = quantized(net, net.Conv(y, net.weights(8, 4, 1, 1)))
+    assert "FusedConv" not in result.operators and result.steps.count(LAYER) == 2
+
+
 def test_a_lone_small_layer_stays_float():
     net = Net()
     y = net.Softmax(net.conv(net.input(IMAGE), 8), axis=1)
