@@ -1,11 +1,11 @@
-# Runs a map on pixels of channels, on CPUs whose vectors are as wide as a panel: a normalisation with its activation,
-# say, or the scales of squeeze-and-excite.
+# Runs a map on pixels of channels, from AVX2 on: a normalisation with its activation, say, or the scales of
+# squeeze-and-excite.
 #
 # Blocks would need copies of all that is broadcast or strided, and a pass for each instruction. Here a tile of pixels
 # stays in registers from the first instruction to the last, so each must take the result of the one before.
 
 # needs core: elements, jobs, limits, steps
-# needs kernels/support: operands, walk
+# needs kernels/support: lanes, operands, walk
 # needs kernels/elementwise: functions
 
 from micrort.engine.simd.simd cimport *
@@ -25,20 +25,21 @@ cdef inline void combine_pixels(int function, vec* values, const float* x, Py_ss
                                 int pixels) noexcept nogil:
     cdef int n
     for n in range(pixels):
-        values[n] = binary(function, values[n], vload_part(x, lanes))
+        values[n] = binary(function, values[n], load_lanes(x, lanes))
         x = <const float*>afresh(x + down)
 
 
 cdef inline void map_tile(const MapOptions* program, const Plane* plane, Py_ssize_t row, Py_ssize_t c,
                           int pixels) noexcept nogil:
     """Compute one vector of channels of so many pixels. Pass a constant for those."""
-    cdef int lanes = min(plane.columns - c, LANES), operand = program.instructions[0].arguments[0], i, n
+    cdef int lanes = min(plane.columns - c, LANES) if CHEAP_MASKS else LANES
+    cdef int operand = program.instructions[0].arguments[0], i, n
     cdef Py_ssize_t down = plane.down[operand]
     cdef float* x = <float*>plane.data[operand] + row * down + c
     cdef const Activation* f
     cdef vec values[MAPPED_PIXELS]
     for n in range(pixels):
-        values[n], x = vload_part(x, lanes), <float*>afresh(x + down)
+        values[n], x = load_lanes(x, lanes), <float*>afresh(x + down)
     for i in range(program.count):
         f = &program.instructions[i].operation
         if f.function == F_CLIP:
@@ -55,7 +56,7 @@ cdef inline void map_tile(const MapOptions* program, const Plane* plane, Py_ssiz
     down = plane.down[<int>Y]
     x = <float*>plane.data[<int>Y] + row * down + c
     for n in range(pixels):
-        vstore_part(x, values[n], lanes)
+        store_lanes(x, values[n], lanes)
         x = <float*>afresh(x + down)
 
 
@@ -102,4 +103,6 @@ cdef bint suits_channel_map(const Job* job) noexcept nogil:
     for i in range(job.step.options.map.count):
         if not continues_result(&job.step.options.map, i):
             return False
-    return not is_dense and size_of(job, Y, across) >= LANES // 2 and size_of(job, Y, across - 1) >= MAPPED_PIXELS
+    return (not is_dense
+            and (size_of(job, Y, across) >= LANES // 2 if CHEAP_MASKS else size_of(job, Y, across) % LANES == 0)
+            and size_of(job, Y, across - 1) >= MAPPED_PIXELS)

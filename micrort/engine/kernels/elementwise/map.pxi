@@ -106,5 +106,5 @@ cdef void prepare_map(Job* job) noexcept nogil:
     job.kernel = map_floats
     job.cycles = element_count(job, Y) * (1 + job.step.options.map.count) / 4
     prepare_blocks(job, sizeof(float))
-    if WIDE and suits_channel_map(job):
+    if LANES >= 8 and suits_channel_map(job):
         job.kernel = map_channels
