@@ -145,6 +145,26 @@ def test_weights_at_the_edge_of_saturation(pair):
     net.check(y, expected={y.name: np.full((16, 32), 255 * 32 * sum(pair), np.int32)})
 
 
+@pytest.mark.parametrize("size", [1, 3])
+@pytest.mark.parametrize("place", [(0, 0, 0), (2, 3, 10), (4, 6, 20)])
+@pytest.mark.parametrize("pair", [(128, 128), (255, 1), (128, 129), (255, 255)])
+def test_inputs_at_the_edge_of_saturation(pair, place, size):
+    net, x = Net(), np.full((1, 5, 7, 22 if size == 3 else 24), 128, np.uint8)
+    x[0][place[:2]][place[2] : place[2] + 2] = pair
+    w = np.resize(np.int8([-128, 127]), 24)[:, None, None, None] * np.ones((x.shape[3], size, size), np.int8)
+    y = net.ConvInteger(net.Transpose(net.input(x), perm=[0, 3, 1, 2]), w, pads=[size // 2] * 4)
+    sums = exact_sums(np.moveaxis(x, 3, 1), 0, w, 0, pads=[size // 2] * 4)
+    net.check(y, expected={y.name: sums.astype(np.int32)})
+
+
+@given(st.sampled_from([4, 8, 64, 132]), channels, st.sampled_from([(0, 1), (0, 127, 128), (0, 129, 254, 255)]))
+def test_a_dense_layer_on_one_sample(inputs, outputs, values):
+    net, scale, zero = Net(), np.float32(2.0**-11), np.uint8(128)
+    x, w = net.rng.choice(values, (1, inputs)).astype(np.uint8), codes(net, (inputs, outputs), np.int8, "extreme")
+    y = net.QLinearMatMul(net.input(x), 1.0, np.uint8(3), w, scale, np.int8(0), 1.0, zero)
+    net.check(y, expected={y.name: requantized((x.astype(np.int64) - 3) @ w, scale, zero)})
+
+
 def test_sums_beyond_what_float32_holds():
     net = Net()
     x, w = codes(net, (9, 5001), np.uint8, "extreme"), codes(net, (5001, 19), np.int8, "extreme")

@@ -2,7 +2,6 @@
 # so all else is left to that set. A set that ALWAYS_FLUSHES likewise leaves it all but sums of products.
 
 include "kernels/hot.pyx"
-include "kernels/quantized/integer_gemv.pxi"
 
 
 cdef extern from * nogil:
@@ -44,7 +43,7 @@ cdef inline void prepare_dot_conv(Job* job) noexcept nogil:
         return
     prepare_conv(job)
     if WIDE and suits_integer_gemv(job):
-        job.kernel = integer_gemv
+        prepare_integer_gemv(job)
 
 
 cdef int prepare_dot "prepare_dot"(void* address) noexcept nogil:

@@ -17,6 +17,8 @@ include "kernels/sampling/frame.pxi"
 include "kernels/sampling/grid_sample.pxi"
 
 include "kernels/gemm/tiles.pxi"
+include "kernels/gemm/float_tiles.pxi"
+include "kernels/gemm/swept_tiles.pxi"
 include "kernels/gemm/matmul.pxi"
 include "kernels/gemm/few_channels.pxi"
 include "kernels/gemm/spaced.pxi"
@@ -66,6 +68,7 @@ include "kernels/quantized/dynamic_recurrent.pxi"
 include "kernels/quantized/lean_depthwise.pxi"
 include "kernels/quantized/lookup.pxi"
 include "kernels/quantized/vector_lookup.pxi"
+include "kernels/quantized/integer_gemv.pxi"
 include "kernels/quantized/integer_winograd.pxi"
 include "kernels/quantized/sliding_depthwise.pxi"
 include "kernels/quantized/depthwise_blocks.pxi"
@@ -89,6 +92,8 @@ cdef inline void prepare_any_conv(Job* job) noexcept nogil:
     elif WIDE and is_layout(layout, L_PANELS) and suits_stem(job): prepare_stem(job)
     elif WIDE and is_layout(layout, L_PANELS) and suits_planar(job): prepare_planar(job)
     else: prepare_conv(job)
+    if SATURATES and is_layout(layout, L_QUADS) and not is_lean(job) and suits_integer_gemv(job):
+        prepare_integer_gemv(job)
 
 
 cdef inline void prepare_any_integer_depthwise(Job* job) noexcept nogil:

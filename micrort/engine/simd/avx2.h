@@ -27,6 +27,14 @@ enum { LANES = 8, ACCUMULATORS = 12, TILE_VECS = 2, MAX_TILE_VECS = 3, CHEAP_MAS
 #define vto_exponent(a) _mm256_castsi256_ps(_mm256_slli_epi32(_mm256_castps_si256(a), 23))
 #define vsum sum_of_eight
 
+#define SWEEPS 1
+
+/* Given the intrinsic, GCC moves a tile's sums about, and then loads each weight again for want of registers. */
+INLINE vec vaccumulate(vec a, vec b, vec sums) {
+    __asm__("vfmadd231ps %2, %1, %0" : "+x"(sums) : "x"(a), "x"(b));
+    return sums;
+}
+
 INLINE vec vload_part(const float *p, int n) {
     return _mm256_maskload_ps(p, _mm256_cmpgt_epi32(_mm256_set1_epi32(n), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7)));
 }
@@ -195,4 +203,7 @@ INLINE ivec add_at_once(ivec sums, ivec a) {
 #define idot_small(sums, quad, w) pdot(sums, _mm256_maddubs_epi16(quad, w), _mm256_set1_epi16(1))
 #define pair_sizes(p) _mm256_abs_epi16(pweigh(p, _mm256_set1_epi8(1)))
 #define are_small(p) !_mm256_movemask_epi8(_mm256_cmpgt_epi16(_mm256_max_epi16(pair_sizes(p), pair_sizes((p) + 32)), _mm256_set1_epi16(128)))
+
+/* So does any weight times a pair of inputs that adds up to 256. */
+#define are_small_pairs(p) !_mm256_movemask_epi8(_mm256_cmpgt_epi16(_mm256_maddubs_epi16(iload(p), _mm256_set1_epi8(1)), _mm256_set1_epi16(256)))
 #endif

@@ -14,3 +14,4 @@ INLINE ivec idot(ivec sums, ivec quad, ivec w) {
 #define idot_small(sums, quad, w) pdot(sums, _mm512_maddubs_epi16(quad, w), _mm512_set1_epi16(1))
 #define pair_sizes(p) _mm512_abs_epi16(pweigh(p, _mm512_set1_epi8(1)))
 #define are_small(p) !_mm512_cmpgt_epi16_mask(pair_sizes(p), _mm512_set1_epi16(128))
+#define are_small_pairs(p) !_mm512_cmpgt_epi16_mask(_mm512_maddubs_epi16(iload(p), _mm512_set1_epi8(1)), _mm512_set1_epi16(256))

@@ -6,7 +6,9 @@
 #define INLINE static inline __attribute__((always_inline))
 #define prefetch(p) __builtin_prefetch(p, 0, 2)
 #define prefetch_to_l1(p) __builtin_prefetch(p, 0, 3)
+#define rarely(condition) __builtin_expect(!!(condition), 0)
 INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); return p; }
+INLINE ptrdiff_t unbounded(ptrdiff_t n) { __asm__ volatile("" : "+r"(n)); return n; }
 
 #define QUOTED(name) #name
 #define HEADER_OF(set) QUOTED(set.h)
@@ -54,6 +56,11 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 
 #ifndef STEPS_PER_PASS
 #define STEPS_PER_PASS 2
+#endif
+
+#ifndef SWEEPS
+#define SWEEPS 0
+#define vaccumulate vfma
 #endif
 
 #ifndef vat_least
@@ -106,6 +113,10 @@ INLINE const void *afresh(const void *p) { __asm__ volatile("" : "+r"(p)); retur
 #define pmul_add_bytes(words, a, b, half) (words)
 #define iadd_words(sums, words, half) (sums)
 #define are_both_least(a, b) 0
+#endif
+
+#ifndef are_small_pairs
+#define are_small_pairs(p) 0
 #endif
 
 #ifndef idot_lane

@@ -15,6 +15,7 @@ cdef extern from "simd/simd.h" nogil:
         TILE_VECS      # the usual width of a matrix tile: whole panels
         MAX_TILE_VECS  # the widest, taken when it finishes the row
         STEPS_PER_PASS  # of the depth, in the loop of a full matrix tile
+        SWEEPS         # whether the matrix tiles are those of swept_tiles.pxi
         CHEAP_MASKS    # whether a partial load or store costs no more than a whole one
         ALWAYS_FLUSHES  # whether vectors always take denormals for zero. Such a set is built from dot.pyx
         SQUARE         # the side of transpose_square
@@ -33,6 +34,7 @@ cdef extern from "simd/simd.h" nogil:
     vec vmul(vec, vec)
     vec vdiv(vec, vec)
     vec vfma(vec, vec, vec)  # a * b + c
+    vec vaccumulate(vec, vec, vec)  # the same, into c's own register, from two others
     vec vmin(vec, vec)       # a if a < b else b: the second, if either is NaN
     vec vmax(vec, vec)       # a if a > b else b
     vec vminimum(vec, vec)   # NaN, if either is
@@ -56,6 +58,8 @@ cdef extern from "simd/simd.h" nogil:
 
     void prefetch(const void*)  # to L2
     void prefetch_to_l1(const void*)
+    Py_ssize_t unbounded(Py_ssize_t)  # the same number, but the compiler can't copy a loop for the most that it may be
+    bint rarely(Py_ssize_t)  # the same truth, but the compiler puts what depends on it out of the way
     const void* afresh(const void*)  # the same pointer, but the compiler can't keep what it read there in registers
 
     # In a set that is IN_ORDER, these run in the order that they are written. Others lack the two that name a lane.
@@ -99,6 +103,7 @@ cdef extern from "simd/simd.h" nogil:
     ivec idot(ivec sums, ivec quad, ivec weights)  # adds to each lane its four products
     ivec idot_small(ivec, ivec, ivec)   # the same, for weights of which are_small holds
     bint are_small(const int8_t*)       # of the 64 weights that a panel has for one quad
+    bint are_small_pairs(const char*)   # whether a vector of inputs allows idot_small with any weights
 
     # Only a set that is WIDE, and has CHEAP_MASKS, defines these.
     enum:

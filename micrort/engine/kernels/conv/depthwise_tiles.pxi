@@ -154,6 +154,7 @@ cdef inline void slide_tile(const DepthwiseRow* s, Py_ssize_t first, int pixels,
     cdef Py_ssize_t x_stride = s.x_stride, w_stride = s.w_stride, y_stride = s.y_stride
     cdef Py_ssize_t c = s.channels.start, stop = s.channels.stop, row
     cdef const float* ahead = moved(s.ahead, first * stride * x_stride)
+    cdef const float* const* x_rows = &s.x[0]
     cdef const float* x
     cdef const float* w
     cdef float* y
@@ -161,6 +162,8 @@ cdef inline void slide_tile(const DepthwiseRow* s, Py_ssize_t first, int pixels,
     if IN_ORDER:
         slide_tile_in_order(s, first, pixels, taps, stride, False)
         return
+    if taps == 1:  # or GCC unrolls the loop for as many rows as there may be
+        x_rows = <const float* const*>afresh(x_rows)
     while c < stop:
         if CHEAP_MASKS:
             lanes = min(stop - c, LANES)
@@ -178,7 +181,7 @@ cdef inline void slide_tile(const DepthwiseRow* s, Py_ssize_t first, int pixels,
             for k in range(taps):
                 weights[k] = vload_part(w, lanes) if CHEAP_MASKS else vload(w)
                 w += w_stride
-            x = s.x[row] + origin * x_stride + c
+            x = x_rows[row] + origin * x_stride + c
             for j in range(span):
                 if not (j < taps // 2 and origin + j < 0) and not (j >= span - taps // 2 and j >= inside):
                     value = vload_part(x, lanes) if CHEAP_MASKS else vload(x)

@@ -6,8 +6,8 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: copy
-# needs kernels/gemm: amx, few_channels, gemv, integer_matmul, lean_matmul, matmul, narrow, rounding, spaced
-# needs kernels/gemm: sparse, strided, tiles
+# needs kernels/gemm: amx, few_channels, float_tiles, gemv, integer_matmul, lean_matmul, matmul, narrow, rounding
+# needs kernels/gemm: spaced, sparse, strided, tiles
 # needs kernels/conv: byte_staging, epilogue, geometry, integer_planar
 
 from libc.stdint cimport int32_t, uint32_t
@@ -154,7 +154,7 @@ cdef inline Py_ssize_t block_grain(const Job* job) noexcept nogil:
 
 cdef void pointwise(const Job* job, const Task* task) noexcept nogil:
     """Convolve with a 1×1 window that moves by one. The pixels are the rows of a matrix already."""
-    cdef Pixels pixels = Pixels(NULL, stride_of(job, X, 2), 1, NULL, NULL, 0, task.rows.start, 0, NULL, 0)
+    cdef Pixels pixels = Pixels(NULL, stride_of(job, X, 2), 1, NULL, NULL, 0, task.rows.start, 0, NULL, 0, False)
     cdef Py_ssize_t rows, total, block
     while pixels.row < task.rows.stop:
         rows = even_rows(job, X, pixels.row, even_output_rows(job, pixels.row, task.rows.stop - pixels.row))
@@ -297,6 +297,14 @@ cdef inline Py_ssize_t offset_table_bytes(const Job* job) noexcept nogil:
     return round_up((job.depth + job.block_rows * job.block_columns) * sizeof(int32_t), ALIGNMENT)
 
 
+cdef inline void widen_patch(const Job* job, const Task* task, Pixels* pixels, const char* patch,
+                             Py_ssize_t count) noexcept nogil:
+    pixels.words = task.scratch + job.word_offset
+    pixels.are_small = group_inputs(job) % 2 == 0 and are_small_inputs(patch, count)
+    if not pixels.are_small:
+        widen_to_words(patch, <char*>pixels.words, count + QUAD)
+
+
 cdef void convolve(const Job* job, const Task* task) noexcept nogil:
     cdef const Window* window = &job.step.options.conv.window
     cdef int32_t* taps = <int32_t*>(task.scratch + product_scratch_bytes(job))
@@ -305,7 +313,7 @@ cdef void convolve(const Job* job, const Task* task) noexcept nogil:
     cdef Patch in_place = Patch(NULL, stride_of(job, X, 1), stride_of(job, X, 2), stride_of(job, X, 3))
     cdef const Patch* patch
     cdef const Patch* listed = NULL
-    cdef Pixels pixels = Pixels(NULL, 0, 0, offsets, taps, 0, task.rows.start, 0, NULL, 0)
+    cdef Pixels pixels = Pixels(NULL, 0, 0, offsets, taps, 0, task.rows.start, 0, NULL, 0, False)
     cdef Py_ssize_t rows, columns
     cdef Span down, across
     while pixels.row < task.rows.stop:
@@ -321,8 +329,7 @@ cdef void convolve(const Job* job, const Task* task) noexcept nogil:
                 patch = &staged
                 stage(job, task, patch, down, across, rows_of_taps(job, pixels.row))
             if widens_inputs(job):
-                pixels.words = task.scratch + job.word_offset
-                widen_to_words(patch.data, <char*>pixels.words, (down.stop - down.start) * patch.down + QUAD)
+                widen_patch(job, task, &pixels, patch.data, (down.stop - down.start) * patch.down)
             if patch != listed:
                 list_taps(job, patch, taps)
                 list_pixels(job, patch, job.block_columns, offsets)

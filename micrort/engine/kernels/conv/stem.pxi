@@ -7,7 +7,7 @@
 
 # needs core: elements, jobs, limits, steps
 # needs kernels/support: operands, windows
-# needs kernels/gemm: matmul, spaced
+# needs kernels/gemm: float_tiles, matmul, spaced
 # needs kernels/conv: direct, epilogue, geometry, planar
 
 from micrort.engine.simd.simd cimport *

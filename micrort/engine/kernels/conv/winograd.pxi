@@ -9,7 +9,7 @@
 # needs kernels/support: lanes, operands
 # needs kernels/movement: convert, copy
 # needs kernels/elementwise: functions
-# needs kernels/gemm: few_channels, matmul
+# needs kernels/gemm: few_channels, float_tiles, matmul
 # needs kernels/conv: epilogue, geometry, winograd_guard, winograd_taps, winograd_tiles
 
 from libc.stdint cimport uint32_t

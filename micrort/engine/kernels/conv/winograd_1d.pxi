@@ -14,7 +14,7 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
 # needs kernels/elementwise: functions
-# needs kernels/gemm: matmul
+# needs kernels/gemm: float_tiles, matmul
 # needs kernels/conv: epilogue, geometry, winograd, winograd_guard, winograd_taps, winograd_tiles
 
 from libc.stdint cimport int32_t, uint32_t

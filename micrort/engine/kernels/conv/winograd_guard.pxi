@@ -9,7 +9,7 @@
 # needs kernels/support: lanes, operands
 # needs kernels/elementwise: functions
 # needs kernels/reduce: reduce
-# needs kernels/gemm: matmul
+# needs kernels/gemm: float_tiles, matmul
 # needs kernels/conv: epilogue
 
 from libc.math cimport INFINITY

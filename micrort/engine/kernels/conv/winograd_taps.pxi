@@ -7,7 +7,7 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: operands
 # needs kernels/movement: convert, copy
-# needs kernels/gemm: matmul
+# needs kernels/gemm: float_tiles, matmul
 # needs kernels/conv: winograd_guard, winograd_tiles
 
 from micrort.engine.port.sets cimport *

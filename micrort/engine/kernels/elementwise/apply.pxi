@@ -44,7 +44,7 @@ cdef inline void over_rows(int function, const Activation* parameters, const Row
                 vstore(y + i + v * LANES, x[v])
             i += ABREAST * LANES
         if QUICK_PAIRS:  # GCC would copy the next loop for each vector that may be left.
-            stop = <Py_ssize_t>afresh(<const void*>stop)
+            stop = unbounded(stop)
         while i < stop:
             value = load_some(a + i, stop - i)
             if function < F_ADD:

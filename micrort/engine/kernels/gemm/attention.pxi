@@ -9,7 +9,7 @@
 # needs kernels/movement: convert, copy
 # needs kernels/elementwise: apply, functions
 # needs kernels/reduce: reduce
-# needs kernels/gemm: matmul, vectors
+# needs kernels/gemm: float_tiles, matmul, vectors
 
 from libc.math cimport INFINITY
 from libc.string cimport memset

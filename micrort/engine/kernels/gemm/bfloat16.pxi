@@ -4,7 +4,7 @@
 
 # needs core: jobs, limits, sizes
 # needs kernels/support: lanes
-# needs kernels/gemm: amx, matmul, rounding, tiles
+# needs kernels/gemm: amx, float_tiles, matmul, rounding, tiles
 
 from libc.stdint cimport int32_t
 

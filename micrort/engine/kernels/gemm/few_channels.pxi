@@ -4,7 +4,7 @@
 # steps of the depth at once: a channel has two lanes, for its even and its odd steps, which are added last.
 
 # needs core: limits
-# needs kernels/gemm: matmul, tiles
+# needs kernels/gemm: float_tiles, tiles
 
 from libc.stdint cimport int32_t
 

@@ -7,7 +7,7 @@
 # needs core: elements, jobs, limits, sizes
 # needs kernels/support: lanes
 # needs kernels/elementwise: functions
-# needs kernels/gemm: matmul, rounding
+# needs kernels/gemm: float_tiles, matmul, rounding
 
 from libc.math cimport INFINITY
 from libc.stdint cimport int32_t

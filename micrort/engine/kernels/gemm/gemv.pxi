@@ -2,7 +2,7 @@
 # vectors run along the input channels instead, and are summed across at the end.
 
 # needs core: limits, sizes, steps
-# needs kernels/gemm: matmul, tiles
+# needs kernels/gemm: float_tiles, tiles
 
 from libc.stdint cimport int32_t
 

@@ -2,6 +2,7 @@
 #
 # Where the quick dot product can saturate, each strip first sorts its quads by what their weights allow. The small
 # ones take the quick product. The large ones are multiplied in 16 bits, to which inputs and weights are widened once.
+# After a ReLU, a whole block of inputs is often so small that all quads can take the quick product.
 
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
@@ -70,10 +71,21 @@ cdef outlined widen_to_words(const char* x, char* words, Py_ssize_t count) noexc
         istore(<int32_t*>(words + 2 * at), pwiden_bytes(<const uint8_t*>x + at))
 
 
+cdef bint are_small_inputs(const char* x, Py_ssize_t count) noexcept nogil:
+    """Return whether an even number of bytes are all small pairs. Less than a vector isn't worth finding out."""
+    cdef Py_ssize_t last = count - sizeof(ivec), at = 0
+    while at < last and are_small_pairs(x + at):
+        at += sizeof(ivec)
+    return 0 <= last <= at and are_small_pairs(x + last)
+
+
 cdef inline void widen_pixels(Pixels* pixels, Py_ssize_t depth, char* words) noexcept nogil:
     """Give words to pixels that have no tables, if they are enough to repay sorting the quads."""
     cdef Py_ssize_t pixel
     pixels.words, pixels.word_stride = words if pixels.count >= MIN_SORTED_PIXELS else NULL, 2 * depth
+    pixels.are_small = pixels.words and pixels.stride == depth and are_small_inputs(pixels.x, pixels.count * depth)
+    if pixels.are_small:
+        return
     if pixels.words and pixels.stride == depth:
         widen_to_words(pixels.x, words, pixels.count * depth)
     elif pixels.words:
@@ -115,16 +127,17 @@ cdef inline void sort_quads(IntegerStrip* s) noexcept nogil:
     s.small.taps, s.small.w, s.large.stop = small, small_w, large
 
 
-cdef void list_quads(IntegerStrip* s) noexcept nogil:
-    """Make the lists for the strip's weights.
+cdef inline bint sorts_quads(const Pixels* pixels) noexcept nogil:
+    return SATURATES and pixels.words and not pixels.are_small
 
-    They are sorted if the pixels have words. Where the CPU saturates, whole tiles need that, or only small quads.
-    """
+
+cdef void list_quads(IntegerStrip* s) noexcept nogil:
+    """Make the lists for the strip's weights. Where the CPU saturates, whole tiles need the pixels to have words."""
     cdef const int32_t* taps = s.pixels.taps
     if ARM_BYTES:
         s.run = quads_in_run(taps, s.quads)
         return
-    if SATURATES and s.pixels.words:
+    if sorts_quads(s.pixels):
         sort_quads(s)
         return
     if not taps and QUICK_DOTS and s.pixels.count == 1:  # add_quads_of_one needs no list.
@@ -133,13 +146,17 @@ cdef void list_quads(IntegerStrip* s) noexcept nogil:
         taps = <const int32_t*>s.scratch
         fill_range(<int32_t*>s.scratch, 0, QUAD, s.quads)
     s.small, s.large = QuadList(taps, taps, s.w), QuadList(taps, taps + s.quads, s.w)
+    if SATURATES and s.pixels.are_small:
+        s.small, s.large = s.large, s.small
 
 
 cdef inline void start_strip(IntegerStrip* s, const int8_t* w, int vecs, bint is_first) noexcept nogil:
     """Point the strip at its weights. Taps that aren't sorted are the same for all strips of these pixels."""
     s.w = s.large.w = w
+    if SATURATES:
+        s.small.w = w
     s.ahead = <const char*>w + ceil_div(vecs * LANES, PANEL) * s.panel_stride
-    if is_first or (SATURATES and s.pixels.words):
+    if is_first or sorts_quads(s.pixels):
         list_quads(s)
 
 
@@ -168,7 +185,7 @@ cdef void buffered_strip(const Job* job, const Task* task, IntegerStrip* s, Span
     cdef ivec zeros
     s.y, s.y_stride, s.requantizes = <char*>sums, vecs * sizeof(ivec), False
     while first < s.pixels.count:
-        count = min(s.pixels.count - first, buffered_pixels(s))
+        count = unbounded(min(s.pixels.count - first, buffered_pixels(s)))
         integer_strip(s, Span(first, first + count), vecs)
         for v in range(vecs if window_sums else 0):
             zeros = channel_values(job, task, WEIGHT_ZEROS_ROW, channels.start + v * LANES)

@@ -223,8 +223,9 @@ cdef inline void integer_tiles(const IntegerStrip* s, Span pixels, int vecs, bin
     cdef Py_ssize_t first = pixels.start, count = pixels.stop - pixels.start, lead = s.ahead - <const char*>s.w
     cdef Py_ssize_t lines = <uint32_t>(s.quads * rows) // <uint32_t>count + 1 if SATURATES else 0, line
     cdef Py_ssize_t last_lead = 2 * lead - s.panel_stride
+    cdef Py_ssize_t singles = rows // 2 if SATURATES and not WIDE else 1  # that are quicker alone than as a tile
     cdef char* y = s.y
-    while pixels.stop - first > 1 and count >= rows:
+    while pixels.stop - first > singles and count >= rows:
         s = <const IntegerStrip*>afresh(s)
         if first + rows > pixels.stop:  # The last tile overlaps its neighbour.
             first, y = pixels.stop - rows, y - (first + rows - pixels.stop) * s.y_stride

@@ -5,7 +5,7 @@
 
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
-# needs kernels/gemm: matmul
+# needs kernels/gemm: float_tiles, matmul
 
 from libc.stdint cimport int32_t, uint16_t
 from libc.string cimport memset

@@ -6,7 +6,7 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
 # needs kernels/elementwise: apply, functions
-# needs kernels/gemm: matmul
+# needs kernels/gemm: float_tiles, matmul
 
 from libc.stdint cimport int32_t
 

@@ -5,7 +5,7 @@
 
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
-# needs kernels/gemm: amx, matmul
+# needs kernels/gemm: amx, float_tiles
 
 from libc.stdint cimport int32_t, uint16_t
 

@@ -6,7 +6,7 @@
 
 # needs core: limits
 # needs kernels/support: operands
-# needs kernels/gemm: matmul
+# needs kernels/gemm: float_tiles, matmul
 
 from micrort.engine.simd.simd cimport *
 

@@ -6,7 +6,7 @@
 # needs core: elements, jobs, limits, steps
 # needs kernels/support: operands
 # needs kernels/elementwise: apply
-# needs kernels/gemm: matmul
+# needs kernels/gemm: float_tiles, matmul
 
 from libc.stdint cimport int32_t
 

@@ -3,7 +3,7 @@
 # needs core: elements, jobs, limits, sizes, steps
 # needs kernels/support: lanes, operands
 # needs kernels/movement: copy
-# needs kernels/gemm: gemv, matmul, vectors
+# needs kernels/gemm: float_tiles, gemv, matmul, vectors
 
 from libc.string cimport memset
 

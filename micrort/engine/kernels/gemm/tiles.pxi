@@ -18,6 +18,7 @@ cdef struct Pixels:
     Py_ssize_t count, row, column
     const char* words  # the bytes of x as int16, for a CPU that saturates, or NULL
     Py_ssize_t word_stride
+    bint are_small     # so that no weights can saturate them. Their words are then left unwritten
 
 
 cdef inline Py_ssize_t pixel_offset(const Pixels* pixels, Py_ssize_t pixel) noexcept nogil:

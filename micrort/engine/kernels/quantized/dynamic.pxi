@@ -170,7 +170,7 @@ cdef void multiply_dynamic(const Job* job, const Task* task) noexcept nogil:
     cdef int32_t* sums = <int32_t*>task.scratch
     cdef int32_t* row_sums = sums + MAX_BUFFERED_SUMS
     cdef uint8_t* bytes = <uint8_t*>(row_sums + job.block_rows)
-    cdef Pixels pixels = Pixels(<const char*>bytes, quantized_row_bytes(job), 1, NULL, NULL, 0, 0, 0, NULL, 0)
+    cdef Pixels pixels = Pixels(<const char*>bytes, quantized_row_bytes(job), 1, NULL, NULL, 0, 0, 0, NULL, 0, False)
     cdef Py_ssize_t block = round_up(even_share(task.rows.stop - task.rows.start, job.block_rows), MAX_TILE_ROWS)
     cdef Py_ssize_t row, c
     cdef Task part = task[0]

@@ -36,7 +36,7 @@ cdef void multiply_states(const Job* job, const Task* task) noexcept nogil:
     cdef const float* by_unit = weights_of(job, task)
     cdef float* gates = <float*>task.scratch
     cdef uint8_t* bytes = <uint8_t*>(gates + RECURRENT_BLOCK * units)
-    cdef Pixels pixels = Pixels(<const char*>bytes, round_up(size, ALIGNMENT), 1, NULL, NULL, 0, 0, 0, NULL, 0)
+    cdef Pixels pixels = Pixels(<const char*>bytes, round_up(size, ALIGNMENT), 1, NULL, NULL, 0, 0, 0, NULL, 0, False)
     cdef Quantization by[RECURRENT_BLOCK]
     cdef int32_t row_sums[RECURRENT_BLOCK]
     cdef float bounds[2]
