@@ -59,6 +59,7 @@ FUSIONS: list[Pass] = [
     on_demand("softmax.recognise_softmax", applies("exp")),
     on_demand("attention.fuse_attention", has_product_of_inputs),
     fuse_epilogues,
+    on_demand("unpooled_edges.drop_unpooled_edges", has("Pool")),
     on_demand("upsampling.convolve_before_upsampling", has("Resample", "Resize", "Expand")),
     on_demand("block_upsampling.upsample_by_pixel_shuffle", has("ConvTranspose")),
 ]
