@@ -18,7 +18,7 @@ from micrort.ir.dtypes import Array
 from micrort.runtime.contents import Contents, Flow, OnePlan, ReferenceGraph, Templates
 from micrort.runtime.contexts import Contexts
 from micrort.runtime.executable import Executable
-from micrort.runtime.feeds import check_feeds, check_target_shape, check_targets
+from micrort.runtime.feeds import check_feeds, check_target_shape, check_targets, form_of
 from micrort.runtime.info import Header, PlanInfo, StepInfo
 from micrort.runtime.runners import Reference, Runner, Static
 from micrort.runtime.signature import TensorInfo, describe, quoted
@@ -55,6 +55,7 @@ class Model(engine.Runnable):
         self._input_names = [info.name for info in self._inputs]
         self._output_names = [info.name for info in self._outputs]  # One may be listed twice.
         self._sources = sorted(sources)
+        self._checked_form: list[object] | None = None  # of the last run's inputs
 
     @property
     def inputs(self) -> tuple[TensorInfo, ...]:
@@ -80,7 +81,11 @@ class Model(engine.Runnable):
         return self._runner.plan()
 
     def _check_and_run(self, feeds: Mapping[str, Any], out: Mapping[str, Array] | None) -> dict[str, Array]:
-        arrays = check_feeds(self._inputs, feeds, self._layout)
+        if type(feeds) is dict and form_of(feeds) == self._checked_form:
+            arrays = feeds
+        else:
+            arrays = check_feeds(self._inputs, feeds, self._layout)
+            self._checked_form = form_of(arrays)
         if out is None:
             return self._runner.run(arrays, {})
         check_targets(self._outputs, out)

@@ -221,6 +221,18 @@ def test_the_plan_tells_its_steps_and_sizes():
     assert block().load(threads=1).plan == block().load(threads=3).plan
 
 
+def test_inputs_are_checked_again_unless_they_are_like_the_last():
+    net = Net()
+    model, x = net.load(net.Neg(net.input((4, 4), declared=("N", 4)))), net.feeds["x"]
+    for like in (x.T, x.astype(">f4"), x.tolist()):
+        model.run({"x": x})
+        np.testing.assert_array_equal(model(like), -np.asarray(like))
+    for wrong in ({"x": x.view(np.int32)}, {"x": x[:, :3]}, {"y": x}, {"x": x, "y": 1}):
+        model.run({"x": x})
+        with pytest.raises(InputError):
+            model.run(wrong)
+
+
 def test_with_free_sizes_the_plan_is_the_latest():
     net = block(("N", 3, "H", "W"))
     model = net.load()

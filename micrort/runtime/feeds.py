@@ -66,6 +66,14 @@ def check_feeds(inputs: Sequence[TensorInfo], feeds: Any, layout: str | None) ->
     return arrays
 
 
+def form_of(feeds: dict[str, Any]) -> list[object]:
+    """Return all that `check_feeds` asks about arrays. It would leave as they are any feeds like its own result."""
+    return [
+        (name, x.dtype, x.shape, x.strides, x.flags.aligned) if type(x) is np.ndarray else None
+        for name, x in feeds.items()
+    ]
+
+
 def _check_feed_names(feeds: Any, names: Sequence[str]) -> None:
     if not isinstance(feeds, Mapping):
         raise InputError(f"run takes a dict of the inputs {quoted(names)}; to pass them by position, call model(x)")
