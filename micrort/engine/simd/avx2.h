@@ -51,6 +51,15 @@ INLINE void vstore_part(float *p, vec a, int n) {
 INLINE vec vzip_low(vec a, vec b) { return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x20); }
 INLINE vec vzip_high(vec a, vec b) { return _mm256_permute2f128_ps(_mm256_unpacklo_ps(a, b), _mm256_unpackhi_ps(a, b), 0x31); }
 
+INLINE void vstore_fours(float *p, ptrdiff_t stride, const vec *a) {
+    vec low = _mm256_unpacklo_ps(a[0], a[2]), high = _mm256_unpackhi_ps(a[0], a[2]);
+    vec other_low = _mm256_unpacklo_ps(a[1], a[3]), other_high = _mm256_unpackhi_ps(a[1], a[3]);
+    vec fours[4] = {_mm256_unpacklo_ps(low, other_low), _mm256_unpackhi_ps(low, other_low),
+                    _mm256_unpacklo_ps(high, other_high), _mm256_unpackhi_ps(high, other_high)};
+    for (int i = 0; i < 8; i++, p = (float *)afresh(p + stride))
+        _mm_storeu_ps(p, i < 4 ? _mm256_castps256_ps128(fours[i]) : _mm256_extractf128_ps(fours[i - 4], 1));
+}
+
 INLINE vec vload_every_other(const float *p) {
     vec pairs = _mm256_shuffle_ps(vload(p), vload(p + 7), _MM_SHUFFLE(3, 1, 2, 0));
     return _mm256_castpd_ps(_mm256_permute4x64_pd(_mm256_castps_pd(pairs), _MM_SHUFFLE(3, 1, 2, 0)));

@@ -61,6 +61,7 @@ INLINE ptrdiff_t unbounded(ptrdiff_t n) { __asm__ volatile("" : "+r"(n)); return
 #ifndef SWEEPS
 #define SWEEPS 0
 #define vaccumulate vfma
+#define vstore_fours(p, stride, a)
 #endif
 
 #ifndef vat_least

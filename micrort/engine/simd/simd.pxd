@@ -54,6 +54,7 @@ cdef extern from "simd/simd.h" nogil:
 
     vec vzip_low(vec, vec)   # a[0], b[0], a[1], b[1], …
     vec vzip_high(vec, vec)
+    void vstore_fours(float*, Py_ssize_t stride, const vec*)  # lane i of four vectors at i * stride; only if SWEEPS
     void transpose_square(const float*, Py_ssize_t, float*, Py_ssize_t)
 
     void prefetch(const void*)  # to L2

@@ -11,15 +11,16 @@
 # needs kernels/conv: epilogue, geometry
 
 from libc.stdint cimport int32_t, uint32_t
+from libc.string cimport memcpy
 
 from micrort.engine.simd.simd cimport *
 
 
 cdef enum:
-    PLANAR_OUTPUTS = 24
+    PLANAR_OUTPUTS = 4 + 20 * WIDE
     PLANAR_TAPS = 16  # each way
     PLANAR_VECS = 3
-    PLANAR_GROUP = 8  # output channels
+    PLANAR_GROUP = 4 + 4 * WIDE  # output channels
     PLANAR_OVERHEAD = 8  # what transposing and storing a sum costs, in steps of the depth
 
 
@@ -55,8 +56,8 @@ cdef inline void fetch_rows(const RowsAhead* ahead, Py_ssize_t first, Py_ssize_t
     """Fetch the share of so many pixels of Y."""
     cdef Py_ssize_t plane, i
     for plane in range(ahead.planes):
-        for i in range(ceil_div(pixels * ahead.step, LANES)):
-            prefetch_to_l1(ahead.x + plane * ahead.apart + first * ahead.step + i * LANES)
+        for i in range(ceil_div(pixels * ahead.step, PANEL)):
+            prefetch_to_l1(ahead.x + plane * ahead.apart + first * ahead.step + i * PANEL)
 
 
 cdef inline void store_transposed(const PlanarRow* p, vec* planes, float* y) noexcept nogil:
@@ -75,6 +76,25 @@ cdef inline void store_transposed(const PlanarRow* p, vec* planes, float* y) noe
         y += 2 * y_stride
 
 
+cdef inline void store_by_fours(const PlanarRow* p, const vec* planes, float* y) noexcept nogil:
+    """Do the same on AVX2, where a partial store is slow. Fewer than four channels go through a buffer."""
+    cdef float buffer[PLANAR_GROUP * LANES]
+    cdef bint is_whole = p.channels == PLANAR_GROUP
+    vstore_fours(y if is_whole else &buffer[0], p.y_stride if is_whole else PLANAR_GROUP, planes)
+    if not is_whole:
+        store_few_channels(buffer, y, p.y_stride, p.channels)
+
+
+cdef outlined store_few_channels(const float* x, float* y, Py_ssize_t y_stride, int channels) noexcept nogil:
+    cdef Py_ssize_t pixel
+    if channels & 2:
+        for pixel in range(LANES):
+            memcpy(y + pixel * y_stride, x + pixel * PLANAR_GROUP, 2 * sizeof(float))
+    if channels & 1:
+        for pixel in range(LANES):
+            y[pixel * y_stride + channels - 1] = x[pixel * PLANAR_GROUP + channels - 1]
+
+
 cdef inline void planar_tile(const PlanarRow* p, Py_ssize_t first, int vecs, int group) noexcept nogil:
     """Compute one tile. Pass constants for the last two. At the row's end, the last vector overlaps its neighbour."""
     cdef vec acc[PLANAR_VECS][PLANAR_GROUP]
@@ -82,6 +102,7 @@ cdef inline void planar_tile(const PlanarRow* p, Py_ssize_t first, int vecs, int
     cdef Py_ssize_t last = min((vecs - 1) * LANES, p.pixels - LANES - first), row, k
     cdef const float* w = p.w
     cdef const float* x
+    cdef float* y
     cdef int v, n
     for n in range(PLANAR_GROUP):
         for v in range(vecs):
@@ -93,13 +114,15 @@ cdef inline void planar_tile(const PlanarRow* p, Py_ssize_t first, int vecs, int
                 pixels[v] = vload(x + (last if v == vecs - 1 else v * LANES))
             for n in range(group):
                 for v in range(vecs):
-                    acc[v][n] = vfma(pixels[v], vsplat(w[n]), acc[v][n])
+                    acc[v][n] = vaccumulate(pixels[v], vsplat(w[n]), acc[v][n])
             w += PANEL
     p = <const PlanarRow*>afresh(p)
     for v in range(vecs):
         for n in range(group):
             acc[v][n] = vclip(acc[v][n], vsplat(p.low), vsplat(p.high))
-        store_transposed(p, acc[v], p.y + (first + (last if v == vecs - 1 else v * LANES)) * p.y_stride)
+        y = p.y + (first + (last if v == vecs - 1 else v * LANES)) * p.y_stride
+        if WIDE: store_transposed(p, acc[v], y)
+        else: store_by_fours(p, acc[v], y)
 
 
 cdef inline void planar_tiles(const PlanarRow* p, int group) noexcept nogil:
