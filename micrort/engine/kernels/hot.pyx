@@ -89,7 +89,7 @@ cdef inline void prepare_any_conv(Job* job) noexcept nogil:
     if is_layout(layout, L_WINOGRAD2) or is_layout(layout, L_WINOGRAD4) or holds_taps(job): prepare_winograd(job)
     elif QUICK_PAIRS and is_layout(layout, L_QUADS) and suits_integer_winograd(job): prepare_integer_winograd(job)
     elif is_layout(layout, L_PANELS) and suits_winograd_1d(job): prepare_winograd_1d(job)
-    elif WIDE and is_layout(layout, L_PANELS) and suits_stem(job): prepare_stem(job)
+    elif LANES >= 8 and is_layout(layout, L_PANELS) and suits_stem(job): prepare_stem(job)
     elif LANES >= 8 and is_layout(layout, L_PANELS) and suits_planar(job): prepare_planar(job)
     else: prepare_conv(job)
     if SATURATES and is_layout(layout, L_QUADS) and not is_lean(job) and suits_integer_gemv(job):

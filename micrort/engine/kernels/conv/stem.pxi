@@ -1,5 +1,5 @@
 # A network's usual first convolution: three taps wide, with a stride of two, from a picture's few channels to whole
-# vectors of them. This is for CPUs whose vectors are as wide as a panel.
+# vectors of them. This is for AVX-512 and, where they fill just one vector, for AVX2.
 #
 # So shallow a product can't repay a copy of its input, so it reads the picture where it lies, in either layout. A tile
 # takes one row of one channel at a time, whose pixels are a constant apart, and shares each load among the windows that
@@ -7,7 +7,7 @@
 
 # needs core: elements, jobs, limits, steps
 # needs kernels/support: operands, windows
-# needs kernels/gemm: float_tiles, matmul, spaced
+# needs kernels/gemm: float_tiles, matmul
 # needs kernels/conv: direct, epilogue, geometry, planar
 
 from micrort.engine.simd.simd cimport *
@@ -16,6 +16,7 @@ from micrort.engine.simd.simd cimport *
 cdef enum:
     STEM_TAPS = 3
     STEM_STRIDE = 2
+    STEM_PIXELS = 12 + 4 * WIDE  # of a tile
 
 
 cdef struct TapRow:
@@ -32,20 +33,22 @@ cdef struct StemRow:
 
 cdef inline void stem_tile(const StemRow* s, Py_ssize_t first, int x_stride) noexcept nogil:
     """Compute a vector of channels of pixels that meet no padding. Pass a constant for the stride of X."""
-    cdef vec acc[SPACED_PIXELS][VECTOR_VECS]
+    cdef vec acc[STEM_PIXELS][VECTOR_VECS]
     cdef vec weights[STEM_TAPS]
     cdef const float* x
     cdef Py_ssize_t i
     cdef int r, kx
-    start_spaced_tile(&s.product, acc)
+    cdef vec bias = load_in_strip(s.product.bias, 0, 1, s.product.channels) if s.product.bias else vsplat(0)
+    for r in range(STEM_PIXELS):
+        acc[r][0] = bias
     for i in range(s.count):
         x = <const float*>afresh(s.tap_rows[i].x + first * STEM_STRIDE * x_stride)
         for kx in range(STEM_TAPS):
             weights[kx] = vload(s.product.w + s.tap_rows[i].w + kx * s.w_stride)
-        for r in range(SPACED_PIXELS):
+        for r in range(STEM_PIXELS):
             for kx in range(STEM_TAPS):
-                acc[r][0] = vfma(vsplat(x[(r * STEM_STRIDE + kx) * x_stride]), weights[kx], acc[r][0])
-    store_tile(&s.product, first, acc, s.product.channels, SPACED_PIXELS, 1)
+                acc[r][0] = vaccumulate(vsplat(x[(r * STEM_STRIDE + kx) * x_stride]), weights[kx], acc[r][0])
+    store_tile(&s.product, first, acc, s.product.channels, STEM_PIXELS, 1)
 
 
 cdef inline void stem_tiles(const StemRow* s, Span columns, const RowsAhead* ahead, int x_stride) noexcept nogil:
@@ -55,9 +58,9 @@ cdef inline void stem_tiles(const StemRow* s, Span columns, const RowsAhead* ahe
     """
     cdef Py_ssize_t column = columns.start
     while column < columns.stop:
-        fetch_rows(ahead, column - columns.start, SPACED_PIXELS)
-        stem_tile(<const StemRow*>afresh(s), min(column, columns.stop - SPACED_PIXELS), x_stride)
-        column += SPACED_PIXELS
+        fetch_rows(ahead, column - columns.start, STEM_PIXELS)
+        stem_tile(<const StemRow*>afresh(s), min(column, columns.stop - STEM_PIXELS), x_stride)
+        column += STEM_PIXELS
 
 
 cdef outlined stem_pixel(const Job* job, const StemRow* s, Py_ssize_t column) noexcept nogil:
@@ -132,13 +135,13 @@ cdef bint suits_stem(const Job* job) noexcept nogil:
             and options.groups == 1
             and (options.residual_last or not has(job, RESIDUAL))
             and size_of(job, X, 3) <= MAX_PLANAR_CHANNELS
-            and (size_of(job, Y, 3) - 1) % LANES >= LANES // 2
+            and ((size_of(job, Y, 3) - 1) % LANES >= LANES // 2 if WIDE else size_of(job, Y, 3) == LANES)
             and window.size[0] <= PLANAR_TAPS
             and window.size[1] == STEM_TAPS
             and window.stride[1] == STEM_STRIDE
             and window.dilation[0] == window.dilation[1] == 1
             and stride_of(job, X, 2) in (1, 3)
-            and inner.stop - inner.start >= 2 * SPACED_PIXELS)
+            and inner.stop - inner.start >= 2 * STEM_PIXELS)
 
 
 cdef void prepare_stem(Job* job) noexcept nogil:

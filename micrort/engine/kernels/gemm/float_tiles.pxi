@@ -181,6 +181,9 @@ cdef inline void store_tile(const Product* p, Py_ssize_t first, vec (*acc)[VECTO
         elif p.low != -INFINITY: clip_and_store(p, first, acc, rows, vecs, True, False)
         else: clip_and_store(p, first, acc, rows, vecs, False, False)
         return
+    if SWEEPS:
+        clip_and_store(p, first, acc, rows, vecs, True, True)
+        return
     if p.low != -INFINITY:
         for r in range(rows):
             for v in range(vecs):
