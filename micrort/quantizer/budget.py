@@ -19,14 +19,14 @@ MAX_FLOAT_SHARE = 0.1  # of the products, which only ruinous layers may exceed
 CONVERSION_WORK = 0.25  # of converting around a float layer, as a share of the mean layer's products
 
 
-def count_products(network: Network, sample: Sample) -> dict[Unit, int]:
+def count_products(network: Network, sample: Sample) -> dict[Unit, float]:
     """Count each layer's multiplications. It takes a run, since sizes may be free."""
     layers = {unit: unit.layer for unit in network.units if unit.layer}
     inputs = sample.run(load(write(network, outputs=list(dict.fromkeys(layer.input for layer in layers.values())))))
     return {unit: inputs[layer.input].size * layer.products_per_input for unit, layer in layers.items()}
 
 
-def layers_to_spare(costs: Mapping[Unit, float], products: Mapping[Unit, int]) -> dict[Unit, Reason]:
+def layers_to_spare(costs: Mapping[Unit, float], products: Mapping[Unit, float]) -> dict[Unit, Reason]:
     """Choose the ruinous layers, and then those that remove most error for their work, while the budget lasts."""
     spared: dict[Unit, Reason] = {unit: "ruinous" for unit, cost in costs.items() if cost >= RUINOUS_DISTANCE}
     squares = {unit: cost**2 for unit, cost in costs.items() if unit not in spared}

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from dataclasses import dataclass, replace
 
@@ -39,10 +40,23 @@ class Layer:
         return self.weights.ndim - 2
 
     @property
-    def products_per_input(self) -> int:
-        """How many weights each input channel meets."""
+    def products_per_input(self) -> float:
+        """How many weights an element of the input meets, on average."""
         inputs: int = self.weights.shape[1 - self.axis] * attribute(self.node, "group", 1)
-        return self.weights.size // inputs
+        return self.weights.size / inputs / (self._stride if self.node.op_type == "Conv" else 1)
+
+    @property
+    def products_per_element(self) -> float:
+        """How many products there are for each element of the input and of the result together."""
+        taps: int = self.weights.size // self.weights.shape[self.axis]
+        products_per_output = taps / (1 if self.node.op_type == "Conv" else self._stride)
+        return 1 / (1 / self.products_per_input + 1 / products_per_output)
+
+    @property
+    def _stride(self) -> int:
+        """The strides of all axes, multiplied."""
+        strides: list[int] = attribute(self.node, "strides", [])
+        return math.prod(strides)
 
     @property
     def is_depthwise(self) -> bool:

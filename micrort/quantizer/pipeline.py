@@ -21,7 +21,7 @@ from micrort.quantizer.calibration import best_ranges, equalize_channels, usual_
 from micrort.quantizer.distances import distances, tensors_to_judge_by
 from micrort.quantizer.fused import unfuse
 from micrort.quantizer.network import Network, Unit
-from micrort.quantizer.placement import integer_units, quantized_tensors, too_small_layers, units_named
+from micrort.quantizer.placement import integer_units, quantized_tensors, stranded_layers, too_small_layers, units_named
 from micrort.quantizer.ranges import Range
 from micrort.quantizer.report import LayerCost, Progress, Reason, Report, silently
 from micrort.quantizer.samples import Sample, draw
@@ -81,7 +81,9 @@ def quantize_and_measure(
 
         few = usual[:SAMPLES_FOR_THE_MODEL]
         costs = _layer_costs(network, set(kept), ranges, few, progress)
-        kept.update(layers_to_spare(costs, count_products(network, few[0])))
+        spared = layers_to_spare(costs, count_products(network, few[0]))
+        kept.update(dict.fromkeys(stranded_layers(network, kept, spared), "small"))
+        kept.update(spared)
         units = integer_units(network, kept)
         scales = shared_scales(network, units, ranges)
         result = write(network, units, scales, bias_corrections(network, units, scales, few))

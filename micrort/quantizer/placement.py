@@ -15,6 +15,7 @@ from micrort.quantizer.network import Kind, Network, Unit
 
 MAX_THIN_CHANNELS = 4
 MIN_PRODUCTS = 4  # for each element of a lone layer's input
+MIN_STRANDED_PRODUCTS = 20  # for each element that is converted. With fewer, float32 is quicker on AVX2
 
 
 def integer_units(network: Network, kept: Collection[Unit] = ()) -> list[Unit]:
@@ -40,14 +41,31 @@ def too_small_layers(network: Network) -> set[Unit]:
 
     Most repay it unless their input must be converted too. A depthwise layer never does.
     """
-    units, inner = integer_units(network), network.after_layers()
+    inner = network.after_layers()
+    exposed = _exposed_layers(integer_units(network)).items()
+    return {unit for unit, layer in exposed if layer.input in inner and (layer.is_depthwise or _is_small(layer))}
+
+
+def stranded_layers(network: Network, kept: Collection[Unit], spared: Collection[Unit]) -> set[Unit]:
+    """Find the layers that no longer repay their conversions once more are spared, unless that is all of them."""
+    accepted, floats = _exposed_layers(integer_units(network, kept)), {*kept, *spared}
+    while True:
+        units = integer_units(network, floats)
+        stranded = {
+            unit
+            for unit, layer in _exposed_layers(units).items()
+            if unit not in accepted and (layer.is_depthwise or layer.products_per_element < MIN_STRANDED_PRODUCTS)
+        }
+        if not stranded or stranded == {unit for unit in units if unit.layer}:
+            return floats - {*kept, *spared}
+        floats |= stranded
+
+
+def _exposed_layers(units: Collection[Unit]) -> dict[Unit, Layer]:
+    """Find the layers that give floats, and are depthwise or take floats too."""
     made, read = {name for unit in units for name in unit.outputs}, set(quantized_tensors(units))
     last = {unit: unit.layer for unit in units if unit.layer and read.isdisjoint(unit.outputs)}
-    return {
-        unit
-        for unit, layer in last.items()
-        if layer.input in inner and (layer.is_depthwise or (layer.input not in made and _is_small(layer)))
-    }
+    return {unit: layer for unit, layer in last.items() if layer.is_depthwise or layer.input not in made}
 
 
 def _is_small(layer: Layer) -> bool:

@@ -40,7 +40,7 @@ def test_first_layers(data, inputs, outputs, stride, width):
 
 @pytest.mark.parametrize("is_planar", [True, False])
 @pytest.mark.parametrize(
-    ("outputs", "width", "pads"), [(16, 66, [1] * 4), (45, 97, [0, 0, 1, 1]), (80, 71, [4, 5, 3, 4])]
+    ("outputs", "width", "pads"), [(8, 59, [1] * 4), (16, 66, [1] * 4), (45, 97, [0, 0, 1, 1]), (80, 71, [4, 5, 3, 4])]
 )
 def test_stems_of_three_taps_and_a_stride_of_two(outputs, width, pads, is_planar):
     net = Net()

@@ -1,11 +1,14 @@
 """Where Q and DQ go, and the integer steps that micrort makes of them. The first and the last map convert."""
 
+from unittest import mock
+
 import numpy as np
 import pytest
 from builder import Net
 from onnx import TensorProto, helper
 
 import micrort
+from micrort.quantizer import pipeline
 
 from .situations import IMAGE, quantized
 
@@ -119,6 +122,20 @@ def test_a_depthwise_layer_that_would_give_floats_stays_float(is_last, step):
     net = Net()
     y = net.Conv(net.conv(net.input(IMAGE), 8), net.weights(8, 1, 3, 3), group=8)
     assert step in quantized(net, y if is_last else net.conv(y, 8)).steps
+
+
+@pytest.mark.parametrize(("channels", "stride", "reason"), [(24, 2, "small"), (24, 1, None), (64, 2, None)])
+def test_a_layer_that_is_left_alone_by_a_spared_one(channels, stride, reason):
+    net = Net()
+    y = net.conv(net.input((1, 3, 12, 12)), channels, 3, strides=[stride] * 2, name="first")
+    y = net.conv(net.conv(net.conv(y, 8, name="spared"), 8), 8)
+
+    def spare(costs, products):
+        return {unit: "sensitive" for unit in costs if unit.name == "spared"}
+
+    with mock.patch.object(pipeline, "layers_to_spare", spare):
+        reasons = {layer.name: layer.stays_float for layer in quantized(net, y).report.layers}
+    assert (reasons.pop("first"), reasons.pop("spared"), *reasons.values()) == (reason, "sensitive", None, None)
 
 
 @pytest.mark.parametrize("transposed", [0, 1])
