@@ -1,4 +1,4 @@
-"""A pool that doesn't divide its image never reads the last rows and columns, so the convolution before it skips them."""
+"""A pool that doesn't divide its image never reads the last rows and columns, so its convolution skips them."""
 
 from __future__ import annotations
 
