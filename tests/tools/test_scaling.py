@@ -33,7 +33,7 @@ def test_a_chain_has_several_tasks_for_each_thread_and_one_halo():
 
 @pytest.mark.parametrize("samples", [1, 2])
 def test_a_low_chain_is_unchained_for_many_threads(samples):
-    net, y = separable_layers((samples, 16, 64, 128), 2)
+    net, y = separable_layers((samples, 48, 64, 128), 2)
     alone, few, many = (counted(net, threads) for threads in (1, 2, 16))
     assert len(alone.tasks) == len(few.tasks) < len(many.tasks) == 4
     assert many.work == pytest.approx(alone.work)
