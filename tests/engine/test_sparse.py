@@ -1,4 +1,4 @@
-"""Dense layers that follow a ReLU, and leave out the products with its zeros."""
+"""Dense layers and 1×1 convolutions that follow a ReLU, and leave out the products with its zeros."""
 
 import numpy as np
 import pytest
@@ -54,3 +54,38 @@ def test_a_nan_among_the_inputs_is_no_zero():
     x = -np.ones((1, 30), np.float32)
     x[0, 7] = np.nan
     assert np.isnan(micrort.load(net.proto(dense(net, net.Relu(net.input(x.shape)), 70)))(x)).all()
+
+
+def image_of_few_channels(net, shape, share):
+    """Whole channels are negative, and so are whole rows of others."""
+    x = net.random(shape)
+    for lacking in [(1, shape[1], 1, 1), (*shape[:3], 1)]:
+        x = np.where(net.rng.random(lacking) < share, x, np.float32(-1))
+    return net.Relu(net.input(x))
+
+
+@pytest.mark.parametrize("share", [0, 0.4, 0.9])
+@pytest.mark.parametrize(
+    ("inputs", "outputs", "width", "groups"),
+    [(32, 64, 6, 1), (77, 56, 13, 1), (390, 45, 4, 1), (390, 48, 29, 1), (801, 96, 70, 1), (128, 128, 9, 2)],
+)
+def test_pixels_that_lack_the_same_channels(inputs, outputs, width, groups, share):
+    net = Net()
+    y = net.conv(image_of_few_channels(net, (2, inputs, 2, width), share), outputs, group=groups)
+    net.check(net.Relu(y + net.input(y.shape)))
+
+
+@pytest.mark.parametrize("is_in_weights", [False, True])
+def test_a_nan_reaches_the_pixels_that_lack_most_channels(is_in_weights):
+    net = Net()
+    x, w = np.full((1, 64, 4, 12), -1, np.float32), net.weights(64, 64, 1, 1)
+    (w[5, 9] if is_in_weights else x[0, 9, 2, 7:8])[:] = np.nan
+    y = net.Conv(net.Relu(net.input(x)), w)
+    assert np.isnan(net.run(y)).sum() == (48 if is_in_weights else 64)
+
+
+def test_the_sign_of_a_zero_does_not_tell_which_products_were_skipped():
+    net = Net()
+    x, bias = np.full((1, 64, 1, 13), -1, np.float32), np.full(64, -0.0, np.float32)
+    y = net.run(net.Conv(net.Relu(net.input(x)), np.abs(net.weights(64, 64, 1, 1)), bias))
+    assert not y.any() and not np.signbit(y).any()

@@ -93,6 +93,17 @@ INLINE void istore_byte_pair(uint8_t *p, ivec a, ivec b) {
     _mm_storeu_si128((__m128i *)p, _mm_shuffle_epi32(bytes, _MM_SHUFFLE(3, 1, 2, 0)));
 }
 
+/* Four lanes at a time, each of whose sixteen patterns has its numbers in a table. */
+INLINE int list_lanes(uint16_t *list, uint64_t first, ivec a) {
+    static const uint64_t numbers[16] = {0, 0, 1, 0x10000, 2, 0x20000, 0x20001, 0x200010000, 3, 0x30000, 0x30001,
+                                         0x300010000, 0x30002, 0x300020000, 0x300020001, 0x3000200010000};
+    unsigned lanes = 255 ^ _mm256_movemask_ps(_mm256_castsi256_ps(_mm256_cmpeq_epi32(a, isplat(0))));
+    uint64_t low = numbers[lanes & 15] + first * 0x1000100010001, high = numbers[lanes >> 4] + (first + 4) * 0x1000100010001;
+    memcpy(list, &low, 8);
+    memcpy(list + __builtin_popcount(lanes & 15), &high, 8);
+    return __builtin_popcount(lanes);
+}
+
 #define PACKS_BYTES 1
 #define imax_bytes _mm256_max_epu8
 #define ixor _mm256_xor_si256

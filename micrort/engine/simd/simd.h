@@ -61,6 +61,7 @@ INLINE ptrdiff_t unbounded(ptrdiff_t n) { __asm__ volatile("" : "+r"(n)); return
 #ifndef SWEEPS
 #define SWEEPS 0
 #define vaccumulate vfma
+#define list_lanes(list, first, a) 0
 #define vstore_fours(p, stride, a)
 #endif
 

@@ -97,6 +97,7 @@ cdef extern from "simd/simd.h" nogil:
     ivec iload_bytes(const uint8_t*)    # LANES of them
     void istore_bytes(uint8_t*, ivec)   # of lanes that are in 0 … 255
     void istore_byte_pair(uint8_t*, ivec, ivec)
+    int list_lanes(uint16_t*, uint64_t first, ivec)  # first + i for each lane i that isn't 0, and how many; if SWEEPS
     void zip_three_bytes(const char* x, Py_ssize_t n, char*)  # x[0], x[n], x[2 n], x[1], …; sixteen of each
 
     ivec iload_quad(const uint8_t*)     # four bytes, the same in every lane

@@ -7,10 +7,10 @@
 # needs kernels/support: lanes, operands, windows
 # needs kernels/movement: copy
 # needs kernels/gemm: amx, few_channels, float_tiles, gemv, integer_matmul, lean_matmul, matmul, narrow, rounding
-# needs kernels/gemm: spaced, sparse, strided, tiles
+# needs kernels/gemm: spaced, sparse, step_lists, strided, tiles
 # needs kernels/conv: byte_staging, epilogue, geometry, integer_planar
 
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t, uint16_t, uint32_t
 from libc.string cimport memset
 
 from micrort.engine.port.amx cimport *
@@ -108,6 +108,8 @@ cdef inline void multiply_floats(const Job* job, const Task* task, const Pixels*
     elif has_few_channels(job):
         multiply_few_channels(&p)
     else:
+        if not pixels.taps and may_list_steps(job):
+            list_nonzero_steps(&p, <uint16_t*>task.scratch)
         multiply(&p)
 
 
@@ -290,6 +292,8 @@ cdef Py_ssize_t product_scratch_bytes(const Job* job) noexcept nogil:
         return max(WIDENED_FLOATS, 2 * MAX_NARROW_PIXELS * round_up(job.depth, PANEL)) * sizeof(float)
     if HAS_SPARSE_TILE and skips_zeros(job):
         return round_up(job.depth * sizeof(int32_t), ALIGNMENT)
+    if may_list_steps(job):
+        return step_list_bytes(job.depth, round_up(job.block_rows * job.block_columns, BLOCK_GRAIN))
     return 0 if type_of(job, W) == T_FLOAT32 else WIDENED_FLOATS * sizeof(float)
 
 

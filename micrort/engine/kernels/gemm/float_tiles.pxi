@@ -7,7 +7,7 @@
 # needs kernels/gemm: tiles
 
 from libc.math cimport INFINITY
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t, uint16_t, uint32_t
 
 from micrort.engine.simd.simd cimport *
 
@@ -49,6 +49,8 @@ cdef struct Product:
     bint resume          # start from y, which holds the sums of an earlier depth block
     int last_lanes       # the channels in a strip's last vector, where masks are cheap
     const float* ahead   # the weights that come next, to fetch meanwhile
+    const uint16_t* lists  # of the steps that each full tile needs, as step_lists.pxi makes them, or NULL
+    Py_ssize_t list_stride  # from tile to tile, if any task of the step may have them
 
 
 cdef struct Fetcher:

@@ -63,7 +63,7 @@ cdef outlined widen_to_words(const char* x, char* words, Py_ssize_t count) noexc
     """Widen whole quads of bytes to int16."""
     cdef Py_ssize_t done = 0, at
     if count < 2 * LANES:
-        for at in range(count):
+        for at in range(unbounded(count)):
             (<int16_t*>words)[at] = <uint8_t>x[at]
         return
     while done < count:

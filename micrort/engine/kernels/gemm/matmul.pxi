@@ -16,6 +16,7 @@ cdef enum:
     HAS_VECTOR_TILE = IN_ORDER | (1 - ARM_BYTES)  # 32-bit Arm lacks the registers
     DEPTH_BLOCK = 256  # this much of a panel stays in L1 while the pixels pass
     MAX_WORD_WEIGHTS = 8
+    LIST_SLACK = 4     # entries that a list of steps takes beyond its block of the depth
     WIDENED_FLOATS = DEPTH_BLOCK * PANEL
 
 
@@ -52,7 +53,7 @@ cdef void deep_strip(const Product* whole, int vecs) noexcept nogil:
     cdef Py_ssize_t panels = ceil_div(vecs * LANES, PANEL), k = 0
     cdef bint widens = whole.weight_type != T_FLOAT32
     cdef Py_ssize_t most = DEPTH_BLOCK // panels // MAX_WORD_WEIGHTS * MAX_WORD_WEIGHTS if widens else DEPTH_BLOCK
-    cdef Py_ssize_t grain = MAX_WORD_WEIGHTS if whole.expand else LANES if IN_ORDER else 1
+    cdef Py_ssize_t grain = MAX_WORD_WEIGHTS if whole.expand else LANES if IN_ORDER or SWEEPS else 1
     cdef Py_ssize_t block = round_up(even_share(whole.depth, most), grain)
     p.residual, p.low, p.high = NULL, -INFINITY, INFINITY
     while k < whole.depth:
@@ -72,10 +73,16 @@ cdef void deep_strip(const Product* whole, int vecs) noexcept nogil:
         if k >= whole.depth:
             p.residual, p.low, p.high, p.ahead = whole.residual, whole.low, whole.high, whole.ahead
         strip(&p, vecs)
+        if SWEEPS and p.lists:
+            p.lists += block + LIST_SLACK
+
+
+cdef inline bint is_deep(const Product* p) noexcept nogil:
+    return p.depth > DEPTH_BLOCK * 3 // 2 and p.pixels > MAX_TILE_ROWS
 
 
 cdef inline void whole_strip(const Product* p, int vecs) noexcept nogil:
-    if (p.weight_type != T_FLOAT32 and p.depth) or (p.depth > DEPTH_BLOCK * 3 // 2 and p.pixels > MAX_TILE_ROWS):
+    if (p.weight_type != T_FLOAT32 and p.depth) or is_deep(p):
         deep_strip(p, vecs)
     else:
         strip(p, vecs)
@@ -118,6 +125,8 @@ cdef void ragged_strip(const Product* whole, int vecs, Py_ssize_t channels) noex
     for v in range(vecs):
         vstore(bias + v * LANES, load_or_zero(whole.bias, v * LANES, channels - v * LANES))
     p.bias, p.residual, p.low, p.high, p.y, p.y_stride = bias, NULL, -INFINITY, INFINITY, sums, vecs * LANES
+    if SWEEPS:
+        p.lists = NULL
     while pixels.stop < whole.pixels:
         pixels = Span(pixels.stop, min(pixels.stop + TAIL_PIXELS, whole.pixels))
         p.pixels = pixels.stop - pixels.start
@@ -172,6 +181,9 @@ cdef void multiply(Product* p) noexcept nogil:
 
 cdef inline void start_product(Product* p, const float* w, Py_ssize_t depth, Py_ssize_t channels) noexcept nogil:
     """Describe a product with no tables, bias, residual or bounds. The caller sets x, y and the pixels."""
-    memset(p, 0, sizeof(Product))
+    if SWEEPS:  # GCC's memset takes 35 cycles to start.
+        fill_floats(<float*>p, 0, sizeof(Product) // sizeof(float))
+    else:
+        memset(p, 0, sizeof(Product))
     p.w, p.ahead, p.depth, p.channels, p.panel_stride = w, w, depth, channels, depth * PANEL
     p.weight_type, p.low, p.high, p.last_lanes = T_FLOAT32, -INFINITY, INFINITY, LANES

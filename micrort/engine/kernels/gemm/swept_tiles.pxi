@@ -7,7 +7,7 @@
 # needs kernels/elementwise: functions
 # needs kernels/gemm: float_tiles, tiles
 
-from libc.stdint cimport int32_t, uint32_t
+from libc.stdint cimport int32_t, uint16_t, uint32_t
 
 from micrort.engine.simd.simd cimport *
 
@@ -61,11 +61,32 @@ cdef inline void sweep_depth(const Product* p, Sweep* s, vec (*acc)[VECTOR_VECS]
         add_products(acc, x, taps[0] if gathered else k, w, panel_stride, rows, vecs)
 
 
+cdef inline void sweep_list(const Product* p, Sweep* s, vec (*acc)[VECTOR_VECS], const uint16_t* steps) noexcept nogil:
+    """Take only the listed steps of the depth, for a full tile of TILE_VECS."""
+    cdef const float* x[MAX_TILE_ROWS]
+    cdef const float* w = p.w
+    cdef const uint16_t* stop = steps + 1 + steps[0]
+    cdef Py_ssize_t x_stride = p.x_stride, k
+    cdef int r
+    for r in range(tile_rows(TILE_VECS)):
+        x[r], s.x = s.x, <const float*>afresh(s.x + x_stride)
+    steps += 1
+    while steps != stop:
+        k = steps[0]
+        add_products(acc, x, k, w + k * PANEL, 0, tile_rows(TILE_VECS), TILE_VECS)
+        prefetch(s.ahead)
+        steps, s.ahead = steps + 1, s.ahead + s.ahead_step
+
+
 cdef inline void store_swept_sums(const Product* p, Sweep* s, vec (*acc)[VECTOR_VECS], int rows,
                                   int vecs) noexcept nogil:
     cdef vec low = vsplat(p.low), high = vsplat(p.high)
     cdef Py_ssize_t y_stride = p.y_stride
     cdef int r, v
+    if rarely(p.list_stride):  # A zero's sign would tell which steps were skipped, and so how the work was divided.
+        for r in range(rows):
+            for v in range(vecs):
+                acc[r][v] = vadd(acc[r][v], vsplat(0))
     if rarely(s.residual != NULL):
         for r in range(rows):
             for v in range(vecs):
@@ -89,6 +110,20 @@ cdef inline void sweep_tiles(const Product* p, Sweep* sweep, Py_ssize_t count, i
         else: sweep_depth(p, &s, acc, rows, vecs, False)
         store_swept_sums(<const Product*>afresh(p), &s, acc, rows, vecs)
         count -= 1
+    sweep[0] = s
+
+
+cdef outlined sweep_listed_tiles(const Product* p, Sweep* sweep, Py_ssize_t count) noexcept nogil:
+    cdef vec acc[MAX_TILE_ROWS][VECTOR_VECS]
+    cdef const uint16_t* steps = p.lists
+    cdef Sweep s = sweep[0]
+    s.ahead_step = min(2 * s.ahead_step, PANEL * <Py_ssize_t>sizeof(float))  # since about half the steps are left
+    while count:
+        p = <const Product*>afresh(p)
+        start_swept_sums(p, s.y, acc, tile_rows(TILE_VECS), TILE_VECS)
+        sweep_list(p, &s, acc, steps)
+        store_swept_sums(<const Product*>afresh(p), &s, acc, tile_rows(TILE_VECS), TILE_VECS)
+        steps, count = steps + p.list_stride, count - 1
     sweep[0] = s
 
 
@@ -121,7 +156,8 @@ cdef inline void sweep_down(const Product* p, int vecs) noexcept nogil:
     cdef Sweep s = Sweep(p.x, p.pixel_offsets, p.residual, p.y, <const char*>p.ahead, step)
     if count and 0 < left < min(rows - 2, 4):
         count, left = count - 1, left + rows
-    if p.tap_offsets: sweep_tiles(p, &s, count, rows, vecs, True)
+    if vecs == TILE_VECS and rarely(p.lists != NULL): sweep_listed_tiles(p, &s, count)
+    elif p.tap_offsets: sweep_tiles(p, &s, count, rows, vecs, True)
     else: sweep_tiles(p, &s, count, rows, vecs, False)
     if left:
         sweep_rest(p, &s, left, vecs)

@@ -31,7 +31,7 @@ cdef void look_up_pieces(const uint8_t* table, const Plane* plane, Py_ssize_t co
     cdef char* y = plane.data[Y] + column
     cdef Py_ssize_t x_stride = plane.down[X], y_stride = plane.down[Y], left = plane.rows, count, row
     while left:
-        count = min(left, GATHERED_PIECES)
+        count = unbounded(min(left, GATHERED_PIECES))
         for row in range(count):
             memcpy(gathered + row * PIECE, x + row * x_stride, PIECE)
         look_up_vectors(table, gathered, gathered, round_up(count * PIECE, sizeof(ivec)))
