@@ -2,6 +2,7 @@
 
 # needs core: jobs, sizes, steps
 # needs kernels/support: operands
+# needs kernels/gemm: requantize
 
 from libc.stdint cimport int32_t
 from libc.string cimport memcpy
@@ -62,7 +63,7 @@ cdef outlined stage_bytes(const Job* job, const Task* task, char* y, Py_ssize_t 
     The rows go `down` bytes apart, and up to a vector after each is written over. Pixels with gaps between them may
     have at most a vector of channels.
     """
-    cdef ivec padding = isplat(<int32_t>(job.step.options.conv.requantization.x_zero * 0x1010101U))
+    cdef ivec padding = padding_bytes(job)
     cdef Py_ssize_t width = channels.stop - channels.start, count = columns_in(columns.stop - columns.start, step)
     cdef Py_ssize_t left = within(columns_in(-columns.start, step), 0, count)
     cdef Py_ssize_t right = within(columns_in(size_of(job, X, 2) - columns.start, step), left, count)

@@ -38,9 +38,7 @@ cdef inline void stem_tile(const StemRow* s, Py_ssize_t first, int x_stride) noe
     cdef const float* x
     cdef Py_ssize_t i
     cdef int r, kx
-    cdef vec bias = load_in_strip(s.product.bias, 0, 1, s.product.channels) if s.product.bias else vsplat(0)
-    for r in range(STEM_PIXELS):
-        acc[r][0] = bias
+    start_one_vector(&s.product, acc, STEM_PIXELS)
     for i in range(s.count):
         x = <const float*>afresh(s.tap_rows[i].x + first * STEM_STRIDE * x_stride)
         for kx in range(STEM_TAPS):

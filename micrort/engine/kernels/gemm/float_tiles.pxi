@@ -144,6 +144,14 @@ cdef inline void store_in_strip(float* y, vec value, int v, int vecs, int last_l
         vstore(y + v * LANES, value)
 
 
+cdef inline void start_one_vector(const Product* p, vec (*acc)[VECTOR_VECS], int rows) noexcept nogil:
+    """Start the sums of a product that has one vector of channels."""
+    cdef vec bias = load_in_strip(p.bias, 0, 1, p.channels) if p.bias else vsplat(0)
+    cdef int r
+    for r in range(rows):
+        acc[r][0] = bias
+
+
 cdef inline void clip_and_store(const Product* p, Py_ssize_t first, vec (*acc)[VECTOR_VECS], int rows, int vecs,
                                 bint has_low, bint has_high) noexcept nogil:
     """Clip and store row by row, so that the stores, which are slow on Arm, run beside the arithmetic."""
@@ -272,6 +280,12 @@ cdef inline const char* next_piece(const Product* p, Fetcher* fetcher, int vecs)
     return piece
 
 
+cdef inline int short_tile_rows(Py_ssize_t left, int vecs) noexcept nogil:
+    """Two tiles share the pixels that are too many for one, so that neither is short of sums."""
+    cdef int rows = left if left < tile_rows(vecs) else ceil_div(left, 2)
+    return 4 if rows > 5 else rows
+
+
 cdef inline void short_tile(const Product* p, Py_ssize_t first, Fetcher* fetcher, int rows, int vecs) noexcept nogil:
     cdef int most = tile_rows(vecs), lanes = p.last_lanes
     cdef const char* ahead = next_piece(p, fetcher, vecs)
@@ -284,17 +298,14 @@ cdef inline void short_tile(const Product* p, Py_ssize_t first, Fetcher* fetcher
 
 
 cdef outlined last_tiles(const Product* p, Py_ssize_t first, Fetcher fetcher, int vecs) noexcept nogil:
-    """Compute the pixels that full tiles leave. Two tiles share them, so that neither is short of sums.
+    """Compute the pixels that full tiles leave.
 
     These tiles are few in a run and many in the code, so one copy of each serves gathered pixels too. GCC keeps a
     tile's sums in registers only if the tile stands in a loop.
     """
-    cdef Py_ssize_t left
     cdef int rows
     while first < p.pixels:
-        left = p.pixels - first
-        rows = left if left < tile_rows(vecs) else ceil_div(left, 2)
-        rows = 4 if rows > 5 else rows
+        rows = short_tile_rows(p.pixels - first, vecs)
         if vecs == 1: short_tile(p, first, &fetcher, rows, 1)
         elif vecs == 2: short_tile(p, first, &fetcher, rows, 2)
         elif vecs == 3: short_tile(p, first, &fetcher, rows, 3)

@@ -44,6 +44,12 @@ cdef inline const float* weights_after(const Product* p, Py_ssize_t count) noexc
     return <const float*>(<const char*>p.w + count * item_size(p.weight_type))
 
 
+cdef inline Py_ssize_t depth_block(const Product* p, Py_ssize_t most) noexcept nogil:
+    """Return how many steps of the depth each block takes, but for the last."""
+    cdef Py_ssize_t grain = MAX_WORD_WEIGHTS if p.expand else LANES if IN_ORDER or SWEEPS else 1
+    return round_up(even_share(p.depth, most), grain)
+
+
 cdef void deep_strip(const Product* whole, int vecs) noexcept nogil:
     """Compute a strip, a block of the depth at a time.
 
@@ -53,8 +59,7 @@ cdef void deep_strip(const Product* whole, int vecs) noexcept nogil:
     cdef Py_ssize_t panels = ceil_div(vecs * LANES, PANEL), k = 0
     cdef bint widens = whole.weight_type != T_FLOAT32
     cdef Py_ssize_t most = DEPTH_BLOCK // panels // MAX_WORD_WEIGHTS * MAX_WORD_WEIGHTS if widens else DEPTH_BLOCK
-    cdef Py_ssize_t grain = MAX_WORD_WEIGHTS if whole.expand else LANES if IN_ORDER or SWEEPS else 1
-    cdef Py_ssize_t block = round_up(even_share(whole.depth, most), grain)
+    cdef Py_ssize_t block = depth_block(whole, most)
     p.residual, p.low, p.high = NULL, -INFINITY, INFINITY
     while k < whole.depth:
         p.depth, p.resume, p.w = min(block, whole.depth - k), k > 0, weights_after(whole, k * PANEL)

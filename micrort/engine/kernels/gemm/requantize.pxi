@@ -36,6 +36,11 @@ cdef inline Bounds bounds_of(const Requantization* requantization) noexcept nogi
     return bounds
 
 
+cdef inline ivec padding_bytes(const Job* job) noexcept nogil:
+    """Return the input's zero point in every byte."""
+    return isplat(<int32_t>(job.step.options.conv.requantization.x_zero * 0x1010101U))
+
+
 cdef inline ivec round_and_clip(vec value, const Bounds* bounds) noexcept nogil:
     return iadd(ifrom_floats(vmin(vmax(value, bounds.low), bounds.high)), bounds.zero)
 

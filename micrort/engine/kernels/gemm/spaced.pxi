@@ -19,13 +19,6 @@ cdef inline bint has_spaced_tile(Py_ssize_t x_stride) noexcept nogil:
     return x_stride in (8, 16, 24, 32)
 
 
-cdef inline void start_spaced_tile(const Product* p, vec (*acc)[VECTOR_VECS]) noexcept nogil:
-    cdef vec bias = vload_part(p.bias, p.channels) if p.bias else vsplat(0)
-    cdef int r
-    for r in range(SPACED_PIXELS):
-        acc[r][0] = bias
-
-
 cdef inline void spaced_tiles(const Product* p, Py_ssize_t count, int x_stride) noexcept nogil:
     """Compute so many tiles. Pass a constant for the stride."""
     cdef vec acc[SPACED_PIXELS][VECTOR_VECS]
@@ -33,7 +26,7 @@ cdef inline void spaced_tiles(const Product* p, Py_ssize_t count, int x_stride) 
     cdef Py_ssize_t i, k
     cdef int r
     for i in range(count):
-        start_spaced_tile(p, acc)
+        start_one_vector(p, acc, SPACED_PIXELS)
         for k in range(p.depth):
             x = <const float*>afresh(p.x + i * SPACED_PIXELS * x_stride + k)
             for r in range(SPACED_PIXELS):

@@ -51,7 +51,7 @@ cdef inline Py_ssize_t list_block(const float* x, Py_ssize_t x_stride, Py_ssize_
 
 cdef Py_ssize_t list_steps(const Product* p, Py_ssize_t tile, uint16_t* lists) noexcept nogil:
     """Make one tile's lists, and return how many steps that saves in each strip."""
-    cdef Py_ssize_t block = round_up(even_share(p.depth, DEPTH_BLOCK), LANES) if is_deep(p) else p.depth
+    cdef Py_ssize_t block = depth_block(p, DEPTH_BLOCK) if is_deep(p) else p.depth
     cdef Py_ssize_t saved = p.depth, k = 0
     cdef const float* x = p.x + tile * LISTED_ROWS * p.x_stride
     lists += tile * p.list_stride

@@ -3,7 +3,7 @@
 # So each tile leaves its addresses to the next, and clips whether it has bounds or not: on a Zen 3 a burst of stores
 # stalls the next tile's products, unless some arithmetic stands between them.
 
-# needs core: limits, sizes
+# needs core: limits
 # needs kernels/elementwise: functions
 # needs kernels/gemm: float_tiles, tiles
 
@@ -137,11 +137,10 @@ cdef inline void sweep_short_tiles(const Product* p, Sweep* s, Py_ssize_t count,
 
 
 cdef outlined sweep_rest(const Product* p, Sweep* s, Py_ssize_t left, int vecs) noexcept nogil:
-    """Compute the pixels that full tiles leave. Two tiles share them, so that neither is short of sums."""
+    """Compute the pixels that full tiles leave."""
     cdef int rows, count
     while left:
-        rows = left if left < tile_rows(vecs) else ceil_div(left, 2)
-        rows = 4 if rows > 5 else rows
+        rows = short_tile_rows(left, vecs)
         count = 1 + (left == 2 * rows)
         if vecs == 1: sweep_short_tiles(p, s, count, rows, 1)
         elif vecs == 2: sweep_short_tiles(p, s, count, rows, 2)

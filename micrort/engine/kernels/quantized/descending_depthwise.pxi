@@ -9,7 +9,7 @@
 # needs kernels/gemm: requantize
 # needs kernels/quantized: depthwise_blocks, sliding_depthwise
 
-from libc.stdint cimport int32_t, uint64_t
+from libc.stdint cimport uint64_t
 
 from micrort.engine.simd.simd cimport *
 
@@ -128,7 +128,7 @@ cdef inline void descend_all(const Job* job, const Task* task, const DepthwiseBl
         d.weights[i // QUAD][i % QUAD] = iown(block.weights[i])
     d.block, d.only_saturates, d.across, d.height = block, job.only_saturates, width, size_of(job, X, 1)
     d.x, d.y = rows_from(job, task, X, max(top, 0), start), rows_from(job, task, Y, task.rows.start, 0)
-    d.padding = isplat(<int32_t>(options.requantization.x_zero * 0x1010101U))
+    d.padding = padding_bytes(job)
     d.evens = iadd(ilane_numbers(), imul(pixels_of(ilane_numbers(), width // 4), isplat(width // 4)))
     d.odds = iadd(d.evens, isplat(width // 4))
     while left:

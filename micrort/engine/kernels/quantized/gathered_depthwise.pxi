@@ -105,7 +105,7 @@ cdef inline void add_any_window(ivec* sums, const char* x, const int32_t* taps, 
 
 cdef outlined add_padding(const Job* job, ivec* sums, const ivec* weights, Span dots) noexcept nogil:
     """Add all the dot products but these, which come to the same for every pixel of a row."""
-    cdef ivec padding = isplat(<int32_t>(job.step.options.conv.requantization.x_zero * 0x1010101U))
+    cdef ivec padding = padding_bytes(job)
     cdef const char* places[QUAD]
     cdef Py_ssize_t dot
     places[0] = places[1] = places[2] = places[3] = <const char*>&padding

@@ -165,7 +165,7 @@ cdef void slide_block(const Job* job, const Task* task, Py_ssize_t c, const Slid
     cdef const Window* window = &job.step.options.conv.window
     cdef SlidingBlock block = packed[0]  # No store can change a copy, so it may stay in registers.
     cdef Bounds bounds = bounds_of(&job.step.options.conv.requantization)
-    cdef ivec padding = isplat(<int32_t>(job.step.options.conv.requantization.x_zero * 0x1010101U))
+    cdef ivec padding = padding_bytes(job)
     cdef Py_ssize_t first = max(-window.before[1], 0) * stride_of(job, X, 2) + c, row, source
     cdef Py_ssize_t top = task.rows.start * window.stride[0] - window.before[0]
     cdef RowFinder x_rows = rows_from(job, task, X, max(top, 0), first)
