@@ -38,7 +38,7 @@ cdef inline void stem_tile(const StemRow* s, Py_ssize_t first, int x_stride) noe
     cdef const float* x
     cdef Py_ssize_t i
     cdef int r, kx
-    start_one_vector(&s.product, acc, STEM_PIXELS)
+    start_from_bias(&s.product, acc, s.product.channels, STEM_PIXELS, 1)
     for i in range(s.count):
         x = <const float*>afresh(s.tap_rows[i].x + first * STEM_STRIDE * x_stride)
         for kx in range(STEM_TAPS):
@@ -68,7 +68,7 @@ cdef outlined stem_pixel(const Job* job, const StemRow* s, Py_ssize_t column) no
     cdef Span taps = taps_inside(window, 1, left - window.before[1], size_of(job, X, 2))
     cdef vec acc[1][VECTOR_VECS]
     cdef vec sum
-    acc[0][0] = vload_part(s.product.bias, s.product.channels) if s.product.bias else vsplat(0)
+    start_from_bias(&s.product, acc, s.product.channels, 1, 1)
     for kx in range(taps.start, taps.stop):
         sum = vsplat(0)
         for i in range(s.count):

@@ -36,10 +36,7 @@ cdef inline void rounded_tile(const Product* p, const Pairs* pairs, Py_ssize_t f
     cdef Py_ssize_t stride = pairs.stride, k
     cdef ivec pair
     cdef int r, v
-    for v in range(vecs):
-        acc[0][v] = load_in_strip(p.bias, v, vecs, p.last_lanes) if p.bias else vsplat(0)
-        for r in range(1, rows):
-            acc[r][v] = acc[0][v]
+    start_from_bias(p, acc, p.last_lanes, rows, vecs)
     for k in range(pairs.count):
         for v in range(vecs):
             weights[v] = iload(pairs.w + (v * stride + k) * PANEL)

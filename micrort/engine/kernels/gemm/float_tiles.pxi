@@ -144,12 +144,14 @@ cdef inline void store_in_strip(float* y, vec value, int v, int vecs, int last_l
         vstore(y + v * LANES, value)
 
 
-cdef inline void start_one_vector(const Product* p, vec (*acc)[VECTOR_VECS], int rows) noexcept nogil:
-    """Start the sums of a product that has one vector of channels."""
-    cdef vec bias = load_in_strip(p.bias, 0, 1, p.channels) if p.bias else vsplat(0)
-    cdef int r
-    for r in range(rows):
-        acc[r][0] = bias
+cdef inline void start_from_bias(const Product* p, vec (*acc)[VECTOR_VECS], int last_lanes, int rows,
+                                 int vecs) noexcept nogil:
+    cdef vec bias
+    cdef int r, v
+    for v in range(vecs):
+        bias = load_in_strip(p.bias, v, vecs, last_lanes) if p.bias else vsplat(0)
+        for r in range(rows):
+            acc[r][v] = bias
 
 
 cdef inline void clip_and_store(const Product* p, Py_ssize_t first, vec (*acc)[VECTOR_VECS], int rows, int vecs,
@@ -220,7 +222,6 @@ cdef inline void tile(const Product* p, Py_ssize_t first, const char* ahead, Py_
     cdef const int32_t* taps = p.tap_offsets
     cdef Py_ssize_t panel_stride = p.panel_stride, k = 0
     cdef float* y
-    cdef vec value
     cdef int r, v, u
     if p.resume:
         y = p.y + first * p.y_stride
@@ -229,10 +230,7 @@ cdef inline void tile(const Product* p, Py_ssize_t first, const char* ahead, Py_
                 acc[r][v] = load_in_strip(y, v, vecs, last_lanes)
             y += p.y_stride
     else:
-        for v in range(vecs):
-            value = load_in_strip(p.bias, v, vecs, last_lanes) if p.bias else vsplat(0)
-            for r in range(rows):
-                acc[r][v] = value
+        start_from_bias(p, acc, last_lanes, rows, vecs)
     for r in range(rows):
         x[r] = p.x + (p.pixel_offsets[first + r] if gathered else (first + r) * p.x_stride)
 

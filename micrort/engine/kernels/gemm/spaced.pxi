@@ -26,7 +26,7 @@ cdef inline void spaced_tiles(const Product* p, Py_ssize_t count, int x_stride) 
     cdef Py_ssize_t i, k
     cdef int r
     for i in range(count):
-        start_one_vector(p, acc, SPACED_PIXELS)
+        start_from_bias(p, acc, p.channels, SPACED_PIXELS, 1)
         for k in range(p.depth):
             x = <const float*>afresh(p.x + i * SPACED_PIXELS * x_stride + k)
             for r in range(SPACED_PIXELS):

@@ -25,10 +25,7 @@ cdef struct Sweep:
 cdef inline void start_swept_sums(const Product* p, const float* y, vec (*acc)[VECTOR_VECS], int rows,
                                   int vecs) noexcept nogil:
     cdef int r, v
-    for v in range(vecs):
-        acc[0][v] = vload(p.bias + v * LANES) if p.bias else vsplat(0)
-        for r in range(1, rows):
-            acc[r][v] = acc[0][v]
+    start_from_bias(p, acc, LANES, rows, vecs)
     if rarely(p.resume):
         for r in range(rows):
             for v in range(vecs):
